@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from math import inf, isnan
+from threading import Lock
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 from deap import base, gp
@@ -31,7 +33,7 @@ class _ByIdentity:
 class Call(_ByIdentity, gp.Primitive):
     """An operator, typed as in DEAP: it takes the dimensions `args` and gives `ret`."""
 
-    __slots__ = ("token", "value")
+    __slots__ = ("__weakref__", "token", "value")
 
     def __init__(self, operator: Operator, arguments: tuple[Dimension, ...]) -> None:
         dimension = operator.rule.result(arguments)
@@ -42,6 +44,9 @@ class Call(_ByIdentity, gp.Primitive):
         gp.Primitive.__init__(self, operator.name, arguments, dimension)
         self.token = operator
         self.value = float(operator.exponent or 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return call, (self.token, *self.args)
 
 
 class Leaf(_ByIdentity, gp.Terminal):
@@ -110,9 +115,15 @@ class Tree(gp.PrimitiveTree):
         return Loss()
 
 
-@lru_cache(maxsize=1 << 16)
+_calls: WeakValueDictionary[tuple[Any, ...], Call] = WeakValueDictionary()
+_calls_lock = Lock()
+
+
+@lru_cache(maxsize=1 << 14)
 def call(operator: Operator, *arguments: Dimension) -> Call:
-    return Call(operator, arguments)
+    """Equal calls are one object, whatever the cache has dropped and whichever thread asks."""
+    with _calls_lock:
+        return _calls.setdefault((operator, *arguments), Call(operator, arguments))
 
 
 def apply(operator: Operator, *branches: Nodes) -> Nodes:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 from dcsr import operators as ops
 from dcsr.kernels.layout import Programs
+from dcsr.search.encoding import Codec, decode_dimension, encode_dimension
 from dcsr.search.grammar import Grammar
 from dcsr.search.scoring import Scorer
 from dcsr.trees import HOLE, Call, Constant, Nodes, apply, arguments_at, branch_at, grafted
@@ -29,6 +31,19 @@ class Growth:
         self.grammar, self.scorer, self.max_size, self.rng = grammar, scorer, max_size, rng
         # Where constants may have units, any term fits any hole, and the key is None.
         self._libraries: dict[Dimension | None, Library] = {}
+
+    def state(self, codec: Codec) -> list[Any]:
+        return [
+            [key and encode_dimension(key), each.uses, [*map(codec.encode, each.terms)]]
+            for key, each in self._libraries.items()
+        ]
+
+    def restore(self, state: list[Any], codec: Codec) -> None:
+        self._libraries = {}
+        for words, uses, encoded in state:
+            key = None if words is None else decode_dimension(words)
+            terms = [*map(codec.decode, encoded)]
+            self._libraries[key] = Library(terms, self.scorer.encode(terms), uses)
 
     def children(
         self, parents: Sequence[Nodes], donors: Sequence[Nodes], window: range

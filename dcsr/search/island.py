@@ -5,6 +5,7 @@ from math import inf
 from random import Random
 
 from dcsr.kernels.layout import BLOCK
+from dcsr.search.encoding import Codec, State, encode_rng, restore_rng, shape_of
 from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import decoded
@@ -12,6 +13,7 @@ from dcsr.search.selection import elite, pareto_order, tournament
 from dcsr.search.variation import Variation
 from dcsr.trees import FIXED, Nodes, Tree
 
+_PATIENCE = 30
 _CHILDREN_PER_MEMBER = 3
 _GROWN_SHARE = 0.15
 _CROSSOVER_SHARE = 0.25
@@ -26,8 +28,10 @@ _FRAGILITY_HANDICAP = 4
 
 
 class Island:
-    def __init__(self, problem: Problem, size: int, rng: Random) -> None:
-        self.problem, self.size, self.rng = problem, size, rng
+    """One that `refines` takes in the best trees of all. Others start afresh when they stall."""
+
+    def __init__(self, problem: Problem, size: int, rng: Random, refines: bool) -> None:
+        self.problem, self.size, self.rng, self.refines = problem, size, rng, refines
         self.variation = Variation(problem.grammar, problem.max_tree_size + _SLACK, rng)
         self.growth = Growth(problem.grammar, problem.scorer, problem.max_tree_size + _SLACK, rng)
         self.members: list[Tree] = []
@@ -35,6 +39,25 @@ class Island:
         self.stalled_for = 0
         self._best_loss = inf
         self._promoted_shapes: set[int] = set()
+
+    def state(self, codec: Codec) -> State:
+        return {
+            "rng": encode_rng(self.rng),
+            "members": codec.encode_scored(self.members),
+            "candidates": self.candidates,
+            "stalled_for": self.stalled_for,
+            "best_loss": self._best_loss,
+            "promoted_shapes": sorted(self._promoted_shapes),
+            "libraries": self.growth.state(codec),
+        }
+
+    def restore(self, state: State, codec: Codec) -> None:
+        restore_rng(self.rng, state["rng"])
+        self.members = codec.decode_scored(state["members"])
+        self.candidates, self.stalled_for = state["candidates"], state["stalled_for"]
+        self._best_loss = state["best_loss"]
+        self._promoted_shapes = set(state["promoted_shapes"])
+        self.growth.restore(state["libraries"], codec)
 
     def clear(self) -> None:
         self.members, self.stalled_for, self._best_loss = [], 0, inf
@@ -50,6 +73,10 @@ class Island:
 
     def step(self, foreigners: Sequence[Tree]) -> None:
         """One generation. `foreigners`, the best of all islands, lend branches."""
+        if self.refines:
+            self.admit(foreigners)
+        elif self.stalled_for >= _PATIENCE:
+            self.clear()
         window = self._window()
         children = self._children(foreigners or self.members, window)
         self.candidates += len(children)
@@ -114,7 +141,7 @@ class Island:
         for _, index in order[: 2 * self.size]:
             if index < len(members) or len(promoted) == wanted:
                 continue
-            shape = hash(tuple([node.token for node in children[index - len(members)]]))
+            shape = shape_of(children[index - len(members)])
             # A shape that has had its chance gets another only now and then, with new constants.
             if shape not in self._promoted_shapes or self.rng.random() < 0.05:
                 self._promoted_shapes.add(shape)

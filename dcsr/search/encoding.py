@@ -1,0 +1,107 @@
+"""Trees and generators as plain data, which means the same in any process and survives JSON."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from random import Random
+from typing import Any
+from zlib import crc32
+
+from dcsr import operators as ops
+from dcsr.trees import FITTED, FIXED, HOLE, Call, Constant, Leaf, Node, Nodes, Tree, call
+from dcsr.units import DIMENSIONLESS, Dimension
+
+State = dict[str, Any]
+# Tokens are compared by identity.
+_TOKENS = {token: token for token in (FITTED, FIXED, HOLE)}
+
+
+class Codec:
+    """A tree is the list of its nodes, in prefix order.
+
+    An operator is its name, a power "^3/2" and a leaf "$name". A fitted pure number stands for
+    itself, and any other constant is [value, token, base unit, exponent, base unit, ...].
+    """
+
+    def __init__(self, leaves: Iterable[Leaf], operators: Iterable[ops.Operator]) -> None:
+        self._leaves = {_word(leaf): leaf for leaf in leaves}
+        self._operators = ops.BUILT_IN | {operator.name: operator for operator in operators}
+
+    def encode(self, nodes: Nodes) -> list[Any]:
+        return [_number(node) if isinstance(node, Constant) else _word(node) for node in nodes]
+
+    def decode(self, words: Sequence[Any]) -> Nodes:
+        """Raises `KeyError` for a leaf or an operator that this search does not have."""
+        nodes: Nodes = []
+        dimensions: list[Dimension] = []
+        node: Node
+        for word in reversed(words):
+            if isinstance(word, list):
+                node = Constant(word[0], _dimension(*word[2:]), _TOKENS[word[1]])
+            elif not isinstance(word, str):
+                node = Constant(word)
+            elif word[0] == "$":
+                node = self._leaves[word]
+            else:
+                operator = _power(word) if word[0] == "^" else self._operators[word]
+                node = call(operator, *[dimensions.pop() for _ in range(operator.arity)])
+            nodes.append(node)
+            dimensions.append(node.ret)
+        return nodes[::-1]
+
+    def encode_scored(self, trees: Iterable[Tree]) -> list[Any]:
+        """[loss, nodes] for each tree."""
+        return [[tree.loss, self.encode(tree)] for tree in trees]
+
+    def decode_scored(self, pairs: Iterable[Any]) -> list[Tree]:
+        trees = []
+        for loss, words in pairs:
+            trees.append(Tree(self.decode(words)))
+            trees[-1].loss = loss
+        return trees
+
+
+def shape_of(nodes: Nodes) -> int:
+    """A number for a tree without its constants' values. Unlike `hash`, no process changes it."""
+    words = [node.token if isinstance(node, Constant) else _word(node) for node in nodes]
+    return crc32(" ".join(words).encode())
+
+
+def encode_dimension(dimension: Dimension) -> list[str]:
+    return [text for base, power in dimension.powers for text in (base, str(power))]
+
+
+def decode_dimension(words: Sequence[str]) -> Dimension:
+    return _dimension(*words)
+
+
+def encode_rng(rng: Random) -> list[Any]:
+    version, words, spare = rng.getstate()
+    return [version, list(words), spare]
+
+
+def restore_rng(rng: Random, state: Sequence[Any]) -> None:
+    version, words, spare = state
+    rng.setstate((version, tuple(words), spare))
+
+
+def _word(node: Call | Leaf) -> str:
+    if isinstance(node, Leaf):
+        return f"${node.name}"
+    return f"^{node.token.exponent}" if node.name == "pow" else node.name
+
+
+def _number(node: Constant) -> Any:
+    if node.token is FITTED and node.ret is DIMENSIONLESS:
+        return node.value
+    return [node.value, node.token, *encode_dimension(node.ret)]
+
+
+@lru_cache(maxsize=1024)
+def _dimension(*words: str) -> Dimension:
+    return Dimension(zip(words[::2], map(Fraction, words[1::2]), strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _power(word: str) -> ops.Operator:
+    return ops.power(Fraction(word[1:]))

@@ -1,0 +1,43 @@
+"""What a search asks of an island, and which kind each of its islands is."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Protocol
+
+from dcsr.search.encoding import Codec, State
+from dcsr.search.island import Island
+from dcsr.search.problem import Problem
+from dcsr.trees import Nodes, Tree
+
+# Raise it when a state's layout or meaning changes, as with the scales of the columns.
+# A checkpoint of another revision carries on from its trees, on new islands.
+STATE_REVISION = 1
+
+
+class AnyIsland(Protocol):
+    """What it does may depend only on the problem, on its state and on what it is handed.
+
+    So it reads no clock, no `hash` or order of a set, and nothing that another island changes.
+    """
+
+    members: list[Tree]
+    candidates: int
+
+    def settle(self, trees: Sequence[Nodes]) -> None:
+        """Take in starting trees. Only the first island is given any."""
+
+    def step(self, foreigners: Sequence[Tree]) -> None:
+        """One generation, given the front of all islands, which it must not alter."""
+
+    def state(self, codec: Codec) -> State:
+        """A copy of all that changes, in what JSON keeps as it is: no tuple, set or array."""
+
+    def restore(self, state: State, codec: Codec) -> None:
+        """Make a new island go on exactly as the one that gave this state."""
+
+
+def new_island(
+    problem: Problem, index: int, islands: int, population_size: int, rng: Random
+) -> AnyIsland:
+    """Building one should cost little, as it may be built only to be restored."""
+    return Island(problem, max(population_size // islands, 4), rng, refines=index == 0)
