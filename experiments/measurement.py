@@ -4,16 +4,36 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from joblib import cpu_count
+
+from experiments.records import Records
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`quick` shrinks a benchmark to seconds, to check that it runs; its figures mean little."""
+    """`quick` shrinks a benchmark to seconds, to check that it runs; its figures mean little.
+
+    The fields after it are options of `dcsr bench`, for the benchmarks that list them in `OPTIONS`.
+    """
 
     data: Path | None = None
     quick: bool = False
+    time: float | None = None
+    seed: int | None = None
+    jobs: int | None = None
+    noise: tuple[float, ...] = ()
+    problem: tuple[str, ...] = ()
+    engine: tuple[str, ...] = ()
+    rows: tuple[int, ...] = ()
+    records: Records = field(default_factory=Records)
+
+    @property
+    def workers(self) -> int:
+        """How many single-threaded trials run at a time."""
+        return self.jobs or (1 if self.quick else cpu_count(only_physical_cores=True))
 
     def file(self, relative_path: str) -> Path:
         """A reference data file."""

@@ -3,14 +3,20 @@
 import pkgutil
 from dataclasses import asdict, replace
 from importlib import import_module
+from math import inf
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from experiments import benchmarks
 from experiments.measurement import Measurement, Setup
 from experiments.output import require_unused, write_json
+from experiments.records import Records
+
+_SEVERAL = Parameter(consume_multiple=True)
+_POSITIVE = Parameter(validator=validators.Number(gt=0, lt=inf))
+_NOT_NEGATIVE = Parameter(validator=validators.Number(gte=0, lt=inf))
 
 
 def bench(
@@ -21,6 +27,14 @@ def bench(
     quick: bool = False,
     out: Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    time: Annotated[float | None, _POSITIVE] = None,
+    seed: Annotated[int | None, _NOT_NEGATIVE] = None,
+    jobs: Annotated[int | None, _POSITIVE] = None,
+    noise: Annotated[tuple[float, ...], _SEVERAL, _NOT_NEGATIVE] = (),
+    problem: Annotated[tuple[str, ...], _SEVERAL] = (),
+    engine: Annotated[tuple[str, ...], _SEVERAL] = (),
+    rows: Annotated[tuple[int, ...], _SEVERAL, Parameter(validator=validators.Number(gte=20))] = (),
 ) -> None:
     """Run a benchmark, or list them all. Use an idle machine.
 
@@ -33,9 +47,26 @@ def bench(
     quick
         Shrink the benchmark to check that it runs; the figures then mean little.
     out
-        JSON file for the figures.
+        JSON file for the figures. Beside NAME.json, feynman, laws and peers keep each fit as it
+        ends in the folder NAME.records.
     overwrite
-        Replace that file if it exists.
+        Replace that file if it exists, and the records of the fits that are run.
+    resume
+        Keep the fits recorded beside --out, and run the others.
+    time
+        Seconds for each fit: 30 in feynman, laws and peers, 5 in scaling, 3600 in memory.
+    seed
+        Seed of the data and the searches; 0 by default.
+    jobs
+        Single-threaded fits at a time; by default one a core.
+    noise
+        In feynman and laws: noise as a share of the target's RMS; 0 and 0.1 by default.
+    problem
+        Run only these problems.
+    engine
+        In peers: run only these engines, and compare with the others' records.
+    rows
+        In peers: the numbers of training rows; 1000 and 100000 by default.
     """
     modules = {
         module.name.replace("_", "-"): f"{benchmarks.__name__}.{module.name}"
@@ -47,10 +78,16 @@ def bench(
         return
     if name not in modules:
         raise ValueError(f"no benchmark {name!r}; choose from {', '.join(modules)}")
-    if out is not None:
-        require_unused(out, overwrite)
+    benchmark = import_module(modules[name])
+    taken = getattr(benchmark, "OPTIONS", ())
+    options: dict[str, Any] = {"time": time, "seed": seed, "jobs": jobs, "noise": noise}
+    options |= {"problem": problem, "engine": engine, "rows": rows}
+    for option, value in (options | {"resume": resume or None}).items():
+        if value not in (None, ()) and option not in taken:
+            raise ValueError(f"the benchmark {name} takes no --{option}")
+    records = _records(out, overwrite, resume, "resume" in taken)
     figures = []
-    for figure in import_module(modules[name]).measure(Setup(data, quick)):
+    for figure in benchmark.measure(Setup(data, quick, records=records, **options)):
         # The targets are for the full sizes.
         figure = replace(figure, at_least=None, at_most=None) if quick else figure
         print(describe(figure), flush=True)
@@ -59,6 +96,22 @@ def bench(
         write_json(
             out, {"format": "dcsr-benchmark", "version": 1, "name": name, "figures": figures}
         )
+
+
+def _records(out: Path | None, overwrite: bool, resume: bool, are_kept: bool) -> Records:
+    if resume and (out is None or overwrite):
+        raise ValueError("--resume needs the --out of the run to resume, and no --overwrite")
+    if out is None:
+        return Records()
+    if out.is_dir():
+        raise IsADirectoryError(f"--out {out} is a folder, but a JSON file is needed")
+    folder = out.with_name(f"{out.name.removesuffix('.json')}.records")
+    require_unused(out, overwrite or (resume and folder.is_dir()))
+    if not are_kept:
+        return Records()
+    if folder.exists() and not (overwrite or resume):
+        raise FileExistsError(f"{folder} holds an earlier run; pass --resume or --overwrite")
+    return Records(folder, resume)
 
 
 def describe(figure: Measurement) -> str:

@@ -1,0 +1,1 @@
+"""Recovering known equations from data drawn from them, and judging the result."""
