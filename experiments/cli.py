@@ -20,6 +20,7 @@ COMMANDS = {
     "bdt": "Rank variables and train a selection.",
     "resolution": "Measure how well variables resolve a mass.",
     "limit": "Set CLs limits.",
+    "study": "Run a whole analysis from a study file.",
     "bench": "Measure speed and accuracy.",
 }
 

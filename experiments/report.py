@@ -19,6 +19,7 @@ import pandas as pd
 from boltons.strutils import slugify
 from matplotlib.figure import Figure
 
+from dcsr import Formula
 from experiments.output import write_bytes, write_json
 from stats.style import hep_style
 
@@ -49,6 +50,8 @@ class Report:
         self.kind = kind
         self.settings = dict(settings)
         self.results: dict[str, Any] = {}
+        # Starts the file name of each further figure.
+        self.figure_prefix = ""
         self._blocks: list[dict[str, Any]] = []
         self._pdfs: dict[str, bytes] = {}
 
@@ -93,7 +96,7 @@ class Report:
             # The layout is settled, and settling it is most of the cost of saving.
             figure.set_layout_engine("none")
             image = _svg_address(figure)
-        stem = slugify(name, delim="-")
+        stem = slugify(self.figure_prefix + name, delim="-")[:100]
         if stem in self._pdfs:
             stem = f"{stem}-{len(self._pdfs)}"
         self._pdfs[stem] = pdf.getvalue()
@@ -163,7 +166,9 @@ def cell_text(value: object) -> str:
 
 
 def jsonable(value: Any) -> Any:
-    """Dataclasses, tables, arrays and paths as plain JSON, where NaN and ±inf become null."""
+    """Dataclasses, tables, arrays, formulas and paths as JSON, where NaN and ±inf become null."""
+    if isinstance(value, Formula):
+        return str(value)
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif isinstance(value, pd.DataFrame):

@@ -1,0 +1,80 @@
+"""`dcsr study`."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from experiments.inputs import Flag, Several
+from experiments.output import require_unused, write_bytes
+from experiments.studies import built_in, check_study, run_study
+from experiments.studies.loading import Size, study_file
+
+
+def study(
+    name: str | None = None,
+    /,
+    *,
+    out: Path | None = None,
+    quick: Annotated[bool, Flag] = False,
+    tiny: Annotated[bool, Flag] = False,
+    check: Annotated[bool, Flag] = False,
+    copy: Path | None = None,
+    rerun: Annotated[list[str] | None, Several] = None,
+    jobs: int = -1,
+    cache: Path | None = None,
+    overwrite: Annotated[bool, Flag] = False,
+) -> None:
+    """Run a study, or list the built-in ones. Run again to continue after a stop or an edit.
+
+    Parameters
+    ----------
+    name
+        A built-in study, or a TOML file.
+    out
+        The folder for report.html, results.json and the figures.
+    quick
+        Use the study's quick size, which takes minutes.
+    tiny
+        Use its tiny size, which only shows that it runs.
+    check
+        Check the keys, files, columns and names, and run nothing.
+    copy
+        Write the study's file here, to edit it, and run nothing.
+    rerun
+        Stages to compute again even if they are cached. Those that use them follow.
+    jobs
+        Workers; by default one a core.
+    cache
+        Folder for finished work; by default DCSR_CACHE, or else your cache folder.
+    overwrite
+        Replace earlier results in --out, or the file of --copy.
+    """
+    if quick and tiny:
+        raise ValueError("give --quick or --tiny, not both")
+    size: Size = "quick" if quick else "tiny" if tiny else "full"
+    if name is None:
+        if out or copy or check:
+            raise ValueError(f"name a study file, or one of {', '.join(built_in())}")
+        for known, path in built_in().items():
+            print(f"{known:18}{tomllib.loads(path.read_text(encoding='utf-8'))['title']}")
+    elif copy:
+        if out or check:
+            raise ValueError("--copy runs nothing, so it takes neither --out nor --check")
+        require_unused(copy, overwrite)
+        write_bytes(copy, study_file(name).read_bytes())
+        print(f"Wrote {copy}")
+    elif check:
+        checked = check_study(name, size=size, cache=cache)
+        print(f"{checked.path.name} is valid at its {size} size")
+        print(
+            f"Samples: {', '.join(checked.samples) or 'none'}\nStages: {', '.join(checked.stages)}"
+        )
+    elif out is None:
+        raise ValueError("name the folder to write, as in --out results; or pass --check or --copy")
+    else:
+        results = run_study(
+            name, out, size=size, jobs=jobs, overwrite=overwrite, rerun=rerun or (), cache=cache
+        )
+        for claim, verdict in results.verdicts.items():
+            print(f"{verdict.capitalize()}: {claim}")
+        print(f"Wrote {results.report}")

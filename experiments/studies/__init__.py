@@ -1,0 +1,6 @@
+"""Whole analyses from TOML files: `run_study("lep-higgs", "out")`."""
+
+from experiments.studies.loading import Study, built_in, load_study
+from experiments.studies.running import check_study, run_study
+
+__all__ = ["Study", "built_in", "check_study", "load_study", "run_study"]

@@ -1,0 +1,49 @@
+"""Finished work, kept under a digest of all that it depends on."""
+
+import hashlib
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from experiments.output import write_bytes
+from experiments.studies.encoding import decode, encode
+
+FORMAT, VERSION = "dcsr-stage", 1
+RECORD_FILE = "stage.json"
+
+
+def cache_root(given: Path | None = None) -> Path:
+    return Path(given or os.environ.get("DCSR_CACHE") or user_cache_path("dcsr"))
+
+
+def key_of(*inputs: object) -> str:
+    """The order of a table's keys counts, since it may be the order of a result's rows."""
+    text = json.dumps([VERSION, version("dcsr"), *inputs], default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def store(folder: Path, content: dict[str, Any]) -> None:
+    """Mark the work in a folder as finished."""
+    record = {"format": FORMAT, "version": VERSION, "content": encode(content)}
+    write_bytes(folder / RECORD_FILE, json.dumps(record).encode())
+
+
+def stored(folder: Path) -> dict[str, Any] | None:
+    """What `store` kept, or None if the work is unfinished or its record is damaged."""
+    path = folder / RECORD_FILE
+    try:
+        record = json.loads(path.read_bytes())
+        if record["version"] <= VERSION:
+            return decode(record["content"])
+    except (FileNotFoundError, ModuleNotFoundError, ValueError, LookupError, TypeError):
+        return None
+    raise ValueError(f"{path} was written by a newer dcsr; update dcsr, or delete the file")

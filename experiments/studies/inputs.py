@@ -1,0 +1,121 @@
+"""What a stage works on: samples, the variables and results of earlier stages, and its folder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcsr import Formula
+from experiments.learned import load_learned
+from experiments.runs import seen_rows
+from experiments.studies.samples import Sample
+from experiments.studies.settings import unknown
+from experiments.studies.stage import Stage
+from stats.estimates import Flags, Floats
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Events of one or more samples, with weights in expected events."""
+
+    table: pd.DataFrame
+    weights: Floats
+    sample: np.ndarray
+    seen: Flags
+    """Whether a formula among the columns, or behind one, was learned from the event."""
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        return Rows(self.table[rows], self.weights[rows], self.sample[rows], self.seen[rows])
+
+    def values(self, names: str | Sequence[str]) -> Floats:
+        """One column, or a matrix with a column a name."""
+        columns = names if isinstance(names, str) else list(names)
+        return self.table[columns].to_numpy(float, na_value=np.nan)
+
+    def unit(self, name: str) -> str:
+        return self.table.attrs["units"].get(name) or ""
+
+    def unseen(self, by: str | None = None) -> "Rows":
+        """The other events, scaled to the yield of each sample and value of the column `by`."""
+        if not self.seen.any():
+            return self
+        groups = [self.sample, *([self.values(by)] if by else [])]
+        weights = pd.DataFrame({"all": self.weights, "left": np.where(self.seen, 0, self.weights)})
+        totals = weights.groupby(groups, dropna=False).transform("sum")
+        if (emptied := (totals["left"] <= 0).to_numpy()).any():
+            raise ValueError(
+                f"a formula was learned from all the events of {str(self.sample[emptied][0])!r}, "
+                "which leaves none to judge it on; use an independent sample"
+            )
+        scaled = self.weights * (totals["all"] / totals["left"]).to_numpy()
+        return replace(self, weights=scaled)[~self.seen]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """While a study is checked, `results` is empty and nothing may be read or written."""
+
+    name: str
+    seed: int
+    jobs: int
+    samples: Mapping[str, Sample]
+    stages: Mapping[str, Stage]
+    """The earlier stages."""
+    learned: Mapping[str, Path]
+    """The run folder of each variable that they give."""
+    results: Mapping[str, Any]
+    folder: Path
+    """For the stage's files, which are copied to the output. It outlives an interruption, so
+    checkpoints go in its subfolder `work`, which is not copied."""
+
+    def expand(self, sample: str, names: Iterable[str]) -> list[str]:
+        """Checked names, with patterns and catalogue groups spelled out."""
+        expanded = []
+        for name in names:
+            try:
+                expanded += [name] if name in self.learned else self.samples[sample].expand(name)
+            except ValueError as error:
+                if "did you mean" in (hint := unknown("learned variable", name, self.learned)):
+                    raise ValueError(f"{hint} Otherwise, {error}") from error
+                raise
+        return list(dict.fromkeys(expanded))
+
+    def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:
+        """The named columns of the samples in turn, after their cuts, in GeV and radians."""
+        samples = [samples] if isinstance(samples, str) else samples
+        if len(set(samples)) < len(samples):
+            raise ValueError("a sample is named twice, so its events would count twice")
+        names = self.expand(samples[0], names)
+        parts = [self._read(sample, names) for sample in samples]
+        units: dict[str, str] = {}
+        for sample, part in zip(samples, parts, strict=True):
+            for name, unit in part.table.attrs["units"].items():
+                if units.setdefault(name, unit) != unit:
+                    raise ValueError(
+                        f"{name!r} is in {unit} in {sample!r}, but else in {units[name]}"
+                    )
+        table = pd.concat([part.table[names] for part in parts], ignore_index=True)
+        table.attrs = {"units": {name: units[name] for name in names if name in units}}
+        weights, origin, seen = (
+            np.concatenate([getattr(part, field) for part in parts])
+            for field in ("weights", "sample", "seen")
+        )
+        return Rows(table, weights, origin, seen)
+
+    def _read(self, sample: str, names: Sequence[str]) -> Rows:
+        table = self.samples[sample].table([name for name in names if name not in self.learned])
+        seen = np.zeros(len(table), bool)
+        for name in (name for name in names if name in self.learned):
+            observable = load_learned(self.learned[name])
+            source = self._read(sample, observable.inputs)
+            table[name] = observable(source.table)
+            if observable.unit is not None:
+                table.attrs["units"][name] = observable.unit
+            seen |= source.seen
+            # A selection scores its own training events out of fold.
+            if isinstance(observable, Formula):
+                seen |= seen_rows(self.learned[name], source.table)
+        return Rows(table, table["weight"].to_numpy(), np.full(len(table), sample), seen)

@@ -1,0 +1,18 @@
+"""The kinds of stage: `kind = "mass-fit"` is the class `KIND` of the module `mass_fit`."""
+
+import pkgutil
+from importlib import import_module
+
+from experiments.studies.settings import unknown
+from experiments.studies.stage import Stage
+
+
+def kind_names() -> list[str]:
+    modules = (module.name for module in pkgutil.iter_modules(__path__))
+    return [name.replace("_", "-") for name in modules if not name.startswith("_")]
+
+
+def kind_named(name: object) -> type[Stage]:
+    if name not in kind_names():
+        raise ValueError(unknown("kind", str(name), kind_names()))
+    return import_module(f"{__name__}.{str(name).replace('-', '_')}").KIND

@@ -1,0 +1,160 @@
+"""From a TOML file to the checked settings of a study, at one size."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, PositiveFloat
+
+from experiments.studies.claims import Claim
+from experiments.studies.kinds import kind_named, kind_names
+from experiments.studies.sample_settings import FileSample, GeneratedSample, SampleSettings
+from experiments.studies.settings import Settings, at_key, unknown
+from experiments.studies.stage import Stage
+
+Size = Literal["full", "quick", "tiny"]
+SIZES: tuple[Size, ...] = ("full", "quick", "tiny")
+FORMAT, VERSION = "dcsr-study", 1
+MOST_BYTES, MOST_DEPTH = 1_000_000, 20
+
+
+class Heading(Settings):
+    """The top level of a study file."""
+
+    format: Literal["dcsr-study"] = "dcsr-study"
+    version: Literal[1] = 1
+    title: str
+    paper: str = ""
+    text: str = ""
+    luminosity: PositiveFloat | None = None
+    seed: NonNegativeInt = 0
+    samples: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    stages: dict[str, dict[str, Any]]
+    claims: list[Claim] = []  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    source: str
+    size: Size
+    heading: Heading
+    samples: dict[str, FileSample | GeneratedSample]
+    stages: dict[str, Stage]
+
+
+def built_in() -> dict[str, Path]:
+    """The files of the studies that ship with dcsr."""
+    return {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
+
+
+def study_file(study: str | Path) -> Path:
+    if str(study) in built_in():
+        return built_in()[str(study)]
+    if not Path(study).is_file():
+        raise FileNotFoundError(unknown("file or built-in study", str(study), built_in()))
+    return Path(study)
+
+
+def load_study(study: str | Path, size: Size = "full") -> Study:
+    """Read a built-in study or a file, and check its keys and values."""
+    if size not in SIZES:
+        raise ValueError(unknown("size", size, SIZES))
+    path = study_file(study)
+    source, content = _parsed(path)
+    with at_key(path.name):
+        if isinstance(version := content.get("version"), int) and version > VERSION:
+            raise ValueError(f"it has version {version}; update dcsr to read it")
+        sized = _at_size(content, size, "", 0)
+        with at_key(""):
+            heading = Heading.model_validate(sized)
+        return Study(path, source, size, heading, _samples(heading), _stages(heading))
+
+
+def _parsed(path: Path) -> tuple[str, dict[str, Any]]:
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"{path} is no study file, which has at most {MOST_BYTES:,} bytes")
+    try:
+        source = path.read_text(encoding="utf-8-sig")
+        return source, tomllib.loads(source)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path} is nested more than {MOST_DEPTH} deep") from None
+
+
+def _at_size(value: Any, size: Size, key: str, depth: int) -> Any:
+    """With each `{ full = …, quick = … }` replaced by this size's entry, or the next larger's."""
+    if depth > MOST_DEPTH:
+        raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+    if isinstance(value, list):
+        return [_at_size(item, size, key, depth + 1) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # A sample or a stage may be called "full".
+    if value.keys() & SIZES and key not in ("", "samples", "stages"):
+        for name in value.keys() - SIZES:
+            raise ValueError(f"{key}: {unknown('size', name, SIZES)}")
+        if "full" not in value:
+            raise ValueError(f"{key}: a value for the size 'full' is needed")
+        given = next(name for name in SIZES[SIZES.index(size) :: -1] if name in value)
+        return _at_size(value[given], size, key, depth + 1)
+    return {
+        name: _at_size(item, size, f"{key}.{name}".lstrip("."), depth + 1)
+        for name, item in value.items()
+    }
+
+
+def _samples(heading: Heading) -> dict[str, FileSample | GeneratedSample]:
+    samples: dict[str, FileSample | GeneratedSample] = {}
+    for name, table in heading.samples.items():
+        with at_key(f"samples.{name}"):
+            samples[name] = _sample(dict(table), samples, heading)
+    return samples
+
+
+def _sample(
+    table: dict[str, Any], earlier: dict[str, FileSample | GeneratedSample], heading: Heading
+) -> FileSample | GeneratedSample:
+    known = [*GeneratedSample.model_fields, *FileSample.model_fields, "like", "more_cuts"]
+    for key in (key for key in table if key not in known):
+        raise ValueError(unknown("key", key, known))
+    like, more_cuts = table.pop("like", None), table.pop("more_cuts", [])
+    if like is not None and str(like) not in earlier:
+        raise ValueError(unknown("earlier sample", str(like), earlier))
+    if "files" in table and "process" in table:
+        raise ValueError("give files or a process, not both")
+    inherited: dict[str, Any] = {"luminosity": heading.luminosity, "seed": heading.seed}
+    if like is not None:
+        inherited |= earlier[str(like)].model_dump(exclude_unset=True)
+        if table.keys() & {"files", "process"}:
+            # These belong to the other sample's events.
+            for key in (
+                "files",
+                "process",
+                "cross_section",
+                "expected_events",
+                "k_factor",
+                "scale",
+            ):
+                inherited.pop(key, None)
+    if not (table.keys() | inherited.keys()) & {"files", "process"}:
+        raise ValueError("give files to read, or a process to generate")
+    sort = FileSample if "files" in table or "files" in inherited else GeneratedSample
+    inherited = {key: value for key, value in inherited.items() if key in sort.model_fields}
+    sample = sort.model_validate(inherited | table)
+    added = SampleSettings.model_validate({"cuts": more_cuts}).cuts
+    return sample.model_copy(update={"cuts": [*sample.cuts, *added]})
+
+
+def _stages(heading: Heading) -> dict[str, Stage]:
+    stages = {}
+    for name, table in heading.stages.items():
+        with at_key(f"stages.{name}"):
+            if "kind" not in table:
+                raise ValueError(f"the key kind is needed; choose from {', '.join(kind_names())}")
+            stages[name] = kind_named(table["kind"]).model_validate(table)
+    return stages

@@ -1,0 +1,205 @@
+"""A finished study as report.html, results.json, figures and the stages' own files."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from experiments.output import write_bytes
+from experiments.report import Report, with_error
+from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
+from experiments.studies.loading import Study
+from experiments.studies.samples import Sample
+from experiments.studies.stage import Stage
+from stats.estimates import Estimate
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A stage's result, and its files in the cache."""
+
+    result: Any
+    folder: Path
+    files: list[str]
+    digest: str
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    """`numbers` go by `STAGE.NAME`, `verdicts` by claim, and the whole `results` by stage."""
+
+    report: Path
+    numbers: dict[str, Estimate]
+    verdicts: dict[str, Verdict]
+    results: dict[str, Any]
+
+
+def publish(
+    study: Study, samples: Mapping[str, Sample], finished: Mapping[str, Finished], out: Path
+) -> StudyResults:
+    heading = study.heading
+    report = Report(heading.title, kind="study", settings=_settings(study))
+    own = {name: stage.numbers(finished[name].result) for name, stage in study.stages.items()}
+    numbers = {f"{name}.{key}": it for name, each in own.items() for key, it in each.items()}
+    if study.size != "full":
+        report.warning(
+            f"This is the {study.size} size: its samples are small and its searches short."
+        )
+    if heading.paper:
+        report.text(f"After {heading.paper}.")
+    _paragraphs(report, heading.text)
+    report.results["claims"] = _show_claims(report, heading.claims, numbers)
+    report.results["numbers"] = numbers
+    report.results["samples"] = _show_samples(report, samples)
+    report.results["stages"] = {
+        name: _show_stage(report, name, stage, finished[name].result, own[name])
+        for name, stage in study.stages.items()
+    }
+    report.results["files"] = _copy_files(study, finished, out)
+    return StudyResults(
+        report.write(out),
+        numbers,
+        {claim.claim: claim.verdict(numbers) for claim in heading.claims},
+        {name: done.result for name, done in finished.items()},
+    )
+
+
+def _settings(study: Study) -> dict[str, object]:
+    heading = study.heading
+    settings = {"study": study.path.name, "size": study.size, "seed": heading.seed}
+    samples = {f"samples.{name}": it.model_dump() for name, it in study.samples.items()}
+    return (
+        settings
+        | samples
+        | {f"stages.{name}": it.model_dump() for name, it in study.stages.items()}
+    )
+
+
+def _paragraphs(report: Report, text: str) -> None:
+    for paragraph in filter(str.strip, re.split(r"\n\s*\n", text)):
+        report.text(" ".join(paragraph.split()))
+
+
+def _shown(estimate: Estimate) -> str:
+    return with_error(estimate.value, estimate.error)
+
+
+def _show_claims(
+    report: Report, claims: list[Claim], numbers: dict[str, Estimate]
+) -> list[dict[str, Any]]:
+    if claims:
+        report.section("Claims")
+        report.text(
+            f"A test is confirmed if its number lies inside the range by {SIGMAS} errors, "
+            "not confirmed if it lies that far outside, and otherwise undecided. "
+            "A claim has the verdict of its weakest test."
+        )
+    records = []
+    for claim in claims:
+        verdict = claim.verdict(numbers)
+        report.finding(f"{verdict.capitalize()}: {claim.claim}")
+        tests = [
+            (it.label, it.requirement, it.measured(numbers), it.verdict(numbers))
+            for it in claim.tests
+        ]
+        rows = [(label, needed, _shown(ours), outcome) for label, needed, ours, outcome in tests]
+        report.table(["Test", "Required", "Measured", "Verdict"], rows, " ".join(claim.why.split()))
+        keys = ("quantity", "required", "measured", "verdict")
+        listed = [dict(zip(keys, test, strict=True)) for test in tests]
+        records.append(
+            {"claim": claim.claim, "verdict": verdict, "tests": listed, "why": claim.why}
+        )
+    return records
+
+
+def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, Any]:
+    if not samples:
+        return {}
+    report.section("Samples")
+    rows = []
+    for name, sample in samples.items():
+        flow, weights = sample.cut_flow, sample.table([])["weight"]
+        counts = (f"{flow['events'].iloc[row]:,}" for row in (0, -1))
+        expected = with_error(weights.sum(), math.sqrt((weights**2).sum()))
+        rows.append([name, " ".join(sample.settings.text.split()), *counts, expected])
+    header = ["Sample", "What it is", "Events", "After cuts", "Expected events"]
+    summed = "Expected events are the sum of weights, over all masses where there are several."
+    report.table(header, rows, summed)
+    # Samples with the same cuts share a table.
+    alike: dict[tuple[str, ...], list[Sample]] = {}
+    for sample in samples.values():
+        alike.setdefault(tuple(sample.cut_flow["cut"]), []).append(sample)
+    for cuts, group in alike.items():
+        if len(cuts) > 1:
+            columns = [
+                [
+                    f"{it.expected:,.{1 if it.expected >= 10 else 3}f} ({it.events:,})"
+                    for it in sample.cut_flow.itertuples()
+                ]
+                for sample in group
+            ]
+            report.table(
+                ["Cut", *(sample.name for sample in group)],
+                zip(cuts, *columns, strict=True),
+                "Cut flow: expected events, with the number in the sample in brackets.",
+            )
+    return {name: {"cut_flow": it.cut_flow} | it.provenance for name, it in samples.items()}
+
+
+def _show_stage(
+    report: Report, name: str, stage: Stage, result: Any, numbers: dict[str, Estimate]
+) -> dict[str, Any]:
+    report.section(stage.title or name)
+    report.figure_prefix = f"{name}-"
+    _paragraphs(report, stage.text)
+    stage.show(report, result)
+    if stage.compare:
+        _show_comparisons(report, stage.compare, numbers)
+    comparisons = [
+        {"quantity": it.label, "paper": it.paper, "ours": it.measured(numbers), "why": it.why}
+        for it in stage.compare
+    ]
+    return {"kind": stage.kind, "comparisons": comparisons, "details": stage.details(result)}
+
+
+def _show_comparisons(
+    report: Report, comparisons: list[Comparison], numbers: dict[str, Estimate]
+) -> None:
+    rows = []
+    for it in comparisons:
+        ours = it.measured(numbers)
+        difference, error = ours.value - it.paper, math.hypot(ours.error, it.paper_error)
+        text = with_error(difference, error, signed=True)
+        if it.paper and math.isfinite(difference):
+            text += f" ({difference / abs(it.paper):+z.0%})"
+        paper = with_error(it.paper, it.paper_error) if it.paper_error else f"{it.paper:g}"
+        rows.append([it.label, paper, _shown(ours), text, " ".join(it.why.split())])
+    header = ["Quantity", "Paper", "Here", "Difference", "Why"]
+    report.table(header, rows, "Beside the paper. Our errors are statistical.")
+
+
+def _copy_files(study: Study, finished: Mapping[str, Finished], out: Path) -> list[str]:
+    """Copy the study file and the stages' files, in place of those that an earlier run listed."""
+    sources = {}
+    for position, (name, done) in enumerate(finished.items(), 1):
+        folder = name if re.fullmatch(r"\w[\w-]{0,99}", name) else f"stage.{position}"
+        sources |= {f"stages/{folder}/{file}": done.folder / file for file in done.files}
+    for path in _earlier_files(out):
+        path.unlink()
+    for target, source in sources.items():
+        write_bytes(out / target, source.read_bytes())
+    # The user's own file may lie here, and have been edited while the study ran.
+    if (out / "study.toml").resolve() != study.path.resolve():
+        write_bytes(out / "study.toml", study.source.encode())
+    return list(sources)
+
+
+def _earlier_files(out: Path) -> list[Path]:
+    try:
+        listed = set(json.loads((out / "results.json").read_bytes())["results"]["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [path for path in out.glob("stages/**/*") if path.relative_to(out).as_posix() in listed]

@@ -1,0 +1,176 @@
+"""Checking a study against its samples, and running the stages that the cache lacks."""
+
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from experiments.output import require_folder, require_unused
+from experiments.studies.cache import RECORD_FILE, cache_root, file_digest, key_of, store, stored
+from experiments.studies.claims import Quantity
+from experiments.studies.inputs import Inputs
+from experiments.studies.loading import Size, Study, load_study
+from experiments.studies.publishing import Finished, StudyResults, publish
+from experiments.studies.samples import Sample
+from experiments.studies.settings import (
+    SampleReference,
+    StageReference,
+    VariableReference,
+    at_key,
+    references,
+    unknown,
+)
+from experiments.studies.stage import Stage
+
+
+def run_study(
+    study: str | Path,
+    out: str | Path,
+    *,
+    size: Size = "full",
+    jobs: int = -1,
+    overwrite: bool = False,
+    rerun: Sequence[str] = (),
+    cache: Path | None = None,
+) -> StudyResults:
+    """Run a built-in study or a study file, and write its report to the folder `out`.
+
+    Parameters
+    ----------
+    jobs
+        Workers; by default one a core.
+    rerun
+        Stages to compute again even if the cache has them.
+    cache
+        Where finished work is kept: by default `DCSR_CACHE`, or else the user's cache folder.
+    """
+    loaded, out = load_study(study, size), Path(out)
+    for name in (name for name in rerun if name not in loaded.stages):
+        raise ValueError(unknown("stage", name, loaded.stages))
+    require_folder(out)
+    require_unused(out, overwrite)
+    root = cache_root(cache)
+    inputs = _checked(loaded, root, jobs)
+    finished: dict[str, Finished] = {}
+    for name, stage in loaded.stages.items():
+        with at_key(f"stages.{name}"):
+            own = _for_stage(inputs, loaded, name, finished)
+            folder = root / "studies" / "stages" / _stage_key(stage, own, finished)
+            if name in rerun and folder.exists():
+                shutil.rmtree(folder)
+            finished[name] = _finish(stage, replace(own, folder=folder))
+    return publish(loaded, inputs.samples, finished, out)
+
+
+def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = None) -> Study:
+    """Raise a `ValueError` for a wrong key, file, sample, column, observable or number."""
+    loaded = load_study(study, size)
+    _checked(loaded, cache_root(cache), 1)
+    return loaded
+
+
+def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
+    if jobs == 0:
+        raise ValueError("jobs must be at least 1, or -1 for all cores")
+    jobs, samples = joblib.effective_n_jobs(jobs), {}
+    with at_key(study.path.name):
+        for name, settings in study.samples.items():
+            with at_key(f"samples.{name}"):
+                samples[name] = Sample(name, settings, study.path.parent, cache, jobs)
+                samples[name].check()
+        inputs = Inputs("", study.heading.seed, jobs, samples, {}, {}, {}, Path())
+        numbers = []
+        for name, stage in study.stages.items():
+            own = _check_stage(stage, _for_stage(inputs, study, name, {}))
+            numbers += [f"{name}.{number}" for number in own]
+        for position, claim in enumerate(study.heading.claims, 1):
+            with at_key(f"claims[{position}].tests"):
+                _check_numbers(claim.tests, numbers)
+    return inputs
+
+
+def _for_stage(inputs: Inputs, study: Study, name: str, finished: dict[str, Finished]) -> Inputs:
+    names = list(study.stages)
+    earlier = {other: study.stages[other] for other in names[: names.index(name)]}
+    learned = {
+        variable: finished[other].folder / place if finished else Path()
+        for other, stage in earlier.items()
+        for variable, place in stage.variables(other).items()
+    }
+    results = {other: done.result for other, done in finished.items()}
+    return replace(inputs, name=name, stages=earlier, learned=learned, results=results)
+
+
+def _check_stage(stage: Stage, inputs: Inputs) -> list[str]:
+    """The names of the stage's numbers, once all that it names is known to exist."""
+    start = f"stages.{inputs.name}"
+    for sort, what, known in (
+        (SampleReference, "sample", inputs.samples),
+        (StageReference, "earlier stage", inputs.stages),
+    ):
+        for key, name in references(stage, sort, start):
+            if name not in known:
+                raise ValueError(f"{key}: {unknown(what, name, known)}")
+    for sample in dict.fromkeys(name for _, name in references(stage, SampleReference)):
+        for key, variable in references(stage, VariableReference, start):
+            with at_key(key):
+                inputs.expand(sample, [variable])
+    with at_key(start):
+        for variable in stage.variables(inputs.name):
+            taken = (variable in sample.outline for sample in inputs.samples.values())
+            if variable in inputs.learned or any(taken):
+                raise ValueError(f"there is already a variable {variable!r}; rename the stage")
+        stage.check(inputs)
+        numbers = stage.number_names(inputs)
+    with at_key(f"{start}.compare"):
+        _check_numbers(stage.compare, numbers)
+    return numbers
+
+
+def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
+    for name in (name for quantity in quantities for name in quantity.names):
+        if name not in known and not any(fnmatchcase(name, pattern) for pattern in known):
+            raise ValueError(unknown("number", name, known))
+
+
+def _stage_key(stage: Stage, inputs: Inputs, finished: dict[str, Finished]) -> str:
+    """Earlier stages count by what they gave, so one that gives the same again changes nothing."""
+    variables = {name for _, name in references(stage, VariableReference)}
+    named = {name for _, name in references(stage, StageReference)}
+    used = [
+        done.digest
+        for name, done in finished.items()
+        if name in named or variables & inputs.stages[name].variables(name).keys()
+    ]
+    samples = [inputs.samples[name].key for _, name in references(stage, SampleReference)]
+    own = stage.variables(inputs.name)
+    return key_of(stage.model_dump(), stage.revision, inputs.seed, own, samples, used)
+
+
+def _finish(stage: Stage, inputs: Inputs) -> Finished:
+    record: dict[str, Any] | None = stored(inputs.folder)
+    if record is not None and all((inputs.folder / file).is_file() for file in record["files"]):
+        print(f"{inputs.name}: from the cache", file=sys.stderr)
+    else:
+        print(f"{inputs.name}: running", file=sys.stderr)
+        inputs.folder.mkdir(parents=True, exist_ok=True)
+        start = time.perf_counter()
+        result = stage.compute(inputs)
+        shutil.rmtree(inputs.folder / "work", ignore_errors=True)
+        paths = sorted(
+            it for it in inputs.folder.rglob("*") if it.is_file() and it.name != RECORD_FILE
+        )
+        files = {it.relative_to(inputs.folder).as_posix(): file_digest(it) for it in paths}
+        store(inputs.folder, {"result": result, "files": files})
+        print(f"{inputs.name}: done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
+        # Read back, so that a fresh result and a cached one make the same report.
+        record = stored(inputs.folder)
+    assert record is not None
+    digest = key_of(inputs.folder.name, file_digest(inputs.folder / RECORD_FILE))
+    return Finished(record["result"], inputs.folder, list(record["files"]), digest)

@@ -1,0 +1,117 @@
+"""The keys of `[samples.NAME]`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from experiments.commands.generate import masses
+from experiments.inputs import sentinel
+from experiments.simulation import PROCESSES, Simulation
+from experiments.simulation.detector import named_detector
+from experiments.studies.settings import Many, Settings, Shown, Some, unknown
+from observables.options import Options
+from observables.units import parse_unit
+
+
+def _mass_list(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given if isinstance(given, list) else [given]
+    try:
+        return masses(given)
+    except ValueError as error:
+        raise ValueError(str(error).replace("--mass ", "")) from None
+
+
+# A number, a list, or "first:last:step".
+Masses = Annotated[list[float], BeforeValidator(_mass_list)]
+
+
+class SampleSettings(Settings):
+    """What generated samples and files have in common."""
+
+    text: Shown[str] = ""
+    define: dict[str, str] = {}  # noqa: RUF012
+    cuts: Many[str] = []  # noqa: RUF012
+    cross_section: PositiveFloat | None = None
+    expected_events: PositiveFloat | None = None
+    scale: PositiveFloat = 1
+    luminosity: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_normalisation(self) -> Self:
+        if self.cross_section and self.expected_events:
+            raise ValueError("give cross_section or expected_events, not both")
+        return self
+
+    def options(self) -> Options:
+        return Options(definitions=self.define, cuts=self.cuts)
+
+
+class FileSample(SampleSettings):
+    files: Some[str]
+    tree: str | None = None
+    units: dict[str, str] = {}  # noqa: RUF012
+    map: dict[str, str] = {}  # noqa: RUF012
+    missing: Many[float | str] = []  # noqa: RUF012
+    genuine: Many[float] = []  # noqa: RUF012
+    weight: str | None = None
+    observed: bool = False
+
+    def options(self) -> Options:
+        return replace(
+            super().options(),
+            tree=self.tree,
+            units={pattern: parse_unit(unit) for pattern, unit in self.units.items()},
+            mapping=self.map,
+            missing=[sentinel(str(entry)) for entry in self.missing],
+            genuine=self.genuine,
+            weight="1" if self.observed else self.weight,
+        )
+
+
+class GeneratedSample(SampleSettings):
+    process: str
+    events: PositiveInt | None = None
+    masses: Masses = []  # noqa: RUF012
+    decay: str | None = None
+    beams: str | None = None
+    energy: float | None = None
+    seed: NonNegativeInt = 0
+    detector: str = "none"
+    detector_set: dict[str, float | str] = {}  # noqa: RUF012
+    jets: bool | None = None
+    hadronise: bool | None = None
+    underlying_event: bool | None = None
+    particles: bool = False
+    observables: Many[str] = []  # noqa: RUF012
+    preselection: Many[str] = []  # noqa: RUF012
+    k_factor: PositiveFloat | None = None
+    card: str | None = None
+    lhe: str | None = None
+    pythia: Many[str] = []  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _known_process(self) -> Self:
+        if self.process.lower() not in (known := [*PROCESSES, "card", "lhe"]):
+            raise ValueError(unknown("process", self.process, known))
+        if len(self.masses) > 1 and (self.cross_section or self.expected_events):
+            raise ValueError("each mass has its own cross section; use k_factor or scale")
+        return self
+
+    def simulation(self, folder: Path) -> Simulation:
+        """`folder` is where the study file's own paths start."""
+        detector = named_detector(self.detector)
+        for key, value in self.detector_set.items():
+            if key not in asdict(detector):
+                raise ValueError(unknown("detector setting", key, asdict(detector)))
+            if isinstance(value, str) != (key == "jet_algorithm"):
+                raise ValueError(f"the detector's {key} cannot be {value!r}")
+        values = {key: value for key, value in self if key in Simulation.__dataclass_fields__}
+        values |= {
+            key: folder / Path(values[key]).expanduser() for key in ("card", "lhe") if values[key]
+        }
+        changes: dict[str, Any] = self.detector_set
+        values |= {"detector": replace(detector, **changes), "cuts": self.preselection}
+        return Simulation(**values)

@@ -1,0 +1,242 @@
+"""A study's samples: generated or read, cut, normalised, and their columns computed once."""
+
+import glob
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from experiments.inputs import event_weights
+from experiments.simulation import Simulation, generate
+from experiments.simulation.chunks import PHYSICS_REVISION
+from experiments.simulation.files import card_commands, named_files
+from experiments.simulation.pythia import pythia_version
+from experiments.studies.cache import file_digest, key_of, store, stored
+from experiments.studies.sample_settings import FileSample, GeneratedSample
+from observables.events import Events, find_files, resolve
+from observables.writing import write
+
+# Enough to show which columns a generated sample will have.
+PROBE_EVENTS = 4
+KEYS_OF_FLAGS = {"unit": "units", "cut": "cuts"} | {
+    name: name for name in ("map", "define", "missing", "genuine", "weight", "tree")
+}
+
+
+class Sample:
+    """Nothing is generated or read in full before `events`, `table` or `cut_flow` is used."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: FileSample | GeneratedSample,
+        folder: Path,
+        cache: Path,
+        jobs: int,
+    ) -> None:
+        self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
+        self.simulation: Simulation | None = None
+        self.files: list[Path] = []
+        if isinstance(settings, GeneratedSample):
+            self.simulation = settings.simulation(folder)
+        else:
+            self.files = find_files(_located(folder, file) for file in settings.files)
+
+    @property
+    def observed(self) -> bool:
+        return isinstance(self.settings, FileSample) and self.settings.observed
+
+    @cached_property
+    def outline(self) -> Events:
+        """The sample's columns, units and objects. Its events may be only a few."""
+        if self.simulation is None:
+            return Events(self.files, self.settings.options())
+        few = replace(
+            self.simulation, events=PROBE_EVENTS, masses=self.simulation.masses[:1], cuts=()
+        )
+        options = self.settings.options()
+        cuts = [*self.simulation.cuts, *options.cuts]
+        return Events([self._generated(few, 1)], replace(options, cuts=cuts))
+
+    @cached_property
+    def events(self) -> Events:
+        """The events after the cuts, with the weights of their files."""
+        if self.simulation is None:
+            return self.outline
+        return Events([self._generated(self.simulation, self.jobs)], self.settings.options())
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of all that fixes the sample's rows and weights."""
+        return key_of(self._rows_key, self._normalisation)
+
+    def check(self) -> None:
+        with self.explaining():
+            first = self.outline.first
+            first.cuts  # noqa: B018
+            first.require_clear_weight()
+        settings = self.settings
+        stated = isinstance(settings, GeneratedSample) or settings.weight or settings.observed
+        in_fb = first.weight is not None and first.weight.unit == "fb"
+        normalised = settings.cross_section or settings.expected_events
+        if settings.luminosity and not (stated or in_fb or normalised):
+            raise ValueError(
+                "a luminosity needs weights in fb; give the sample's cross_section in fb, or name "
+                "such a weight with the key weight, or set observed = true for data"
+            )
+
+    def expand(self, name: str) -> list[str]:
+        """A checked name, or the members of a pattern or group."""
+        with self.explaining():
+            names = list(self.outline.expand([name]))
+            for member in names:
+                column = resolve(self.outline.first, member)
+                if column.jagged or column.kind == "text":
+                    raise ValueError(f"{member!r} does not hold one number an event")
+        return names
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        """Columns in GeV and radians, and `weight` in expected events."""
+        table = self._columns([name for name in names if name != "weight"])
+        table["weight"] = self._factor * table["weight"]
+        table.attrs["units"]["weight"] = ""
+        return table
+
+    @cached_property
+    def cut_flow(self) -> pd.DataFrame:
+        """Simulated and expected events after each cut."""
+        flow = pd.DataFrame(self._record["cut_flow"], columns=["cut", "events", "expected"])
+        return flow.assign(expected=self._factor * flow["expected"])
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The files' names and digests, or Pythia's commands, version and cross sections."""
+        return self._record["simulation"] or {"files": self._digests}
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Speak of the sample and its keys, where the readers speak of files and options."""
+        try:
+            yield
+        except ValueError as error:
+            cached = re.escape(str(self.cache / "studies")) + r"\S+\.parquet"
+            text = re.sub(cached, lambda _: f"the sample {self.name!r}", str(error))
+            flags = rf"--({'|'.join(KEYS_OF_FLAGS)})\b"
+            raise ValueError(
+                re.sub(flags, lambda it: f"the key {KEYS_OF_FLAGS[it[1]]}:", text)
+            ) from error
+
+    @property
+    def _normalisation(self) -> list[float | None]:
+        it = self.settings
+        return [it.cross_section, it.expected_events, it.scale, it.luminosity]
+
+    @cached_property
+    def _factor(self) -> float:
+        """From the files' weights to expected events."""
+        settings, flow = self.settings, self._record["cut_flow"]
+        if self.observed:
+            return 1.0
+        if settings.expected_events:
+            return settings.scale * settings.expected_events / self._positive(flow[-1][2])
+        factor = settings.scale * (settings.luminosity or 1)
+        if settings.cross_section:
+            factor *= settings.cross_section / self._positive(flow[0][2])
+        return factor
+
+    def _positive(self, total: float) -> float:
+        if not 0 < total < math.inf:
+            raise ValueError(f"the weights of the sample {self.name!r} sum to {total:g}")
+        return total
+
+    @cached_property
+    def _digests(self) -> list[tuple[str, str]]:
+        return [(file.name, file_digest(file)) for file in self.files]
+
+    @cached_property
+    def _rows_key(self) -> str:
+        source = _simulation_key(self.simulation) if self.simulation else self._digests
+        return key_of(source, asdict(self.settings.options()))
+
+    @property
+    def _folder(self) -> Path:
+        return self.cache / "studies" / "columns" / self._rows_key
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        if (record := stored(self._folder)) is None:
+            self._compute([])
+            record = stored(self._folder)
+        assert record is not None
+        return record
+
+    def _generated(self, simulation: Simulation, jobs: int) -> Path:
+        folder = self.cache / "studies" / "generated" / _simulation_key(simulation)
+        path = folder / "events.parquet"
+        if stored(folder) is None or not path.exists():
+            is_whole = simulation is self.simulation
+            table = generate(simulation, jobs=jobs, cache=self.cache, progress=is_whole)
+            if table.empty:
+                raise ValueError(f"no event of the sample {self.name!r} passes its preselection")
+            write(table, path, overwrite=True)
+            store(folder, table.attrs["simulation"])
+        return path
+
+    def _columns(self, names: list[str]) -> pd.DataFrame:
+        """Each request's new columns make one file, which later requests draw on."""
+        wanted = list(dict.fromkeys([*names, "weight"]))
+        places = {
+            name: path
+            for path in self._folder.glob("*.parquet")
+            for name in pq.read_schema(path).names
+        }
+        if absent := [name for name in wanted if name not in places]:
+            places |= dict.fromkeys(absent, self._compute([it for it in absent if it != "weight"]))
+        parts = [
+            pd.read_parquet(path, columns=[name for name in wanted if places[name] == path])
+            for path in {places[name] for name in wanted}
+        ]
+        units = {name: unit for part in parts for name, unit in part.attrs["units"].items()}
+        table = pd.concat(parts, axis=1)[wanted].copy()
+        table.attrs = {"units": {name: units[name] for name in wanted if name in units}}
+        return table
+
+    def _compute(self, names: list[str]) -> Path:
+        with self.explaining():
+            table = self.events.table(names, weighted=True, gev=True)
+            table["weight"] = np.asarray(event_weights(table))
+        flow = [(it.cut, it.events, it.sum_of_weights) for it in self.events.tally.cut_flow]
+        generated = stored(self.events.paths[0].parent) if self.simulation else None
+        if generated:
+            flow[:1] = [(it["cut"], it["events"], it["fb"]) for it in generated["cut_flow"]]
+        if table.empty:
+            emptying = next(cut for cut, events, _ in flow if events == 0)
+            raise ValueError(f"no event of the sample {self.name!r} passes the cut {emptying!r}")
+        path = self._folder / f"{key_of(names)}.parquet"
+        write(table, path, overwrite=True)
+        store(self._folder, {"cut_flow": flow, "simulation": generated})
+        return path
+
+
+def _located(folder: Path, file: str) -> Path:
+    """A file or glob of the study file, whose own folder may have brackets in its name."""
+    path = Path(file).expanduser()
+    is_glob = not (folder / path).exists() and glob.escape(file) != file
+    return (Path(glob.escape(str(folder))) if is_glob else folder) / path
+
+
+def _simulation_key(simulation: Simulation) -> str:
+    commands = (*(card_commands(simulation.card) if simulation.card else ()), *simulation.pythia)
+    files = [*filter(None, (simulation.card, simulation.lhe)), *named_files(commands)]
+    settings = asdict(simulation) | {"card": None, "lhe": None}
+    return key_of(
+        settings, [file_digest(file) for file in files], pythia_version(), PHYSICS_REVISION
+    )
