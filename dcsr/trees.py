@@ -87,7 +87,12 @@ class Constant(gp.Terminal):
         return hash(self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Constant, (self.value, self.ret, self.token)
+        return restored_constant, (self.value, self.ret, self.token)
+
+
+def restored_constant(value: float, dimension: Dimension, token: str) -> Constant:
+    """Tokens are compared by identity, which text loses when it is stored."""
+    return Constant(value, dimension, {each: each for each in (FITTED, FIXED, HOLE)}[token])
 
 
 Node = Call | Leaf | Constant

@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
@@ -20,13 +22,21 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from threadpoolctl import ThreadpoolController
 
 from dcsr.arrays import Floats, Table
+from dcsr.cluster import active_cluster
 from dcsr.estimators import tables
+from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import Sample, Units
 from dcsr.formulas.formula import Formula
 from dcsr.operators import Operator, operator_set
+from dcsr.search.checkpoint import Checkpoint
+from dcsr.search.history import Row
 from dcsr.search.objectives import Objective
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
+from dcsr.search.spreading.archipelago import Crew
+from dcsr.search.spreading.cluster_workers import ClusterWorkers
+from dcsr.search.spreading.host import Layout
+from dcsr.search.spreading.processes import Processes, suits_processes
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import Vocabulary, Wishes
 from dcsr.units import Dimension
@@ -38,6 +48,7 @@ _LIMITS: dict[str, tuple[Any, float, float]] = {
     "generations": (Integral, 1, np.inf),
     "max_time": (Real, 1e-3, np.inf),
     "validation_fraction": (Real, 0, 0.9),
+    "repetition": (Integral, 1, np.inf),
 }
 
 
@@ -77,9 +88,17 @@ class SymbolicSearch(BaseEstimator):
     validation_fraction : float
         The share of events kept from training, to choose the formula on.
     n_jobs : int
-        Threads; -1 uses every core. The result does not depend on it.
+        Cores; -1 uses every one. The result does not depend on it. Within `on_cluster`, any
+        number but 1 sends the islands to the cluster.
     random_state : int
         With `generations`, it fixes the result.
+    repetition : int
+        Each number gives an independent search on the seed's training and validation events.
+    checkpoint : path
+        A file in which the search is saved every few seconds.
+    warm_start : bool
+        Go on from that file, if it exists, or else from the last fit. `generations` and
+        `max_time` include what is spent already. Other data or settings are refused.
     name : str
         What the formula is called.
     callback : callable
@@ -103,8 +122,14 @@ class SymbolicSearch(BaseEstimator):
     validation_fraction: float = 0.2
     n_jobs: int | None = -1
     random_state: Any = None
+    repetition: int = 1
+    checkpoint: str | PathLike[str] | None = None
+    warm_start: bool = False
     name: str = "learned"
     callback: Callable[[Progress], object] | None = None
+
+    # The last fit's checkpoint, as it would stand in a file.
+    _reached = b""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,8 +137,7 @@ class SymbolicSearch(BaseEstimator):
         tags.non_deterministic = self.max_time is not None
         return tags
 
-    def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
-        """Check the parameters and fix the seed. Returns the table, and when the clock starts."""
+    def _check_parameters(self) -> None:
         for name, (kind, least, most) in _LIMITS.items():
             value = getattr(self, name)
             if value is None and name in ("generations", "max_time"):
@@ -124,12 +148,40 @@ class SymbolicSearch(BaseEstimator):
                 raise ValueError(f"{name} must be {number} {limit}, not {value!r}")
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"name must be text, not {self.name!r}")
+        operator_set(self.operators)
+
+    def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
+        """Check the parameters and fix the seed. Returns the table, and when the clock starts."""
+        self._check_parameters()
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        self.seed_ = _seed(self.random_state)
+        saved = None if isinstance(self.random_state, Integral) else self._saved()
+        self.seed_ = saved.identity.seed if saved else seed_of(self.random_state)
         return self._table(X, reset=True), time.perf_counter()
+
+    def _saved(self) -> Checkpoint | None:
+        if self.checkpoint is not None and (path := Path(self.checkpoint)).exists():
+            if not self.warm_start:
+                raise FileExistsError(
+                    f"the checkpoint {path} exists; pass warm_start=True to go on from it, "
+                    "or delete it"
+                )
+            return Checkpoint.load(path)
+        if self.warm_start and self._reached:
+            return Checkpoint.from_bytes(self._reached, "the earlier search")
+        return None
+
+    def _checkpoint(self, sample: Sample, **derived: Any) -> Checkpoint:
+        """The one to go on from, or an empty one. `sample` has the events as they were given."""
+        identity, saved = identity_of(self, sample, **derived), self._saved()
+        path = None if self.checkpoint is None else Path(self.checkpoint)
+        if saved and (differences := identity.differences(saved.identity)):
+            source = path if path and path.exists() else "the earlier search"
+            more = f"; and {len(differences) - 5} more" * (len(differences) > 5)
+            raise ValueError(f"cannot resume from {source}: {'; '.join(differences[:5])}{more}")
+        return Checkpoint(identity, saved.searches if saved else [], path)
 
     def _table(self, X: Table, reset: bool) -> pd.DataFrame:
         """Named columns as they are; an array's by position, as x0, x1, … if it has no names."""
@@ -197,23 +249,37 @@ class SymbolicSearch(BaseEstimator):
     ) -> Problem:
         return Problem(vocabulary, objective, target, self.max_size, self.validation_fraction)
 
-    def _search(self, build: Callable[[], Problem], start: float) -> tuple[Problem, Outcome]:
+    def _search(
+        self, build: Callable[[], Problem], start: float, checkpoint: Checkpoint, number: int = 0
+    ) -> tuple[Problem, Outcome]:
         before = time.perf_counter()
         load_kernels()
         start += time.perf_counter() - before
         threads = effective_n_jobs(self.n_jobs)
+        cluster = active_cluster() if threads > 1 else None
+        layout = Layout(int(self.islands), int(self.population_size))
         settings = Settings(
-            self.population_size,
-            self.islands,
+            layout,
             self.generations,
             self.max_time,
-            threads,
+            min(threads, cpu_count()) if cluster else threads,
             self.callback,
+            checkpoint,
+            number,
         )
+        rng = Random(self.seed_ if self.repetition == 1 else f"{self.seed_} {self.repetition}")
         # BLAS sums in an order that depends on its number of threads.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             problem = build()
-            outcome = run_search(problem, settings, Random(self.seed_), start)
+            crew: Crew | None = None
+            if cluster:
+                crew = ClusterWorkers(problem, layout, cluster)
+            elif threads > 1 and suits_processes(problem):
+                crew = Processes(problem, layout, threads)
+            try:
+                outcome = run_search(problem, settings, rng, start, crew)
+            finally:
+                self._reached = checkpoint.to_bytes() if checkpoint.searches else b""
         if outcome.interrupted:
             warnings.warn("the search was interrupted, and keeps its best so far", stacklevel=3)
         return problem, outcome
@@ -234,8 +300,8 @@ class SymbolicSearch(BaseEstimator):
             }
         )
         self.formula_ = formulas[chosen.index(True)]
-        self.history_ = pd.DataFrame(outcome.history)
-        self.generations_, self.interrupted_ = len(outcome.history), outcome.interrupted
+        self.history_ = pd.DataFrame(outcome.history, columns=Row._fields)
+        self.generations_, self.interrupted_ = outcome.generations, outcome.interrupted
 
     def _values(self, X: Table) -> Floats:
         check_is_fitted(self, "formula_")
@@ -265,7 +331,7 @@ def balanced(sample: Sample) -> Sample:
     return replace(sample, weight=sample.weight / totals[sample.target.astype(int)])
 
 
-def _seed(random_state: Any) -> int:
+def seed_of(random_state: Any) -> int:
     if random_state is None:
         return secrets.randbits(31)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

@@ -60,6 +60,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
             values = mass(table) if callable(mass) else tables.column_of(table, mass, None)
             extra = tables.numbers(values, "the variable to decorrelate from", len(table))
             sample = replace(sample, extra={"nuisance": extra})
+        checkpoint = self._checkpoint(sample)
         sample = sample.shuffled(self.seed_)
         objective = Classification(
             sample.target,
@@ -68,7 +69,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
             nuisance=sample.extra.get("nuisance"),
         )
         problem, outcome = self._search(
-            lambda: self._problem(self._vocabulary(sample), objective, None), start
+            lambda: self._problem(self._vocabulary(sample), objective, None), start, checkpoint
         )
         merits = [-each.demerits[0] for each in outcome.front]
         self._keep(problem, outcome, None, **{f"validation_{self.metric}": merits})

@@ -87,17 +87,21 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         names = [f"{self.name}_{number}" for number in range(1, self.n_formulas + 1)]
         if taken := next((name for name in names if name in table), None):
             raise ValueError(f"the table has a column {taken!r} already; choose another name")
-        sample, vectors = self._complete_sample(table, offered, y, sample_weight)
+        known = {name: _values(table, name, None) for name in (*offered, *self.baseline_)}
+        weight = tables.event_weights(sample_weight, len(table))
+        given = Sample(known, self._labels(y, len(table)), weight)
+        sample, vectors = self._complete_sample(table, offered, given)
+        checkpoint = self._checkpoint(given, baseline=list(self.baseline_))
         vocabulary = copy(self).set_params(vectors=vectors)._vocabulary(sample)
 
         self.formulas_: list[Formula] = []
         self.gains_: list[float] = []
         features = list(sample.extra.values())
-        for name in names:
+        for number, name in enumerate(names):
             logits = out_of_fold_logits(features, sample.target, sample.weight)
             objective = Improvement(sample.target, sample.weight, baseline=logits)
             build = partial(self._problem, vocabulary, objective, None)
-            _, outcome = self._search(build, start)
+            _, outcome = self._search(build, start, checkpoint, number)
             chosen = outcome.chosen
             nodes = unwrapped(chosen.shown, vocabulary.non_negative)
             self.formulas_.append(Formula.from_tree(nodes, name))
@@ -141,6 +145,9 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     def __getstate__(self) -> dict[str, Any]:
         """With the formulas as plain data, so that a pipeline can be saved without pickle."""
         state = dict(super().__getstate__())
+        # The islands of every formula's search would outweigh the rest of a saved selection.
+        if not self.warm_start:
+            state.pop("_reached", None)
         if "formulas_" in state:
             state["formulas_"] = [formula.to_dict() for formula in self.formulas_]
         return state
@@ -151,13 +158,11 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             self.formulas_ = [Formula.from_dict(stored) for stored in state["formulas_"]]
 
     def _complete_sample(
-        self, table: pd.DataFrame, offered: list[str], y: Any, sample_weight: Any
+        self, table: pd.DataFrame, offered: list[str], given: Sample
     ) -> tuple[Sample, Vectors]:
         """The vectors and the shuffled, balanced events to search on; `extra` is the baseline."""
-        known = {name: _values(table, name, None) for name in (*offered, *self.baseline_)}
-        weight = tables.event_weights(sample_weight, len(table))
         # Only events that agree in the baseline too are copies of one another.
-        sample = balanced(Sample(known, self._labels(y, len(table)), weight).shuffled(self.seed_))
+        sample = balanced(given.shuffled(self.seed_))
         names, complete = _seldom_missing(sample, offered)
         declared, gappy = self.vectors or {}, set(offered) - set(names)
         vectors = {name: parts for name, parts in declared.items() if gappy.isdisjoint(parts)}

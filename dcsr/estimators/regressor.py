@@ -13,6 +13,7 @@ from sklearn.utils.validation import column_or_1d
 from dcsr.arrays import Floats, Table, stated_units
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
+from dcsr.estimators.identity import described_loss
 from dcsr.estimators.tables import Sample
 from dcsr.search.objectives import REGRESSION_LOSSES, Objective, Regression
 from dcsr.search.problem import Problem
@@ -47,7 +48,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     front_ : DataFrame
         The best formula of each size, with its training and validation loss.
     history_ : DataFrame
-        The best training loss after each generation.
+        The best training loss after each generation; past 10,000, after every few.
     seed_, generations_ : int
         As `random_state` and `generations`, they repeat this fit.
     """
@@ -70,7 +71,10 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         number, as the signal's do at each value of the target."""
         table, start = self._begin(X, y)
         sample, unit = self._read(table, y, sample_weight, background, background_weight)
-        problem, outcome = self._search(lambda: self._regression(sample, unit), start)
+        loss = described_loss(self.loss, sample.target[sample.weight != 0])
+        checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
+        sample = sample.shuffled(self.seed_)
+        problem, outcome = self._search(lambda: self._regression(sample, unit), start, checkpoint)
         self._keep(problem, outcome, unit)
         return self
 
@@ -81,7 +85,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         """This problem as a DEAP toolbox, for `eaSimple` and DEAP's other algorithms."""
         table, _ = self._begin(X, y)
         sample, unit = self._read(table, y, sample_weight, None, None)
-        return make_toolbox(self._regression(sample, unit), self.name, unit, Random(self.seed_))
+        problem = self._regression(sample.shuffled(self.seed_), unit)
+        return make_toolbox(problem, self.name, unit, Random(self.seed_))
 
     def _read(
         self, table: pd.DataFrame, y: Any, weight: Any, background: Table, background_weight: Any
@@ -106,7 +111,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
                 )
             )
         stated = {**stated_units(y), **stated_units(table)}.get(name) if name else None
-        return sample.shuffled(self.seed_), self._unit(label, stated)
+        return sample, self._unit(label, stated)
 
     def _check_loss(self, background: Table) -> None:
         if not callable(self.loss) and self.loss not in LOSSES:

@@ -8,12 +8,10 @@ from typing import Any
 from zlib import crc32
 
 from dcsr import operators as ops
-from dcsr.trees import FITTED, FIXED, HOLE, Call, Constant, Leaf, Node, Nodes, Tree, call
+from dcsr.trees import FITTED, Call, Constant, Leaf, Node, Nodes, Tree, call, restored_constant
 from dcsr.units import DIMENSIONLESS, Dimension
 
 State = dict[str, Any]
-# Tokens are compared by identity.
-_TOKENS = {token: token for token in (FITTED, FIXED, HOLE)}
 
 
 class Codec:
@@ -37,7 +35,7 @@ class Codec:
         node: Node
         for word in reversed(words):
             if isinstance(word, list):
-                node = Constant(word[0], _dimension(*word[2:]), _TOKENS[word[1]])
+                node = restored_constant(word[0], _dimension(*word[2:]), word[1])
             elif not isinstance(word, str):
                 node = Constant(word)
             elif word[0] == "$":

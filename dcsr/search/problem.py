@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Problem:
         max_size: int,
         validation_fraction: float,
     ) -> None:
+        self._arguments = vocabulary, objective, target, max_size, validation_fraction
         self.vocabulary, self.objective = vocabulary, objective
         self.max_size = max_size
         self.max_tree_size = max_size - objective.reserved_size
@@ -129,9 +131,16 @@ class Problem:
         """A tree of the search, whose columns are scaled, as one of the columns themselves."""
         return self._rescaled(nodes, -1)
 
+    def in_search_units(self, nodes: Nodes) -> Nodes | None:
+        return self._rescaled(self.framed(nodes), 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker builds its own, since a scorer holds addresses in this process."""
+        return Problem, self._arguments
+
     def starting_trees(self, rng: Random) -> list[Nodes]:
         """The user's starting formulas, and first guesses."""
-        trees = [self._rescaled(self.framed(start), 1) for start in self.vocabulary.starts]
+        trees = [self.in_search_units(start) for start in self.vocabulary.starts]
         if (guide := self.objective.guide(self.ranking[:_GUESSING_EVENTS])) and len(guide[0]):
             events, weight = guide
             columns = {leaf: self._scaled_column(leaf, events) for leaf in self.grammar.leaves}

@@ -1,12 +1,14 @@
-"""A whole search: its budget, its threads, its history and its result."""
+"""A whole search: its budget, its checkpoints and its result."""
 
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache
+from math import inf
 from random import Random
 from typing import Any
 
@@ -15,15 +17,21 @@ from numba.core import event
 
 from dcsr.formulas.printing import to_text
 from dcsr.kernels.layout import SQUARED
+from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
 from dcsr.search.finishing import Finalist, Jury
+from dcsr.search.history import History, Row
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import Lesson, Scorer
+from dcsr.search.spreading.archipelago import Archipelago, Crew
+from dcsr.search.spreading.host import Host, Layout
 from dcsr.trees import Constant
 
 DEFAULT_GENERATIONS = 100
 # Tidying and choosing take about as long as this many generations.
 _FINISHING_GENERATIONS = 12
+# A search is saved this often, unless that would take over this share of its time.
+_SAVING_SECONDS, _SAVING_SHARE = 2.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -56,61 +64,44 @@ class Progress:
 
 @dataclass(frozen=True)
 class Settings:
-    population_size: int
-    islands: int
+    """The budget is that of the whole search, with what a checkpoint has spent of it."""
+
+    layout: Layout
     generations: int | None
     max_time: float | None
     threads: int
     callback: Callable[[Progress], object] | None
+    checkpoint: Checkpoint
+    # This search's place among those of the checkpoint.
+    number: int
 
 
 @dataclass(frozen=True)
 class Outcome:
     front: list[Finalist]
     chosen: Finalist
-    history: list[dict[str, float]]
+    history: list[Row]
+    generations: int
     interrupted: bool
 
 
-def run_search(problem: Problem, settings: Settings, rng: Random, start: float) -> Outcome:
+def run_search(
+    problem: Problem, settings: Settings, rng: Random, start: float, crew: Crew | None
+) -> Outcome:
     """`start` is the `time.perf_counter` from which `max_time` counts."""
-    generations, max_time = settings.generations, settings.max_time
-    if generations is None and max_time is None:
-        generations = DEFAULT_GENERATIONS
-    history: list[dict[str, float]] = []
     interrupted = False
-    with ExitStack() as stack:
-
-        def new_pool(is_needed: bool) -> ThreadPoolExecutor | None:
-            return stack.enter_context(ThreadPoolExecutor(settings.threads)) if is_needed else None
-
-        # An island keeps one thread busy; more threads than islands share each one's scoring.
-        problem.scorer.pool = new_pool(settings.threads > settings.islands)
-        pool = new_pool(settings.threads > 1)
-        evolution = Evolution(problem, settings.population_size, settings.islands, rng)
-        began = time.perf_counter()
+    with closing(Archipelago(Host(problem, settings.layout), settings.threads, crew)) as islands:
+        evolution = Evolution(islands)
+        search = _Search(evolution, settings, start)
         try:
-            while evolution.generation != generations and not evolution.is_solved:
-                evolution.step(pool)
-                now = time.perf_counter()
-                record: dict[str, Any] = {
-                    "generation": evolution.generation,
-                    "seconds": now - start,
-                    "candidates": evolution.candidates,
-                    "best_loss": problem.objective.figure(evolution.best_loss, problem.scale),
-                }
-                history.append(record)
-                if settings.callback and settings.callback(
-                    Progress(**record, _evolution=evolution)
-                ):
-                    break
-                reserve = _FINISHING_GENERATIONS * (now - began) / evolution.generation
-                if max_time is not None and now - start + min(reserve, max_time / 3) >= max_time:
-                    break
+            search.run(rng)
         except KeyboardInterrupt:
             if not evolution.front:
                 raise
             interrupted = True
+    with ExitStack() as stack:
+        threads = settings.threads
+        pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
         try:
             front, chosen = Jury(problem, pool).verdict(evolution.front)
         except KeyboardInterrupt:
@@ -118,7 +109,85 @@ def run_search(problem: Problem, settings: Settings, rng: Random, start: float) 
             if interrupted:
                 raise
             front, chosen = Jury(problem, pool).verdict(evolution.front)
-    return Outcome(front, chosen, history, interrupted)
+    return Outcome(front, chosen, search.history.rows, evolution.generation, interrupted)
+
+
+class _Search:
+    def __init__(self, evolution: Evolution, settings: Settings, start: float) -> None:
+        self.evolution, self.settings, self.start = evolution, settings, start
+        self.history = History()
+        self._max_time = settings.max_time or inf
+        self._generations = settings.generations or (
+            inf if settings.max_time else DEFAULT_GENERATIONS
+        )
+        self._next_saving = 0 if settings.checkpoint.path else start + _SAVING_SECONDS
+
+    def run(self, rng: Random) -> None:
+        evolution = self.evolution
+        if self.settings.number >= len(self.settings.checkpoint.searches):
+            evolution.begin(rng)
+        elif self._resume(rng):
+            return
+        began, first = time.perf_counter(), evolution.generation
+        while not self._is_complete():
+            evolution.step()
+            now = time.perf_counter()
+            loss = evolution.problem.objective.figure(evolution.best_loss, evolution.problem.scale)
+            self.history.add(
+                Row(evolution.generation, now - self.start, evolution.candidates, loss)
+            )
+            try:
+                is_called_off = self._is_called_off()
+            except BaseException:
+                self._save()
+                raise
+            pace = (now - began) / (evolution.generation - first)
+            reserve = min(_FINISHING_GENERATIONS * pace, self._max_time / 3)
+            seconds_left = self._max_time - reserve - (now - self.start)
+            if is_called_off or seconds_left <= 0:
+                self._save(is_called_off, is_out_of_time=seconds_left <= 0)
+                return
+            if now >= self._next_saving or self._is_complete():
+                self._save()
+            generations_left = self._generations - evolution.generation
+            evolution.islands.regroup(min(seconds_left, pace * generations_left))
+
+    def _is_complete(self) -> bool:
+        return self.evolution.generation >= self._generations or self.evolution.is_solved
+
+    def _is_called_off(self) -> bool:
+        callback = self.settings.callback
+        return bool(callback and callback(Progress(*self.history.rows[-1], self.evolution)))
+
+    def _resume(self, rng: Random) -> bool:
+        """Whether the search had ended, for a reason that still holds."""
+        saved = self.settings.checkpoint.searches[self.settings.number]
+        if saved["generation"] > self._generations:
+            raise ValueError(
+                f"cannot resume: the search has reached generation {saved['generation']}, "
+                f"but generations is {self._generations}"
+            )
+        self.history = History(saved["history"])
+        self.start -= self.history.rows[-1].seconds
+        if not self.evolution.resume(saved, rng):
+            warnings.warn(
+                "the checkpoint is from another release of dcsr; the search goes on from its "
+                "best formulas, and so ends otherwise than an uninterrupted one",
+                stacklevel=6,
+            )
+        is_out_of_time = self._max_time <= (saved["time_limit"] or self.history.rows[-1].seconds)
+        return is_out_of_time or (saved["called_off"] and self._is_called_off())
+
+    def _save(self, is_called_off: bool = False, is_out_of_time: bool = False) -> None:
+        before = time.perf_counter()
+        own = {
+            "history": [list(row) for row in self.history.rows],
+            "called_off": is_called_off,
+            "time_limit": float(self._max_time) if is_out_of_time else None,
+        }
+        self.settings.checkpoint.keep(self.settings.number, self.evolution.state() | own)
+        now = time.perf_counter()
+        self._next_saving = now + max(_SAVING_SECONDS, (now - before) / _SAVING_SHARE)
 
 
 class _CompileNotice(event.Listener):

@@ -7,10 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+import dcsr
 from dcsr.arrays import Floats
 from stats.style import axes_or_new, hep_style, plain
 
 _MOST_POINTS = 17
+_MOST_RUNS_DRAWN = 100
 
 
 @hep_style()
@@ -22,6 +24,48 @@ def plot_history(history: pd.DataFrame, label: str, ax: Axes | None = None) -> A
     ax.set(xlabel="Generation", ylabel=plain(label), yscale=_scale(history["best_loss"]))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.margins(x=0.03)
+    return ax
+
+
+@hep_style()
+def plot_convergence(groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | None = None) -> Axes:
+    """Each group's median training loss by generation, in the band of its central 68% of runs.
+
+    A lone group also shows the runs themselves.
+    """
+    ax = axes_or_new(ax)
+    for name, runs in groups.items():
+        course = runs.convergence
+        x = course["generation"]
+        (line,) = ax.plot(x, course["median"], marker="o" * (len(x) < 2), label=plain(name))
+        ax.fill_between(x, course["low"], course["high"], color=line.get_color(), alpha=0.2, lw=0)
+        for model in runs.models[: _MOST_RUNS_DRAWN * (len(groups) == 1)]:
+            own = model.history_
+            ax.plot(own["generation"], own["best_loss"], color="grey", lw=0.5, alpha=0.5, zorder=1)
+    losses = pd.concat(runs.convergence[end] for runs in groups.values() for end in ("low", "high"))
+    ax.set(xlabel="Generation", ylabel=plain(label), yscale=_scale(losses))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.margins(x=0.03)
+    ax.legend(fontsize="small" if len(groups) > 4 else None)
+    return ax
+
+
+@hep_style()
+def plot_merged_fronts(
+    groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | None = None
+) -> Axes:
+    """Each group's merged front as a line, and the formula that each of its runs chose as a dot."""
+    ax = axes_or_new(ax)
+    losses = []
+    for name, runs in groups.items():
+        front = runs.front[(runs.front["size"] > 1) | (len(runs.front) < 4)]
+        (line,) = ax.plot(front["size"], front["loss"], drawstyle="steps-post", label=plain(name))
+        ax.plot(runs.table["size"], runs.table["loss"], "o", color=line.get_color(), alpha=0.5)
+        losses.append(front["loss"])
+    ax.set(xlabel="Nodes", ylabel=plain(label), yscale=_scale(pd.concat(losses)))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.margins(x=0.03)
+    ax.legend(fontsize="small" if len(groups) > 4 else None)
     return ax
 
 

@@ -172,8 +172,8 @@ def test_a_learned_formula_is_exported_applied_and_not_judged_on_its_own_events(
 def test_an_interrupted_search_ends_the_run(folder, cli, tmp_path, monkeypatch):
     step, steps = Evolution.step, []
 
-    def interrupted(evolution, pool):
-        steps.append(step(evolution, pool))
+    def interrupted(evolution):
+        steps.append(step(evolution))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Evolution, "step", interrupted)

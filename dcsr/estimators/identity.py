@@ -1,0 +1,81 @@
+"""An estimator's settings and events, as a checkpoint remembers them."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from dcsr.estimators.tables import Sample
+from dcsr.formulas.formula import Formula
+from dcsr.operators import Operator, operator_set
+from dcsr.search.checkpoint import ROWS, Identity
+
+# A resumed fit may change these. Those of the second row show in the seed and in the data.
+_FREE = (
+    *("generations", "max_time", "n_jobs", "callback", "checkpoint", "warm_start", "n_formulas"),
+    *("name", "genuine", "random_state", "inputs", "units", "given", "decorrelate", "baseline"),
+)
+
+
+def identity_of(model: Any, sample: Sample, **derived: Any) -> Identity:
+    """`derived` are settings as they follow from the parameters and the table."""
+    fields = [each for each in dataclasses.fields(model) if each.name not in _FREE]
+    given = {each.name: getattr(model, each.name) for each in fields}
+    defaults = [
+        each.name
+        for each in fields
+        if each.name not in derived and _plain(given[each.name]) == _plain(each.default)
+    ]
+    settings = {"estimator": type(model).__name__, **given, **derived}
+    settings["operators"] = operator_set(model.operators)
+    settings["inputs"] = list(model.inputs_)
+    settings |= {f"the unit of {name!r}": unit for name, unit in model.inputs_.items()}
+
+    counted = sample.weight != 0
+    parts = {f"column {name!r}": values for name, values in sample.columns.items()}
+    parts |= {f"the variable {name!r}": values for name, values in sample.extra.items()}
+    parts |= {"the target": sample.target, "the weights": sample.weight}
+    # Sums do not depend on the order of the rows.
+    data, rows = {}, np.zeros(len(counted), np.uint64)
+    for name in sorted(parts):
+        bits = _mixed(parts[name])
+        data[name], rows = bits.sum(where=counted), _mixed(rows + bits)
+    data[ROWS] = rows.sum(where=counted)
+    marks = {name: f"{int(total):016x}" for name, total in data.items()}
+    return Identity(model.seed_, _plain(settings), defaults, int(counted.sum()), marks)
+
+
+def described_loss(loss: Any, target: Any) -> str:
+    """A function is known by what it does, since its name and its code may stay as that changes."""
+    if not callable(loss):
+        return str(loss)
+    truth = np.repeat([target.min(), np.median(target), target.max()], 6)
+    guess = truth + np.resize([-2, -0.3, -0.01, 0.02, 0.5, 30], 18) * (np.ptp(target) or 1)
+    with np.errstate(all="ignore"):
+        values = np.asarray(loss(truth, guess), dtype=np.float32)
+    return f"the function with the fingerprint {crc32(values.tobytes()):08x}"
+
+
+def _mixed(values: Any) -> Any:
+    bits = values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(29)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(32)
+    return bits
+
+
+def _plain(value: Any) -> Any:
+    """As it comes back from JSON. An empty collection is the same setting as None."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()} or None
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(each) for each in value] or None
+    if isinstance(value, Formula):
+        return [str(value), value.definitions]
+    if isinstance(value, Operator):
+        return value.name if value.definition is None else f"{value.name}: {value.definition}"
+    value = value.item() if isinstance(value, np.generic) else value
+    return json.loads(json.dumps(value, default=str))

@@ -1,0 +1,215 @@
+"""Experiments of many independent runs, with one setting or a grid of them."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn.base import clone
+
+from dcsr.arrays import Table
+from dcsr.cluster import active_cluster
+from dcsr.estimators.base import seed_of
+from dcsr.estimators.classifier import SymbolicClassifier
+from dcsr.estimators.regressor import SymbolicRegressor
+from dcsr.estimators.runs import Runs
+from dcsr.search import checkpoint
+from dcsr.search.running import load_kernels
+
+MAX_RUNS = 10_000
+CHECKPOINTS = "setting-*-run-*.json.gz"
+_PROBE_EVENTS = 256
+_OWN_PARAMETERS = ("random_state", "repetition", "checkpoint", "warm_start", "n_jobs")
+
+
+class _Run(NamedTuple):
+    point: int
+    model: Any
+    path: Path | None
+
+
+def repeat(
+    model: Any,
+    X: Table,
+    y: Any,
+    *,
+    runs: int,
+    folder: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    on_run: Callable[[Any], object] | None = None,
+    **fit_parameters: Any,
+) -> Runs:
+    """Fit independent copies of a regressor or classifier, `model.n_jobs` at a time.
+
+    Parameters
+    ----------
+    runs
+        How many. Run n is the fit that the model gives alone with `repetition=n`.
+    folder
+        Where each run keeps its checkpoint.
+    resume
+        Go on from the checkpoints in that folder. The runs and their budgets may be raised.
+    on_run
+        Called with each fitted copy as it is finished.
+    fit_parameters
+        Further arguments of `fit`, such as `sample_weight`.
+    """
+    options = {"runs": runs, "folder": folder, "resume": resume, "on_run": on_run}
+    return scan(model, {}, X, y, **options, **fit_parameters)[0]
+
+
+def scan(
+    model: Any,
+    grid: Mapping[str, Sequence[Any]],
+    X: Table,
+    y: Any,
+    *,
+    runs: int = 1,
+    folder: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    on_run: Callable[[Any], object] | None = None,
+    **fit_parameters: Any,
+) -> list[Runs]:
+    """`repeat` for each combination of the values in `grid`, such as `{"max_size": [20, 40]}`.
+
+    The last parameter varies fastest. After Ctrl-C, the result holds the finished runs.
+    """
+    points = _points(model, grid, runs)
+    planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
+    fitted: list[list[Any]] = [[] for _ in points]
+    results = _fitted(planned, model.n_jobs, (X, y, fit_parameters))
+    try:
+        for run in results:
+            fitted[run.point].append(run.model)
+            if on_run:
+                on_run(run.model)
+    except KeyboardInterrupt:
+        if not any(fitted):
+            raise
+    finally:
+        results.close()
+    if is_interrupted := (done := sum(map(len, fitted))) < len(planned):
+        warnings.warn(f"interrupted after {done} of {len(planned)} runs", stacklevel=2)
+    table = next(filter(None, fitted))[0]._table(X, reset=False)
+    probe = table.iloc[np.random.default_rng(0).permutation(len(table))[:_PROBE_EVENTS]]
+    return [
+        Runs(sorted(models, key=lambda each: each.repetition), point, is_interrupted, probe)
+        for models, point in zip(fitted, points, strict=True)
+        if models
+    ]
+
+
+def _points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[dict[str, Any]]:
+    if not isinstance(model, SymbolicRegressor | SymbolicClassifier):
+        kind = type(model).__name__
+        raise ValueError(f"runs need a SymbolicRegressor or a SymbolicClassifier, not a {kind}")
+    if model.checkpoint is not None:
+        raise ValueError("each run needs its own checkpoint; give a folder instead")
+    if not isinstance(runs, Integral) or runs < 1:
+        raise ValueError(f"runs must be a whole number of at least 1, not {runs!r}")
+    for name, values in grid.items():
+        if name not in model.get_params() or name in _OWN_PARAMETERS:
+            raise ValueError(f"a grid cannot vary {name!r}")
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise ValueError(f"the grid needs a list of values for {name!r}, not {values!r}")
+    if (total := runs * prod(map(len, grid.values()))) > MAX_RUNS:
+        raise ValueError(f"an experiment may have {MAX_RUNS:,} runs, and this one has {total:,}")
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def _planned(
+    model: Any, points: list[dict[str, Any]], runs: int, folder: Path | None, resume: bool
+) -> list[_Run]:
+    """The settings take turns, so that all have some runs early on."""
+    if resume and folder is None:
+        raise ValueError("resume needs the folder of the checkpoints")
+    saved = min(folder.glob(CHECKPOINTS), default=None) if folder else None
+    if saved and not resume:
+        raise FileExistsError(f"{folder} holds checkpoints; pass resume=True to go on from them")
+    seed = seed_of(model.random_state)
+    if saved and not isinstance(model.random_state, Integral):
+        seed = checkpoint.Checkpoint.load(saved).identity.seed
+    variants = [clone(model).set_params(**each, random_state=seed) for each in points]
+    for variant in variants:
+        variant._check_parameters()
+    return [
+        _Run(
+            point,
+            clone(variant).set_params(repetition=number),
+            folder and folder / f"setting-{point + 1}-run-{number}.json.gz",
+        )
+        for number, (point, variant) in product(range(1, runs + 1), enumerate(variants))
+    ]
+
+
+def _fitted(planned: list[_Run], n_jobs: int | None, data: Any) -> Generator[_Run, None, None]:
+    jobs = effective_n_jobs(n_jobs)
+    # A cluster's workers may not see this machine's files, so their checkpoints travel.
+    is_remote = jobs > 1 and active_cluster() is not None
+    if not is_remote:
+        # Or else every worker would compile them.
+        load_kernels()
+    resumed = [run for run in planned if run.path and run.path.exists()]
+    # These come first, so that other data or settings are refused before anything is written.
+    for batch in filter(None, (resumed, [r for r in planned if not (r.path and r.path.exists())])):
+        cores = 1 if is_remote else max(jobs // len(batch), 1)
+        parallel = Parallel(
+            jobs if is_remote else min(jobs, len(batch)),
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_serve_only_this_parent,
+        )
+        results = parallel(delayed(_fit)(run, *data) for run in _readied(batch, cores, is_remote))
+        try:
+            for run, notices in results:
+                if is_remote and run.path:
+                    checkpoint.write(run.path, run.model._reached)
+                for notice in notices:
+                    warnings.warn(notice, stacklevel=3)
+                run.model.set_params(checkpoint=None, warm_start=False, n_jobs=n_jobs)
+                yield run
+        finally:
+            # It would warn of cancelled tasks on top of whatever stopped the experiment.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                results.close()
+
+
+def _readied(batch: list[_Run], cores: int, is_remote: bool) -> Iterator[_Run]:
+    for run in batch:
+        run.model.set_params(warm_start=True, n_jobs=cores)
+        if not is_remote:
+            run.model.checkpoint = run.path and run.path.absolute()
+        elif run.path and run.path.exists():
+            run.model._reached = run.path.read_bytes()
+        yield run
+
+
+def _fit(run: _Run, X: Table, y: Any, parameters: dict[str, Any]) -> tuple[_Run, list[str]]:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notices:
+        run.model.fit(X, y, **parameters)
+    if run.model.interrupted_:
+        raise KeyboardInterrupt
+    return run, [str(each.message) for each in notices if each.category is UserWarning]
+
+
+def _serve_only_this_parent() -> None:
+    """A killed experiment's workers would else go on writing beside those of the resumed one."""
+    # On Ctrl-C the parent stops its workers, which would each print a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,120 @@
+"""What a fit has reached, in memory or in a file: gzipped JSON, from which nothing is run."""
+
+import gzip
+import json
+import logging
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from boltons.fileutils import atomic_save
+
+from dcsr.search.encoding import State
+
+FORMAT, VERSION = "dcsr-checkpoint", 1
+MAX_BYTES = 1_000_000_000
+# The fingerprint of whole events, which changes with any other.
+ROWS = "how they are paired into events"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a search must share with its checkpoint.
+
+    `defaults` names the settings that were left alone, which a later release may change.
+    `data` has a fingerprint for each part of the events, by a name that can stand in a message.
+    """
+
+    seed: int
+    settings: dict[str, Any]
+    defaults: list[str]
+    events: int
+    data: dict[str, str]
+
+    def differences(self, saved: "Identity") -> list[str]:
+        left_alone = set(self.defaults) - (saved.settings.keys() - saved.defaults)
+        found = [
+            f"{name} is {_shown(value)}, but was {_shown(saved.settings.get(name))}"
+            for name, value in self.settings.items()
+            if value != saved.settings.get(name) and name not in left_alone
+        ]
+        if self.seed != saved.seed:
+            found.append(f"the seed is {self.seed}, but was {saved.seed}")
+        found += [f"{name} is missing" for name in saved.data if name not in self.data]
+        found += [f"{name} is new" for name in self.data if name not in saved.data]
+        if self.events != saved.events:
+            return [*found, f"there are {self.events:,} events, but there were {saved.events:,}"]
+        changed = [name for name, mark in self.data.items() if saved.data.get(name, mark) != mark]
+        if named := [name for name in changed if name != ROWS] or changed * (not found):
+            found.append(f"the values differ in {', '.join(named)}")
+        return found
+
+
+@dataclass
+class Checkpoint:
+    """`searches` has the last state of each of a fit's searches, in their order."""
+
+    identity: Identity
+    searches: list[State] = field(default_factory=list)
+    path: Path | None = None
+    _has_written: bool = False
+
+    @classmethod
+    def from_bytes(cls, content: bytes, source: object) -> "Checkpoint":
+        try:
+            unpacker = zlib.decompressobj(wbits=31)
+            text = unpacker.decompress(content, MAX_BYTES)
+            if unpacker.unconsumed_tail:
+                raise ValueError(f"it holds over {MAX_BYTES:,} bytes")
+            if not unpacker.eof:
+                raise ValueError("it is cut short")
+            stored = json.loads(text)
+            if not isinstance(stored, Mapping) or stored.get("format") != FORMAT:
+                raise ValueError("it is not a dcsr checkpoint")
+            if stored["version"] > VERSION:
+                raise ValueError(f"it has format version {stored['version']}; upgrade dcsr")
+            return cls(Identity(**stored["identity"]), list(stored["searches"]))
+        except (zlib.error, json.JSONDecodeError, LookupError, TypeError, RecursionError):
+            reason = "it is damaged, or not a dcsr checkpoint"
+        except ValueError as error:
+            reason = str(error)
+        raise ValueError(f"cannot resume from {source}: {reason}")
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        with path.open("rb") as file:
+            return cls.from_bytes(file.read(MAX_BYTES), path)
+
+    def to_bytes(self) -> bytes:
+        content = {"identity": vars(self.identity), "searches": self.searches}
+        text = json.dumps({"format": FORMAT, "version": VERSION} | content, separators=(",", ":"))
+        return gzip.compress(text.encode(), compresslevel=1, mtime=0)
+
+    def keep(self, number: int, state: State) -> None:
+        """Later searches were built on this one's result, so they lapse when it moves on."""
+        self.searches[number:] = [state]
+        if self.path is None:
+            return
+        try:
+            write(self.path, self.to_bytes())
+            self._has_written = True
+        except OSError as error:
+            if not self._has_written:
+                raise
+            # The disk may have room again later, and stopping would lose the search so far.
+            message = "%s keeps an earlier generation, as it cannot be written: %s"
+            logging.getLogger(__name__).warning(message, self.path, error.strerror)
+
+
+def write(path: Path, content: bytes) -> None:
+    """A kill or a full disk leaves the file as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_save(path, overwrite_part=True) as file:
+        file.write(content)
+
+
+def _shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."
