@@ -58,7 +58,7 @@ def _connected(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise ImportError('a scheduler needs Dask distributed: pip install ".[dask]"') from None
-    if not address.rpartition(":")[2].isdecimal() and not address.startswith("inproc://"):
+    if not address.rpartition(":")[2].isdecimal():
         raise ValueError(f"a scheduler's address looks like tcp://HOST:8786, not {address!r}")
     try:
         return Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
@@ -102,7 +102,7 @@ class Cluster(ParallelBackendBase):
 
         if self.client.status != "running":
             raise _lost_scheduler()
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 EB"}):
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             try:
                 pickled = cloudpickle.dumps(job, protocol=5, buffer_callback=stays_inside)
             except (TypeError, pickle.PicklingError) as error:

@@ -44,16 +44,21 @@ def load_front(run: str | Path) -> list[Formula]:
         raise ValueError(f"cannot read {path}: {error}") from None
 
 
-def save_results(folder: Path, model: Any, seen: Table) -> None:
-    """A fitted estimator's formulas, and a record of the events that it was fitted on."""
+def save_results(folder: Path, model: Any, seen: Table, merged: Any = None) -> None:
+    """A fitted estimator's formulas, and a record of the events that it was fitted on.
+
+    `merged` is the front of many runs, which then takes the place of the estimator's own.
+    """
+    front = model.front_
+    if merged is not None:
+        front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
+    record_seen(folder, model.formula_, seen, front["formula"])
     write_json(folder / FORMULA_FILE, model.formula_.to_dict())
     if hasattr(model, "calibration_"):
         write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())
-    front = model.front_.replace([np.inf, -np.inf], None).to_dict("records")
-    rows = [row | {"formula": row["formula"].to_dict()} for row in front]
+    records = front.replace([np.inf, -np.inf], None).to_dict("records")
+    rows = [row | {"formula": row["formula"].to_dict()} for row in records]
     write_json(folder / FRONT_FILE, FRONT_FORMAT | {"front": rows})
-
-    record_seen(folder, model.formula_, seen, model.front_["formula"])
 
 
 def record_seen(

@@ -54,7 +54,7 @@ def mass_scan(
     *,
     injected: TemplateModel | None = None,
     confidence: float = 0.95,
-    jobs: int = 1,
+    jobs: int | None = None,
 ) -> Scan:
     """Test each mass. A limit is the lower bound on the mass: all below it is excluded."""
     _require_confidence(confidence)

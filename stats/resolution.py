@@ -67,7 +67,7 @@ def mass_resolution(
     at: ArrayLike | None = None,
     toys: int = 10_000,
     seed: int = 0,
-    jobs: int = 1,
+    jobs: int | None = None,
 ) -> ResolutionStudy:
     """How well a variable, or a row of variables for each event, measures the mass.
 
@@ -121,7 +121,7 @@ def binned_mass_resolution(
     at: ArrayLike | None = None,
     toys: int = 10_000,
     seed: int = 0,
-    jobs: int = 1,
+    jobs: int | None = None,
 ) -> ResolutionStudy:
     """`mass_resolution` for yields: `signal` has a row of bins for each mass.
 
@@ -158,7 +158,7 @@ class _Settings:
     at: ArrayLike | None
     toys: int
     seed: int
-    jobs: int
+    jobs: int | None
 
 
 def _require_few_bins(bins: int) -> None:

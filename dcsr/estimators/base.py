@@ -299,6 +299,13 @@ class SymbolicSearch(BaseEstimator):
                 "formula": formulas,
             }
         )
+        was_whole = self.warm_start and not getattr(self, "interrupted_", True)
+        if was_whole and self.generations_ == outcome.generations:
+            warnings.warn(
+                "the search had ended already; unless its fit is exact, raise generations or "
+                "max_time to go on",
+                stacklevel=3,
+            )
         self.formula_ = formulas[chosen.index(True)]
         self.history_ = pd.DataFrame(outcome.history, columns=Row._fields)
         self.generations_, self.interrupted_ = outcome.generations, outcome.interrupted

@@ -5,6 +5,7 @@ import json
 import logging
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,8 +112,18 @@ class Checkpoint:
 def write(path: Path, content: bytes) -> None:
     """A kill or a full disk leaves the file as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_save(path, overwrite_part=True) as file:
-        file.write(content)
+    saver = atomic_save(path, overwrite_part=True)
+    try:
+        with saver as file:
+            file.write(content)
+    except OSError:
+        # If it is flushing that fails, the saver leaves its part open, and on the disk.
+        with suppress(OSError):
+            if saver.part_file:
+                saver.part_file.close()
+        with suppress(OSError):
+            Path(saver.part_path).unlink()
+        raise
 
 
 def _shown(value: Any) -> str:

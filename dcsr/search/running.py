@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
+from dcsr.formulas.formula import Formula
 from dcsr.formulas.printing import to_text
 from dcsr.kernels.layout import SQUARED
 from dcsr.search.checkpoint import Checkpoint
@@ -44,6 +45,11 @@ class Progress:
     best_loss: float
     _evolution: Evolution = field(repr=False, compare=False)
 
+    @property
+    def workers(self) -> int:
+        """How many other processes have islands now, on this machine or on a cluster."""
+        return self._evolution.islands.workers
+
     def front(self) -> list[tuple[int, float, str]]:
         """Size, training loss and text of each formula on the front, before tidying."""
         problem = self._evolution.problem
@@ -60,6 +66,11 @@ class Progress:
                 loss = problem.objective.figure(tree.loss, problem.scale)
                 rows.append((len(nodes), loss, to_text(short)))
         return rows
+
+    def formula(self) -> Formula:
+        """The one that the search would choose if it ended now, in the inputs' base units."""
+        evolution = self._evolution
+        return Formula.from_tree(Jury(evolution.problem, None).verdict(evolution.front)[1].shown)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from experiments.inputs import Reading
 from experiments.output import require_folder, require_unused
+from experiments.scheduler import Scheduler, on_scheduler
 from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
 
 
@@ -12,6 +13,7 @@ def bdt(
     samples: Samples,
     out: Path,
     overwrite: bool = False,
+    scheduler: Scheduler = None,
     training: Training | None = None,
     choosing: Choosing | None = None,
     learning: Learning | None = None,
@@ -49,10 +51,11 @@ def bdt(
         raise FileNotFoundError(f"{out} holds no search to resume")
     require_unused(out / "results.json" if choosing.resume else out, overwrite)
     model = training.model()
-    loaded = load(samples, choosing, learning, steps, reading)
-    settings = vars(samples) | vars(training) | {"model": repr(model), "reading": reading}
-    settings |= vars(choosing) | vars(steps) | (vars(learning) if learning.learn else {})
-    analysis = Analysis(Report("Selection", kind="bdt", settings=settings), training, model)
-    analysis.run(loaded, samples, choosing, learning, steps, out)
+    with on_scheduler(scheduler):
+        loaded = load(samples, choosing, learning, steps, reading)
+        settings = vars(samples) | vars(training) | {"model": repr(model), "reading": reading}
+        settings |= vars(choosing) | vars(steps) | (vars(learning) if learning.learn else {})
+        analysis = Analysis(Report("Selection", kind="bdt", settings=settings), training, model)
+        analysis.run(loaded, samples, choosing, learning, steps, out)
     analysis.save(out, reading)
     print(f"Wrote {analysis.report.write(out)}")

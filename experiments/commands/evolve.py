@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from experiments.evolution.options import Ingredients, Search, Task
+from experiments.evolution.options import Ingredients, Repeats, Search, Task
 from experiments.inputs import Reading
+from experiments.scheduler import Scheduler, on_scheduler
 
 
 def evolve(
@@ -12,9 +13,12 @@ def evolve(
     *,
     out: Path,
     overwrite: bool = False,
+    resume: bool = False,
+    scheduler: Scheduler = None,
     task: Task | None = None,
     ingredients: Ingredients | None = None,
     search: Search | None = None,
+    repeats: Repeats | None = None,
     reading: Reading | None = None,
 ) -> None:
     """Learn a formula from event files.
@@ -27,6 +31,9 @@ def evolve(
         The run folder, for the formula, the front, the settings and the report.
     overwrite
         Replace the results in that folder.
+    resume
+        Go on from that folder's checkpoints, if it has any. Give the same options again; --time,
+        --generations and --runs may be raised.
     """
     # Imported here so that `--help` need not wait for numba and scikit-learn.
     from experiments.evolution.run import run_evolution
@@ -37,4 +44,5 @@ def evolve(
         search or Search(),
         reading or Reading(),
     )
-    run_evolution(files or [], out, overwrite, *options)
+    with on_scheduler(scheduler):
+        run_evolution(files or [], out, overwrite, *options, repeats, resume)

@@ -12,6 +12,7 @@ import pandas as pd
 from experiments import simulation
 from experiments.inputs import Flag, Several, Signed, assignments
 from experiments.output import require_unused
+from experiments.scheduler import Scheduler, on_scheduler
 from experiments.simulation import PROCESSES, Detector, Simulation
 from experiments.simulation.detector import named_detector
 from observables.writing import write, writer_for
@@ -43,6 +44,7 @@ def generate(
     card: Path | None = None,
     pythia: list[str] | None = None,
     jobs: int = -1,
+    scheduler: Scheduler = None,
     cache: Path | None = None,
     overwrite: Annotated[bool, Flag] = False,
 ) -> None:
@@ -123,7 +125,8 @@ def generate(
         raise ValueError("name the file to write, as in --out events.parquet")
     writer_for(out)
     require_unused(out, overwrite)
-    table = simulation.generate(settings, jobs=jobs, cache=cache, progress=True)
+    with on_scheduler(scheduler):
+        table = simulation.generate(settings, jobs=jobs, cache=cache, progress=True)
     print(summary(table.attrs["simulation"]))
     if table.empty:
         raise ValueError("no event passes the cuts, so nothing was written")

@@ -16,11 +16,18 @@ from experiments.likelihood.limit_models import (
     channels_from_events,
     channels_from_yields,
 )
-from experiments.likelihood.limit_report import add_limits, flag_lines, summary_tables
+from experiments.likelihood.limit_report import (
+    add_limits,
+    add_templates,
+    flag_lines,
+    limit_results,
+    summary_tables,
+)
 from experiments.likelihood.presentation import write_workspaces
 from experiments.likelihood.samples import Samples, expanded, load_samples
 from experiments.output import require_unused
 from experiments.report import Report
+from experiments.scheduler import Scheduler, on_scheduler
 from stats.confidence import Toys
 from stats.model import Normalisation
 
@@ -81,6 +88,7 @@ def limit(
     toys: int = 20_000,
     seed: NonNegativeInt = 0,
     jobs: int = -1,
+    scheduler: Scheduler = None,
     out: Path | None = None,
     overwrite: bool = False,
     reading: Reading | None = None,
@@ -127,41 +135,52 @@ def limit(
     if out is not None:
         require_unused(out, overwrite)
     masses = sorted(set(test_masses or ()))
-    if samples.yields is not None:
-        if combine != "grid" or window or channel or experiment:
-            raise ValueError("--combine, --window, --channel and --experiment are for event files")
-        channels = channels_from_yields(read_yields(samples.yields, reading), masses)
-    else:
-        variables = list(
-            dict.fromkeys(expanded(samples, reading, [*samples.variable, *samples.runs]))
-        )
-        if not variables:
-            raise ValueError("name the discriminating variable with --variable or --add")
-        discriminant = Discriminant(variables, combine, window, samples.binning)
-        keys = [name for name in (experiment, channel) if name is not None]
-        channels = channels_from_events(
-            load_samples(samples, reading, variables, keys),
-            discriminant,
-            experiment=experiment,
-            channel=channel,
-            test_masses=masses,
-            seed=seed,
+    with on_scheduler(scheduler):
+        if samples.yields is not None:
+            if combine != "grid" or window or channel or experiment:
+                raise ValueError(
+                    "--combine, --window, --channel and --experiment are for event files"
+                )
+            channels = channels_from_yields(read_yields(samples.yields, reading), masses)
+        else:
+            variables = list(
+                dict.fromkeys(expanded(samples, reading, [*samples.variable, *samples.runs]))
+            )
+            if not variables:
+                raise ValueError("name the discriminating variable with --variable or --add")
+            discriminant = Discriminant(variables, combine, window, samples.binning)
+            keys = [name for name in (experiment, channel) if name is not None]
+            channels = channels_from_events(
+                load_samples(samples, reading, variables, keys),
+                discriminant,
+                experiment=experiment,
+                channel=channel,
+                test_masses=masses,
+                seed=seed,
+                jobs=jobs,
+            )
+        analysis = analyse(
+            channels,
+            normalisations,
+            method,
+            mass=mass,
+            inject=inject,
+            confidence=confidence,
             jobs=jobs,
         )
-    analysis = analyse(
-        channels, normalisations, method, mass=mass, inject=inject, confidence=confidence, jobs=jobs
-    )
     notes = [*channels.notes, *flag_lines(analysis)]
     print(*summary_tables(analysis), "", *notes, sep="\n")
     if out is not None:
-        for group in ("samples", "uncertainties", "reading"):
+        for group in ("samples", "uncertainties", "reading", "scheduler"):
             del settings[group]
         settings |= asdict(samples) | asdict(uncertainties) | asdict(reading)
         report = Report("Limits", kind="limit", settings=settings)
         for note in notes:
             report.warning(note)
         report.results["notes"] = notes
+        add_templates(report, analysis, channels)
         add_limits(report, analysis, channels)
+        report.results |= limit_results(analysis)
         names = {mass: "model" if mass is None else f"mass-{mass:g}" for mass in analysis.models}
         write_workspaces(out, {names[mass]: model for mass, model in analysis.models.items()})
         print(f"Report: {report.write(out)}")

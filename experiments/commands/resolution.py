@@ -13,12 +13,14 @@ from experiments.likelihood.resolution_analysis import choose_variables, study_e
 from experiments.likelihood.resolution_report import (
     add_resolution,
     flag_lines,
+    resolution_results,
     summary_tables,
     workspaces,
 )
 from experiments.likelihood.samples import Samples, load_samples
 from experiments.output import require_unused
 from experiments.report import Report
+from experiments.scheduler import Scheduler, on_scheduler
 
 
 def resolution(
@@ -29,6 +31,7 @@ def resolution(
     toys: int = 10_000,
     seed: NonNegativeInt = 0,
     jobs: int = -1,
+    scheduler: Scheduler = None,
     out: Path | None = None,
     overwrite: bool = False,
     reading: Reading | None = None,
@@ -60,20 +63,21 @@ def resolution(
     if out is not None:
         require_unused(out, overwrite)
     settings = {"normalisation": normalisation, "at": at, "toys": toys, "seed": seed}
-    if samples.yields is not None:
-        yields = read_yields(samples.yields, reading)
-        studies, unit, notes = {"yields": study_yields(yields, jobs=jobs, **settings)}, "", []
-        if not any(c.signal_errors.any() for channels in yields.values() for c in channels):
-            notes.append("The table has no signal_error, so its yields are taken as exact.")
-    else:
-        templates = choose_variables(samples, reading)
-        columns = dict.fromkeys(name for names in templates.values() for name in names)
-        events = load_samples(samples, reading, list(columns))
-        studies = {
-            name: study_events(events, variables, samples.binning, jobs=jobs, **settings)
-            for name, variables in templates.items()
-        }
-        unit, notes = events.mass_unit, events.notes
+    with on_scheduler(scheduler):
+        if samples.yields is not None:
+            yields = read_yields(samples.yields, reading)
+            studies, unit, notes = {"yields": study_yields(yields, jobs=jobs, **settings)}, "", []
+            if not any(c.signal_errors.any() for channels in yields.values() for c in channels):
+                notes.append("The table has no signal_error, so its yields are taken as exact.")
+        else:
+            templates = choose_variables(samples, reading)
+            columns = dict.fromkeys(name for names in templates.values() for name in names)
+            events = load_samples(samples, reading, list(columns))
+            studies = {
+                name: study_events(events, variables, samples.binning, jobs=jobs, **settings)
+                for name, variables in templates.items()
+            }
+            unit, notes = events.mass_unit, events.notes
     model = next(iter(studies.values())).study.model
     totals = model.signal(model.signal.masses).sum(axis=1)
     expected = (
@@ -92,5 +96,6 @@ def resolution(
             report.warning(note)
         report.results["notes"] = notes
         add_resolution(report, studies, unit)
+        report.results |= resolution_results(studies, unit)
         write_workspaces(out, workspaces(studies))
         print(f"Report: {report.write(out)}")

@@ -42,6 +42,8 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
             status = (
                 f"Generation {progress.generation}, {progress.seconds:.0f} s, "
                 f"{progress.candidates:,} formulas tried"
+                + f", {progress.workers} worker(s)"
+                * (progress.workers > 0)
             )
             if not console.is_terminal:
                 console.out(f"{status}; loss {front[-1][1]:.5g}: {front[-1][2]}", highlight=False)

@@ -1,14 +1,16 @@
 """The groups of options of `dcsr evolve`."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import Parameter
 
 from experiments.inputs import Flag, Several, Signed, assignments
 
 DEFAULT_SECONDS = 60.0
+Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
 
 
 @Parameter(name="*", group="What to learn")
@@ -45,7 +47,7 @@ class Task:
     """
 
     target: str | None = None
-    loss: Literal["squared", "absolute", "relative", "relative_rms", "resolution"] | None = None
+    loss: Loss | None = None
     signal: Annotated[list[str], Several] = field(default_factory=list)
     background: Annotated[list[str], Several] = field(default_factory=list)
     hypothesis: float | None = None
@@ -168,6 +170,8 @@ class Search:
         The seed of the split and of the search.
     jobs
         The number of cores to use; −1 for all. The result does not depend on it.
+    repetition
+        Make this one of an experiment's runs again, alone.
     """
 
     time: float | None = None
@@ -179,19 +183,88 @@ class Search:
     validation_fraction: float = 0.2
     seed: int = 0
     jobs: int = -1
+    repetition: int = 1
 
     def __post_init__(self) -> None:
-        if self.time is None and self.generations is None:
-            self.time = DEFAULT_SECONDS
         if self.time is not None and not 0 < self.time < float("inf"):
             raise ValueError(f"--time must be a positive number of seconds, not {self.time}")
         if self.seed < 0 or self.jobs == 0:
             raise ValueError("--seed must not be negative, and --jobs not 0")
 
-    def parameters(self) -> dict[str, Any]:
-        """As the estimators take them."""
+    def parameters(self, grid: Container[str] = ()) -> dict[str, Any]:
+        """As the estimators take them. `grid` names those that an experiment will set."""
         names = {"time": "max_time", "seed": "random_state", "jobs": "n_jobs"}
-        return {names.get(name, name): value for name, value in vars(self).items()}
+        parameters = {names.get(name, name): value for name, value in vars(self).items()}
+        if self.time is None and self.generations is None and "generations" not in grid:
+            parameters["max_time"] = DEFAULT_SECONDS
+        return parameters
+
+
+@Parameter(name="*", group="Many runs")
+@dataclass
+class Repeats:
+    """An experiment.
+
+    Parameters
+    ----------
+    runs
+        The number of independent runs of each setting. Each gets the whole budget.
+    grid
+        Values to try in every combination: max-size=20,40. It can vary time, generations,
+        operators, max-size, population-size, islands, loss, and units=on,off.
+    """
+
+    runs: int = 1
+    grid: Annotated[list[str], Several] = field(default_factory=list)
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.runs != 1 or bool(self.grid)
+
+    def parameters(self, task: Task) -> dict[str, list[Any]]:
+        """The grid, as `dcsr.scan` takes it."""
+        grid: dict[str, list[Any]] = {}
+        for text in self.grid:
+            ((given, values),) = assignments("--grid", [text], "max-size=20,40").items()
+            option = given.lower().replace("_", "-")
+            if option not in _GRID:
+                raise ValueError(f"--grid cannot vary {given!r}; choose from {', '.join(_GRID)}")
+            name, read = _GRID[option]
+            if name in grid:
+                raise ValueError(f"--grid names {option} twice; list its values with commas")
+            try:
+                grid[name] = list(dict.fromkeys(map(read, _listed(values))))
+            except (ValueError, KeyError):
+                raise ValueError(f"--grid {option} cannot take the values {values!r}") from None
+        for loss in grid.get("loss", ()):
+            # Each has to suit the other options, as --loss would.
+            replace(task, loss=loss)
+        return grid
+
+
+def grid_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A point of the grid in the words of --grid."""
+    options = {name: option for option, (name, _) in _GRID.items()}
+    words = {"units": "off" if settings.get("units") is False else "on"}
+    return {options[name]: words.get(name, value) for name, value in settings.items()}
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise ValueError(text)
+    return float(text)
+
+
+_GRID: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "time": ("max_time", _seconds),
+    "generations": ("generations", int),
+    "operators": ("operators", str),
+    "max-size": ("max_size", int),
+    "population-size": ("population_size", int),
+    "islands": ("islands", int),
+    "loss": ("loss", {loss: loss for loss in get_args(Loss)}.__getitem__),
+    "units": ("units", {"on": None, "off": False}.__getitem__),
+}
 
 
 def _listed(text: str) -> tuple[str, ...]:

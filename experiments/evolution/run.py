@@ -1,8 +1,10 @@
-"""One run of `dcsr evolve`, from files to its folder."""
+"""`dcsr evolve`, from files to its folder."""
 
+import shlex
 import sys
 import warnings
-from itertools import groupby
+from itertools import count, groupby
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,13 @@ from rich.console import Console
 
 import dcsr
 from experiments import runs
+from experiments.evolution import folder
 from experiments.evolution.display import progress_display, text_table
 from experiments.evolution.loading import Loaded, load
-from experiments.evolution.options import Ingredients, Search, Task
+from experiments.evolution.options import Ingredients, Repeats, Search, Task, grid_options
 from experiments.inputs import Reading
-from experiments.learned import SELECTION_FILE, save_reading
-from experiments.output import require_folder, require_unused, write_bytes, write_json
+from experiments.learned import save_reading
+from experiments.output import write_bytes, write_json
 from observables.names import listing
 
 
@@ -28,22 +31,30 @@ def run_evolution(
     ingredients: Ingredients,
     search: Search,
     reading: Reading,
+    repeats: Repeats | None = None,
+    resume: bool = False,
 ) -> Any:
-    """Returns the fitted estimator."""
-    require_folder(out)
-    require_unused(out, overwrite)
+    """Returns the fitted estimator; of an experiment, the best."""
+    repeats = repeats or Repeats()
+    grid = repeats.parameters(task)
+    if repeats.is_experiment and search.repetition != 1:
+        raise ValueError("--repetition makes one run alone; drop --runs and --grid")
+    folder.require_usable(out, overwrite, resume, repeats.is_experiment)
     loaded = load(files, task, ingredients, reading, search.seed)
     if task.name in loaded.table:
         raise ValueError(f"the events already have a column {task.name!r}; choose another --name")
+    if "units" in grid and not loaded.has_units:
+        raise ValueError("--grid units needs inputs with units, and no --no-units")
     _say_inputs(loaded)
-    model = _estimator(
-        task, loaded, ingredients.parameters() | search.parameters() | {"genuine": reading.genuine}
-    )
+    parameters = ingredients.parameters() | search.parameters(grid) | {"genuine": reading.genuine}
+    model = _estimator(task, loaded, parameters)
     settings = {
         "files": files,
         **vars(task),
         **vars(ingredients),
         **vars(search),
+        "time": model.max_time,
+        **vars(repeats),
         "reading": vars(reading),
     }
     record = runs.RUN_FORMAT | {
@@ -54,10 +65,26 @@ def run_evolution(
         "left_out": loaded.left_out,
     }
 
-    with (
-        progress_display() as show,
-        warnings.catch_warnings(record=True, action="always") as notices,
-    ):
+    if overwrite:
+        folder.clear_checkpoints(out)
+    groups, events = [], _events(loaded, task)
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        if repeats.is_experiment:
+            groups = _fit_many(model, events, out, grid, repeats.runs)
+        else:
+            _fit_one(model, events, out, record)
+    remarks = list(
+        dict.fromkeys(str(each.message) for each in notices if each.category is UserWarning)
+    )
+    folder.clear_results(out)
+    return _write_results(out, model, groups, loaded, task, reading, record, remarks)
+
+
+def _fit_one(model: Any, events: dict[str, Any], out: Path, record: dict[str, Any]) -> None:
+    path = out / folder.CHECKPOINT_FILE
+    if path.exists():
+        print(f"Resuming from {path}", file=sys.stderr)
+    with progress_display() as show:
 
         def on_progress(progress: dcsr.Progress) -> None:
             # The input is sound by now, so claim the folder before another run does.
@@ -65,37 +92,84 @@ def run_evolution(
                 write_json(out / runs.SETTINGS_FILE, record)
             show(progress)
 
-        _fit(model.set_params(callback=on_progress), loaded, task)
-    model.set_params(callback=None)
-    remarks = list(
-        dict.fromkeys(str(each.message) for each in notices if each.category is UserWarning)
-    )
+        model.set_params(callback=on_progress, checkpoint=path, warm_start=True).fit(**events)
+    model.set_params(callback=None, checkpoint=None, warm_start=False)
 
-    for stale in (out / SELECTION_FILE, out / runs.CALIBRATION_FILE):
-        stale.unlink(missing_ok=True)
-    runs.save_results(out, model, loaded.table[~loaded.is_test])
-    save_reading(reading, out)
-    write_bytes(out / "history.csv", model.history_.to_csv(index=False).encode())
+
+def _fit_many(
+    model: Any, events: dict[str, Any], out: Path, grid: dict[str, list[Any]], each: int
+) -> list["dcsr.Runs"]:
+    total, finished = each * prod(map(len, grid.values())), count(1)
+
+    def announce(fitted: Any) -> None:
+        options = grid_options({name: getattr(fitted, name) for name in grid})
+        run = ", ".join(f"{k} {v}" for k, v in ({"run": fitted.repetition} | options).items())
+        loss = fitted.front_["validation_loss"][fitted.front_["chosen"]].item()
+        line = f"{next(finished)} of {total}: {run}; validation loss {loss:.5g}: {fitted.formula_}"
+        print(line, file=sys.stderr)
+
+    print(f"Making {total} runs. Ctrl-C stops, and --resume goes on.", file=sys.stderr)
+    kept = out / folder.CHECKPOINT_FOLDER
+    return dcsr.scan(model, grid, runs=each, folder=kept, resume=True, on_run=announce, **events)
+
+
+def _write_results(
+    out: Path,
+    model: Any,
+    groups: list["dcsr.Runs"],
+    loaded: Loaded,
+    task: Task,
+    reading: Reading,
+    record: dict[str, Any],
+    remarks: list[str],
+) -> Any:
     # Imported last, so that the search need not wait for matplotlib.
+    from experiments.evolution.experiment import Experiment
     from experiments.evolution.summary import Summary
     from experiments.report import Report, versions
 
+    experiment = Experiment(groups, loaded, task) if groups else None
+    group, model = experiment.winner if experiment else (None, model)
+    runs.save_results(out, model, loaded.table[~loaded.is_test], group and group.front)
+    save_reading(reading, out)
+    write_bytes(out / "history.csv", model.history_.to_csv(index=False).encode())
     ending = {
         "generations": model.generations_,
-        "interrupted": model.interrupted_,
+        "repetition": model.repetition,
+        "interrupted": (group and group.interrupted) or model.interrupted_,
         "versions": versions(),
     }
     write_json(out / runs.SETTINGS_FILE, record | ending)
     _say_formula(model, remarks)
-    report = Report(f"Evolution of {task.name}", kind="evolve", settings=settings)
+
+    report = Report(f"Evolution of {task.name}", kind="evolve", settings=record["settings"])
     for remark in remarks:
         report.warning(f"{remark[0].upper()}{remark[1:]}.")
     summary = Summary(report, model, loaded, task)
     summary.compose()
-    if summary.scores:
-        Console(width=None if sys.stdout.isatty() else 200).print(text_table(*summary.table()), "")
+    tables: list[Any] = [summary.table()] if summary.scores else []
+    if experiment and group:
+        experiment.save(out, reading)
+        experiment.compose(report)
+        tables += experiment.tables()
+        summary.compose_search("The best run", _options_of(model.repetition, group.settings))
+    else:
+        summary.compose_search("The search", "")
+    for table in tables:
+        Console(width=None if sys.stdout.isatty() else 200).print(text_table(*table), "")
     print(f"Wrote {out / runs.FORMULA_FILE} and {report.write(out)}")
     return model
+
+
+def _options_of(repetition: int, settings: dict[str, Any]) -> str:
+    """The options that make one of an experiment's runs alone, but for its budget."""
+    words = ["--repetition", repetition]
+    for name, value in grid_options(settings).items():
+        if name == "units":
+            words += ["--no-units"] * (value == "off")
+        elif name not in ("time", "generations"):
+            words += [f"--{name}", value]
+    return f"{shlex.join(map(str, words))} "
 
 
 def _estimator(task: Task, loaded: Loaded, parameters: dict[str, Any]) -> Any:
@@ -108,16 +182,18 @@ def _estimator(task: Task, loaded: Loaded, parameters: dict[str, Any]) -> Any:
     return dcsr.SymbolicRegressor(loss=task.loss or "squared", **options, **parameters)
 
 
-def _fit(model: Any, loaded: Loaded, task: Task) -> None:
+def _events(loaded: Loaded, task: Task) -> dict[str, Any]:
+    """The arguments of `fit`."""
     # The estimators drop events of no weight, which spares a copy of the table without them.
     table, weight = loaded.table, np.where(loaded.is_test, 0, loaded.weight)
     if task.target is None:
-        model.fit(table, ~loaded.is_background, weight)
-        return
+        return {"X": table, "y": ~loaded.is_background, "sample_weight": weight}
     first_background = np.count_nonzero(~loaded.is_background)
     signal, others = slice(first_background), slice(first_background, None)
-    background = (table[others], weight[others]) if task.background else ()
-    model.fit(table[signal], table[task.target][signal], weight[signal], *background)
+    events = {"X": table[signal], "y": table[task.target][signal], "sample_weight": weight[signal]}
+    if task.background:
+        events |= {"background": table[others], "background_weight": weight[others]}
+    return events
 
 
 def _say_inputs(loaded: Loaded) -> None:

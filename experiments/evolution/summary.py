@@ -48,7 +48,6 @@ class Summary:
             report.results["test"] = self.scores
         else:
             self._warn("No events were held out, so the formula has no independent score.")
-        self._search()
 
     def table(self) -> tuple[list[str], list[list[str]], str]:
         """The header, rows and caption of the scores."""
@@ -136,7 +135,7 @@ class Summary:
 
     def _regressors(self, variables: dict[str, Floats], is_scored: Any) -> None:
         loaded, task, formula = self.loaded, self.task, self.model.formula_
-        all_targets, loss = loaded.table[task.target].to_numpy(float), task.loss or "squared"
+        all_targets, loss = loaded.table[task.target].to_numpy(float), self.model.loss
         target, weight = all_targets[is_scored], loaded.weight[is_scored]
         if not weight.sum() > 0:
             self._warn("The test events have no weight, so they give no score.")
@@ -202,18 +201,18 @@ class Summary:
                 "the validation loss of the front."
             )
 
-    def _search(self) -> None:
+    def compose_search(self, title: str, options: str) -> None:
+        """`options` are those that single this search out of an experiment."""
         model, report = self.model, self.report
-        label = (
-            "Log-loss" if self.task.target is None else _LOSS_LABELS[self.task.loss or "squared"]
-        )
-        report.section("The search")
+        label = LOSS_LABELS[getattr(model, "loss", None)]
+        report.section(title)
         last = model.history_.iloc[-1] if len(model.history_) else None
         if last is not None:
             report.text(
                 f"{model.generations_} generations tried {last['candidates']:,.0f} formulas in "
                 f"{last['seconds']:.0f} s{', until it was interrupted' * model.interrupted_}. "
-                f"With --generations {model.generations_} and no --time, the command repeats it."
+                f"With {options}--generations {model.generations_} and no --time"
+                f"{', --runs or --grid' * bool(options)}, the command repeats it."
             )
             with report.figure("history", "The best training loss by generation.") as ax:
                 plots.plot_history(model.history_, label, ax)
@@ -224,22 +223,23 @@ class Summary:
             caption += (
                 f" Its figures include the penalty on correlation with {self.task.decorrelate}."
             )
-        columns = [name for name in _FRONT_HEADINGS if name in model.front_]
+        columns = [name for name in FRONT_HEADINGS if name in model.front_]
         rows = [
             (f"{row['size']}{' (chosen)' * row['chosen']}", *(row[name] for name in columns))
             for row in model.front_.to_dict("records")
         ]
-        report.table(("Size", *(_FRONT_HEADINGS[name] for name in columns)), rows, caption)
+        report.table(("Size", *(FRONT_HEADINGS[name] for name in columns)), rows, caption)
 
 
-_FRONT_HEADINGS = {
+FRONT_HEADINGS = {
     "loss": "Training loss",
     "validation_loss": "Validation loss",
     "validation_auc": "Validation AUC",
     "validation_sic": "Validation SIC",
     "formula": "Formula",
 }
-_LOSS_LABELS = {
+LOSS_LABELS = {
+    None: "Log-loss",
     "squared": "Mean squared error",
     "absolute": "Mean absolute error",
     "relative": "Mean relative error",

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -83,10 +84,14 @@ class Chunk:
             "totals": asdict(totals),
         }
         table = table.replace_schema_metadata({ATTRIBUTES: json.dumps(attributes)})
-        # Two jobs may be making the same chunk.
-        part = f"{self.file_name}.{os.getpid()}.part"
-        with atomic_save(folder / self.file_name, part_file=part, overwrite_part=True) as file:
+        with storing(folder / self.file_name) as file:
             pq.write_table(table, file, use_dictionary=False)
+
+
+def storing(path: Path) -> Any:
+    """A file to write, which appears in the cache only once complete."""
+    # Two jobs may be making the same chunk.
+    return atomic_save(path, part_file=f"{path.name}.{os.getpid()}.part", overwrite_part=True)
 
 
 def load(path: Path) -> tuple[pa.Table, dict[str, str], Totals]:

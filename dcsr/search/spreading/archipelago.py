@@ -62,12 +62,16 @@ class Archipelago:
         self._costs = dict.fromkeys(self._indices, 0.0)
         self._next_look = self._next_balancing = 0.0
 
+    @property
+    def workers(self) -> int:
+        return len(self._places) - 1
+
     def begin(self) -> None:
         """Once every island has been added or restored here."""
         self.here.hold(self._indices, {}, self._threads)
 
     def step(self, front: Sequence[Tree]) -> list[Report]:
-        codec, is_spread = self.here.codec, len(self._places) > 1
+        codec, is_spread = self.here.codec, self.workers > 0
         encoded = codec.encode_scored(front) if is_spread else None
         for link in filter(None, self._places):
             link.send("step", encoded)
