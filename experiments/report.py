@@ -50,20 +50,34 @@ class Report:
         self.kind = kind
         self.settings = dict(settings)
         self.results: dict[str, Any] = {}
-        # Starts the file name of each further figure.
-        self.figure_prefix = ""
+        self._chapter: tuple[str, str] | None = None
         self._blocks: list[dict[str, Any]] = []
         self._pdfs: dict[str, bytes] = {}
 
     def section(self, title: str) -> None:
-        self._blocks.append({"kind": "section", "text": title})
+        self._blocks.append({"kind": "subsection" if self._chapter else "section", "text": title})
+
+    @contextmanager
+    def chapter(self, name: str, title: str) -> Iterator[None]:
+        """A section whose own sections are subsections, and whose figures' files bear `name`."""
+        self.section(title)
+        self._chapter = name, title
+        try:
+            yield
+        finally:
+            self._chapter = None
 
     def text(self, paragraph: str) -> None:
         self._blocks.append({"kind": "text", "text": paragraph})
 
     def finding(self, paragraph: str) -> None:
         """A paragraph that is also listed at the top of the page."""
-        self._blocks.append({"kind": "text", "text": paragraph, "finding": True})
+        listed = f"{self._chapter[1]}: {paragraph}" if self._chapter else paragraph
+        self._blocks.append({"kind": "text", "text": paragraph, "finding": listed})
+
+    def verdict(self, verdict: str, claim: str) -> None:
+        """A claim after its verdict, which is also listed at the top of the page."""
+        self._blocks.append({"kind": "text", "lead": verdict, "text": claim, "finding": claim})
 
     def warning(self, paragraph: str) -> None:
         self._blocks.append({"kind": "warning", "text": paragraph})
@@ -96,7 +110,7 @@ class Report:
             # The layout is settled, and settling it is most of the cost of saving.
             figure.set_layout_engine("none")
             image = _svg_address(figure)
-        stem = slugify(self.figure_prefix + name, delim="-")[:100]
+        stem = slugify(f"{self._chapter[0]} {name}" if self._chapter else name, delim="-")[:100]
         if stem in self._pdfs:
             stem = f"{stem}-{len(self._pdfs)}"
         self._pdfs[stem] = pdf.getvalue()

@@ -14,6 +14,8 @@ from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, 
 
 GREEN, YELLOW = "#2fbf4a", "#ffdf3b"
 MINUS_2_LN_Q = r"$-2\ln Q$"
+# The size of −2 ln Q at about 5σ.
+DECISIVE = 25
 
 
 @hep_style()
@@ -51,6 +53,11 @@ def plot_likelihood_ratio(scan: Scan, ax: Axes | None = None, *, label: str = "T
     _signal_curves(ax, scan, "minus_2_ln_q")
     ax.axhline(0, color="0.4", lw=1)
     ax.set_ylabel(MINUS_2_LN_Q)
+    # Masses that are settled either way would flatten the open ones, if there are enough of those.
+    if np.mean([levels.minus_2_ln_q < DECISIVE for levels in scan.expected[2]]) >= 0.25:
+        lowest = min((levels.minus_2_ln_q for levels in scan.observed or ()), default=0)
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, min(-DECISIVE, 1.1 * lowest)), min(high, 2 * DECISIVE))
     _legend_on_top(ax)
     return ax
 

@@ -204,9 +204,10 @@ class TemplateModel:
         ]
         return replace(self, channels=channels)
 
-    def only(self, name: str) -> "TemplateModel":
-        """The part of the model in one experiment or channel."""
-        chosen = self._named(name)
+    def only(self, *names: str) -> "TemplateModel":
+        """The part of the model in these experiments or channels."""
+        named = {channel.full_name for name in names for channel in self._named(name)}
+        chosen = [channel for channel in self.channels if channel.full_name in named]
         normalisations = [
             replace(each, channels=covered)
             for each in self.normalisations

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
+import dcsr
 from experiments.inputs import Flag, Several
 from experiments.output import require_unused, write_bytes
 from experiments.studies import built_in, check_study, run_study
@@ -21,6 +22,7 @@ def study(
     copy: Path | None = None,
     rerun: Annotated[list[str] | None, Several] = None,
     jobs: int = -1,
+    scheduler: str | None = None,
     cache: Path | None = None,
     overwrite: Annotated[bool, Flag] = False,
 ) -> None:
@@ -44,6 +46,8 @@ def study(
         Stages to compute again even if they are cached. Those that use them follow.
     jobs
         Workers; by default one a core.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the parallel work.
     cache
         Folder for finished work; by default DCSR_CACHE, or else your cache folder.
     overwrite
@@ -72,9 +76,10 @@ def study(
     elif out is None:
         raise ValueError("name the folder to write, as in --out results; or pass --check or --copy")
     else:
-        results = run_study(
-            name, out, size=size, jobs=jobs, overwrite=overwrite, rerun=rerun or (), cache=cache
-        )
+        with dcsr.on_cluster(scheduler):
+            results = run_study(
+                name, out, size=size, jobs=jobs, overwrite=overwrite, rerun=rerun or (), cache=cache
+            )
         for claim, verdict in results.verdicts.items():
             print(f"{verdict.capitalize()}: {claim}")
         print(f"Wrote {results.report}")

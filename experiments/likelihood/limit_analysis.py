@@ -49,9 +49,13 @@ def analyse(
     mass: Mass = None,
     inject: Mass = None,
     confidence: float = 0.95,
+    every_strength: bool = True,
     jobs: int = 1,
 ) -> LimitAnalysis:
-    """Without `mass`, the details are for the most signal-like test mass, or the middle one."""
+    """Without `mass`, the details are for the most signal-like test mass, or the middle one.
+
+    Without `every_strength`, the signal strength is limited at that mass alone.
+    """
     models = {m: TemplateModel(each, normalisations) for m, each in channels.by_mass.items()}
     known = {m: model for m, model in models.items() if m is not None}
     for option, value in (("--mass", mass), ("--inject", inject)):
@@ -74,8 +78,9 @@ def analyse(
     if mass is None:
         mass = next(iter(models)) if scan is None else _most_telling(scan)
     model = models[mass]
+    limited = models if every_strength else {mass: model}
     strengths = Parallel(jobs, prefer="threads")(
-        delayed(strength_scan)(each, toys, confidence=confidence) for each in models.values()
+        delayed(strength_scan)(each, toys, confidence=confidence) for each in limited.values()
     )
     tests = {"Combined": hypothesis_test(model, toys, injected)}
     for names in ([c.experiment for c in model.channels], [c.name for c in model.channels]):
@@ -87,7 +92,7 @@ def analyse(
         models,
         mass,
         scan,
-        dict(zip(models, strengths, strict=True)),
+        dict(zip(limited, strengths, strict=True)),
         tests,
         None if model.observed is None else candidate_table(model, channels.candidates),
         {c.full_name: _yield_results(c, channels, mass, toys.seed) for c in model.channels},

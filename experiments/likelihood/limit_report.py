@@ -30,20 +30,24 @@ def flag_lines(analysis: LimitAnalysis) -> list[str]:
         for flag in results.flags
     ]
     for mass, scan in analysis.strengths.items():
-        flags = dict.fromkeys(limit.flag for limit in _limits(scan).values() if limit.flag)
+        flags = dict.fromkeys(limit.flag for limit in named_limits(scan).values() if limit.flag)
         lines += [f"Signal strength{_at(mass)}: {flag}" for flag in flags]
     return lines
 
 
-def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> None:
-    model, at = analysis.models[analysis.mass], _at(analysis.mass)
-    report.section(f"Templates{at}")
+def add_templates(report: Report, analysis: LimitAnalysis, channels: Channels) -> None:
+    model = analysis.models[analysis.mass]
+    report.section(f"Templates{_at(analysis.mass)}")
     for channel in model.channels:
         where = f" in {channel.full_name}" if len(model.channels) > 1 else ""
         caption = f"The signal, stacked on the background{where}."
         with report.figure(f"templates {channel.full_name}", caption) as ax:
             parts = channels.backgrounds.get(channel.full_name)
             stats.plot_templates(channel, ax, backgrounds=parts, label=channels.label)
+
+
+def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> None:
+    at = _at(analysis.mass)
     report.section(f"Confidence levels{at}")
     report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
     for finding in _findings(analysis):
@@ -62,8 +66,11 @@ def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> N
         _add_candidates(report, analysis, channels.mass_unit)
     report.section(f"Yields{at}")
     report.table(**vars(_yield_table(analysis)))
+
+
+def limit_results(analysis: LimitAnalysis) -> dict[str, object]:
     scan = analysis.mass_scan
-    report.results |= {
+    return {
         "mass": analysis.mass,
         "levels": {name: _test_numbers(test) for name, test in analysis.tests.items()},
         "strength_limits": [
@@ -79,20 +86,20 @@ def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> N
         },
         "candidates": analysis.candidates,
         "yields": analysis.yields,
-        "channels": model.channels,
+        "channels": analysis.models[analysis.mass].channels,
     }
 
 
 def _findings(analysis: LimitAnalysis) -> Iterator[str]:
     scan, at = analysis.strengths[analysis.mass], _at(analysis.mass)
-    level, limits = f"{100 * scan.confidence:g}%", _limits(scan)
+    level, limits = f"{100 * scan.confidence:g}%", named_limits(scan)
     kinds = [kind for kind in ("Observed", "Expected") if kind in limits]
-    values = ", ".join(f"{kind.lower()} {_limit(limits[kind])}" for kind in kinds)
+    values = ", ".join(f"{kind.lower()} {limit_text(limits[kind])}" for kind in kinds)
     yield f"The {level} upper limit on the signal strength{at}: {values}."
     if seen := analysis.tests["Combined"].observed:
         yield f"The local significance of the data{at} is {_sigmas(seen)}σ, one-sided."
     if analysis.mass_scan is not None:
-        limits = _limits(analysis.mass_scan)
+        limits = named_limits(analysis.mass_scan)
         values = "; ".join(f"{kind.lower()} {_excluded(limits[kind]) or 'none'}" for kind in kinds)
         yield f"Masses excluded at {level} confidence: {values}."
 
@@ -101,7 +108,7 @@ def _excluded(limit: Limit) -> str:
     return ", ".join(f"{low:.5g}–{high:.5g}" for low, high in limit.excluded)
 
 
-def _mass_label(unit: str) -> str:
+def mass_label(unit: str) -> str:
     return f"Test mass [{unit}]" if unit else "Test mass"
 
 
@@ -114,10 +121,11 @@ def _add_mass_scan(report: Report, analysis: LimitAnalysis, scan: Scan, unit: st
         ("p-values", "Local p-values. Triangles are upper bounds.", stats.plot_p_values),
     ]:
         with report.figure(name, caption) as ax:
-            plot(scan, ax, label=_mass_label(unit))
+            plot(scan, ax, label=mass_label(unit))
     strengths = {mass: each for mass, each in analysis.strengths.items() if mass is not None}
-    with report.figure("strength limits", "Upper limits on the signal strength.") as ax:
-        stats.plot_strength_limits(strengths, ax, label=_mass_label(unit))
+    if len(strengths) > 1:
+        with report.figure("strength limits", "Upper limits on the signal strength.") as ax:
+            stats.plot_strength_limits(strengths, ax, label=mass_label(unit))
     report.table(**vars(_scan_table(scan)))
 
 
@@ -133,7 +141,7 @@ def _add_candidates(report: Report, analysis: LimitAnalysis, unit: str) -> None:
         models = {mass: model for mass, model in analysis.models.items() if mass is not None}
         with report.figure("spaghetti", "Their weights at other test masses.") as ax:
             weights = candidate_weights(models, candidates)
-            stats.plot_spaghetti(weights, ax, label=_mass_label(unit))
+            stats.plot_spaghetti(weights, ax, label=mass_label(unit))
 
 
 def _at(mass: float | None) -> str:
@@ -191,29 +199,30 @@ def _levels_table(analysis: LimitAnalysis) -> Table:
     return Table(header, cells, f"Confidence levels{_at(analysis.mass)}")
 
 
-def _limits(scan: Scan) -> dict[str, Limit]:
+def named_limits(scan: Scan) -> dict[str, Limit]:
     observed = {"Observed": scan.observed_limit} if scan.observed_limit else {}
     return observed | dict(zip(BANDS, scan.expected_limits, strict=True))
 
 
-def _limit(limit: Limit) -> str:
+def limit_text(limit: Limit) -> str:
     return "none" if limit.value is None else with_error(limit.value, limit.error)
 
 
 def _strength_table(analysis: LimitAnalysis) -> Table:
     scan = analysis.strengths[analysis.mass]
     rows = [
-        [None if mass is None else f"{mass:g}", *map(_limit, _limits(each).values())]
+        [None if mass is None else f"{mass:g}", *map(limit_text, named_limits(each).values())]
         for mass, each in analysis.strengths.items()
     ]
     caption = f"{100 * scan.confidence:g}% upper limits on the signal strength"
     skip = analysis.mass is None
-    return Table(["Mass", *_limits(scan)][skip:], [row[skip:] for row in rows], caption)
+    return Table(["Mass", *named_limits(scan)][skip:], [row[skip:] for row in rows], caption)
 
 
 def _mass_limit_table(scan: Scan) -> Table:
     rows = [
-        [name, _limit(limit), _excluded(limit), limit.flag] for name, limit in _limits(scan).items()
+        [name, limit_text(limit), _excluded(limit), limit.flag]
+        for name, limit in named_limits(scan).items()
     ]
     caption = f"Masses excluded at {100 * scan.confidence:g}% confidence"
     return Table(["", "Lower limit", "Excluded", "Flag"], rows, caption)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,14 +27,15 @@ class VariableStudy:
     edges: np.ndarray | None
     observed: np.ndarray | None
     backgrounds: dict[str, np.ndarray] = field(default_factory=dict)
+    fits: dict[str, MassFit] = field(init=False)
+    """For each mode: to the data, or without any to those expected at the middle mass."""
 
-    @cached_property
-    def fits(self) -> dict[str, MassFit]:
-        """For each mode: to the data, or without any to those expected at the middle mass."""
+    def __post_init__(self) -> None:
         model, masses = self.study.model, self.study.shape.mass
         expected = model.signal(masses[len(masses) // 2]) + model.background
         counts = expected if self.observed is None else self.observed
-        return {mode: self.study.measure(counts, use_rate=mode != "shape") for mode in MODES}
+        fits = {mode: self.study.measure(counts, use_rate=mode != "shape") for mode in MODES}
+        object.__setattr__(self, "fits", fits)
 
     def channel(self, mass: float) -> Channel:
         return replace(self.study.model.at(mass, self.observed).channels[0], edges=self.edges)

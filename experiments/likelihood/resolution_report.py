@@ -1,6 +1,6 @@
 """The tables and the report of `dcsr resolution`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 from boltons.strutils import slugify
@@ -54,8 +54,10 @@ def workspaces(studies: Studies) -> dict[str, TemplateModel]:
     }
 
 
-def add_resolution(report: Report, studies: Studies, unit: str) -> None:
-    """Add the comparison, then each variable's templates and checks."""
+def add_resolution(
+    report: Report, studies: Studies, unit: str, checked: Container[str] | None = None
+) -> None:
+    """Add the comparison, then the templates and checks of each variable, or of those `checked`."""
     report.section("Resolution")
     report.text(
         "The resolution is the median half-width of the likelihood parabola at −Δln L = ½, over "
@@ -71,18 +73,24 @@ def add_resolution(report: Report, studies: Studies, unit: str) -> None:
     for table in summary_tables(studies, unit):
         report.table(**vars(table))
     for name, each in studies.items():
-        _add_variable(report, name, each, unit)
-        report.results.setdefault("variables", {})[name] = _numbers(each)
-    report.results["mass_unit"] = unit
-    report.results["reference"] = next(iter(studies))
-    report.results["ratios"] = {mode: _ratios(studies, mode) for mode in MODES}
+        if checked is None or name in checked:
+            _add_variable(report, name, each, unit)
+
+
+def resolution_results(studies: Studies, unit: str) -> dict[str, object]:
+    return {
+        "variables": {name: _numbers(each) for name, each in studies.items()},
+        "mass_unit": unit,
+        "reference": next(iter(studies)),
+        "ratios": {mode: ratios_to_first(studies, mode) for mode in MODES},
+    }
 
 
 def _curves(studies: Studies, mode: str) -> dict[str, ResolutionCurve]:
     return {name: getattr(each.study, mode) for name, each in studies.items()}
 
 
-def _ratios(studies: Studies, mode: str) -> dict[str, ResolutionRatio]:
+def ratios_to_first(studies: Studies, mode: str) -> dict[str, ResolutionRatio]:
     (_, reference), *others = _curves(studies, mode).items()
     return {
         name: curve.ratio(reference)
@@ -107,7 +115,7 @@ def _measured(fit: MassFit) -> list[str | None]:
 
 
 def _add_findings(report: Report, studies: Studies, unit: str) -> None:
-    ratios = _ratios(studies, "shape")
+    ratios = ratios_to_first(studies, "shape")
     for name, each in studies.items():
         known = each.study.shape.resolution[np.isfinite(each.study.shape.resolution)]
         text = f"{name} gives no resolution from its shape"
@@ -121,7 +129,7 @@ def _add_findings(report: Report, studies: Studies, unit: str) -> None:
 
 
 def _resolution_table(studies: Studies, mode: str, unit: str) -> Table:
-    curves, ratios = _curves(studies, mode), _ratios(studies, mode)
+    curves, ratios = _curves(studies, mode), ratios_to_first(studies, mode)
     first = next(iter(curves))
     rows = [
         [f"{mass:g}", *(_figure(c.resolution[row], c.error[row]) for c in curves.values())]

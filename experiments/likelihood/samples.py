@@ -217,7 +217,7 @@ def load_samples(
     if target is not None:
         table = load(samples.signal, reading, [target])
         mass_unit = table.attrs["units"].get(target, "")
-        signals = [part(table, _masses(table, target), samples.luminosity)]
+        signals = [part(table, generated_masses(table, target), samples.luminosity)]
     elif samples.signal_masses:
         pairs = zip(samples.signal, samples.signal_masses, strict=True)
         signals = [part(load([file], reading), mass, samples.luminosity) for file, mass in pairs]
@@ -264,7 +264,7 @@ def expanded(samples: Samples, reading: Reading, names: Sequence[str]) -> list[s
     return [each for name in names for each in ([name] if name in runs else events.expand([name]))]
 
 
-def _masses(table: pd.DataFrame, target: str) -> np.ndarray:
+def generated_masses(table: pd.DataFrame, target: str) -> np.ndarray:
     if table[target].dtype.kind not in "iuf" or not np.isfinite(table[target]).all():
         raise ValueError(f"the generated mass {target!r} must be a number in every signal event")
     # Single precision, or a change of unit, must not turn 125.1 into another mass.

@@ -1,4 +1,4 @@
-"""Results as JSON and back, with arrays, tables, formulas and this project's dataclasses."""
+"""Results as JSON and back: arrays, tables, splines, formulas and this project's dataclasses."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import BSpline
 
 from dcsr import Formula
 
@@ -37,6 +38,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         columns = {name: value[name].to_numpy() for name in value}
         return {"table": encode([columns, value.index.to_numpy(), value.attrs])}
+    if isinstance(value, BSpline):
+        return {"spline": encode([value.t, value.c, value.k])}
     if isinstance(value, Formula):
         return {"formula": value.to_dict()}
     if dataclasses.is_dataclass(value):
@@ -60,6 +63,8 @@ def decode(stored: Any) -> Any:
             table = pd.DataFrame(columns, index=index)
             table.attrs = attributes
             return table
+        case {"spline": parts}:
+            return BSpline(*decode(parts))
         case {"formula": formula}:
             return Formula.from_dict(formula)
         case {"record": [module, name, fields]}:

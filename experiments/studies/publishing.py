@@ -100,7 +100,7 @@ def _show_claims(
     records = []
     for claim in claims:
         verdict = claim.verdict(numbers)
-        report.finding(f"{verdict.capitalize()}: {claim.claim}")
+        report.verdict(verdict.capitalize(), claim.claim)
         tests = [
             (it.label, it.requirement, it.measured(numbers), it.verdict(numbers))
             for it in claim.tests
@@ -152,12 +152,12 @@ def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, An
 def _show_stage(
     report: Report, name: str, stage: Stage, result: Any, numbers: dict[str, Estimate]
 ) -> dict[str, Any]:
-    report.section(stage.title or name)
-    report.figure_prefix = f"{name}-"
-    _paragraphs(report, stage.text)
-    stage.show(report, result)
-    if stage.compare:
-        _show_comparisons(report, stage.compare, numbers)
+    with report.chapter(name, stage.title or name):
+        _paragraphs(report, stage.text)
+        stage.show(report, result)
+        if stage.compare:
+            report.section("Beside the paper")
+            _show_comparisons(report, stage.compare, numbers)
     comparisons = [
         {"quantity": it.label, "paper": it.paper, "ours": it.measured(numbers), "why": it.why}
         for it in stage.compare
@@ -178,7 +178,7 @@ def _show_comparisons(
         paper = with_error(it.paper, it.paper_error) if it.paper_error else f"{it.paper:g}"
         rows.append([it.label, paper, _shown(ours), text, " ".join(it.why.split())])
     header = ["Quantity", "Paper", "Here", "Difference", "Why"]
-    report.table(header, rows, "Beside the paper. Our errors are statistical.")
+    report.table(header, rows, "Our errors are statistical.")
 
 
 def _copy_files(study: Study, finished: Mapping[str, Finished], out: Path) -> list[str]:

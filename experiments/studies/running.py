@@ -9,8 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import joblib
-
 from experiments.output import require_folder, require_unused
 from experiments.studies.cache import RECORD_FILE, cache_root, file_digest, key_of, store, stored
 from experiments.studies.claims import Quantity
@@ -78,7 +76,7 @@ def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = 
 def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
     if jobs == 0:
         raise ValueError("jobs must be at least 1, or -1 for all cores")
-    jobs, samples = joblib.effective_n_jobs(jobs), {}
+    samples = {}
     with at_key(study.path.name):
         for name, settings in study.samples.items():
             with at_key(f"samples.{name}"):
@@ -101,7 +99,7 @@ def _for_stage(inputs: Inputs, study: Study, name: str, finished: dict[str, Fini
     learned = {
         variable: finished[other].folder / place if finished else Path()
         for other, stage in earlier.items()
-        for variable, place in stage.variables(other).items()
+        for variable, place in stage.gives(other).items()
     }
     results = {other: done.result for other, done in finished.items()}
     return replace(inputs, name=name, stages=earlier, learned=learned, results=results)
@@ -122,7 +120,7 @@ def _check_stage(stage: Stage, inputs: Inputs) -> list[str]:
             with at_key(key):
                 inputs.expand(sample, [variable])
     with at_key(start):
-        for variable in stage.variables(inputs.name):
+        for variable in stage.gives(inputs.name):
             taken = (variable in sample.outline for sample in inputs.samples.values())
             if variable in inputs.learned or any(taken):
                 raise ValueError(f"there is already a variable {variable!r}; rename the stage")
@@ -146,11 +144,11 @@ def _stage_key(stage: Stage, inputs: Inputs, finished: dict[str, Finished]) -> s
     used = [
         done.digest
         for name, done in finished.items()
-        if name in named or variables & inputs.stages[name].variables(name).keys()
+        if name in named or variables & inputs.stages[name].gives(name).keys()
     ]
     samples = [inputs.samples[name].key for _, name in references(stage, SampleReference)]
-    own = stage.variables(inputs.name)
-    return key_of(stage.model_dump(), stage.revision, inputs.seed, own, samples, used)
+    own = stage.gives(inputs.name)
+    return key_of(stage.identity(), stage.revision, inputs.seed, own, samples, used)
 
 
 def _finish(stage: Stage, inputs: Inputs) -> Finished:

@@ -34,6 +34,7 @@ class SampleSettings(Settings):
     text: Shown[str] = ""
     define: dict[str, str] = {}  # noqa: RUF012
     cuts: Many[str] = []  # noqa: RUF012
+    weight: str | None = None
     cross_section: PositiveFloat | None = None
     expected_events: PositiveFloat | None = None
     scale: PositiveFloat = 1
@@ -46,7 +47,7 @@ class SampleSettings(Settings):
         return self
 
     def options(self) -> Options:
-        return Options(definitions=self.define, cuts=self.cuts)
+        return Options(definitions=self.define, cuts=self.cuts, weight=self.weight)
 
 
 class FileSample(SampleSettings):
@@ -56,7 +57,6 @@ class FileSample(SampleSettings):
     map: dict[str, str] = {}  # noqa: RUF012
     missing: Many[float | str] = []  # noqa: RUF012
     genuine: Many[float] = []  # noqa: RUF012
-    weight: str | None = None
     observed: bool = False
 
     def options(self) -> Options:

@@ -216,7 +216,11 @@ class Sample:
         flow = [(it.cut, it.events, it.sum_of_weights) for it in self.events.tally.cut_flow]
         generated = stored(self.events.paths[0].parent) if self.simulation else None
         if generated:
-            flow[:1] = [(it["cut"], it["events"], it["fb"]) for it in generated["cut_flow"]]
+            # With a weight of the user's own, what came before the stored events has no sum.
+            is_own = self.settings.weight is None
+            steps = generated["cut_flow"]
+            before = [(it["cut"], it["events"], it["fb"] if is_own else math.nan) for it in steps]
+            flow = [*before[:-1], (*before[-1][:2], flow[0][2]), *flow[1:]]
         if table.empty:
             emptying = next(cut for cut, events, _ in flow if events == 0)
             raise ValueError(f"no event of the sample {self.name!r} passes the cut {emptying!r}")

@@ -27,10 +27,14 @@ class Stage(Settings, ABC):
     text: Shown[str] = ""
     compare: Shown[list[Comparison]] = []  # noqa: RUF012
 
+    def identity(self) -> Any:
+        """The settings that the result depends on."""
+        return self.model_dump()
+
     def check(self, inputs: "Inputs") -> None:
         """Refuse what the types cannot, before any work. It reads no events."""
 
-    def variables(self, name: str) -> dict[str, str]:
+    def gives(self, name: str) -> dict[str, str]:
         """The variables that later stages may use, given this stage's name.
 
         Each is a run folder within `inputs.folder`, with a formula and the record of the events

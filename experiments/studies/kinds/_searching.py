@@ -1,0 +1,206 @@
+"""What the stages that search for a formula of a target share: settings, events and scores."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from scipy.special import ndtr
+from scipy.stats import binomtest
+
+import dcsr
+from dcsr import Formula
+from dcsr.operators import operator_set
+from experiments.evolution import scores
+from experiments.evolution.loading import recognised_vectors, with_vectors
+from experiments.inputs import event_number
+from experiments.report import Report
+from experiments.studies.inputs import Inputs, Rows
+from experiments.studies.settings import Many, SampleName, Settings, Some, Variable
+from observables.names import is_bookkeeping
+from stats.estimates import Estimate, Flags
+from stats.tables import tells_events_apart
+from stats.templates import splitting_rng
+
+Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
+LOSS_LABELS = {
+    "squared": "Mean squared error",
+    "absolute": "Mean absolute error",
+    "relative": "Mean relative error",
+    "relative_rms": "Relative RMS",
+    "resolution": "Resolution × √N",
+}
+# Two variables are one, up to a factor, if their ratio is this steady in 99% of the events.
+SAME_WITHIN = 0.01
+
+
+class SearchSettings(Settings):
+    """The options of `SymbolicRegressor`."""
+
+    loss: Loss = "squared"
+    units: bool = True
+    vectors: bool = True
+    constants: dict[str, str | float] = {}  # noqa: RUF012
+    blocks: dict[str, str] = {}  # noqa: RUF012
+    start: Many[str] = []  # noqa: RUF012
+    symmetric: list[tuple[str, str]] = []  # noqa: RUF012
+    operators: str | None = None
+    hypothesis: float | None = None
+    window: PositiveFloat | None = None
+    max_size: int = Field(40, ge=1, le=200)
+    population_size: int = Field(256, ge=4, le=100_000)
+    islands: int = Field(4, ge=1, le=1000)
+    generations: PositiveInt | None = None
+    time: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        operator_set(self.operators)
+        if self.loss != "resolution" and (self.hypothesis is not None or self.window):
+            raise ValueError("hypothesis and window are for the resolution loss")
+        return self
+
+
+class Task(Settings):
+    """The events of a search."""
+
+    signal: Some[SampleName]
+    background: Many[SampleName] = []  # noqa: RUF012
+    target: str = "m_h"
+    inputs: Some[Variable]
+    test_fraction: float = Field(0.2, gt=0, le=0.9)
+    known: Variable | None = None
+    runs: int = Field(1, ge=1, le=10_000)
+
+    def check_task(self, inputs: Inputs, settings: SearchSettings) -> None:
+        check_target(inputs, self.signal, self.target)
+        if self.background and settings.loss != "resolution":
+            raise ValueError("a background is for the resolution loss")
+        names, _ = self._leaves(inputs, settings)
+        if not names:
+            raise ValueError("inputs: none is left without the target, weights and event numbers")
+        outline = inputs.samples[self.signal[0]].outline
+        for name in (*names, self.target) if settings.units else ():
+            if name not in inputs.learned and outline.first.expression(name).unit is None:
+                raise ValueError(f"{name!r} has no unit; give it in the sample's units")
+
+    def search(self, inputs: Inputs, settings: SearchSettings, folder: str) -> "Searched":
+        """Checkpoints go in a folder of this name, from which an interrupted stage goes on."""
+        names, vectors = self._leaves(inputs, settings)
+        known = [self.known] if self.known else []
+        signal = inputs.read(self.signal, [*names, self.target, *known])
+        is_test = self._test_events(inputs, self.signal, signal)
+        training, extras = signal[~is_test], {}
+        seen = [training.table]
+        if self.background:
+            background = inputs.read(self.background, names)
+            background = background[~self._test_events(inputs, self.background, background)]
+            extras = {"background": background.table, "background_weight": background.weights}
+            seen.append(background.table)
+        options = {name: getattr(settings, name) for name in SearchSettings.model_fields}
+        options |= {"units": None if settings.units else False, "vectors": vectors}
+        options["max_time"] = options.pop("time")
+        model = dcsr.SymbolicRegressor(
+            **options, inputs=names, name=inputs.name, random_state=inputs.seed, n_jobs=inputs.jobs
+        )
+        runs = dcsr.repeat(
+            model,
+            training.table,
+            training.table[self.target],
+            sample_weight=training.weights,
+            runs=self.runs,
+            folder=inputs.folder / "work" / folder,
+            resume=True,
+            **extras,
+        )
+        # What was cut short must not be cached as finished.
+        if runs.interrupted:
+            raise KeyboardInterrupt
+        table = pd.concat([each[names] for each in seen])
+        table.attrs = signal.table.attrs
+        return Searched(runs, table, signal[is_test])
+
+    def score(self, formula: Formula, test: Rows) -> dict[str, Estimate]:
+        """On the test events where the formula is finite; `undefined` is the rest's share."""
+        values = formula(test.table)
+        finite = np.isfinite(values)
+        parts = values[finite], test.values(self.target)[finite], test.weights[finite]
+        found = {"undefined": scores.weighted_mean(1.0 - finite, test.weights)}
+        if not parts[2].sum() > 0:
+            return found
+        found["rms_error"] = scores.root(scores.weighted_mean((parts[0] - parts[1]) ** 2, parts[2]))
+        if parts[1].all():
+            found["relative_error"] = scores.relative_error(*parts)
+        if np.ptp(parts[1]):
+            found["slope"] = scores.slope(*parts)
+        return found
+
+    def is_known(self, formula: Formula, test: Rows) -> bool:
+        """Whether the formula is a multiple of the known variable."""
+        assert self.known is not None
+        with np.errstate(all="ignore"):
+            ratio = np.nan_to_num(formula(test.table) / test.values(self.known))
+            return bool(np.mean(abs(ratio / np.median(ratio) - 1) < SAME_WITHIN) >= 0.99)
+
+    def _leaves(
+        self, inputs: Inputs, settings: SearchSettings
+    ) -> tuple[list[str], dict[str, tuple[str, ...]]]:
+        outline = inputs.samples[self.signal[0]].outline
+        names = [
+            name
+            for name in inputs.expand(self.signal[0], self.inputs)
+            if name != self.target and (name in self.inputs or not is_bookkeeping(name))
+        ]
+        if not (settings.vectors and settings.units):
+            return names, {}
+        vectors = recognised_vectors(outline, names)
+        return with_vectors(outline, names, vectors), vectors
+
+    def _test_events(self, inputs: Inputs, samples: list[str], rows: Rows) -> Flags:
+        """Rows of one event fall on one side. What an input was learned from is no test."""
+        event: Any = np.arange(len(rows.table))
+        if number := event_number([inputs.samples[name].outline for name in samples]):
+            numbers = inputs.read(samples, [number]).table[number]
+            event = pd.factorize(numbers)[0] if tells_events_apart(numbers) else event
+        places = splitting_rng(inputs.seed + 1).permutation(event.max() + 1)
+        return (places[event] < round(self.test_fraction * len(places))) & ~rows.seen
+
+
+@dataclass(frozen=True)
+class Searched:
+    runs: "dcsr.Runs"
+    seen: pd.DataFrame
+    test: Rows
+
+
+SCORES = {
+    "relative_error": "Relative error",
+    "rms_error": "RMS error",
+    "slope": "Slope",
+    "undefined": "Share undefined",
+}
+
+
+def check_target(inputs: Inputs, signal: list[str], target: str) -> None:
+    """The target is in the signal alone, so it is no `Variable`."""
+    for sample in signal:
+        try:
+            names = inputs.samples[sample].expand(target)
+        except ValueError as error:
+            raise ValueError(f"target: {error}") from error
+        if names != [target]:
+            raise ValueError(f"target: {target!r} must name one column")
+
+
+def share(flags: Any) -> Estimate:
+    """Two errors span Wilson's interval, which does not vanish at 0 and 1."""
+    found = binomtest(int(np.sum(flags)), len(flags))
+    ends = np.array(found.proportion_ci(2 * ndtr(2) - 1, method="wilson"))
+    return Estimate(float(found.statistic), float(abs(ends - found.statistic).max() / 2))
+
+
+def show_formula(report: Report, formula: Formula, caption: str) -> None:
+    report.formula(formula.to_latex(), f"{caption}: {formula}")
+    if formula.definitions:
+        report.table(("Name", "Definition"), formula.definitions.items())

@@ -1,0 +1,178 @@
+"""How mass variables follow the generated mass: their mean, width and information."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from experiments.evolution import scores
+from experiments.report import Report, with_error
+from experiments.studies.inputs import Inputs, Rows
+from experiments.studies.kinds._searching import check_target
+from experiments.studies.labels import label_of, panels
+from experiments.studies.settings import SampleName, Shown, Some, Variable
+from experiments.studies.stage import Stage
+from stats.estimates import Estimate, Floats, Tally
+from stats.information import Information, mass_information
+from stats.morphing import MAX_MASSES
+
+FIGURES = {
+    "slope": "Slope",
+    "response": "Mean ÷ mass",
+    "width": "RMS ÷ mean",
+    "relative_error": "Relative error",
+    "information": "Information ratio",
+}
+SHAPES_SHOWN, BINS = 5, 50
+
+
+@dataclass(frozen=True)
+class Response:
+    """One variable in one sample. `by_mass` has its mean and width, and `shapes` its histograms."""
+
+    unit: str
+    figures: dict[str, Estimate]
+    by_mass: pd.DataFrame
+    edges: Floats
+    shapes: dict[float, Floats]
+
+
+@dataclass(frozen=True)
+class Responses:
+    mass_unit: str
+    events: int
+    undefined: int
+    variables: dict[str, Response]
+
+
+class Linearity(Stage):
+    samples: Some[SampleName]
+    variables: Some[Variable]
+    target: str = "m_h"
+    shapes: Shown[bool] = True
+
+    def check(self, inputs: Inputs) -> None:
+        check_target(inputs, self.samples, self.target)
+
+    def compute(self, inputs: Inputs) -> dict[str, Responses]:
+        return {sample: self._measure(inputs, sample) for sample in self.samples}
+
+    def _measure(self, inputs: Inputs, sample: str) -> Responses:
+        names = inputs.expand(sample, self.variables)
+        every = inputs.read(sample, [*names, self.target]).unseen(self.target)
+        rows = every[np.isfinite(every.table.to_numpy(float)).all(axis=1)]
+        masses = rows.values(self.target)
+        if not 2 <= (count := len(np.unique(masses))) <= MAX_MASSES:
+            raise ValueError(f"{sample!r} needs 2 to {MAX_MASSES} masses, and has {count:,}")
+        # Each mass has an equal say, whatever its cross section.
+        weights = rows.weights / pd.Series(rows.weights).groupby(masses).transform("sum").to_numpy()
+        window = max(np.ptp(masses) / 8, np.diff(np.unique(masses)).max())
+        information = {
+            name: mass_information(rows.values(name), masses, weights, window=window)
+            for name in names
+        }
+        responses = {
+            name: _response(rows, name, masses, weights, information[name], information[names[0]])
+            for name in names
+        }
+        undefined = len(every.table) - len(masses)
+        return Responses(rows.unit(self.target), len(masses), undefined, responses)
+
+    def number_names(self, inputs: Inputs) -> list[str]:
+        return [
+            f"{figure}.{name}.{sample}"
+            for sample in self.samples
+            for name in inputs.expand(sample, self.variables)
+            for figure in FIGURES
+        ]
+
+    def numbers(self, result: dict[str, Responses]) -> dict[str, Estimate]:
+        return {
+            f"{figure}.{name}.{sample}": estimate
+            for sample, responses in result.items()
+            for name, response in responses.variables.items()
+            for figure, estimate in response.figures.items()
+        }
+
+    def show(self, report: Report, result: dict[str, Responses]) -> None:
+        for sample, responses in result.items():
+            variables = responses.variables
+            if len(result) > 1:
+                report.section(sample)
+            rows = [
+                [name, *(with_error(**vars(response.figures[figure])) for figure in FIGURES)]
+                for name, response in variables.items()
+            ]
+            caption = (
+                f"On {responses.events:,} events that no search saw, each mass weighted alike. "
+                f"The information is Fisher's on the mass, over that of {next(iter(variables))}."
+            )
+            if responses.undefined:
+                caption += f" Left out, as a variable is undefined: {responses.undefined:,} events."
+            report.table(["Variable", *FIGURES.values()], rows, caption)
+            caption = f"Linearity and fractional width in {sample}."
+            with report.figure(f"mean {sample}", caption, size=(13, 4.8), ncols=2) as axes:
+                _draw_curves(axes, responses)
+            if self.shapes:
+                caption = f"The variables' distributions in {sample}, at several masses."
+                with panels(report, f"shapes {sample}", caption, len(variables)) as axes:
+                    _draw_shapes(axes, responses)
+
+
+def _response(
+    rows: Rows, name: str, masses: Floats, weights: Floats, own: Information, first: Information
+) -> Response:
+    values, points = rows.values(name), np.unique(masses)
+    records, widths = [], []
+    for mass in points:
+        value, weight = values[masses == mass], weights[masses == mass]
+        mean, square = (Tally.of(weight * value**power) / Tally.of(weight) for power in (1, 2))
+        one = Tally(1.0, 0 * weight)
+        widths.append((square / mean / mean - one).sqrt().estimate())
+        records.append((mass, *vars(mean.estimate()).values(), *vars(widths[-1]).values()))
+    by_mass = pd.DataFrame(records, columns=["mass", "mean", "mean_error", "width", "width_error"])
+    width_error = float(np.linalg.norm(by_mass["width_error"])) / len(points)
+    figures = {
+        "slope": scores.slope(values, masses, weights),
+        "response": scores.weighted_mean(values / masses, weights),
+        "width": Estimate(float(by_mass["width"].mean(skipna=False)), width_error),
+        "relative_error": scores.relative_error(values, masses, weights),
+        "information": Estimate(*(own.ratio(first) if first.value > 0 else (np.nan, np.nan))),
+    }
+    edges = np.histogram_bin_edges([], BINS, tuple(np.quantile(values, [0.002, 0.99])))
+    shown = points[np.unique(np.linspace(0, len(points) - 1, SHAPES_SHOWN).round().astype(int))]
+    shapes = {
+        float(mass): np.histogram(values, edges, weights=weights * (masses == mass))[0]
+        for mass in shown
+    }
+    return Response(rows.unit(name), figures, by_mass, edges, shapes)
+
+
+def _draw_curves(axes: Any, responses: Responses) -> None:
+    unit = responses.mass_unit
+    for name, response in responses.variables.items():
+        table = response.by_mass
+        for ax, key in zip(axes, ("mean", "width"), strict=True):
+            errors = table[f"{key}_error"]
+            ax.errorbar(
+                table["mass"], table[key], errors, fmt="-o", ms=3, lw=1.2, label=label_of(name)
+            )
+    axes[0].plot(table["mass"], table["mass"], "k:", lw=1)
+    for ax, label in zip(axes, (label_of("Mean", unit), "RMS ÷ mean"), strict=True):
+        ax.set(xlabel=label_of("Generated mass", unit), ylabel=label)
+        ax.margins(0.04)
+    axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="medium")
+
+
+def _draw_shapes(axes: list[Any], responses: Responses) -> None:
+    for ax, (name, response) in zip(axes, responses.variables.items(), strict=True):
+        for mass, shape in response.shapes.items():
+            label = f"{mass:g} {responses.mass_unit}"
+            ax.stairs(shape, response.edges, lw=1.5, label=label_of(label))
+        ax.set(xlabel=label_of(name, response.unit), ylabel="Share of events")
+        ax.set(xlim=response.edges[[0, -1]], ylim=(0, 1.05 * ax.get_ylim()[1]))
+    axes[0].legend(loc="upper right", fontsize="x-small")
+
+
+KIND = Linearity

@@ -1,0 +1,183 @@
+"""How −2 ln Q tells signal from background in a toy model's one histogram of the mass."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+import stats
+from experiments.report import Report, with_error
+from experiments.studies.inputs import Inputs
+from experiments.studies.kinds._scans import show_distributions, without_distributions
+from experiments.studies.kinds.toy_model import RECONSTRUCTED, TESTED, Toy, toy_stage
+from experiments.studies.labels import panels
+from experiments.studies.sample_settings import Masses
+from experiments.studies.settings import StageName
+from experiments.studies.stage import Stage
+from stats.confidence import MAX_TOYS, HypothesisTest, Toys
+from stats.estimates import Estimate
+from stats.limit_plots import MINUS_2_LN_Q
+from stats.limits import Scan, mass_scan
+from stats.model import Channel, TemplateModel
+from stats.templates import splitting_rng
+
+EXAMPLES = 5
+FIGURES = {
+    "background_like_signal": "Background with −2 ln Q < 0",
+    "signal_like_background": "Signal + background with −2 ln Q > 0",
+    "false_exclusion": "Signal excluded by CLs",
+    "false_exclusion_cl_sb": "Signal excluded by CL_s+b",
+}
+# The planted signal's scan is repeated, since the scatter of its minimum is that minimum's error.
+REPEATS = 5
+
+
+@dataclass(frozen=True)
+class Ensembles:
+    """`examples` are a few experiments under each hypothesis, with their −2 ln Q."""
+
+    scan: Scan
+    tests: dict[float, HypothesisTest]
+    examples: dict[str, list[tuple[Channel, float]]]
+    rates: dict[float, dict[str, Estimate]]
+    minimum: Estimate
+
+
+class PseudoExperiments(Stage):
+    model: StageName
+    mass: float
+    at: Masses = []  # noqa: RUF012
+    toys: int = Field(20_000, ge=100, le=MAX_TOYS // 20)
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+
+    @property
+    def _masses(self) -> list[float]:
+        return sorted({self.mass, *self.at})
+
+    def check(self, inputs: Inputs) -> None:
+        toy_stage(inputs, self.model).require_tested("mass", [self.mass])
+        toy_stage(inputs, self.model).require_tested("at", self.at)
+
+    def compute(self, inputs: Inputs) -> Ensembles:
+        toy: Toy = inputs.results[self.model]
+        models = {float(mass): TemplateModel([toy.summed(mass)]) for mass in toy.masses}
+        planted, rng = models[self.mass], splitting_rng(inputs.seed + 1)
+        toys = Toys(self.toys, inputs.seed)
+        scan = mass_scan(
+            models, toys, injected=planted, confidence=self.confidence, jobs=inputs.jobs
+        )
+        tests = {mass: scan.tests[list(models).index(mass)] for mass in self._masses}
+        examples = {}
+        for name, signal in (("background", 0), ("signal + background", planted.signal)):
+            counts = rng.poisson(planted.background + signal, (EXAMPLES, len(planted.signal)))
+            channels = (replace(planted.channels[0], observed=row.astype(float)) for row in counts)
+            examples[name] = list(zip(channels, _statistic(planted, counts).tolist(), strict=True))
+        minima = []
+        for _ in range(REPEATS):
+            size = max(self.toys // REPEATS, 20), len(planted.signal)
+            counts = rng.poisson(planted.signal + planted.background, size)
+            medians = [np.median(_statistic(model, counts)) for model in models.values()]
+            minima.append(_vertex(toy.masses, np.array(medians)))
+        minimum = Estimate(float(np.mean(minima)), float(np.std(minima, ddof=1) / REPEATS**0.5))
+        rates = {mass: self._rates(models[mass], rng) for mass in self._masses}
+        return Ensembles(without_distributions(scan), tests, examples, rates, minimum)
+
+    def _rates(self, model: TemplateModel, rng: np.random.Generator) -> dict[str, Estimate]:
+        """Exclusions are counted in experiments other than those that give the levels."""
+        size = self.toys, len(model.signal)
+        background, reference, trials = (
+            np.sort(_statistic(model, rng.poisson(model.background + signal, size)))
+            for signal in (0, model.signal, model.signal)
+        )
+        cl_b, cl_sb = (
+            1 - np.searchsorted(it, trials) / self.toys for it in (background, reference)
+        )
+        level = 1 - self.confidence
+        flags = (background < 0, trials > 0, cl_sb < level * cl_b, cl_sb < level)
+        # The levels' own noise doubles the variance of an exclusion rate.
+        return {
+            name: Estimate(float(it.mean()), float(np.sqrt(factor * it.var() / self.toys)))
+            for name, it, factor in zip(FIGURES, flags, (1, 1, 2, 2), strict=True)
+        }
+
+    def number_names(self, inputs: Inputs) -> list[str]:
+        return ["minimum", *(f"{name}.{mass:g}" for name in FIGURES for mass in self._masses)]
+
+    def numbers(self, result: Ensembles) -> dict[str, Estimate]:
+        return {"minimum": result.minimum} | {
+            f"{name}.{mass:g}": rate
+            for mass, rates in result.rates.items()
+            for name, rate in rates.items()
+        }
+
+    def details(self, result: Ensembles) -> dict[str, Any]:
+        medians = [
+            {
+                "background": it.expected[2],
+                "signal": it.expected_with_signal,
+                "planted": it.injected,
+            }
+            for it in result.scan.tests
+        ]
+        return {"masses": result.scan.points, "medians": medians, "examples": result.examples}
+
+    def show(self, report: Report, result: Ensembles) -> None:
+        for name, examples in result.examples.items():
+            caption = (
+                f"Five experiments with {name}, tested at {self.mass:g} GeV. The last panel shows "
+                "their −2 ln Q among those of many."
+            )
+            with panels(report, f"experiments {name}", caption, EXAMPLES + 1) as axes:
+                _draw_examples(axes, examples, result.tests[self.mass])
+        show_distributions(report, result.tests, "The separation of the two hypotheses.")
+        rows = [
+            [f"{mass:g}", *(with_error(it.value, it.error) for it in rates.values())]
+            for mass, rates in result.rates.items()
+        ]
+        caption = (
+            f"Shares of experiments. Exclusions are of a true signal, at {self.confidence:.0%}."
+        )
+        report.table(["Test mass", *FIGURES.values()], rows, caption)
+        minimum = with_error(result.minimum.value, result.minimum.error)
+        caption = (
+            f"Median −2 ln Q. With a signal planted at {self.mass:g} GeV, the minimum lies at "
+            f"{minimum} GeV."
+        )
+        with report.figure("medians", caption) as ax:
+            stats.plot_likelihood_ratio(result.scan, ax, label=TESTED)
+
+
+def _statistic(model: TemplateModel, counts: np.ndarray) -> np.ndarray:
+    return 2 * model.signal.sum() - 2 * counts @ model.event_weights
+
+
+def _vertex(points: np.ndarray, values: np.ndarray) -> float:
+    """Of the parabola through the lowest value and its neighbours."""
+    lowest = int(values.argmin())
+    if lowest in (0, len(points) - 1):
+        return float(points[lowest])
+    near = slice(lowest - 1, lowest + 2)
+    curvature, slope, _ = np.polyfit(points[near] - points[lowest], values[near], 2)
+    return float(points[lowest] - slope / (2 * curvature))
+
+
+def _draw_examples(
+    axes: list[Any], examples: list[tuple[Channel, float]], test: HypothesisTest
+) -> None:
+    stats.plot_distributions(test, axes[-1])
+    ranks = np.argsort(np.argsort([value for _, value in examples]))
+    for place, (channel, value) in enumerate(examples):
+        stats.plot_templates(channel, axes[place], label=RECONSTRUCTED)
+        axes[place].set_title(f"{place + 1}: {MINUS_2_LN_Q} = ${value:.1f}$")
+        axes[-1].annotate(
+            str(place + 1),
+            (value, 0),
+            (value, 0.14 + 0.08 * ranks[place]),
+            xycoords=("data", "axes fraction"),
+            ha="center",
+            arrowprops={"arrowstyle": "-|>", "color": "black"},
+        )
+
+
+KIND = PseudoExperiments
