@@ -5,7 +5,9 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from joblib import cpu_count
 
@@ -89,3 +91,11 @@ def peak_memory(command: list[str]) -> float:
     )
     peak = int(subprocess.check_output([sys.executable, "-c", probe, *command]))
     return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def bench_extra(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as missing:
+        package = module.partition(".")[0]
+        raise ImportError(f'this benchmark needs {package}: pip install ".[bench]"') from missing

@@ -1,4 +1,4 @@
-"""How soon a search starts, how much memory it takes, and how it uses a second core."""
+"""How soon a search starts, and how much memory it takes."""
 
 import os
 import subprocess
@@ -11,24 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.hww_trials import COLUMNS, timed_fit
+from experiments.hww_trials import COLUMNS
 from experiments.measurement import Measurement, Setup, best_time, dcsr_command, peak_memory
 from experiments.samples import HWW
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    events = pd.read_parquet(HWW).astype(float)[: 2000 if setup.quick else None]
-    speeds = []
-    for jobs in (1, 2):
-        budget = {"generations": 2 if setup.quick else 50, "n_jobs": jobs}
-        model, _ = timed_fit(setup, 600, events, "m_h", loss="relative", **budget)
-        last = model.history_.iloc[-1]
-        speeds.append(last["candidates"] / last["seconds"])
-        yield Measurement(
-            f"Formulas fitted a second, {len(events):,} events, {jobs} core(s)", speeds[-1]
-        )
-    yield Measurement("Two cores over one", speeds[1] / speeds[0], "×")
-
     seconds = best_time(
         lambda: subprocess.run(dcsr_command("--help"), capture_output=True, check=True)
     )
@@ -51,7 +39,7 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         if setup.quick:
             return
         yield Measurement("The first compile", _first_compile(f"{folder}/cache"), "s", at_most=45)
-        _million_events(events).to_parquet(path := Path(folder, "million.parquet"))
+        _million_events().to_parquet(path := Path(folder, "million.parquet"))
         for inputs, options in (("13 raw columns", ["--raw"]), ("their invariants", [])):
             start = time.perf_counter()
             memory = peak_memory(dcsr_command(*evolve, path, "--time", 10, *options))
@@ -78,9 +66,9 @@ def _first_compile(cache: str) -> float:
     )
 
 
-def _million_events(events: pd.DataFrame) -> pd.DataFrame:
+def _million_events() -> pd.DataFrame:
     """Drawn from the sample and each rescaled a little, since exact copies would be merged."""
-    rng = np.random.default_rng(0)
+    events, rng = pd.read_parquet(HWW).astype(float), np.random.default_rng(0)
     many = events.iloc[rng.integers(len(events), size=1_000_000)].reset_index(drop=True)
     many[COLUMNS] *= rng.normal(1, 0.01, (len(many), 1))
     return many

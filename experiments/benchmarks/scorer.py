@@ -10,7 +10,7 @@ from dcsr.kernels.layout import SQUARED
 from dcsr.search.scoring import Lesson, Scorer
 from dcsr.trees import Constant, Leaf, Nodes, apply, fold
 from dcsr.units import DIMENSIONLESS
-from experiments.measurement import Measurement, Setup, best_time
+from experiments.measurement import Measurement, Setup, bench_extra, best_time
 
 ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV)
 TRANSCENDENTAL = (*ARITHMETIC, ops.EXP, ops.LOG, ops.SIN, ops.COS)
@@ -38,11 +38,7 @@ def measure(setup: Setup) -> Iterator[Measurement]:
 
 def _speeds(trees: list[Nodes], events: int) -> tuple[float, float]:
     """Node-events a second. dcsr's time includes encoding the trees and summing the loss."""
-    try:
-        import pyoperon
-    except ImportError as error:
-        raise ImportError('this benchmark needs Operon: pip install ".[bench]"') from error
-
+    pyoperon = bench_extra("pyoperon")
     columns = np.random.default_rng(0).uniform(0.5, 2, (len(LEAVES), events)).astype(np.float32)
     scorer = Scorer(LEAVES, columns, Lesson(SQUARED, np.zeros(events), np.ones(events)))
     dataset = pyoperon.Dataset(np.asfortranarray(columns.T))

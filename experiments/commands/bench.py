@@ -54,7 +54,7 @@ def bench(
     resume
         Keep the fits recorded beside --out, and run the others.
     time
-        Seconds for each fit: 30 in feynman, laws and peers, 5 in scaling, 3600 in memory.
+        Seconds for each fit: 30 in feynman, laws and peers, 6 in scaling, 3600 in memory.
     seed
         Seed of the data and the searches; 0 by default.
     jobs
@@ -74,7 +74,7 @@ def bench(
     }
     if name is None:
         for known, module_name in modules.items():
-            print(f"{known:16}{(import_module(module_name).__doc__ or '').splitlines()[0]}")
+            print(f"{known:21}{(import_module(module_name).__doc__ or '').splitlines()[0]}")
         return
     if name not in modules:
         raise ValueError(f"no benchmark {name!r}; choose from {', '.join(modules)}")

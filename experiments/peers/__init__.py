@@ -1,0 +1,1 @@
+"""dcsr beside other symbolic-regression engines, on problems without units."""

@@ -1,0 +1,125 @@
+import json
+import random
+
+import numpy as np
+import pytest
+import sympy
+
+from dcsr.units import UnitSystem
+from experiments.benchmarks import feynman, laws
+from experiments.measurement import Setup
+from experiments.recovery import trials
+from experiments.recovery.judge import Judge
+
+
+@pytest.fixture(params=["feynman", "laws"])
+def equations(request):
+    if request.param == "laws":
+        return laws.equations()
+    return feynman.equations(Setup(request.getfixturevalue("data")))
+
+
+def jittered(expression, size, rng):
+    """With every constant off by up to `size`, as a fit would leave it."""
+    if expression.is_number:
+        is_unit = expression in (1, -1)
+        return expression if is_unit else expression.evalf() * (1 + rng.uniform(-size, size))
+    if expression.is_Pow:
+        return jittered(expression.base, size, rng) ** expression.exp
+    parts = expression.args
+    if expression.is_Mul:
+        number, rest = expression.as_independent(*expression.free_symbols)
+        parts = (number, *sympy.Mul.make_args(rest))
+    return expression.func(*(jittered(each, size, rng) for each in parts)) if parts else expression
+
+
+def test_the_tables_are_read_whole(data):
+    equations = {each.name: each for each in feynman.equations(Setup(data))}
+    assert len(equations) == 120 and len(laws.equations()) == 40
+    assert list(equations["I.18.12"].variables) == ["r", "F", "theta"]
+
+
+def test_every_equation_is_finite_and_has_its_stated_unit(equations):
+    """A change of base units must rescale the result by just its own unit's factor."""
+    rng = np.random.default_rng(0)
+    for equation in equations:
+        system, factors = UnitSystem(), {}
+
+        def rescaling(unit, system=system, factors=factors):
+            dimension, factor = system.resolve(unit)
+            assert factor == 1
+            return np.prod(
+                [factors.setdefault(b, rng.uniform(1, 2)) ** float(p) for b, p in dimension.powers]
+            )
+
+        assert np.isfinite(trials.sample(equation, 10_000, 0, 0)[1]).all(), equation.name
+        point = {name: each.at(rng.random()) for name, each in equation.symbols.items()}
+        scaled = {
+            name: point[name] * rescaling(each.unit) for name, each in equation.symbols.items()
+        }
+        before, after = (
+            equation.truth.xreplace({sympy.Symbol(k): sympy.Float(v) for k, v in values.items()})
+            for values in (point, scaled)
+        )
+        assert float(after / before) == pytest.approx(rescaling(equation.unit)), equation.name
+
+
+def test_the_judge_knows_equations_in_another_form_from_near_misses(equations):
+    rng = random.Random(0)
+    for equation in rng.sample(equations, 25):
+        judge = Judge(equation)
+        constants = {sympy.Symbol(name): each.low for name, each in equation.constants.items()}
+        truth = equation.truth.xreplace(constants)
+        found = jittered(sympy.expand_mul(truth), 2e-5, rng)
+        assert judge.is_strict_match(found, 1e-4), equation.name
+        name, variable = next(iter(equation.variables.items()))
+        bent = truth * (1 + 1e-7 * sympy.Symbol(name) / variable.high)
+        assert not judge.is_strict_match(bent, 1e-2), equation.name
+        assert not judge.is_strict_match(1.011 * truth, 1e-2), equation.name
+
+
+def test_noise_is_a_share_of_the_root_mean_square():
+    equation = laws.equations()[1]
+    (table, clean), (same, noisy) = (trials.sample(equation, 10_000, each, 3) for each in (0, 0.1))
+    assert table.equals(same)
+    assert np.std(noisy - clean) == pytest.approx(0.1 * np.sqrt(np.mean(clean**2)), rel=0.03)
+
+
+def test_a_run_resumes_and_is_never_overwritten_unasked(cli, data, tmp_path):
+    command = ("bench", "feynman", "--quick", "--data", data, "--out", tmp_path / "f.json")
+    command += ("--noise", 0, "--problem", "I.12.1", "I.25.13")
+    assert "Strict, at 0% noise: 100" in cli(*command).out
+    assert "already in use" in cli(*command).err
+    (tmp_path / "f.json").unlink()
+    assert "pass --resume or --overwrite" in cli(*command).err
+
+    kept, lost = sorted((tmp_path / "f.records").iterdir())
+    kept.write_text(json.dumps(json.loads(kept.read_text()) | {"strict": False}))
+    lost.unlink()
+    assert "was run with seed 0, not 1" in cli(*command, "--resume", "--seed", 1).err
+    assert "Strict, at 0% noise: 50" in cli(*command, "--resume").out
+    assert json.loads(lost.read_text())["formula"] == "q/C"
+    kept.write_text(json.dumps(json.loads(kept.read_text()) | {"version": 2}))
+    assert "upgrade dcsr" in cli(*command, "--resume").err
+    assert "Strict, at 0% noise: 100" in cli(*command, "--overwrite").out
+
+
+def test_the_laws_benchmark_runs(cli):
+    outcome = cli("bench", "laws", "--quick")
+    assert outcome.status == 0 and "Lenient, at 10% noise" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("laws", "--problem", "nothing"), "no problem 'nothing'"),
+        (("laws", "--resume"), "--resume needs the --out"),
+        (("laws", "--noise", "-1"), "--noise"),
+        (("laws", "--time", "0"), "--time"),
+        (("laws", "--engine", "dcsr"), "takes no --engine"),
+        (("scorer", "--seed", "0"), "takes no --seed"),
+    ],
+)
+def test_bad_options_are_named(cli, arguments, message):
+    outcome = cli("bench", *arguments)
+    assert outcome.status == 2 and message in outcome.err
