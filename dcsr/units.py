@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import cache
+from itertools import count
+from threading import Lock
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pint
 
 MAX_UNIT_LENGTH = 100
+# A search meets new dimensions for as long as it runs, so old results have to be forgotten.
+_REMEMBERED_RESULTS = 100_000
 _EXPONENT = re.compile(r"(\*\*|\^)\s*(-?\d{1,2}(\.\d+)?|\(-?\d{1,2}(\.\d+|/\d{1,3})?\))")
 
 Powers = tuple[tuple[str, Fraction], ...]
@@ -22,8 +27,9 @@ def as_fraction(exponent: float | Fraction) -> Fraction:
 class Dimension:
     """A product of powers of a `UnitSystem`'s base units. Equal dimensions are one object."""
 
-    __slots__ = ("_products", "_raised", "powers")
-    _known: ClassVar[dict[Powers, "Dimension"]] = {}
+    __slots__ = ("__weakref__", "_products", "_raised", "powers")
+    _known: ClassVar[WeakValueDictionary[Powers, "Dimension"]] = WeakValueDictionary()
+    _lock, _results = Lock(), count(1)
     powers: Powers
     _products: dict["Dimension", "Dimension"]
     _raised: dict[float | Fraction, "Dimension"]
@@ -35,21 +41,26 @@ class Dimension:
         new = super().__new__(cls)
         new.powers = tuple(sorted(item for item in totals.items() if item[1]))
         new._products, new._raised = {}, {}
-        return cls._known.setdefault(new.powers, new)
+        with cls._lock:
+            if next(cls._results) % _REMEMBERED_RESULTS == 0:
+                for known in list(cls._known.values()):
+                    known._products, known._raised = {}, {}
+            return cls._known.setdefault(new.powers, new)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dimension, (self.powers,)
 
     def __mul__(self, other: "Dimension") -> "Dimension":
-        if other not in self._products:
-            self._products[other] = Dimension(self.powers + other.powers)
-        return self._products[other]
+        if (product := self._products.get(other)) is None:
+            product = self._products[other] = Dimension(self.powers + other.powers)
+        return product
 
     def __pow__(self, exponent: float | Fraction) -> "Dimension":
-        if exponent not in self._raised:
+        if (raised := self._raised.get(exponent)) is None:
             exact = as_fraction(exponent)
-            self._raised[exponent] = Dimension((base, own * exact) for base, own in self.powers)
-        return self._raised[exponent]
+            raised = Dimension((base, own * exact) for base, own in self.powers)
+            self._raised[exponent] = raised
+        return raised
 
     def __truediv__(self, other: "Dimension") -> "Dimension":
         return self * other**-1

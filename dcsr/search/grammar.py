@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate, product
 from random import Random
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from dcsr.units import DIMENSIONLESS, Dimension
 
 _CATALOGUED_DIMENSIONS = 400
 _COMMON_DIMENSIONS = 40
+# Room for every catalogued dimension's two kinds of tree, and for the latest of the others.
+_REMEMBERED = 1024
 _FREQUENCY = {
     ops.ADD: 3.0,
     ops.SUB: 2.0,
@@ -62,11 +64,9 @@ class Grammar:
             for start in reversed(range(len(path))):
                 self._catalogue.setdefault(path[start].ret, branch_at(path, start))
                 self._common += [path[start].ret] * (path[start].ret not in self._common)
-        self._shortest: dict[Dimension, Nodes | None] = dict(self._catalogue)
-        self._productions: dict[
-            tuple[Dimension, bool], tuple[list[Production], list[int], list[float]]
-        ] = {}
-        self._alternatives: dict[Call, list[Call]] = {}
+        self._composed = lru_cache(_REMEMBERED)(self._compose)
+        self._ways = lru_cache(_REMEMBERED)(self._find_ways)
+        self._other_calls = lru_cache(_REMEMBERED)(self._find_other_calls)
         if target is not None and self.shortest(target) is None:
             raise self._unreachable(target)
 
@@ -81,18 +81,19 @@ class Grammar:
 
     def shortest(self, dimension: Dimension) -> Nodes | None:
         """A short tree of this dimension that depends on the inputs, if one is known."""
-        if dimension not in self._shortest:
-            known = self._catalogue
-            options = [
-                apply(node.token, *(known[argument] for argument in node.args))
-                for node in self._calls(dimension)
-                if all(argument in known for argument in node.args)
-            ]
-            if self.scales:
-                leaf = self.leaves[0]
-                options.append(apply(ops.MUL, [Constant(1.0, dimension / leaf.ret)], [leaf]))
-            self._shortest[dimension] = min(options, key=len, default=None)
-        return self._shortest[dimension]
+        return self._catalogue.get(dimension) or self._composed(dimension)
+
+    def _compose(self, dimension: Dimension) -> Nodes | None:
+        known = self._catalogue
+        options = [
+            apply(node.token, *(known[argument] for argument in node.args))
+            for node in self._calls(dimension)
+            if all(argument in known for argument in node.args)
+        ]
+        if self.scales:
+            leaf = self.leaves[0]
+            options.append(apply(ops.MUL, [Constant(1.0, dimension / leaf.ret)], [leaf]))
+        return min(options, key=len, default=None)
 
     def random_tree(self, size: int, rng: Random) -> Nodes:
         """A whole individual of at most about this size."""
@@ -157,16 +158,17 @@ class Grammar:
     def alternatives(self, node: Node) -> Sequence[Node]:
         """The other nodes that fit exactly where this one stands."""
         if isinstance(node, Call):
-            if node not in self._alternatives:
-                self._alternatives[node] = [
-                    call(operator, *node.args)
-                    for operator in self.operators
-                    if operator is not node.token
-                    and operator.arity == node.arity
-                    and operator.rule.result(node.args) is node.ret
-                ]
-            return self._alternatives[node]
+            return self._other_calls(node)
         return [leaf for leaf in self.leaves_by_dimension.get(node.ret, ()) if leaf is not node]
+
+    def _find_other_calls(self, node: Call) -> list[Call]:
+        return [
+            call(operator, *node.args)
+            for operator in self.operators
+            if operator is not node.token
+            and operator.arity == node.arity
+            and operator.rule.result(node.args) is node.ret
+        ]
 
     def _like(self, node: Node, rng: Random) -> Node:
         return rng.choice(self.leaves_by_dimension[node.ret]) if isinstance(node, Leaf) else node
@@ -190,27 +192,25 @@ class Grammar:
                 if operator.rule.result(arguments) is dimension:
                     yield call(operator, *arguments)
 
-    def _ways(
+    def _find_ways(
         self, dimension: Dimension, monomial: bool
     ) -> tuple[list[Production], list[int], list[float]]:
         """Productions from the smallest up, with their sizes and cumulative frequencies."""
-        if (dimension, monomial) not in self._productions:
-            by_operator: dict[Operator, list[Production]] = {}
-            for node in self._calls(dimension):
-                if not monomial or node.token in _MULTIPLICATIVE:
-                    by_operator.setdefault(node.token, []).extend(self._variants(node, monomial))
-            productions = []
-            for operator, variants in by_operator.items():
-                share = _FREQUENCY.get(operator, _OTHER_FREQUENCY)
-                total = sum(variant.frequency for variant in variants)
-                productions += [v._replace(frequency=v.frequency * share / total) for v in variants]
-            productions.sort(key=lambda production: production.size)
-            self._productions[dimension, monomial] = (
-                productions,
-                [production.size for production in productions],
-                list(accumulate(production.frequency for production in productions)),
-            )
-        return self._productions[dimension, monomial]
+        by_operator: dict[Operator, list[Production]] = {}
+        for node in self._calls(dimension):
+            if not monomial or node.token in _MULTIPLICATIVE:
+                by_operator.setdefault(node.token, []).extend(self._variants(node, monomial))
+        productions = []
+        for operator, variants in by_operator.items():
+            share = _FREQUENCY.get(operator, _OTHER_FREQUENCY)
+            total = sum(variant.frequency for variant in variants)
+            productions += [v._replace(frequency=v.frequency * share / total) for v in variants]
+        productions.sort(key=lambda production: production.size)
+        return (
+            productions,
+            [production.size for production in productions],
+            list(accumulate(production.frequency for production in productions)),
+        )
 
     def _variants(self, node: Call, monomial: bool) -> Iterator[Production]:
         for constant in (None, 0, 1) if node.arity == 2 and not monomial else (None,):
