@@ -17,6 +17,9 @@ from dcsr.search.classification import METRICS, Classification
 from dcsr.search.problem import Problem
 from dcsr.trees import Constant, Leaf, Nodes, apply
 
+# Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
+_CALIBRATION_EVENTS = 100_000
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
@@ -90,19 +93,22 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         return self.classes_[is_signal.astype(int)]
 
     def _calibration(self, problem: Problem, discriminant: Nodes, weight: Floats) -> Formula:
-        events = np.flatnonzero(weight > 0)
+        target = problem.objective.target
+        classes = [np.flatnonzero((weight > 0) & (target == side)) for side in (0, 1)]
+        shares = problem.objective.weight.copy()
+        for each in classes:
+            shares[each] *= shares[each].sum() / shares[each[:_CALIBRATION_EVENTS]].sum()
+        events = np.sort(np.concatenate([each[:_CALIBRATION_EVENTS] for each in classes]))
         values = problem.values(discriminant, events)
         events, values = events[np.isfinite(values)], values[np.isfinite(values)]
         centre = np.median(values)
         width = np.mean(abs(values - centre)) or 1.0
-        is_signal, shares = problem.objective.target[events], problem.objective.weight[events]
+        is_signal, shares = target[events], shares[events]
         # Fitted on balanced classes, which keeps a rare one from being swamped, then shifted.
         line = LogisticRegression(C=1e3, solver="newton-cholesky")
         line.fit(((values - centre) / width)[:, None], is_signal, shares / shares.mean())
         slope = line.coef_[0, 0] / width
-        prior = np.log(
-            weight @ problem.objective.target / (weight @ (1 - problem.objective.target))
-        )
+        prior = np.log(weight @ target / (weight @ (1 - target)))
         offset = line.intercept_[0] - slope * centre + prior
 
         name = self.name

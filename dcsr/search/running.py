@@ -31,6 +31,8 @@ from dcsr.trees import Constant
 DEFAULT_GENERATIONS = 100
 # Tidying and choosing take about as long as this many generations.
 _FINISHING_GENERATIONS = 12
+# They take about this long on a table of this many events, and no longer on a larger one.
+_FINISHING_SECONDS, _LARGE_TABLE = 1.0, 500_000
 # A search is saved this often, unless that would take over this share of its time.
 _SAVING_SECONDS, _SAVING_SHARE = 2.0, 0.02
 
@@ -153,8 +155,7 @@ class _Search:
                 self._save()
                 raise
             pace = (now - began) / (evolution.generation - first)
-            reserve = min(_FINISHING_GENERATIONS * pace, self._max_time / 3)
-            seconds_left = self._max_time - reserve - (now - self.start)
+            seconds_left = self._max_time - self._reserve(pace) - (now - self.start)
             if is_called_off or seconds_left <= 0:
                 self._save(is_called_off, is_out_of_time=seconds_left <= 0)
                 return
@@ -162,6 +163,16 @@ class _Search:
                 self._save()
             generations_left = self._generations - evolution.generation
             evolution.islands.regroup(min(seconds_left, pace * generations_left))
+
+    def _reserve(self, pace: float) -> float:
+        """For one more generation, and for finishing.
+
+        The first generations are slow, so the estimate counts only up to a third of the budget,
+        or up to what a table of this size can need.
+        """
+        size = min(len(self.evolution.problem.training) / _LARGE_TABLE, 1)
+        most = max(self._max_time / 3, size * _FINISHING_SECONDS)
+        return pace + min(_FINISHING_GENERATIONS * pace, most)
 
     def _is_complete(self) -> bool:
         return self.evolution.generation >= self._generations or self.evolution.is_solved
