@@ -9,6 +9,7 @@ class Requirement(StrEnum):
 
     INCOMING_B = "incoming b"
     TWO_B = "two b quarks"
+    HEAVY_B_PAIR = "a heavy b pair"
     TWO_JETS = "two jets"
 
 
@@ -62,6 +63,9 @@ LEPTONIC_Z = ("23:onMode = off", "23:onIfAny = 11 13", "WeakZ0:gmZmode = 2")
 STABLE_PHOTONS = ("TimeShower:QEDshowerByGamma = off",)
 # A larger factor gives more events, but also a longer tail of large weights.
 MORE_B_PAIRS = ("Enhancements:doEnhance = on", "EnhancedSplittings:List = {fsr:G2BB=20}")
+# The shower of a softer gluon has next to no room for a heavy pair.
+HARD_GLUON = ("PhaseSpace:pTHatMin = 30", *MORE_B_PAIRS)
+HEAVY_PAIR = (Requirement.HEAVY_B_PAIR, Requirement.TWO_B)
 
 DECAYS = {
     "ww": Decay(("25:onMode = off", "25:onIfMatch = 24 -24", *LEPTONIC_W), leptons=2),
@@ -129,6 +133,29 @@ PROCESSES = {
             *MORE_B_PAIRS,
             needs=(Requirement.TWO_B,),
         ),
+        leptons=1,
+    ),
+    "zbb-heavy": Process(
+        "zbb, made faster for m_bb > 60 GeV (shower approximation)",
+        (
+            Channel(
+                ("WeakBosonAndParton:qg2gmZq = on", "PhaseSpace:pTHatMin = 12", *LEPTONIC_Z),
+                (Requirement.INCOMING_B, *HEAVY_PAIR),
+                share_pp=0.85,
+                share_ppbar=0.8,
+            ),
+            Channel(
+                ("WeakBosonAndParton:qqbar2gmZg = on", *LEPTONIC_Z, *HARD_GLUON),
+                HEAVY_PAIR,
+                share_pp=0.15,
+                share_ppbar=0.2,
+            ),
+        ),
+        leptons=2,
+    ),
+    "wbb-heavy": Process(
+        "wbb, made faster for m_bb > 60 GeV (shower approximation)",
+        _only("WeakBosonAndParton:qqbar2Wg = on", *LEPTONIC_W, *HARD_GLUON, needs=HEAVY_PAIR),
         leptons=1,
     ),
     "vbf": Process(

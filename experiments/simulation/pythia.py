@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import combinations
 from typing import IO, Any
 
 from experiments.simulation.processes import Requirement
@@ -16,6 +17,10 @@ MOST_VETOES_IN_A_ROW = 50_000
 FB_A_MILLIBARN = 1e12
 # Below the cuts of an analysis, which act on smeared jets.
 B_QUARK_PT, B_QUARK_ETA = 5.0, 3.2
+# A heavy pair splits early, so most events can be dropped before the costly end of the shower.
+B_PAIR_MASS, B_PAIR_SCALE = 50.0, 12.0
+# Pythia's code for a shower in a resonance's decay, which comes after that of the hard process.
+RESONANCE_SHOWER = 5
 JET_PT, JET_RADIUS, JET_ETA = 15.0, 0.4, 5.5
 
 
@@ -103,9 +108,16 @@ def _vetoing_hooks(requirements: Sequence[Requirement]) -> Any:
 
     finder = pythia8mc.SlowJet(-1, JET_RADIUS, JET_PT, JET_ETA)
 
+    def b_quarks(event: Any) -> list[Any]:
+        final = [one for one in event.particles() if one.idAbs() == 5 and one.isFinal()]
+        return [b for b in final if b.pT() > B_QUARK_PT and abs(b.eta()) < B_QUARK_ETA]
+
     def has_two_b_quarks(event: Any) -> bool:
-        b_quarks = [one for one in event.particles() if one.idAbs() == 5 and one.isFinal()]
-        return sum(b.pT() > B_QUARK_PT and abs(b.eta()) < B_QUARK_ETA for b in b_quarks) >= 2
+        return len(b_quarks(event)) >= 2
+
+    def has_heavy_b_pair(event: Any) -> bool:
+        pairs = combinations(b_quarks(event), 2)
+        return any((one.p() + other.p()).mCalc() > B_PAIR_MASS for one, other in pairs)
 
     def has_two_jets(event: Any) -> bool:
         finder.analyze(event)
@@ -127,6 +139,15 @@ def _vetoing_hooks(requirements: Sequence[Requirement]) -> Any:
 
         def doVetoProcessLevel(self, process: Any) -> bool:
             return self.veto_unless(5 in (process[3].idAbs(), process[4].idAbs()))
+
+        def canVetoPT(self) -> bool:
+            return Requirement.HEAVY_B_PAIR in requirements
+
+        def scaleVetoPT(self) -> float:
+            return B_PAIR_SCALE
+
+        def doVetoPT(self, position: int, event: Any) -> bool:
+            return position != RESONANCE_SHOWER and self.veto_unless(has_heavy_b_pair(event))
 
         def canVetoPartonLevel(self) -> bool:
             return True
