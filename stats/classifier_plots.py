@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from stats.curve_plots import legend
 from stats.dataset import Dataset
-from stats.diagnostics import ScoreComparison
+from stats.diagnostics import ScoreComparison, ScoreGrid, bulk, score_grid
 from stats.estimates import Estimate, Flags, Floats
 from stats.style import BACKGROUND_COLOUR, SIGNAL_COLOUR, axes_or_new, hep_style, plain
-from stats.training import score
-from stats.two_step import TwoStep
+from stats.two_step import TwoStepYields
 from stats.validation import CrossValidation
 
 _BINS = 30
@@ -26,11 +24,6 @@ def _shares(values: Floats, weights: Floats, edges: Floats) -> tuple[Floats, Flo
     return contents, np.sqrt(np.maximum(squares, 0))
 
 
-def _bulk(values: Floats, tail: float) -> Floats:
-    finite = values[np.isfinite(values)]
-    return np.quantile(finite, [tail, 1 - tail]) if finite.size else np.array([0.0, 1.0])
-
-
 @hep_style()
 def plot_distributions(
     data: Dataset, values: ArrayLike, name: str, rows: Flags | None = None, ax: Axes | None = None
@@ -39,7 +32,7 @@ def plot_distributions(
     ax = axes_or_new(ax)
     column = np.asarray(values, float)
     weights = data.judging_weights if rows is None else data.judging_weights * rows
-    edges = np.histogram_bin_edges(_bulk(column[weights != 0], 0.002), _BINS)
+    edges = np.histogram_bin_edges(bulk(column[weights != 0], 0.002), _BINS)
     for code, process in enumerate(data.processes):
         own = data.process == code
         if weights[own].sum() > 0:
@@ -90,26 +83,22 @@ def name_rows(ax: Axes, names: ArrayLike) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-@hep_style()
 def plot_score_map(validation: CrossValidation, ax: Axes | None = None) -> Axes:
     """The score of a two-variable classifier over its plane (arXiv:1010.3698, figures 17, 18)."""
-    if len(validation.variables) != 2:
-        raise ValueError("a score map needs a classifier of two variables")
+    return plot_score_grid(score_grid(validation), ax)
+
+
+@hep_style()
+def plot_score_grid(grid: ScoreGrid, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
-    inputs = validation.data.inputs(validation.variables)
-    ranges = (_bulk(column, 0.01) for column in inputs.to_numpy().T)
-    x, y = np.meshgrid(*(np.linspace(low, high, 120) for low, high in ranges))
-    grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=inputs.columns)
-    grid.attrs = inputs.attrs
-    scores = score(validation.models[0], grid).reshape(x.shape)
-    mesh = ax.pcolormesh(x, y, scores, cmap="RdBu", vmin=-1, vmax=1, rasterized=True)
-    ax.set(xlabel=plain(inputs.columns[0]), ylabel=plain(inputs.columns[1]))
+    mesh = ax.pcolormesh(*grid.axes, grid.scores, cmap="RdBu", vmin=-1, vmax=1, rasterized=True)
+    ax.set(xlabel=plain(grid.variables[0]), ylabel=plain(grid.variables[1]))
     ax.figure.colorbar(mesh, ax=ax, label="Score")
     return ax
 
 
 @hep_style()
-def plot_first_cut_scan(result: TwoStep, ax: Axes | None = None) -> Axes:
+def plot_first_cut_scan(result: TwoStepYields, ax: Axes | None = None) -> Axes:
     """Purity and contamination against the first cut (arXiv:1706.02864, figure 8).
 
     Dashed lines are the one-step BDT of the first step's variables.

@@ -1,6 +1,7 @@
 """Figures of cuts: efficiency curves, mass windows and significance."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from stats.curves import SicCurve
 from stats.estimates import Indices
 from stats.mass_window import MassWindow
 from stats.significance import SignificanceScan, expected_significance
-from stats.style import BACKGROUND_COLOUR, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
 
 Quantity = Literal["sic", "roc", "s_over_b"]
 
@@ -33,11 +34,12 @@ def plot_curves(
     """
     ax = axes_or_new(ax)
     value, error, label = _QUANTITIES[quantity]
-    for name, curve in curves.items():
+    for number, (name, curve) in enumerate(curves.items()):
         shown = points_to_draw(curve)
         x = curve.signal_efficiency[shown]
         y, band = getattr(curve, value)[shown], getattr(curve, error)[shown]
-        colour = ax.plot(x, y, label=plain(name))[0].get_color()
+        line = "-" if number < len(COLOURS) else "--"
+        colour = ax.plot(x, y, line, label=plain(name))[0].get_color()
         ax.fill_between(x, y - band, y + band, color=colour, alpha=0.2, linewidth=0)
         if quantity == "sic" and len(curves) <= 4:
             best = curve.held_out.signal_efficiency, curve.max_sic, curve.max_sic_error
@@ -50,10 +52,36 @@ def plot_curves(
     return ax
 
 
+@hep_style()
+def plot_rejection(curves: Mapping[str, SicCurve], background: str, ax: Axes | None = None) -> Axes:
+    """The share of a background that each cut rejects (arXiv:1706.02864, figure 13)."""
+    ax = axes_or_new(ax)
+    for name, curve in curves.items():
+        # The point of no cut would join a curve that ends early to the corner.
+        shown = np.setdiff1d(points_to_draw(curve), 0)
+        x, y = curve.signal_efficiency[shown], 1 - curve.background_efficiency[shown]
+        band = curve.background_error[shown]
+        colour = ax.plot(x, y, label=plain(name))[0].get_color()
+        ax.fill_between(x, y - band, y + band, color=colour, alpha=0.2, linewidth=0)
+    ax.set(xlabel=SIGNAL_EFFICIENCY, ylabel=plain(f"Rejection of {background}"))
+    ax.set(xlim=(0, 1), ylim=(None, 1))
+    legend(ax)
+    return ax
+
+
 def points_to_draw(curve: SicCurve) -> Indices:
     """No cut and a few hundred of the reliable ones, which is all that a figure can show."""
     reliable = np.union1d(0, np.flatnonzero(curve.reliable))
     return reliable[:: -(len(reliable) // 400 + 1)]
+
+
+def thinned(curve: SicCurve) -> SicCurve:
+    """The curve with only the points that are drawn, to be stored."""
+    kept = np.union1d(0, points_to_draw(curve))
+    along: dict[str, Any] = {
+        name: values[kept] for name, values in vars(curve).items() if isinstance(values, np.ndarray)
+    }
+    return replace(curve, **along)
 
 
 def legend(ax: Axes, **options: Any) -> None:

@@ -11,7 +11,7 @@ from scipy.stats import kstwo
 from stats.curves import auc_tally
 from stats.cuts import checked_weights
 from stats.dataset import Dataset
-from stats.estimates import Estimate, Floats
+from stats.estimates import Estimate, Flags, Floats
 from stats.training import score
 from stats.validation import CrossValidation
 
@@ -54,13 +54,19 @@ class ScoreComparison:
         return weighted_ks(self.train, self.test, self.train_weights, self.test_weights)
 
 
-def overtraining(validation: CrossValidation) -> dict[str, ScoreComparison]:
-    """Training against test scores of the first fold's classifier, for signal and background."""
+def overtraining(
+    validation: CrossValidation, train_on: Flags | None = None
+) -> dict[str, ScoreComparison]:
+    """Training against test scores of the first fold's classifier, for signal and background.
+
+    `train_on` is what `cross_validate` was given.
+    """
     data, test = validation.data, validation.folds == 0
+    usable = True if train_on is None else train_on
     scores = score(validation.models[0], data.inputs(validation.variables))
     comparisons = {}
     for side, name in ((data.is_signal, "signal"), (~data.is_signal, "background")):
-        rows = side & ~test, side & test
+        rows = side & usable & ~test, side & usable & test
         comparisons[name] = ScoreComparison(
             scores[rows[0]], scores[rows[1]], data.weights[rows[0]], data.weights[rows[1]]
         )
@@ -94,6 +100,33 @@ def importances(validation: CrossValidation, *, seed: int = 0) -> dict[str, Esti
     intact = auc_tally(validation.scores[rows], *classes)
     losses = [(intact - auc_tally(scores, *classes)).estimate() for scores in shuffled]
     return dict(sorted(zip(inputs, losses, strict=True), key=lambda item: -item[1].value))
+
+
+def bulk(values: Floats, tail: float) -> Floats:
+    """The range of the finite values, without that share at each end."""
+    finite = values[np.isfinite(values)]
+    return np.quantile(finite, [tail, 1 - tail]) if finite.size else np.array([0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class ScoreGrid:
+    """`scores[j, i]` belongs to the values `axes[0][i]` and `axes[1][j]` of the two variables."""
+
+    variables: tuple[str, ...]
+    axes: list[Floats]
+    scores: Floats
+
+
+def score_grid(validation: CrossValidation) -> ScoreGrid:
+    """The first fold's score over the plane of a two-variable classifier."""
+    if len(validation.variables) != 2:
+        raise ValueError("a score map needs a classifier of two variables")
+    inputs = validation.data.inputs(validation.variables)
+    axes = [np.linspace(*bulk(column, 0.01).tolist(), 120) for column in inputs.to_numpy().T]
+    x, y = np.meshgrid(*axes)
+    grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=inputs.columns)
+    grid.attrs = inputs.attrs
+    return ScoreGrid(validation.variables, axes, score(validation.models[0], grid).reshape(x.shape))
 
 
 def correlations(data: Dataset, variables: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:

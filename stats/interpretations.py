@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, sparray
 
-from stats.estimates import Estimate, Floats, Indices
+from stats.estimates import Estimate, Floats, Indices, Tally
 from stats.templates import Binning, Bins, Sample, choose_binning, splitting_rng
 from stats.yield_fit import Significances, YieldFit, fit_merged
 
@@ -70,15 +70,27 @@ class Search:
         Both of the paper's significances are a sum of such weights over its fluctuation. The
         fit's weight is s/b less its mean in background, which no change of that yield can move.
         """
-        (signal, background), bins = self._held_out_ratios([], seed)
-        weights = self.background.weights
-        mean = weights @ background / weights.sum()
-        singular = bins < 2 or np.ptp(background) <= 1e-9 * mean
+        known, fitted = self._tallies(seed)
+        return Significances(known.estimate(), fitted and fitted.estimate())
+
+    def relative_to(self, baseline: "Search", seed: int = 0) -> Significances:
+        """The significances over those of another search on the same events, as in table 1.
+
+        Errors are paired event by event, and widened by √2 because each event also shapes the
+        other folds' templates.
+        """
+        pairs = (self.signal, baseline.signal), (self.background, baseline.background)
+        if not all(np.array_equal(ours.weights, theirs.weights) for ours, theirs in pairs):
+            raise ValueError("a paired comparison needs the same events and weights")
+
+        def ratio(ours: Tally, theirs: Tally) -> Estimate:
+            paired = (ours / theirs).estimate()
+            return Estimate(paired.value, float(np.sqrt(2) * paired.error))
+
+        known, fitted = self._tallies(seed)
+        base_known, base_fitted = baseline._tallies(seed)
         return Significances(
-            self._significance(signal, background, centred=False),
-            None
-            if singular
-            else self._significance(signal - mean, background - mean, centred=True),
+            ratio(known, base_known), fitted and base_fitted and ratio(fitted, base_fitted)
         )
 
     def mean_ratios(self, observed: ArrayLike | None = None, seed: int = 0) -> list[Floats]:
@@ -163,15 +175,24 @@ class Search:
             bins = max(bins, binning.size)
         return ratios, bins
 
-    def _significance(self, signal: Floats, background: Floats, centred: bool) -> Estimate:
+    def _tallies(self, seed: int) -> tuple[Tally, Tally | None]:
+        (signal, background), bins = self._held_out_ratios([], seed)
+        weights = self.background.weights
+        mean = weights @ background / weights.sum()
+        known = self._significance(signal, background, centred=False)
+        if bins < 2 or np.ptp(background) <= 1e-9 * mean:
+            return known, None
+        return known, self._significance(signal - mean, background - mean, centred=True)
+
+    def _significance(self, signal: Floats, background: Floats, centred: bool) -> Tally:
         signal_weights, background_weights = self.signal.weights, self.background.weights
         excess, variance = signal_weights @ signal, background_weights @ background**2
         if variance <= 0:
             raise ValueError("negative weights outweigh the background near the signal")
         shift = centred * background * signal_weights.sum() / background_weights.sum()
         from_background = background_weights * (excess * background**2 / (2 * variance) + shift)
-        error = np.hypot(np.linalg.norm(signal_weights * signal), np.linalg.norm(from_background))
-        return Estimate(float(excess / np.sqrt(variance)), float(error / np.sqrt(variance)))
+        influence = np.concatenate([signal_weights * signal, -from_background])
+        return Tally(excess / np.sqrt(variance), influence / np.sqrt(variance))
 
 
 def _rows(values: ArrayLike) -> Floats:

@@ -41,21 +41,19 @@ class VariableSet:
 
 
 @dataclass(frozen=True)
-class VariableSearch:
+class ChosenSets:
     """`stages[n]` holds the best sets of n + 1 variables, best first.
 
     `curve` and `auc` are those of the best final set, trained on all the events that the search
-    used and scored on the rest. `held_out` is the data set with only that rest left to judge on.
-    `dropped` maps each variable that was set aside to the better one that it follows.
+    used and scored on the rest. `dropped` maps each variable that was set aside to the better one
+    that it follows.
     """
 
-    ranking: list[RankedVariable]
     dropped: dict[str, str]
     stages: list[list[VariableSet]]
     curve: SicCurve
     auc: Estimate
     sets_trained: int
-    held_out: Dataset = field(repr=False)
 
     @property
     def variables(self) -> Names:
@@ -69,6 +67,14 @@ class VariableSearch:
             for name in chain.from_iterable(kept.variables for kept in stage):
                 ranges[name] = ranges.get(name, (number,))[0], number
         return ranges
+
+
+@dataclass(frozen=True)
+class VariableSearch(ChosenSets):
+    """`held_out` is the data set, judged only on the events that the search never saw."""
+
+    ranking: list[RankedVariable]
+    held_out: Dataset = field(repr=False)
 
 
 def search_variables(
@@ -151,7 +157,7 @@ def search_variables(
     )
     area = auc_tally(scores, data.is_signal, held_out.judging_weights).estimate(data.groups)
     return VariableSearch(
-        ranking, dropped, stages, unseen_curve(scores), area, growth.tried, held_out
+        dropped, stages, unseen_curve(scores), area, growth.tried, ranking, held_out
     )
 
 

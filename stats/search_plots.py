@@ -1,5 +1,7 @@
 """Figures of sets of variables: correlations, pairs, and the course of the search."""
 
+from collections.abc import Sequence
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -7,8 +9,9 @@ from matplotlib.axes import Axes
 
 from stats.classifier_plots import name_rows
 from stats.curve_plots import SIC, SIGNAL_EFFICIENCY, legend, points_to_draw
+from stats.estimates import Estimate
 from stats.ranking import PairMatrix
-from stats.search import VariableSearch
+from stats.search import ChosenSets
 from stats.style import COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
 
 _MOST_NUMBERED = 14
@@ -50,7 +53,7 @@ def _matrix(
 
 
 @hep_style()
-def plot_convergence(search: VariableSearch, ax: Axes | None = None) -> Axes:
+def plot_convergence(search: ChosenSets, ax: Axes | None = None) -> Axes:
     """SIC curves of the best sets of each size: solid, dashed and dotted by rank (figure 24)."""
     ax = axes_or_new(ax)
     count = len(search.stages)
@@ -66,20 +69,25 @@ def plot_convergence(search: VariableSearch, ax: Axes | None = None) -> Axes:
     return ax
 
 
-@hep_style()
-def plot_growth(search: VariableSearch, ax: Axes | None = None) -> Axes:
+def plot_growth(search: ChosenSets, ax: Axes | None = None) -> Axes:
     """The held-out maximum SIC of the best set of each size."""
-    ax = axes_or_new(ax)
     curves = [stage[0].curve for stage in search.stages]
-    sizes = np.arange(1, len(curves) + 1)
-    ax.errorbar(sizes, [c.max_sic for c in curves], [c.max_sic_error for c in curves], fmt="o-")
-    _stage_axis(ax, len(curves))
+    return plot_maxima([Estimate(c.max_sic, c.max_sic_error) for c in curves], ax)
+
+
+@hep_style()
+def plot_maxima(maxima: Sequence[Estimate], ax: Axes | None = None) -> Axes:
+    """Maximum SIC with one variable, two, and so on."""
+    ax = axes_or_new(ax)
+    sizes = np.arange(1, len(maxima) + 1)
+    ax.errorbar(sizes, [m.value for m in maxima], [m.error for m in maxima], fmt="o-")
+    _stage_axis(ax, len(maxima))
     ax.set_ylabel("Maximum SIC")
     return ax
 
 
 @hep_style()
-def plot_stages(search: VariableSearch, ax: Axes | None = None) -> Axes:
+def plot_stages(search: ChosenSets, ax: Axes | None = None) -> Axes:
     """From the first to the last stage at which each variable was in a kept set (table 4)."""
     ax = axes_or_new(ax)
     ranges = search.stage_ranges

@@ -37,11 +37,11 @@ class WorkingPoint:
 
 
 @dataclass(frozen=True)
-class TwoStep:
+class TwoStepYields:
     """`two_step` beside the `one_step` BDTs, which train against all backgrounds at once.
 
     `contamination_ratios` is the two-step contamination over each one-step BDT's, with a paired
-    error. `scan` has a point for each first cut, and `second` is the second step at the best one.
+    error. `scan` has a point for each first cut.
     """
 
     look_alike: str
@@ -49,9 +49,41 @@ class TwoStep:
     one_step: dict[str, WorkingPoint]
     contamination_ratios: dict[str, Estimate]
     scan: list[WorkingPoint]
+
+
+@dataclass(frozen=True)
+class TwoStep(TwoStepYields):
+    """With the classifiers. `second` is the second step at the best first cut."""
+
     first: CrossValidation
     second: CrossValidation
     one_step_bdts: dict[str, CrossValidation]
+    signal_yield: float
+
+    @property
+    def is_look_alike(self) -> Flags:
+        data = self.first.data
+        return data.process == data.processes.index(self.look_alike)
+
+    @property
+    def survives(self) -> Flags:
+        """The events that pass the best first cut."""
+        return self.first.scores >= self.two_step.cuts[0]
+
+    @property
+    def second_rows(self) -> Flags:
+        """The events that a second step trains on."""
+        return self.survives & (self.first.data.is_signal | self.is_look_alike)
+
+    def with_second(self, scores: Floats) -> tuple[WorkingPoint, Estimate]:
+        """What other out-of-fold scores keep as the second step, after the best first cut.
+
+        The estimate is their contamination over that of `second` there, with a paired error.
+        """
+        tally = _Yields(self.first.data, self.is_look_alike, self.signal_yield)
+        point, own = (tally.at_target(it, self.survives) for it in (scores, self.second.scores))
+        cuts = (self.two_step.cuts[0], *point.cuts)
+        return replace(point, cuts=cuts), tally.contamination_ratio(point, own)
 
 
 def two_step_bdt(
@@ -115,7 +147,8 @@ def two_step_bdt(
     one_step = {name: tally.at_target(bdt.scores, everything) for name, bdt in bdts.items()}
     two_step = tally.working_point(scan[chosen].cuts, passed, scan[chosen].marginal)
     ratios = {name: tally.contamination_ratio(two_step, point) for name, point in one_step.items()}
-    return TwoStep(look_alike, two_step, one_step, ratios, scan, first, seconds[chosen], bdts)
+    second = seconds[chosen]
+    return TwoStep(look_alike, two_step, one_step, ratios, scan, first, second, bdts, signal_yield)
 
 
 def check_goal(data: Dataset, look_alike: str, signal_yield: float) -> None:
@@ -172,6 +205,16 @@ class _Yields:
             for code, name in enumerate(self.data.processes)
         }
         purity, contamination = (share.estimate(groups) for share in self._shares(passed, marginal))
+        total = sum(each.value for each in yields.values())
+        for code, name in enumerate(self.data.processes):
+            weights = self.data.judging_weights * (self.data.process == code)
+            if not weights[passed].any():
+                # None left does not mean none expected: the error is that of one event.
+                one = float(weights @ weights / np.abs(weights).sum())
+                yields[name] = Estimate(0.0, one)
+                purity = _widened(purity, purity.value * one / (total + one))
+                if weights[self.is_look_alike].any():
+                    contamination = _widened(contamination, one / (self.target + one))
         return WorkingPoint(cuts, yields, purity, contamination, passed, marginal)
 
     def contamination_ratio(self, point: WorkingPoint, other: WorkingPoint) -> Estimate:
@@ -196,6 +239,10 @@ class _Yields:
         kept, marginal_signal = weights * passed, weights[marginal & is_signal].sum()
         slope = weights[marginal & rows].sum() / marginal_signal if marginal_signal > 0 else 0
         return Tally(kept[rows].sum(), kept * (rows - slope * is_signal))
+
+
+def _widened(figure: Estimate, error: float) -> Estimate:
+    return Estimate(figure.value, float(np.hypot(figure.error, error)))
 
 
 def _cut_keeping(scores: Floats, weights: Floats, amount: float) -> float:

@@ -18,6 +18,7 @@ from experiments.selection import sections
 from experiments.selection.learning import Learned, formula_files, learn
 from experiments.selection.loading import Added, Loaded
 from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
+from observables.names import listing
 from stats.estimates import Flags
 from stats.selection import FILE_NAME
 
@@ -54,7 +55,8 @@ class Analysis:
             return
         baseline = self.validate(data, None, self.model)
         if loaded.material:
-            self.learned = learn(data, loaded.material, self.model, learning, self.training)
+            parameters = learning.parameters(self.training)
+            self.learned = learn(data, loaded.material, self.model, parameters, self.training)
             self.selections[WITHOUT_LEARNED] = baseline.selection()
             sections.learned(self.report, baseline, self.learned)
         self.select(baseline, reference, samples.luminosity is not None)
@@ -71,7 +73,7 @@ class Analysis:
         for name, selection in self.selections.items():
             selection.save(out / name, overwrite=True)
         if self.learned:
-            self.learned.save(out, reading)
+            print(f"Wrote {listing(map(str, self.learned.save(out, reading)))}")
 
     def validate(self, data: stats.Dataset, variables: Any, model: Any) -> stats.CrossValidation:
         folds = self.training.folds

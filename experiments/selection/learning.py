@@ -19,8 +19,9 @@ from experiments.learned import READING_FILE, save_reading
 from experiments.output import write_json
 from experiments.runs import SEEN_FILE, record_seen
 from experiments.selection.loading import Material
-from experiments.selection.options import Learning, Training
+from experiments.selection.options import Training
 from observables.names import listing
+from stats.estimates import Flags
 from stats.tables import units_of
 from stats.training import steps_for, train
 
@@ -50,8 +51,11 @@ class Learned:
         models = tuple(model[1:] for model in validation.models)
         return replace(validation, data=data, variables=names, models=models)
 
-    def save(self, run: Path, reading: Reading) -> None:
-        """A file for each formula, beside the record of the events that it was learned from."""
+    def save(self, run: Path, reading: Reading | None) -> list[Path]:
+        """A file for each formula, beside the record of the events that it was learned from.
+
+        Returns the files of the formulas of all events.
+        """
         table, folds = self.validation.data.table, self.validation.folds
         fits = {run / FOLDER: (self.overall, table)} | {
             run / FOLDER / f"fold-{fold + 1}": (features, table[folds != fold])
@@ -62,8 +66,7 @@ class Learned:
                 write_json(folder / f"{formula.name}.json", formula.to_dict())
             record_seen(folder, features.formulas_[0], seen, features.formulas_)
             save_reading(reading, folder)
-        files = (str(run / FOLDER / f"{each.name}.json") for each in self.overall.formulas_)
-        print(f"Wrote {listing(files)}")
+        return [run / FOLDER / f"{each.name}.json" for each in self.overall.formulas_]
 
 
 def formula_files(run: Path) -> list[Path]:
@@ -74,9 +77,15 @@ def formula_files(run: Path) -> list[Path]:
 
 
 def learn(
-    data: stats.Dataset, material: Material, model: Any, learning: Learning, training: Training
+    data: stats.Dataset,
+    material: Material,
+    model: Any,
+    parameters: dict[str, Any],
+    training: Training,
+    train_on: Flags | None = None,
 ) -> Learned:
-    searches, started = (learning.learn or 0) * (training.folds + 1), count(1)
+    """`parameters` are those of `SymbolicFeatures`; `train_on` flags the events to learn from."""
+    searches, started = parameters["n_formulas"] * (training.folds + 1), count(1)
 
     def announce(progress: dcsr.Progress) -> None:
         if progress.generation == 1:
@@ -85,8 +94,8 @@ def learn(
     features = dcsr.SymbolicFeatures(
         baseline=list(data.variables),
         callback=announce,
-        **_what_to_learn_from(data, material),
-        **learning.parameters(training),
+        **what_to_learn_from(data, material),
+        **parameters,
     )
     pipeline = make_pipeline(features, *steps_for(model))
     variables = [*data.variables, *(features.inputs or ())]
@@ -96,8 +105,11 @@ def learn(
         # A search that is interrupted only warns, and the next fold's would then start.
         warnings.filterwarnings("error", "the search was interrupted")
         try:
-            validation = stats.cross_validate(data, variables, pipeline, **options)
-            everything = data.inputs(variables), data.is_signal, data.weights
+            validation = stats.cross_validate(
+                data, variables, pipeline, train_on=train_on, **options
+            )
+            rows = slice(None) if train_on is None else train_on
+            everything = data.inputs(variables)[rows], data.is_signal[rows], data.weights[rows]
             overall = train(pipeline, *everything, training.seed)[0]
         except UserWarning:
             raise KeyboardInterrupt from None
@@ -109,7 +121,7 @@ def learn(
     return learned
 
 
-def _what_to_learn_from(data: stats.Dataset, material: Material) -> dict[str, Any]:
+def what_to_learn_from(data: stats.Dataset, material: Material) -> dict[str, Any]:
     """The inputs, units, vectors and name of the formulas."""
     units, inputs = units_of(data.table), material.columns
     unknown = [name for name in inputs if name not in units]

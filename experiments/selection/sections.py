@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dcsr import Formula
 from experiments.report import Report, with_error
@@ -11,11 +12,11 @@ from experiments.selection.learning import Learned
 from stats import classifier_plots, curve_plots, search_plots
 from stats.curves import SicCurve
 from stats.dataset import Dataset
-from stats.diagnostics import correlations, overtraining
+from stats.diagnostics import ScoreComparison, correlations, overtraining
 from stats.estimates import Estimate
 from stats.mass_window import MassWindow
 from stats.ranking import PairMatrix, RankedVariable
-from stats.search import VariableSearch
+from stats.search import ChosenSets, VariableSearch
 from stats.significance import SignificanceScan
 from stats.two_step import TwoStep, WorkingPoint
 from stats.validation import CrossValidation, Gain, paired_gain
@@ -95,26 +96,34 @@ def ranking(report: Report, data: Dataset, ranked: Sequence[RankedVariable]) -> 
     report.section("Single variables")
     best = ", ".join(f"{v.name} ({shown(max_sic(v.curve))})" for v in ranked[:3])
     say(report, f"Best single variables by maximum SIC, out of {len(ranked)}: {best}.")
-    rows = [
-        (v.name, shown(max_sic(v.curve)), v.curve.best_cut.describe("x"), v.curve.separation)
-        for v in ranked[:_RANKED_ROWS]
-    ]
-    caption = (
-        "Each window is scored on events that did not choose it. Variables that raise SIC by less "
-        "than twice its error follow by separation, the largest ε_S − ε_B. results.json lists all."
-    )
-    report.table(("Variable", "Maximum SIC", "Best window", "Separation"), rows, caption)
-    report.results["ranking"] = [
-        {"variable": v.name, "max_sic": max_sic(v.curve), "best_cut": v.curve.best_cut}
-        | {"separation": v.curve.separation}
-        for v in ranked
-    ]
+    report.results["ranking"] = entries = ranking_entries(ranked)
+    ranking_table(report, entries[:_RANKED_ROWS])
     three_curves(
         report, "single", "windows on the best variables", {v.name: v.curve for v in ranked[:10]}
     )
     name = ranked[0].name
     with report.figure("best variable", f"The shape of {name} in each sample.") as ax:
         classifier_plots.plot_distributions(data, data.table[name], with_unit(data, name), ax=ax)
+
+
+def ranking_entries(ranked: Sequence[RankedVariable]) -> list[dict[str, Any]]:
+    return [
+        {"variable": v.name, "max_sic": max_sic(v.curve), "best_cut": v.curve.best_cut}
+        | {"separation": v.curve.separation}
+        for v in ranked
+    ]
+
+
+def ranking_table(report: Report, entries: Sequence[Mapping[str, Any]]) -> None:
+    rows = [
+        (it["variable"], shown(it["max_sic"]), it["best_cut"].describe("x"), it["separation"])
+        for it in entries
+    ]
+    caption = (
+        "Each window is scored on events that did not choose it. Variables that raise SIC by less "
+        "than twice its error follow by separation, the largest ε_S − ε_B. results.json lists all."
+    )
+    report.table(("Variable", "Maximum SIC", "Best window", "Separation"), rows, caption)
 
 
 def with_unit(data: Dataset, name: str) -> str:
@@ -125,6 +134,10 @@ def with_unit(data: Dataset, name: str) -> str:
 def correlation_matrices(report: Report, data: Dataset, variables: Sequence[str]) -> None:
     matrices = correlations(data, variables)
     report.results["correlations"] = matrices
+    correlation_figures(report, matrices)
+
+
+def correlation_figures(report: Report, matrices: Mapping[str, pd.DataFrame]) -> None:
     for name, matrix in matrices.items():
         with report.figure(f"correlations {name}", f"Correlations in the {name}.", size=TALL) as ax:
             search_plots.plot_correlations(matrix.iloc[:12, :12], ax)
@@ -133,6 +146,10 @@ def correlation_matrices(report: Report, data: Dataset, variables: Sequence[str]
 def pairs(report: Report, matrix: PairMatrix) -> None:
     report.section("Pairs")
     report.results["pairs"] = {**vars(matrix), "improvement": matrix.improvement}
+    pair_figures(report, matrix)
+
+
+def pair_figures(report: Report, matrix: PairMatrix) -> None:
     errors = f"The median error is {100 * np.nanmedian(matrix.error):.1f} points."
     caption = f"Held-out maximum SIC of pairs, with single windows on the diagonal. {errors}"
     with report.figure("pairs", caption, size=TALL) as ax:
@@ -149,6 +166,10 @@ def mass_window(report: Report, data: Dataset, name: str, window: MassWindow) ->
         "edges": window.edges,
         "sic": window.sic,
     }
+    window_figures(report, window, name, label)
+
+
+def window_figures(report: Report, window: MassWindow, name: str, label: str) -> None:
     with report.figure("mass", f"The shape of {name}.") as ax:
         curve_plots.plot_window(window, label, ax)
     with report.figure("mass window map", "The SIC of every window.") as ax:
@@ -174,14 +195,9 @@ def search(report: Report, result: VariableSearch) -> None:
             f"Dropped as over 99% correlated with a better variable: {len(result.dropped)}, "
             f"beginning with {', '.join(examples)}."
         )
-    caption = "The best, second and third sets of each size, as solid, dashed and dotted lines."
-    with report.figure("convergence", caption, size=TALL) as ax:
-        search_plots.plot_convergence(result, ax)
     with report.figure("growth", "The best set of each size.", size=TALL) as ax:
         search_plots.plot_growth(result, ax)
-    caption = "The stages at which each variable was in a kept set. The final ones are blue."
-    with report.figure("stages", caption, size=(6.4, 1.5 + 0.2 * len(result.stage_ranges))) as ax:
-        search_plots.plot_stages(result, ax)
+    search_figures(report, result)
     report.results["search"] = {
         "variables": result.variables,
         "max_sic": max_sic(result.curve),
@@ -194,6 +210,15 @@ def search(report: Report, result: VariableSearch) -> None:
             for stage in result.stages
         ],
     }
+
+
+def search_figures(report: Report, result: ChosenSets) -> None:
+    caption = "The best, second and third sets of each size, as solid, dashed and dotted lines."
+    with report.figure("convergence", caption, size=TALL) as ax:
+        search_plots.plot_convergence(result, ax)
+    caption = "The stages at which each variable was in a kept set. The final ones are blue."
+    with report.figure("stages", caption, size=(6.4, 1.5 + 0.2 * len(result.stage_ranges))) as ax:
+        search_plots.plot_stages(result, ax)
 
 
 def selection(report: Report, validation: CrossValidation, losses: Mapping[str, Estimate]) -> None:
@@ -210,12 +235,18 @@ def selection(report: Report, validation: CrossValidation, losses: Mapping[str, 
     for note in validation.notes:
         warn(report, note)
     comparisons = overtraining(validation)
+    check_figures(report, comparisons, losses)
+    tests = {name: comparison.ks for name, comparison in comparisons.items()}
+    report.results["selection"] = performance(validation) | {"importances": losses, "ks": tests}
+
+
+def check_figures(
+    report: Report, comparisons: Mapping[str, ScoreComparison], losses: Mapping[str, Estimate]
+) -> None:
     with report.figure("overtraining", "Training and test scores of one fold's classifier.") as ax:
         classifier_plots.plot_overtraining(comparisons, ax)
     with report.figure("importances", "The variables that the classifier relies on.") as ax:
         classifier_plots.plot_importances(losses, ax)
-    tests = {name: comparison.ks for name, comparison in comparisons.items()}
-    report.results["selection"] = performance(validation) | {"importances": losses, "ks": tests}
 
 
 def relative_sic(report: Report, cut: str, ratio: Estimate, relative: SicCurve) -> None:
@@ -259,6 +290,28 @@ def formula(report: Report, typeset: Formula) -> None:
     report.formula(typeset.to_latex(), f"{typeset.name}{unit} = {typeset}")
 
 
+def formulas(report: Report, typeset: Sequence[Formula]) -> None:
+    definitions: dict[str, str] = {}
+    for each in typeset:
+        formula(report, each)
+        definitions |= each.definitions
+    if definitions:
+        report.table(("Name", "Definition"), definitions.items())
+
+
+def fold_formulas(
+    report: Report, overall: Sequence[Formula], by_fold: Sequence[Sequence[Formula]]
+) -> None:
+    report.text(
+        "Each fold is scored with formulas learned from the other folds alone, so the gain is the "
+        "method's. These formulas come from the same search on all events:"
+    )
+    formulas(report, overall)
+    rows = [(number, each.name, each) for number, fold in enumerate(by_fold, 1) for each in fold]
+    caption = "The formulas that gave the scores. Those that recur can be trusted most."
+    report.table(("Fold", "Name", "Formula"), rows, caption)
+
+
 def learned(report: Report, baseline: CrossValidation, result: Learned) -> None:
     report.section("Learned variables")
     count = len(result.overall.formulas_)
@@ -267,24 +320,9 @@ def learned(report: Report, baseline: CrossValidation, result: Learned) -> None:
         f"{count} learned variable{'s' * (count > 1)}",
         paired_gain(baseline, result.validation),
     )
-    report.text(
-        "Each fold is scored with formulas learned from the other folds alone, so the gain is the "
-        "method's. These formulas come from the same search on all events:"
-    )
-    definitions: dict[str, str] = {}
     for each in result.overall.formulas_:
         print(f"  {each.name} = {each}")
-        formula(report, each)
-        definitions |= each.definitions
-    if definitions:
-        report.table(("Name", "Definition"), definitions.items())
-    rows = [
-        (number, each.name, each)
-        for number, features in enumerate(result.by_fold, 1)
-        for each in features.formulas_
-    ]
-    caption = "The formulas in the saved selection. Those that recur can be trusted most."
-    report.table(("Fold", "Name", "Formula"), rows, caption)
+    fold_formulas(report, result.overall.formulas_, [fold.formulas_ for fold in result.by_fold])
     report.results["learned"] = {
         "formulas": [each.to_dict() for each in result.overall.formulas_],
         "by_fold": [[each.to_dict() for each in fold.formulas_] for fold in result.by_fold],

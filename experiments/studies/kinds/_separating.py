@@ -1,0 +1,128 @@
+"""What the stages that separate signal from background share."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+import stats
+from experiments.inputs import bookkeeping, event_number
+from experiments.studies.inputs import Inputs
+from experiments.studies.settings import SampleName, Settings, Some, unknown
+from experiments.studies.stage import Stage
+from observables.names import is_bookkeeping, listing
+from stats.cuts import MIN_BACKGROUND
+from stats.estimates import Flags
+from stats.tables import tells_events_apart
+
+
+class Classifier(Settings):
+    """A BDT preset with any changes, or one of the simpler methods."""
+
+    method: Literal["bdt", "fisher", "likelihood"] = "bdt"
+    preset: str = "default"
+    trees: int | None = Field(None, ge=1, le=100_000)
+    depth: int | None = Field(None, ge=1, le=16)
+    learning_rate: PositiveFloat | None = None
+    bins: int | None = Field(None, ge=2, le=255)
+    min_leaf: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _fits_method(self) -> Self:
+        if self.preset not in stats.PRESETS:
+            raise ValueError(unknown("preset", self.preset, stats.PRESETS))
+        allowed = {"method", "bins"} if self.method == "likelihood" else {"method"}
+        if self.method != "bdt" and (extra := self.model_fields_set - allowed):
+            raise ValueError(f"{min(extra)} sets up a BDT, not the method {self.method!r}")
+        return self
+
+    def model(self) -> Any:
+        if self.method == "fisher":
+            return stats.Fisher()
+        if self.method == "likelihood":
+            return stats.BinnedLikelihood(self.bins)
+        changes = self.model_dump(exclude={"method", "preset"}, exclude_none=True)
+        return stats.BoostedTrees.preset(self.preset, **changes)
+
+
+QUICK_BDT = Classifier(preset="search")
+
+
+class Separating(Stage):
+    """A stage with a signal and backgrounds."""
+
+    signal: SampleName
+    background: Some[SampleName]
+
+    @property
+    def samples(self) -> list[str]:
+        return [self.signal, *self.background]
+
+    def check(self, inputs: Inputs) -> None:
+        if len(set(self.samples)) < len(self.samples):
+            raise ValueError("a sample is named twice, so its events would count twice")
+        for name in (name for name in self.samples if inputs.samples[name].observed):
+            raise ValueError(f"the sample {name!r} is observed data, which has no class")
+
+    def spelled(self, inputs: Inputs, names: Sequence[str]) -> list[str]:
+        """The inputs that names stand for. Weights and labels count only if named in full."""
+        barred = {it for name in self.samples for it in bookkeeping(inputs.samples[name].outline)}
+        kept = [
+            str(name)
+            for name in inputs.expand(self.signal, names)
+            if name in names or not (name in barred or is_bookkeeping(name))
+        ]
+        if names and not kept:
+            raise ValueError(f"{listing(names)} matches only weights, labels and event numbers")
+        return kept
+
+    def dataset(
+        self, inputs: Inputs, names: Iterable[str], extras: Iterable[str | None] = ()
+    ) -> stats.Dataset:
+        """The events with `names` as inputs, judged only where no formula was learned from them."""
+        given = list(names)
+        variables = self.spelled(inputs, given)
+        number = event_number([inputs.samples[name].outline for name in self.samples])
+        rows = inputs.read(self.samples, [*variables, *filter(None, [*extras, number])])
+        grouped = number and tells_events_apart(rows.table[number])
+        with warnings.catch_warnings(action="ignore", category=stats.LeakWarning):
+            data = stats.Dataset.of(
+                rows.table,
+                rows.sample == self.signal,
+                rows.weights,
+                variables=variables,
+                groups=rows.table[number] if grouped else None,
+                process=rows.sample,
+            )
+        if leaks := [name for name in data.leaks if name not in given]:
+            raise ValueError(
+                f"likely leak: {listing(leaks)} separates the classes perfectly; narrow the "
+                "pattern or, to use it anyway, name it in full"
+            )
+        return data.not_judged_on(rows.seen) if rows.seen.any() else data
+
+
+class Cutting(Separating):
+    """A stage that quotes maximum SIC."""
+
+    min_background: NonNegativeFloat = MIN_BACKGROUND
+
+    def common(self, inputs: Inputs) -> dict[str, Any]:
+        """The keywords that the methods of `stats` share."""
+        return {"min_background": self.min_background, "seed": inputs.seed, "jobs": inputs.jobs}
+
+
+def passing(data: stats.Dataset, condition: str) -> Flags:
+    values = data.inputs([condition])[condition].fillna(0)
+    if not values.isin([0, 1]).all():
+        raise ValueError(f"the reference {condition!r} is not a condition")
+    return values.to_numpy(bool)
+
+
+def kept_by(data: stats.Dataset, passed: Flags) -> stats.Efficiencies:
+    return stats.score_cut(stats.Cut(low=1), *data.by_class(passed), groups=data.class_groups)
+
+
+def prefixed(prefix: str, numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
+    return {f"{prefix}.{name}": number for name, number in numbers.items()}

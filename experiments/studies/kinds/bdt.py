@@ -1,0 +1,247 @@
+"""A classifier on a set of variables, beside rival sets and with learned variables added."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+import stats
+from experiments.report import Report
+from experiments.selection import sections
+from experiments.selection.options import Training
+from experiments.studies.inputs import Inputs
+from experiments.studies.kinds._histograms import Histograms, panels
+from experiments.studies.kinds._learner import Formulas, Learner
+from experiments.studies.kinds._separating import Classifier, Cutting, kept_by, passing, prefixed
+from experiments.studies.kinds.variable_search import VariableSearch
+from experiments.studies.settings import Many, Settings, Shown, StageName, Variable
+from stats import classifier_plots, curve_plots
+from stats.cuts import FOLDS
+from stats.diagnostics import ScoreComparison, ScoreGrid, score_grid
+from stats.estimates import Estimate, Flags
+from stats.selection import FILE_NAME
+from stats.style import plain
+
+
+class VariableSet(Settings):
+    """`inputs`, after the variables that the stage `search` chose; of those the `first` few."""
+
+    inputs: Many[Variable] = []  # noqa: RUF012
+    search: StageName | None = None
+    first: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.inputs or self.search):
+            raise ValueError("give inputs, or as search the stage that chose them")
+        return self
+
+    def names(self, stage: Cutting, inputs: Inputs) -> list[str]:
+        chosen = inputs.results[self.search].sets.variables if self.search else ()
+        return list(dict.fromkeys([*chosen, *stage.spelled(inputs, self.inputs)]))[: self.first]
+
+
+class Rival(VariableSet):
+    classifier: Classifier | None = None
+
+
+RivalOrNames = Annotated[
+    Rival, BeforeValidator(lambda it: it if isinstance(it, dict) else {"inputs": it})
+]
+
+
+@dataclass(frozen=True)
+class Performance:
+    """`curve` is relative to the reference cut, if there is one."""
+
+    variables: tuple[str, ...]
+    figures: dict[str, Estimate]
+    curve: stats.SicCurve
+    grid: ScoreGrid | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The checks are those of the final classifier, which has any learned variables."""
+
+    own: Performance
+    rivals: dict[str, Performance]
+    learned: Performance | None
+    formulas: Formulas | None
+    scores: Histograms
+    overtraining: dict[str, ScoreComparison]
+    importances: dict[str, Estimate]
+    notes: tuple[str, ...]
+    judged_share: float
+
+
+class Bdt(Cutting, VariableSet):
+    rivals: dict[str, RivalOrNames] = {}  # noqa: RUF012
+    classifier: Classifier = Classifier()
+    folds: int = Field(FOLDS, ge=2, le=100)
+    reference: Variable | None = None
+    learn: Learner | None = None
+    label: Shown[str] = "BDT"
+    checks: Shown[bool] = True
+
+    @property
+    def _sets(self) -> list[VariableSet]:
+        return [self, *self.rivals.values()]
+
+    @property
+    def _searches(self) -> set[str]:
+        return {each.search for each in self._sets if each.search}
+
+    def check(self, inputs: Inputs) -> None:
+        super().check(inputs)
+        for name in self._searches:
+            search = inputs.stages[name]
+            if not isinstance(search, VariableSearch):
+                raise ValueError(f"the stage {name!r} is no variable-search")
+            if search.samples != self.samples:
+                raise ValueError(
+                    f"the stage {name!r} has other samples, so the events that chose its variables "
+                    "could not be told from the rest; give both stages the same"
+                )
+        if self.label in self.rivals:
+            raise ValueError(f"a rival is called {self.label!r}, which is the stage's own label")
+        if self.learn:
+            self.learn.material(self, inputs, self.learn.inputs or self.inputs)
+
+    def gives(self, name: str) -> dict[str, str]:
+        return {name: "."}
+
+    def compute(self, inputs: Inputs) -> Trained:
+        own = self.names(self, inputs)
+        material = self.learn and self.learn.material(self, inputs, self.learn.inputs or own)
+        data = self._dataset(inputs, material.columns if material else [])
+        data = replace(data, variables=tuple(own))
+        reference = passing(data, self.reference) if self.reference else None
+        final = main = self._validate(inputs, data, own, self.classifier)
+        rivals = {}
+        for name, rival in self.rivals.items():
+            names, classifier = rival.names(self, inputs), rival.classifier or self.classifier
+            other = self._validate(inputs, data, names, classifier)
+            rivals[name] = _performance(other, reference, stats.paired_gain(other, main))
+        extended = formulas = None
+        trees = main
+        if self.learn and material:
+            training = Training(folds=self.folds, **self.common(inputs))
+            learned = self.learn.learned(inputs, data, material, self.classifier.model(), training)
+            final, trees, formulas = learned.validation, learned.classifiers(), Formulas.of(learned)
+            extended = _performance(trees, reference, stats.paired_gain(main, final))
+        final.selection(inputs.name).save(inputs.folder / FILE_NAME, overwrite=True)
+        return Trained(
+            _performance(main, reference),
+            rivals,
+            extended,
+            formulas,
+            Histograms.of_classes(data, final.scores),
+            stats.overtraining(final),
+            stats.importances(trees, seed=inputs.seed),
+            final.notes,
+            float((data.judging_weights != 0).sum() / (data.weights != 0).sum()),
+        )
+
+    def _dataset(self, inputs: Inputs, material: list[str]) -> stats.Dataset:
+        searches = [inputs.results[name] for name in sorted(self._searches)]
+        names = [name for each in self._sets for name in each.inputs]
+        names += [name for search in searches for name in search.sets.variables]
+        names += self.learn.inputs if self.learn else []
+        data = self.dataset(inputs, names, [*material, self.reference])
+        for search in searches:
+            data = data.not_judged_on(search.used)
+        return data
+
+    def _validate(
+        self, inputs: Inputs, data: stats.Dataset, names: list[str], classifier: Classifier
+    ) -> stats.CrossValidation:
+        return stats.cross_validate(
+            data, names, classifier.model(), folds=self.folds, **self.common(inputs)
+        )
+
+    def number_names(self, inputs: Inputs) -> list[str]:
+        own = ["auc", "max_sic", *(["relative_sic"] if self.reference else [])]
+        others = [*(f"rivals.{name}" for name in self.rivals), *(["learned"] if self.learn else [])]
+        return own + [f"{it}.{name}" for it in others for name in (*own, "gain", "auc_gain")]
+
+    def numbers(self, result: Trained) -> dict[str, Estimate]:
+        numbers = dict(result.own.figures)
+        for name, rival in result.rivals.items():
+            numbers |= prefixed(f"rivals.{name}", rival.figures)
+        return numbers | (prefixed("learned", result.learned.figures) if result.learned else {})
+
+    def details(self, result: Trained) -> dict[str, Any]:
+        tests = {name: scores.ks for name, scores in result.overtraining.items()}
+        return vars(result) | {"overtraining": tests}
+
+    def show(self, report: Report, result: Trained) -> None:
+        for note in result.notes:
+            report.warning(note)
+        sets = {self.label: result.own}
+        if result.learned:
+            sets[f"{self.label} + learned"] = result.learned
+        sets |= result.rivals
+        self._show_table(report, sets, result.judged_share)
+        curves = {name: each.curve for name, each in sets.items()}
+        caption = "Significance improvement, as far as enough background is left."
+        if self.reference:
+            caption += f" Both axes are relative to {self.reference}."
+        with report.figure("sic", caption, size=sections.TALL if len(sets) > 4 else None) as ax:
+            curve_plots.plot_curves(curves, "sic", ax)
+        if self.checks:
+            with report.figure("scores", "The final classifier's out-of-fold scores.") as ax:
+                result.scores.draw(ax, "Score")
+            sections.check_figures(report, result.overtraining, result.importances)
+        if len(result.own.variables) == 2:
+            grids = {name: each.grid for name, each in sets.items() if each.grid}
+            caption = "Scores over the plane of the two variables; blue is signal."
+            with panels(report, "score maps", caption, len(grids), 3.6) as axes:
+                for ax, (name, grid) in zip(axes, grids.items(), strict=True):
+                    classifier_plots.plot_score_grid(grid, ax).set_title(plain(name))
+        if result.formulas:
+            result.formulas.show(report)
+
+    def _show_table(self, report: Report, sets: dict[str, Performance], share: float) -> None:
+        columns = {"auc": "AUC", "max_sic": "Maximum SIC", "relative_sic": "÷ reference"}
+        columns |= {"gain": "Gain in SIC", "auc_gain": "Gain in AUC"}
+        columns = {
+            key: title
+            for key, title in columns.items()
+            if any(key in each.figures for each in sets.values())
+        }
+        rows = [
+            [
+                name,
+                len(each.variables),
+                *(sections.shown(each.figures[it]) if it in each.figures else "" for it in columns),
+            ]
+            for name, each in sets.items()
+        ]
+        caption = "Out of fold."
+        if len(sets) > 1:
+            caption += (
+                f" Gains are those of “{self.label}” over a rival, and of learned variables over "
+                "it: a ratio in SIC and a difference in AUC, with errors paired event by event."
+            )
+        if share < 1:
+            caption += f" The figures use the {share:.0%} of events that chose no variable."
+        report.table(["Set", "Inputs", *columns.values()], rows, caption)
+        listed = [(name, ", ".join(each.variables)) for name, each in sets.items()]
+        report.table(["Set", "Variables"], listed)
+
+
+def _performance(
+    validation: stats.CrossValidation, reference: Flags | None, gain: stats.Gain | None = None
+) -> Performance:
+    figures, curve = {"auc": validation.auc, "max_sic": validation.max_sic}, validation.curve
+    if reference is not None:
+        figures["relative_sic"] = validation.relative_sic(reference)
+        curve = curve.relative_to(kept_by(validation.data, reference))
+    if gain:
+        figures |= {"gain": gain.max_sic_ratio, "auc_gain": gain.auc}
+    grid = score_grid(validation) if len(validation.variables) == 2 else None
+    return Performance(validation.variables, figures, curve_plots.thinned(curve), grid)
+
+
+KIND = Bdt

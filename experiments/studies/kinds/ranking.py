@@ -1,0 +1,84 @@
+"""Single variables in order of merit, and the pairs of the best (arXiv:1010.3698, section 6)."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+import stats
+from experiments.report import Report
+from experiments.selection import sections
+from experiments.studies.inputs import Inputs
+from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting
+from experiments.studies.settings import Shown, Some, Variable
+from stats import curve_plots
+from stats.estimates import Estimate
+
+BEST = 10
+
+
+@dataclass(frozen=True)
+class Ranked:
+    entries: list[dict[str, Any]]
+    curves: dict[str, stats.SicCurve]
+    correlations: dict[str, pd.DataFrame]
+    pairs: stats.PairMatrix | None
+    pair_curves: dict[str, stats.SicCurve]
+
+
+class Ranking(Cutting):
+    inputs: Some[Variable]
+    pairs: int = Field(0, ge=0, le=50)
+    classifier: Classifier = QUICK_BDT
+    checks: Shown[bool] = True
+
+    def compute(self, inputs: Inputs) -> Ranked:
+        data = self.dataset(inputs, self.inputs)
+        ranked = stats.rank_variables(data, **self.common(inputs))
+        curves = {each.name: curve_plots.thinned(each.curve) for each in ranked[:BEST]}
+        matrix, pair_curves = None, {}
+        if len(names := [each.name for each in ranked[: self.pairs]]) > 1:
+            model = self.classifier.model()
+            matrix = stats.pair_improvement(data, names, model, **self.common(inputs))
+            for pair in _best_pairs(matrix):
+                trained = stats.cross_validate(data, pair, model, folds=2, **self.common(inputs))
+                pair_curves[", ".join(pair)] = curve_plots.thinned(trained.curve)
+        correlations = stats.correlations(data, list(curves))
+        return Ranked(sections.ranking_entries(ranked), curves, correlations, matrix, pair_curves)
+
+    def number_names(self, inputs: Inputs) -> list[str]:
+        names = self.spelled(inputs, self.inputs)
+        return ["best", *(f"max_sic.{name}" for name in names)]
+
+    def numbers(self, result: Ranked) -> dict[str, Estimate]:
+        each = {f"max_sic.{entry['variable']}": entry["max_sic"] for entry in result.entries}
+        return {"best": result.entries[0]["max_sic"]} | each
+
+    def show(self, report: Report, result: Ranked) -> None:
+        report.text(f"The best of {len(result.entries)} variables, by a window on each alone.")
+        sections.ranking_table(report, result.entries[:BEST])
+        subject = "windows on the best variables"
+        if self.checks:
+            sections.three_curves(report, "single", subject, result.curves)
+            sections.correlation_figures(report, result.correlations)
+        else:
+            caption = f"Significance improvement of {subject}."
+            with report.figure("single sic", caption, size=sections.TALL) as ax:
+                curve_plots.plot_curves(result.curves, "sic", ax)
+        if result.pairs:
+            caption = "The best pairs. They were picked on these events, so the top ones run high."
+            with report.figure("best pairs", caption, size=sections.TALL) as ax:
+                curve_plots.plot_curves(result.pair_curves, "sic", ax)
+            sections.pair_figures(report, result.pairs)
+
+
+def _best_pairs(matrix: stats.PairMatrix) -> list[tuple[str, str]]:
+    places = combinations(range(len(matrix.variables)), 2)
+    best = sorted(places, key=lambda place: -np.nan_to_num(matrix.max_sic[place]))[:BEST]
+    return [(matrix.variables[first], matrix.variables[second]) for first, second in best]
+
+
+KIND = Ranking

@@ -1,0 +1,233 @@
+"""Two BDTs in turn, the second against a process that looks like the signal (arXiv:1706.02864)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+import stats
+from experiments.report import Report
+from experiments.selection import sections
+from experiments.selection.analysis import FIRST_STEP, SECOND_STEP
+from experiments.selection.options import Training
+from experiments.studies.inputs import Inputs
+from experiments.studies.kinds._histograms import Histograms, panels
+from experiments.studies.kinds._learner import Formulas, Learner
+from experiments.studies.kinds._separating import Classifier, Separating, prefixed
+from experiments.studies.settings import Many, SampleName, Shown, Some, Variable
+from stats import classifier_plots, curve_plots
+from stats.cuts import FOLDS
+from stats.diagnostics import ScoreComparison
+from stats.estimates import Estimate, Floats
+from stats.style import plain
+from stats.two_step import TwoStepYields, WorkingPoint
+
+# The names that `two_step_bdt` gives its one-step BDTs, and ours.
+ONE_STEP = {
+    "first-step variables": "first",
+    "all variables": "all",
+    "second-step variables": "second",
+}
+TITLES = {
+    "first": "One step, first step's inputs",
+    "all": "One step, all inputs",
+    "second": "One step, second step's inputs",
+    "two_step": "Two steps",
+    "learned": "Two steps + learned",
+}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """All by the keys of `TITLES`. `curves` are against the look-alike alone."""
+
+    yields: TwoStepYields
+    points: dict[str, WorkingPoint]
+    ratios: dict[str, Estimate]
+    curves: dict[str, stats.SicCurve]
+    overtraining: dict[str, dict[str, ScoreComparison]]
+    scores: dict[str, Histograms]
+    formulas: Formulas | None
+    notes: tuple[str, ...]
+
+
+class TwoStep(Separating):
+    look_alike: SampleName
+    signal_yield: PositiveFloat
+    first: Some[Variable]
+    second: Some[Variable]
+    first_cuts: Many[float] = []  # noqa: RUF012
+    classifier: Classifier = Classifier(preset="vbf")
+    folds: int = Field(FOLDS, ge=2, le=100)
+    learn: Learner | None = None
+    checks: Shown[bool] = True
+
+    @property
+    def samples(self) -> list[str]:
+        return [self.signal, self.look_alike, *self.background]
+
+    def check(self, inputs: Inputs) -> None:
+        super().check(inputs)
+        if self.learn:
+            self.learn.material(self, inputs, self.learn.inputs or self.second)
+
+    def gives(self, name: str) -> dict[str, str]:
+        return {f"{name}_first": FIRST_STEP, f"{name}_second": SECOND_STEP}
+
+    def compute(self, inputs: Inputs) -> Steps:
+        first, second = self.spelled(inputs, self.first), self.spelled(inputs, self.second)
+        material = self.learn and self.learn.material(self, inputs, self.learn.inputs or second)
+        named = [*self.first, *self.second, *(self.learn.inputs if self.learn else [])]
+        data = self.dataset(inputs, named, material.columns if material else [])
+        training = Training(folds=self.folds, seed=inputs.seed, jobs=inputs.jobs)
+        model = self.classifier.model()
+        result = stats.two_step_bdt(
+            data,
+            self.look_alike,
+            self.signal_yield,
+            first,
+            second,
+            model,
+            first_cuts=self.first_cuts or None,
+            folds=self.folds,
+            seed=inputs.seed,
+            jobs=inputs.jobs,
+        )
+        bdts = {ONE_STEP[name]: bdt for name, bdt in result.one_step_bdts.items()}
+        points = {ONE_STEP[name]: point for name, point in result.one_step.items()}
+        points["two_step"] = result.two_step
+        ratios = {ONE_STEP[name]: ratio for name, ratio in result.contamination_ratios.items()}
+        seconds, formulas = {"two_step": result.second}, None
+        if self.learn and material:
+            own = replace(data, variables=tuple(second))
+            learned = self.learn.learned(inputs, own, material, model, training, result.second_rows)
+            seconds["learned"], formulas = learned.validation, Formulas.of(learned)
+            points["learned"], ratios["learned"] = result.with_second(learned.validation.scores)
+        last = seconds.get("learned", result.second)
+        for (name, file), step in zip(
+            self.gives(inputs.name).items(), (result.first, last), strict=True
+        ):
+            step.selection(name).save(inputs.folder / file, overwrite=True)
+        scores = {name: bdt.scores for name, bdt in bdts.items()} | {
+            name: np.where(result.survives, bdt.scores, np.nan) for name, bdt in seconds.items()
+        }
+        checked = {TITLES[name]: stats.overtraining(bdt) for name, bdt in bdts.items()} | {
+            "First of two steps": stats.overtraining(result.first, ~result.is_look_alike),
+            "Second of two steps": stats.overtraining(result.second, result.second_rows),
+        }
+        return Steps(
+            TwoStepYields(
+                self.look_alike,
+                _without_events(result.two_step),
+                {name: _without_events(point) for name, point in result.one_step.items()},
+                result.contamination_ratios,
+                [_without_events(point) for point in result.scan],
+            ),
+            {name: _without_events(point) for name, point in points.items()},
+            ratios,
+            {name: _against_look_alike(result, values) for name, values in scores.items()},
+            checked,
+            {
+                "First score": Histograms.of_classes(data, result.first.scores),
+                "Second score": Histograms.of_classes(data, scores["two_step"]),
+            },
+            formulas,
+            result.first.notes,
+        )
+
+    def number_names(self, inputs: Inputs) -> list[str]:
+        methods = [name for name in TITLES if self.learn or name != "learned"]
+        figures = ["purity", "contamination", *(f"yield.{name}" for name in self.samples)]
+        ratios = [f"{name}.ratio" for name in methods if name != "two_step"]
+        return [f"{name}.{figure}" for name in methods for figure in figures] + ratios
+
+    def numbers(self, result: Steps) -> dict[str, Estimate]:
+        numbers = {f"{name}.ratio": ratio for name, ratio in result.ratios.items()}
+        for name, point in result.points.items():
+            numbers |= prefixed(name, _figures(point))
+        return numbers
+
+    def details(self, result: Steps) -> dict[str, Any]:
+        tests = {
+            method: {name: scores.ks for name, scores in classes.items()}
+            for method, classes in result.overtraining.items()
+        }
+        return vars(result) | {"overtraining": tests}
+
+    def show(self, report: Report, result: Steps) -> None:
+        for note in result.notes:
+            report.warning(note)
+        self._show_tables(report, result)
+        with report.figure("first cut scan", "The scan at a fixed signal yield.") as ax:
+            classifier_plots.plot_first_cut_scan(result.yields, ax)
+        caption = f"ROC curves against {self.look_alike} alone. Two steps end at the first cut."
+        with report.figure("rejection", caption, size=sections.TALL) as ax:
+            curves = {TITLES[name]: curve for name, curve in result.curves.items()}
+            curve_plots.plot_rejection(curves, self.look_alike, ax)
+        if self.checks:
+            self._show_scores(report, result)
+        if result.formulas:
+            result.formulas.show(report)
+
+    def _show_tables(self, report: Report, result: Steps) -> None:
+        def cells(point: WorkingPoint) -> list[str]:
+            return [*map(sections.shown, _figures(point).values())]
+
+        header = [*self.samples, "Purity [%]", "Contamination [%]"]
+        report.table(
+            ["Method", *header],
+            [[TITLES[name], *cells(point)] for name, point in result.points.items()],
+            "Out-of-fold yields. Each fold's first cut is the one that is best on the others. "
+            "A sample with no simulated event left has the error of one.",
+        )
+        rows = [
+            [
+                f"{TITLES[name]} ÷ the same first cut without"
+                if name == "learned"
+                else f"Two steps ÷ {TITLES[name].lower()}",
+                sections.shown(ratio),
+            ]
+            for name, ratio in result.ratios.items()
+        ]
+        report.table(["Contamination", "Ratio"], rows, "Errors are paired event by event.")
+        scan = [[*point.cuts, *cells(point)] for point in result.yields.scan]
+        report.table(["First cut", "Second cut", *header], scan, "The scan of the first cut.")
+
+    def _show_scores(self, report: Report, result: Steps) -> None:
+        caption = "Out-of-fold scores of the two steps, the second after the first cut."
+        with panels(report, "scores", caption, len(result.scores)) as axes:
+            for ax, (name, histograms) in zip(axes, result.scores.items(), strict=True):
+                ax.set_yscale("log")
+                histograms.draw(ax, name)
+        caption = "Training and test scores of one fold's classifiers."
+        with panels(report, "overtraining", caption, len(result.overtraining), 3.8) as axes:
+            for ax, (name, classes) in zip(axes, result.overtraining.items(), strict=True):
+                classifier_plots.plot_overtraining(classes, ax).set_title(plain(name))
+
+
+def _figures(point: WorkingPoint) -> dict[str, Estimate]:
+    """Purity and contamination are in per cent."""
+    shares = {"purity": point.purity, "contamination": point.contamination}
+    return prefixed("yield", point.yields) | {
+        name: Estimate(100 * share.value, 100 * share.error) for name, share in shares.items()
+    }
+
+
+def _without_events(point: WorkingPoint) -> WorkingPoint:
+    return replace(point, passed=point.passed[:0], marginal=point.marginal[:0])
+
+
+def _against_look_alike(result: stats.TwoStep, scores: Floats) -> stats.SicCurve:
+    data = result.first.data
+    sides = data.is_signal, result.is_look_alike
+    curve = stats.sic_curve(
+        *(scores[side] for side in sides),
+        *(data.judging_weights[side] for side in sides),
+        kind="above",
+        min_background=1,
+    )
+    return curve_plots.thinned(curve)
+
+
+KIND = TwoStep
