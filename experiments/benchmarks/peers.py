@@ -34,18 +34,17 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         _module(engine)
     if "dcsr" in engines:
         load_kernels()
+    cases = [(rows, name) for rows in sizes for name in problems.names_at(rows) if name in named]
+    if not cases:
+        raise ValueError("diabetes is run on up to 1000 rows, and flower on more; change --rows")
     every = [
         _trial(engine, name, rows, seconds, setup.seed or 0)
-        for rows in sizes
-        for name in (
-            named if setup.problem else problems.names_at(rows)[: 1 if setup.quick else None]
-        )
+        for rows, name in (cases[:1] if setup.quick else cases)
         for engine in LABELS
     ]
     trials = [trial for trial in every if trial.settings["engine"] in engines]
-    records = [
-        each for trial in every if trial not in trials and (each := setup.records.stored(trial))
-    ]
+    others = [setup.records.stored(trial) for trial in every if trial not in trials]
+    records = [record for record in others if record is not None]
     for count, record in enumerate(setup.records.run(trials, setup.workers), 1):
         records.append(record)
         print(f"[{count}/{len(trials)}] {_describe(record)}", file=sys.stderr, flush=True)
@@ -76,9 +75,8 @@ def run(engine: str, problem: str, rows: int, max_time: float, seed: int) -> Rec
     }
 
 
-def time_to_match(own: Record, peer: Record) -> float:
-    """When `own` first has the peer's final error, with a formula no larger than the peer's."""
-    goal = peer["curve"][-1]
+def time_to_match(own: Record, goal: Record) -> float:
+    """When `own` first has the error of a point on a peer's curve, with a formula no larger."""
     matches = [
         point["seconds"]
         for point in own["curve"]
@@ -136,21 +134,29 @@ def _races(records: Sequence[Record], goal: float | None) -> Iterator[Measuremen
     if not pairs:
         return
     rows, budget = records[0]["rows"], records[0]["max_time"]
-    times = [time_to_match(own, peer) for own, peer in pairs]
+    times = [time_to_match(own, peer["curve"][-1]) for own, peer in pairs]
     for (own, peer), seconds in zip(pairs, times, strict=True):
         note = f"{'NOT REACHED; ' * (seconds == inf)}{_outcome(own)}, {_outcome(peer)}"
         name = f"Time to Operon's error, {own['problem']}, {rows:,} rows"
         yield Measurement(name, budget if seconds == inf else seconds, "s", note=note)
+    # A peer may overfit late in its run. This holds dcsr to the peer's best moment, in hindsight.
+    harder = [
+        time_to_match(own, min(peer["curve"], key=lambda point: (point["error"], point["size"])))
+        for own, peer in pairs
+    ]
+    where = f"median problem, {rows:,} rows"
+    yield _median_time(f"Time to Operon's lowest error at any time, {where}", harder, budget, None)
+    goal = goal if len(times) == len(problems.names_at(rows)) else None
+    yield _median_time(f"Time to Operon's error, {where}", times, budget, goal)
+
+
+def _median_time(name: str, times: list[float], budget: float, goal: float | None) -> Measurement:
     # The later of the two middle values, so that half the problems are not enough.
     typical = median_high(times)
-    reached = f"reached on {sum(each < inf for each in times)} of {len(times)}"
-    yield Measurement(
-        f"Time to Operon's error, median problem, {rows:,} rows",
-        budget if typical == inf else typical,
-        "s",
-        at_most=goal if len(times) == len(problems.names_at(rows)) else None,
-        note="NOT REACHED; " * (typical == inf) + reached,
-    )
+    note = f"reached on {sum(each < inf for each in times)} of {len(times)}"
+    if typical == inf:
+        typical, note = budget, f"NOT REACHED; {note}"
+    return Measurement(name, typical, "s", at_most=goal, note=note)
 
 
 def _save_plot(records: Sequence[Record], path: Path) -> None:

@@ -60,7 +60,7 @@ def fit(rows: Rows, watch: Watch, seed: int) -> None:
 
     # The algorithm reports each generation, but the estimator has no way to pass a callback on.
     generator = Mock(wraps=operon.BasicOffspringGenerator)
-    with patch.multiple(operon, **{name: WatchedAlgorithm}, BasicOffspringGenerator=generator):
+    with patch.dict(vars(operon), {name: WatchedAlgorithm, "BasicOffspringGenerator": generator}):
         estimator(seed, **chosen).fit(chooser.training.X, chooser.training.y)
     if not (watch.snapshots and watch.snapshots[-1][0] >= watch.budget):
         # Operon ends a run without a word if its callback raises.

@@ -75,7 +75,7 @@ _SOURCES: dict[str, Source] = {
         lambda x, y: exp(-((x - 1) ** 2)) / (1.2 + (y - 2.5) ** 2), 2, 0.3, 4
     ),
     "vladislavleva-4": _uniform(
-        lambda *inputs: 10 / (5 + sum((x - 3) ** 2 for x in inputs)), 5, 0.05, 6.05
+        lambda *inputs: 10 / (5 + np.sum((np.array(inputs) - 3) ** 2, axis=0)), 5, 0.05, 6.05
     ),
     "china": partial(_photograph, "china.jpg"),
     "flower": partial(_photograph, "flower.jpg"),

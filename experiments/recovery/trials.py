@@ -31,13 +31,13 @@ def recovery_rates(
     if setup.quick and not setup.problem:
         picked = sorted(picked, key=lambda equation: len(equation.text))[:2]
     rows, seconds = (500, setup.time or 0.3) if setup.quick else (ROWS, setup.time or SECONDS)
-    levels = list(dict.fromkeys(setup.noise or NOISE_LEVELS))
+    levels, seed = list(dict.fromkeys(setup.noise or NOISE_LEVELS)), setup.seed or 0
     trials = []
     for noise in levels:
         for equation in picked:
-            settings = {"noise": noise, "rows": rows, "max_time": seconds, "seed": setup.seed or 0}
+            settings = {"noise": noise, "rows": rows, "max_time": seconds, "seed": seed}
             described = {"problem": equation.name, "truth": equation.text, **settings}
-            run = partial(recover, equation, **settings)
+            run = partial(recover, equation, noise, rows, seconds, seed)
             trials.append(Trial(f"{equation.name}-noise-{noise:g}", described, run))
     load_kernels()
     records = []

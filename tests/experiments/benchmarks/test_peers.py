@@ -94,7 +94,7 @@ def test_a_pole_costs_a_bounded_error():
 
 
 def test_a_match_needs_both_the_error_and_the_size():
-    peer = record("operon", "a", (1, 0.01, 5), (30, 0.1, 20))
+    peer = {"error": 0.1, "size": 20}
     mine = record("dcsr", "a", (1, 0.2, 5), (2, 0.05, 21), (4, 0.1, 20))
     assert peers.time_to_match(mine, peer) == 4
     assert peers.time_to_match(record("dcsr", "a", (1, 0.2, 5)), peer) == inf
@@ -102,9 +102,10 @@ def test_a_match_needs_both_the_error_and_the_size():
 
 @pytest.mark.parametrize(("wins", "is_met"), [(5, False), (6, True)])
 def test_half_the_problems_are_not_enough(wins, is_met):
-    records = [record("operon", str(each), (30, 0.1, 20)) for each in range(10)]
+    records = [record("operon", str(each), (9, 0.05, 9), (30, 0.1, 20)) for each in range(10)]
     records += [record("dcsr", str(each), (1, 0.1 + (each >= wins), 5)) for each in range(10)]
-    assert list(peers._races(records, 15))[-1].met == is_met
+    *_, in_hindsight, final = peers._races(records, 15)
+    assert final.met == is_met and "reached on 0 of 10" in in_hindsight.note
 
 
 def test_one_engine_is_run_again_beside_the_stored_others(cli, tmp_path):
