@@ -53,7 +53,8 @@ def active_cluster() -> "Cluster | None":
     return Cluster(backend.client) if hasattr(backend, "client") else None
 
 
-def _connected(address: str) -> Any:
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
@@ -61,12 +62,22 @@ def _connected(address: str) -> Any:
     if not address.rpartition(":")[2].isdecimal():
         raise ValueError(f"a scheduler's address looks like tcp://HOST:8786, not {address!r}")
     try:
-        return Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
+        client = Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
     except OSError as error:
         raise ConnectionError(
             f"no Dask scheduler answered at {address} within {CONNECTION_SECONDS} s; check the "
             "address, or leave the scheduler out to work on this machine"
         ) from error
+    try:
+        yield client
+    finally:
+        # If the scheduler is lost, the client would log pages about its attempts to reconnect.
+        logger = logging.getLogger("distributed.client")
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            client.close()
+        finally:
+            logger.disabled = was_disabled
 
 
 class Cluster(ParallelBackendBase):
@@ -115,11 +126,11 @@ class Cluster(ParallelBackendBase):
         if place not in self._hashed:
             self._hashed[place] = memory, hashlib.sha256(memory).digest()
         _, digest = self._hashed[place]
-        # As the result of a task, and not scattered, it outlives the workers that hold it.
-        self._shared[digest] = self._shared.pop(digest, None) or (
-            memory.nbytes,
-            self.client.submit(bytes, memory.tobytes(), key=f"dcsr-data-{uuid4().hex}"),
-        )
+        if digest not in self._shared:
+            # As the result of a task, and not scattered, it outlives the workers that hold it.
+            future = self.client.submit(bytes, memory.tobytes(), key=f"dcsr-data-{uuid4().hex}")
+            self._shared[digest] = memory.nbytes, future
+        self._shared[digest] = self._shared.pop(digest)
         return self._shared[digest][1]
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:

@@ -300,7 +300,7 @@ class SymbolicSearch(BaseEstimator):
             }
         )
         was_whole = self.warm_start and not getattr(self, "interrupted_", True)
-        if was_whole and self.generations_ == outcome.generations:
+        if was_whole and getattr(self, "generations_", None) == outcome.generations:
             warnings.warn(
                 "the search had ended already; unless its fit is exact, raise generations or "
                 "max_time to go on",

@@ -63,7 +63,7 @@ def repeat(
     fit_parameters
         Further arguments of `fit`, such as `sample_weight`.
     """
-    options = {"runs": runs, "folder": folder, "resume": resume, "on_run": on_run}
+    options: dict[str, Any] = {"runs": runs, "folder": folder, "resume": resume, "on_run": on_run}
     return scan(model, {}, X, y, **options, **fit_parameters)[0]
 
 

@@ -17,12 +17,13 @@ from experiments.measurement import Measurement, Setup
 from experiments.samples import HWW
 from observables import find_vectors
 
+_SEEDS = 3
 # Workers take seconds to start, and a fast search would be over before they had any share in it.
 _WAITING_SECONDS = 1.5
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    seeds = range(1 if setup.quick else 3)
+    seeds = range(1 if setup.quick else _SEEDS)
     serial = [fit(setup.quick, seed, n_jobs=1) for seed in seeds]
 
     def compared(name: str, way: Callable[[int], tuple[Any, str]]) -> Measurement:
@@ -84,7 +85,7 @@ def fit_until_killed(quick: bool, seed: int, checkpoint: str) -> None:
             print("now", flush=True)
             sys.stdin.read()
 
-    fit(quick, seed, n_jobs=2, checkpoint=checkpoint, callback=wait)
+    fit(quick, seed, n_jobs=1 if quick else 2, checkpoint=checkpoint, callback=wait)
 
 
 def _generations(quick: bool) -> int:

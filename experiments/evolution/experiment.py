@@ -145,14 +145,16 @@ class Experiment:
                     f"{number}: {self._label(runs)}" if runs.settings else "All",
                     len(own),
                     f"{own['size'].median():g}",
+                    cell_text(own["validation_loss"].median()),
                     cell_text(median),
                     f"{cell_text(low)} to {cell_text(high)}" if np.isfinite(median) else "–",
                     with_error(best["test"], best["test_error"]),
                 ]
             )
         name, _ = self._test_score(self.winner[1].formula_)
-        header = ["Setting", "Runs", "Median size", "Median run", "Central 68%", "Best run"]
-        return header, rows, f"The runs' {name} on the test events where each formula is finite"
+        header = ["Setting", "Runs", "Median size", "Median validation loss"]
+        header += ["Test: median run", "Test: central 68%", "Test: best run"]
+        return header, rows, f"The runs, with the {name} on test events where a formula is finite"
 
     def _test_score(self, formula: Formula) -> tuple[str, Estimate]:
         """By the first setting's loss, so that all settings compare."""
@@ -182,4 +184,4 @@ class Experiment:
                     values, target, weight, hypotheses=hypotheses, window=task.window
                 )
                 return "resolution × √N", scores.resolution_per_event(information)
-        return "scores", Estimate(np.nan, np.nan)
+        return "score", Estimate(np.nan, np.nan)

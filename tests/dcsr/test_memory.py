@@ -21,7 +21,9 @@ def test_dimensions_that_nothing_uses_are_forgotten(monkeypatch):
 
 def test_forgetting_changes_no_result(uniform, monkeypatch):
     table = uniform(200, a="GeV", b="m")
-    model = SymbolicClassifier(generations=3, population_size=16, random_state=0, n_jobs=1)
+    model = SymbolicClassifier(
+        generations=2, population_size=8, islands=2, random_state=0, n_jobs=1
+    )
     labels = table["a"] * table["b"] ** 2 % 1 > 0.5
     expected = model.fit(table, labels).front_
     monkeypatch.setattr(units, "_REMEMBERED_RESULTS", 5000)

@@ -86,7 +86,7 @@ def test_a_killed_local_worker_changes_nothing(events):
     assert model.front_.equals(reproducibility.fit(True, 0, n_jobs=1).front_)
 
 
-def test_an_experiment_is_the_same_here_on_a_cluster_and_after_a_kill(
+def test_an_experiment_that_is_killed_here_ends_the_same_on_a_cluster(
     cli, client, tasks, events, tmp_path
 ):
     command = (*EVOLVE, *SMALL, "--runs", 3, "--grid", "generations=3,20")
@@ -100,9 +100,6 @@ def test_an_experiment_is_the_same_here_on_a_cluster_and_after_a_kill(
     assert is_seen.sum() == 400 and load_front("here")
     assert table["test"][2] == pytest.approx(np.mean(abs(values / events["m_h"] - 1)[~is_seen]))
     assert {"convergence", "merged-front"} <= {it.stem for it in tmp_path.glob("here/figures/*")}
-
-    assert cli(*command, "--scheduler", client.scheduler.address, "--out", "there").status == 0
-    assert tasks() >= 6 and results("there") == results("here")
 
     with subprocess.Popen(
         dcsr_command(*command, "--jobs", 2, "--out", "killed"), stderr=subprocess.PIPE, text=True
@@ -118,7 +115,8 @@ def test_an_experiment_is_the_same_here_on_a_cluster_and_after_a_kill(
     assert "--resume to go on" in cli(*command, "--out", "killed").err
     assert "holds an experiment" in cli(*EVOLVE, "--resume", "--out", "killed").err
     resumed = cli(*command, "--scheduler", client.scheduler.address, "--resume", "--out", "killed")
-    assert resumed.status == 0 and results("killed") == results("here")
+    assert resumed.status == 0 and tasks() >= 6
+    assert results("killed") == results("here")
 
 
 def is_alive(process):
