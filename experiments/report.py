@@ -17,6 +17,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from boltons.strutils import slugify
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dcsr import Formula
@@ -105,6 +106,8 @@ class Report:
         with hep_style():
             figure = Figure(figsize=size)
             yield figure.subplots(**grid)
+            for ax in figure.axes:
+                _keep_label_clear(ax)
             pdf = io.BytesIO()
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
             # The layout is settled, and settling it is most of the cost of saving.
@@ -142,6 +145,14 @@ class Report:
         return folder / "report.html"
 
 
+def _keep_label_clear(ax: Axes) -> None:
+    """At the right, the x label would collide with the axis's power of ten."""
+    formatter = ax.xaxis.get_major_formatter()
+    formatter.set_locs(list(ax.xaxis.get_majorticklocs()))
+    if formatter.get_offset():
+        ax.xaxis.label.set(x=0.5, horizontalalignment="center")
+
+
 def _earlier_figures(folder: Path) -> list[Path]:
     """Those that a report wrote here before. Any other file in that folder is the user's."""
     try:
@@ -168,7 +179,7 @@ def with_error(value: float, error: float, *, signed: bool = False) -> str:
     if not 1e-12 * abs(value) < error < math.inf:
         return f"{value:{sign}.4g}"
     decimals = max(0, 1 - math.floor(math.log10(error)))
-    if decimals > 6:
+    if decimals > 6 or error >= 1e9:
         return f"{value:{sign}.3e} ± {error:.1e}"
     return f"{value:{sign}.{decimals}f} ± {error:.{decimals}f}"
 

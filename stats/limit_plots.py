@@ -126,12 +126,16 @@ def plot_spaghetti(
         ax.plot(masses, curve, "-" if len(ax.lines) < len(COLOURS) else "--", lw=1.4, label=name)
     ax.set(xlabel=plain(label), ylabel=r"Event weight $\ln(1 + s/b)$", xlim=masses[[0, -1]])
     ax.set_ylim(bottom=0)
+    ax.locator_params(axis="x", nbins=5)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), title="Candidate", fontsize="x-small")
     return ax
 
 
 def _scan_bands(ax: Axes, scan: Scan, field: str, label: str) -> None:
     bands = np.array([[getattr(levels, field) for levels in band] for band in scan.expected])
+    # Far below the limit, a bound is where the toys run out, and no edge of a band.
+    bounded = np.array([[field in levels.bounds for levels in band] for band in scan.expected])
+    bands[bounded & (bands < 1 - scan.confidence)] = 0
     _bands(ax, scan.points, bands, label)
     if scan.observed is not None:
         _curve(ax, scan.points, scan.observed, field, color="black", label="Observed")

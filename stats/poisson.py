@@ -6,6 +6,7 @@ from scipy.special import gammaln, xlogy
 from stats.estimates import Floats
 
 BATCH_CELLS = 2**17
+RARE_MEAN, MANY_BINS = 0.5, 32
 
 
 def count_range(mean: float) -> tuple[int, int]:
@@ -40,3 +41,22 @@ def add_poisson_terms(sums: Floats, mean: float, weight: float, rng: np.random.G
         split = np.flatnonzero(np.isnan(terms))
         terms[split] = weight * (low + np.searchsorted(steps, cell[split] + rng.random(len(split))))
         part += terms
+
+
+def add_poisson_sums(
+    sums: Floats, means: Floats, weights: Floats, rng: np.random.Generator
+) -> None:
+    """Add Σ weight · count over independent Poisson counts to each of `sums`.
+
+    For many rare bins it is quicker to draw all the sums' events at once, and deal them out.
+    """
+    rare = means < RARE_MEAN
+    rare &= np.count_nonzero(rare) >= MANY_BINS
+    for mean, weight in zip(means[~rare], weights[~rare], strict=True):
+        add_poisson_terms(sums, mean, weight, rng)
+    if rare.any():
+        rows = max(int(BATCH_CELLS / max(means[rare].sum(), 1)), 1)
+        for start in range(0, len(sums), rows):
+            part = sums[start : start + rows]
+            terms = np.repeat(weights[rare], rng.poisson(means[rare] * len(part)))
+            part += np.bincount(rng.integers(len(part), size=len(terms)), terms, len(part))

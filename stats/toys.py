@@ -11,7 +11,7 @@ from scipy.special import exprel, logsumexp
 
 from stats.estimates import Floats
 from stats.model import TemplateModel
-from stats.poisson import BATCH_CELLS, add_poisson_terms, count_range, poisson_probabilities
+from stats.poisson import BATCH_CELLS, add_poisson_sums, count_range, poisson_probabilities
 
 MAX_OUTCOMES = 300_000
 # Outcomes this improbable are left out of exact sums, which then hold down to EXACT_REACH.
@@ -168,8 +168,7 @@ class Ensemble:
         """Batches of −2 ln Q, the Poisson means before `gain`, the nuisances, and any counts."""
         if not self.nuisances:
             means, values = signal + self.background, np.full(size, 2 * self.signal.sum())
-            for mean, weight in zip(means * gain, self.weights, strict=True):
-                add_poisson_terms(values, mean, -2 * weight, rng)
+            add_poisson_sums(values, means * gain, -2 * self.weights, rng)
             yield values, means, np.empty(0), None
             return
         rows = max(BATCH_CELLS // max(len(self.weights), 1), 1)

@@ -19,9 +19,11 @@ from experiments.likelihood.limit_models import (
 from experiments.likelihood.limit_report import (
     add_limits,
     add_templates,
-    flag_lines,
+    add_yields,
     limit_results,
+    strength_flags,
     summary_tables,
+    yield_flags,
 )
 from experiments.likelihood.presentation import write_workspaces
 from experiments.likelihood.samples import Samples, expanded, load_samples
@@ -168,7 +170,7 @@ def limit(
             confidence=confidence,
             jobs=jobs,
         )
-    notes = [*channels.notes, *flag_lines(analysis)]
+    notes = [*channels.notes, *yield_flags(analysis), *strength_flags(analysis)]
     print(*summary_tables(analysis), "", *notes, sep="\n")
     if out is not None:
         for group in ("samples", "uncertainties", "reading", "scheduler"):
@@ -180,6 +182,7 @@ def limit(
         report.results["notes"] = notes
         add_templates(report, analysis, channels)
         add_limits(report, analysis, channels)
+        add_yields(report, analysis)
         report.results |= limit_results(analysis)
         names = {mass: "model" if mass is None else f"mass-{mass:g}" for mass in analysis.models}
         write_workspaces(out, {names[mass]: model for mass, model in analysis.models.items()})

@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
-import dcsr
 from experiments.inputs import Flag, Several
 from experiments.output import require_unused, write_bytes
+from experiments.scheduler import Scheduler, on_scheduler
 from experiments.studies import built_in, check_study, run_study
 from experiments.studies.loading import Size, study_file
 
@@ -22,7 +22,7 @@ def study(
     copy: Path | None = None,
     rerun: Annotated[list[str] | None, Several] = None,
     jobs: int = -1,
-    scheduler: str | None = None,
+    scheduler: Scheduler = None,
     cache: Path | None = None,
     overwrite: Annotated[bool, Flag] = False,
 ) -> None:
@@ -46,8 +46,6 @@ def study(
         Stages to compute again even if they are cached. Those that use them follow.
     jobs
         Workers; by default one a core.
-    scheduler
-        The address of a Dask scheduler, whose workers then do the parallel work.
     cache
         Folder for finished work; by default DCSR_CACHE, or else your cache folder.
     overwrite
@@ -76,7 +74,7 @@ def study(
     elif out is None:
         raise ValueError("name the folder to write, as in --out results; or pass --check or --copy")
     else:
-        with dcsr.on_cluster(scheduler):
+        with on_scheduler(scheduler):
             results = run_study(
                 name, out, size=size, jobs=jobs, overwrite=overwrite, rerun=rerun or (), cache=cache
             )

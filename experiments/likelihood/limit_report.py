@@ -23,12 +23,16 @@ def summary_tables(analysis: LimitAnalysis) -> list[Table]:
     return [*tables, _yield_table(analysis)]
 
 
-def flag_lines(analysis: LimitAnalysis) -> list[str]:
-    lines = [
+def yield_flags(analysis: LimitAnalysis) -> list[str]:
+    return [
         f"Yield fit of {name}: {flag}" if len(analysis.yields) > 1 else f"Yield fit: {flag}"
         for name, results in analysis.yields.items()
         for flag in results.flags
     ]
+
+
+def strength_flags(analysis: LimitAnalysis) -> list[str]:
+    lines = []
     for mass, scan in analysis.strengths.items():
         flags = dict.fromkeys(limit.flag for limit in named_limits(scan).values() if limit.flag)
         lines += [f"Signal strength{_at(mass)}: {flag}" for flag in flags]
@@ -64,7 +68,10 @@ def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> N
     report.table(**vars(_strength_table(analysis)))
     if analysis.candidates is not None and len(analysis.candidates):
         _add_candidates(report, analysis, channels.mass_unit)
-    report.section(f"Yields{at}")
+
+
+def add_yields(report: Report, analysis: LimitAnalysis) -> None:
+    report.section(f"Yields{_at(analysis.mass)}")
     report.table(**vars(_yield_table(analysis)))
 
 

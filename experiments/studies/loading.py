@@ -15,7 +15,10 @@ from experiments.studies.stage import Stage
 
 Size = Literal["full", "quick", "tiny"]
 SIZES: tuple[Size, ...] = ("full", "quick", "tiny")
-FORMAT, VERSION = "dcsr-study", 1
+VERSION = 1
+SOURCES, NORMALISATIONS = {"files", "process"}, {"cross_section", "expected_events"}
+# What a sample with other events does not take over from the one that it is like.
+OF_THE_EVENTS = {*SOURCES, *NORMALISATIONS, "k_factor", "scale", "observed"}
 MOST_BYTES, MOST_DEPTH = 1_000_000, 20
 
 
@@ -119,35 +122,43 @@ def _samples(heading: Heading) -> dict[str, FileSample | GeneratedSample]:
 def _sample(
     table: dict[str, Any], earlier: dict[str, FileSample | GeneratedSample], heading: Heading
 ) -> FileSample | GeneratedSample:
-    known = [*GeneratedSample.model_fields, *FileSample.model_fields, "like", "more_cuts"]
+    known = [*GeneratedSample.model_fields, *FileSample.model_fields, "like"]
     for key in (key for key in table if key not in known):
         raise ValueError(unknown("key", key, known))
-    like, more_cuts = table.pop("like", None), table.pop("more_cuts", [])
-    if like is not None and str(like) not in earlier:
-        raise ValueError(unknown("earlier sample", str(like), earlier))
     if "files" in table and "process" in table:
         raise ValueError("give files or a process, not both")
-    inherited: dict[str, Any] = {"luminosity": heading.luminosity, "seed": heading.seed}
-    if like is not None:
-        inherited |= earlier[str(like)].model_dump(exclude_unset=True)
-        if table.keys() & {"files", "process"}:
-            # These belong to the other sample's events.
-            for key in (
-                "files",
-                "process",
-                "cross_section",
-                "expected_events",
-                "k_factor",
-                "scale",
-            ):
-                inherited.pop(key, None)
-    if not (table.keys() | inherited.keys()) & {"files", "process"}:
+    taken: dict[str, Any] = {"luminosity": heading.luminosity, "seed": heading.seed}
+    if (like := table.pop("like", None)) is not None:
+        if str(like) not in earlier:
+            raise ValueError(unknown("earlier sample", str(like), earlier))
+        taken |= _taken_over(earlier[str(like)], table)
+    if not (table.keys() | taken.keys()) & SOURCES:
         raise ValueError("give files to read, or a process to generate")
-    sort = FileSample if "files" in table or "files" in inherited else GeneratedSample
-    inherited = {key: value for key, value in inherited.items() if key in sort.model_fields}
-    sample = sort.model_validate(inherited | table)
-    added = SampleSettings.model_validate({"cuts": more_cuts}).cuts
-    return sample.model_copy(update={"cuts": [*sample.cuts, *added]})
+    sort = FileSample if "files" in table or "files" in taken else GeneratedSample
+    for key in (key for key in table if key not in sort.model_fields):
+        origin = "from files" if sort is FileSample else "that is generated"
+        raise ValueError(f"{key} is not for a sample {origin}")
+    more = taken.pop("more_cuts", [])
+    sample = sort.model_validate(
+        {key: taken[key] for key in taken if key in sort.model_fields} | table
+    )
+    more += sample.more_cuts
+    # A yield that is taken over counts the events before the added cuts.
+    if "expected_events" in taken and "expected_events" not in table:
+        return sample.model_copy(update={"more_cuts": more})
+    return sample.model_copy(update={"cuts": [*sample.cuts, *more], "more_cuts": []})
+
+
+def _taken_over(other: SampleSettings, table: dict[str, Any]) -> dict[str, Any]:
+    taken = other.model_dump(exclude_unset=True)
+    dropped = set(OF_THE_EVENTS) if table.keys() & SOURCES else set()
+    if table.keys() & NORMALISATIONS:
+        dropped |= NORMALISATIONS
+    if table.keys() & {"cuts", "preselection"} and "expected_events" in taken.keys() - dropped:
+        raise ValueError("other cuts need their own expected_events; or add cuts with more_cuts")
+    if "cuts" in table:
+        dropped.add("more_cuts")
+    return {key: value for key, value in taken.items() if key not in dropped}
 
 
 def _stages(heading: Heading) -> dict[str, Stage]:

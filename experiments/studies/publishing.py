@@ -5,16 +5,21 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from experiments.output import write_bytes
 from experiments.report import Report, with_error
+from experiments.simulation.pythia import pythia_version
 from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.studies.loading import Study
+from experiments.studies.sample_settings import GeneratedSample
 from experiments.studies.samples import Sample
 from experiments.studies.stage import Stage
 from stats.estimates import Estimate
+
+USED_FILE = "study.used.toml"
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ def publish(
 def _settings(study: Study) -> dict[str, object]:
     heading = study.heading
     settings = {"study": study.path.name, "size": study.size, "seed": heading.seed}
+    if any(isinstance(sample, GeneratedSample) for sample in study.samples.values()):
+        settings["generator"] = f"pythia8mc {pythia_version()}, fastjet {version('fastjet')}"
     samples = {f"samples.{name}": it.model_dump() for name, it in study.samples.items()}
     return (
         settings
@@ -191,9 +198,9 @@ def _copy_files(study: Study, finished: Mapping[str, Finished], out: Path) -> li
         path.unlink()
     for target, source in sources.items():
         write_bytes(out / target, source.read_bytes())
-    # The user's own file may lie here, and have been edited while the study ran.
-    if (out / "study.toml").resolve() != study.path.resolve():
-        write_bytes(out / "study.toml", study.source.encode())
+    # If this very file was run, it may have been edited since.
+    if (out / USED_FILE).resolve() != study.path.resolve():
+        write_bytes(out / USED_FILE, study.source.encode())
     return list(sources)
 
 

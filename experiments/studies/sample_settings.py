@@ -34,6 +34,7 @@ class SampleSettings(Settings):
     text: Shown[str] = ""
     define: dict[str, str] = {}  # noqa: RUF012
     cuts: Many[str] = []  # noqa: RUF012
+    more_cuts: Many[str] = []  # noqa: RUF012
     weight: str | None = None
     cross_section: PositiveFloat | None = None
     expected_events: PositiveFloat | None = None
@@ -47,7 +48,9 @@ class SampleSettings(Settings):
         return self
 
     def options(self) -> Options:
-        return Options(definitions=self.define, cuts=self.cuts, weight=self.weight)
+        return Options(
+            definitions=self.define, cuts=[*self.cuts, *self.more_cuts], weight=self.weight
+        )
 
 
 class FileSample(SampleSettings):

@@ -4,7 +4,7 @@ import glob
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+from pyarrow import ArrowInvalid
 
 from experiments.inputs import event_weights
 from experiments.simulation import Simulation, generate
@@ -135,9 +136,9 @@ class Sample:
             ) from error
 
     @property
-    def _normalisation(self) -> list[float | None]:
+    def _normalisation(self) -> list[object]:
         it = self.settings
-        return [it.cross_section, it.expected_events, it.scale, it.luminosity]
+        return [it.cross_section, it.expected_events, it.scale, it.luminosity, *it.more_cuts]
 
     @cached_property
     def _factor(self) -> float:
@@ -146,7 +147,11 @@ class Sample:
         if self.observed:
             return 1.0
         if settings.expected_events:
-            return settings.scale * settings.expected_events / self._positive(flow[-1][2])
+            return (
+                settings.scale
+                * settings.expected_events
+                / self._positive(flow[-1 - len(settings.more_cuts)][2])
+            )
         factor = settings.scale * (settings.luminosity or 1)
         if settings.cross_section:
             factor *= settings.cross_section / self._positive(flow[0][2])
@@ -193,11 +198,11 @@ class Sample:
     def _columns(self, names: list[str]) -> pd.DataFrame:
         """Each request's new columns make one file, which later requests draw on."""
         wanted = list(dict.fromkeys([*names, "weight"]))
-        places = {
-            name: path
-            for path in self._folder.glob("*.parquet")
-            for name in pq.read_schema(path).names
-        }
+        places: dict[str, Path] = {}
+        for path in self._folder.glob("*.parquet"):
+            # The columns of a damaged file are computed again.
+            with suppress(ArrowInvalid):
+                places |= dict.fromkeys(pq.read_schema(path).names, path)
         if absent := [name for name in wanted if name not in places]:
             places |= dict.fromkeys(absent, self._compute([it for it in absent if it != "weight"]))
         parts = [

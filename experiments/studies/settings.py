@@ -1,6 +1,6 @@
 """What all tables of a study file share: known keys only, and errors that name the key."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -88,6 +89,14 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
         return table
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_flags_as_numbers(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and not isinstance(value, bool):
+            raise ValueError("it cannot be true or false")
+        return value
 
 
 def references(value: Any, sort: type, key: str = "") -> Iterator[tuple[str, str]]:

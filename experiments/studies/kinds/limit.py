@@ -18,10 +18,12 @@ from experiments.likelihood.limit_models import (
 from experiments.likelihood.limit_report import (
     add_limits,
     add_templates,
-    flag_lines,
+    add_yields,
     limit_results,
     limit_text,
     mass_label,
+    strength_flags,
+    yield_flags,
 )
 from experiments.likelihood.presentation import write_workspaces
 from experiments.report import Report, with_error
@@ -87,6 +89,7 @@ class Limit(Stage, TemplateSamples):
     confidence: float = Field(0.95, ge=0.5, lt=1)
     toys: int = Field(20_000, ge=100, le=MAX_TOYS)
     templates: Shown[bool] = True
+    yields: Shown[bool] = True
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -241,11 +244,15 @@ class Limit(Stage, TemplateSamples):
         analysis = result.analysis
         for note in result.channels.notes:
             report.text(note)
-        for flag in flag_lines(analysis):
+        for flag in strength_flags(analysis):
             report.warning(flag)
         if self.templates:
             add_templates(report, analysis, result.channels)
         add_limits(report, analysis, result.channels)
+        if self.yields:
+            add_yields(report, analysis)
+            for flag in yield_flags(analysis):
+                report.warning(flag)
         if result.tests:
             report.section("At other test masses")
             show_distributions(report, result.tests, "−2 ln Q under both hypotheses.")
