@@ -17,7 +17,9 @@ MAX_UNIT_LENGTH = 100
 _REMEMBERED_RESULTS = 100_000
 _EXPONENT = re.compile(r"(\*\*|\^)\s*(-?\d{1,2}(\.\d+)?|\(-?\d{1,2}(\.\d+|/\d{1,3})?\))")
 
-Powers = tuple[tuple[str, Fraction], ...]
+# Whole exponents are kept as int, with which the algebra is several times as fast.
+Exponent = int | Fraction
+Powers = tuple[tuple[str, Exponent], ...]
 
 
 def as_fraction(exponent: float | Fraction) -> Fraction:
@@ -34,10 +36,11 @@ class Dimension:
     _products: dict["Dimension", "Dimension"]
     _raised: dict[float | Fraction, "Dimension"]
 
-    def __new__(cls, powers: Iterable[tuple[str, Fraction]] = ()) -> "Dimension":
-        totals: dict[str, Fraction] = {}
+    def __new__(cls, powers: Iterable[tuple[str, Exponent]] = ()) -> "Dimension":
+        totals: dict[str, Exponent] = {}
         for base, power in powers:
-            totals[base] = totals.get(base, Fraction()) + power
+            total = totals.get(base, 0) + power
+            totals[base] = total.numerator if total.denominator == 1 else total
         new = super().__new__(cls)
         new.powers = tuple(sorted(item for item in totals.items() if item[1]))
         new._products, new._raised = {}, {}
@@ -57,7 +60,7 @@ class Dimension:
 
     def __pow__(self, exponent: float | Fraction) -> "Dimension":
         if (raised := self._raised.get(exponent)) is None:
-            exact = as_fraction(exponent)
+            exact = int(exponent) if exponent % 1 == 0 else as_fraction(exponent)
             raised = Dimension((base, own * exact) for base, own in self.powers)
             self._raised[exponent] = raised
         return raised
@@ -73,7 +76,7 @@ class Dimension:
 DIMENSIONLESS = Dimension()
 
 
-def exponent_text(power: Fraction) -> str:
+def exponent_text(power: Exponent) -> str:
     if power == 1:
         return ""
     return f"**{power}" if power.denominator == 1 else f"**({power})"
