@@ -10,9 +10,11 @@ import sympy
 from sympy.printing.cxx import CXX11CodePrinter
 from sympy.printing.numpy import NumPyPrinter
 
-from dcsr.operators import BUILT_IN, Operator, UnitRule
+from dcsr.operators import BUILT_IN, INVERSE_CIRCULAR, Operator, UnitRule
 
 ARGUMENTS = sympy.symbols("argument_0 argument_1", real=True)
+# Stored formulas may hold a user's own asin, acos or atan, which takes the built-in one's place.
+_RESERVED_NAMES = {*BUILT_IN, "pow"} - {each.name for each in INVERSE_CIRCULAR}
 MAX_DEFINITION_DEPTH = 12
 # What NumPy, C++ and numba all have. A stored definition can name nothing else.
 _PARTS = {
@@ -56,7 +58,7 @@ def describe_operator(operator: Operator) -> dict[str, Any]:
 
 def restore_operator(description: dict[str, Any]) -> Operator:
     name = description["name"]
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in (*BUILT_IN, "pow"):
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in _RESERVED_NAMES:
         raise ValueError(f"{name!r} cannot name an operator; use a new name of letters and digits")
     rule = UnitRule(description["takes"], tuple(map(float, description["powers"])))
     if rule.takes not in ("any", "same", "dimensionless") or len(rule.powers) not in (1, 2):

@@ -104,10 +104,12 @@ ABS = _function("abs", UnitRule("any", (1,)))
 SIN, COS, EXP, LOG, COSH, TANH = (
     _function(name, _PURE) for name in ("sin", "cos", "exp", "log", "cosh", "tanh")
 )
+ASIN, ACOS, ATAN = (_function(name, _PURE) for name in ("asin", "acos", "atan"))
+INVERSE_CIRCULAR = ASIN, ACOS, ATAN
 
 FUNCTIONS = {
     operator.name: operator
-    for operator in (SQRT, SQUARE, ABS, MIN, MAX, SIN, COS, EXP, LOG, COSH, TANH)
+    for operator in (SQRT, SQUARE, ABS, MIN, MAX, SIN, COS, EXP, LOG, COSH, TANH, *INVERSE_CIRCULAR)
 }
 BUILT_IN = {operator.name: operator for operator in (ADD, SUB, MUL, DIV, NEG)} | FUNCTIONS
 _SIGNS = {"+": ADD, "-": SUB, "−": SUB, "*": MUL, "×": MUL, "/": DIV, "÷": DIV}
@@ -130,4 +132,6 @@ def operator_set(chosen: str | Iterable[str | Operator] | None) -> tuple[Operato
     operators = [each if isinstance(each, Operator) else built_in(each) for each in chosen]
     if not operators:
         raise ValueError("the operator set is empty")
-    return tuple(dict.fromkeys(operators))
+    own_names = {each.name for each in operators if each.definition is not None}
+    replaced = [each for each in INVERSE_CIRCULAR if each.name in own_names]
+    return tuple(each for each in dict.fromkeys(operators) if each not in replaced)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from math import inf, isnan
+from math import inf, isnan, pi
 from threading import Lock
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -94,6 +94,9 @@ def restored_constant(value: float, dimension: Dimension, token: str) -> Constan
     """Tokens are compared by identity, which text loses when it is stored."""
     return Constant(value, dimension, {each: each for each in (FITTED, FIXED, HOLE)}[token])
 
+
+# This very node is printed by name.
+PI = Constant(pi)
 
 Node = Call | Leaf | Constant
 Nodes = list[Node]

@@ -4,7 +4,7 @@ import re
 
 from dcsr import operators as ops
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
-from dcsr.trees import Constant, Leaf, Nodes, fold
+from dcsr.trees import PI, Constant, Leaf, Nodes, fold
 from dcsr.units import Dimension
 
 _BRACKETS = r"\left({}\right)"
@@ -76,6 +76,8 @@ def _unit(dimension: Dimension) -> str:
 def _terminal(node: Leaf | Constant) -> Piece:
     if isinstance(node, Leaf):
         return name_piece(node)
+    if node is PI:
+        return Piece(r"\pi")
     digits, _, exponent = number_text(node.value).partition("e")
     text = digits + (rf"\times 10^{{{int(exponent)}}}" if exponent else "") + _unit(node.ret)
     return number_piece(text) if text == digits else Piece(text, Binding.PRODUCT)
@@ -100,7 +102,8 @@ def _combine(operator: ops.Operator, *arguments: Piece) -> Piece:
     if (exponent := operator.exponent) is not None:
         raised = exponent if exponent.denominator <= 12 else number_text(float(exponent))
         return Piece(f"{first.within(Binding.ATOM, _BRACKETS)}^{{{raised}}}", Binding.POWER)
-    name = f"\\{operator.name}" if operator.definition is None else upright(operator.name)
+    command = f"arc{operator.name[1:]}" if operator in ops.INVERSE_CIRCULAR else operator.name
+    name = f"\\{command}" if operator.definition is None else upright(operator.name)
     listed = ", ".join(argument.text for argument in arguments)
     return Piece(name + _BRACKETS.format(listed), Binding.POWER)
 

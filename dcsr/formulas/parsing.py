@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
 from dcsr import operators as ops
-from dcsr.trees import Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
+from dcsr.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
 from dcsr.units import DIMENSIONLESS, UnitSystem, as_fraction
 
 MAX_LENGTH = 100_000
@@ -97,6 +97,11 @@ def constant_text(name: str, quantity: str | float) -> str:
     if not match:
         raise ValueError(f"constant {name!r} must be a number and its unit, such as '80.4 GeV'")
     return f"{match[1]} [{match[2]}]"
+
+
+def with_pi_in_digits(text: str) -> str:
+    """A printed formula, for a scope in which `pi` is the name of a column."""
+    return _TOKEN.sub(lambda match: repr(math.pi) if match["name"] == "pi" else match[0], text)
 
 
 def _expanded_size(nodes: Nodes, known: dict[Leaf, int]) -> int:
@@ -223,7 +228,7 @@ class _Parser:
         if token.kind == "name" and self.take("("):
             return self.function(token)
         if token.kind == "name" and token.text == "pi" and not self.scope.knows("pi"):
-            return [Constant(math.pi)]
+            return [PI]
         return [self.scope.leaf(token.text)]
 
     def number(self, token: Token) -> Nodes:

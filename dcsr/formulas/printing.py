@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dcsr import operators as ops
 from dcsr.formulas.parsing import ENERGY_UNIT, NAME
-from dcsr.trees import Constant, Leaf, Nodes, branch_end, fold
+from dcsr.trees import PI, Constant, Leaf, Nodes, branch_end, fold
 from dcsr.units import exponent_text
 
 
@@ -81,6 +81,8 @@ def with_plain_zeros(nodes: Nodes) -> Nodes:
 def _terminal(node: Leaf | Constant) -> Piece:
     if isinstance(node, Leaf):
         return Piece(quoted(node.name))
+    if node is PI:
+        return Piece("pi")
     number = number_text(node.value)
     if not node.ret.powers:
         return number_piece(number)

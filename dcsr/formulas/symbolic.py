@@ -12,7 +12,7 @@ from sympy.printing.str import StrPrinter
 
 from dcsr.custom_operators import ARGUMENTS
 from dcsr.operators import Operator
-from dcsr.trees import Constant, Leaf, Nodes, fold
+from dcsr.trees import PI, Constant, Leaf, Nodes, fold
 
 _SPELLINGS: dict[str, Callable[..., sympy.Expr]] = {
     "add": add,
@@ -51,7 +51,7 @@ def _number(value: float) -> sympy.Expr:
 
 def _terminal(node: Leaf | Constant) -> sympy.Expr:
     if isinstance(node, Constant):
-        return _number(node.value)
+        return sympy.pi if node is PI else _number(node.value)
     return _number(node.factor) * sympy.Symbol(node.name)
 
 

@@ -108,3 +108,26 @@ def cosh(x: Any) -> Any:
 @_in_float32(np.sinh)
 def sinh(x: Any) -> Any:
     return tanh(x) * cosh(x)
+
+
+@_in_float32(np.arctan)
+def atan(x: Any) -> Any:
+    size = abs(x)
+    is_large, is_small = size > F(math.tan(3 * math.pi / 8)), size < F(math.tan(math.pi / 8))
+    above = F(-1) if is_large else (size if is_small else size - F(1))
+    r = above / (size if is_large else (F(1) if is_small else size + F(1)))
+    q = r * r
+    series = F(1 / 9) + q * (F(-1 / 11) + q * (F(1 / 13) + q * F(-1 / 15)))
+    value = r + r * q * (F(-1 / 3) + q * (F(1 / 5) + q * (F(-1 / 7) + q * series)))
+    value += F(math.pi / 2) if is_large else (F(0) if is_small else F(math.pi / 4))
+    return -value if x < F(0) else value
+
+
+@_in_float32(np.arcsin)
+def asin(x: Any) -> Any:
+    return atan(x / np.sqrt((F(1) - x) * (F(1) + x)))
+
+
+@_in_float32(np.arccos)
+def acos(x: Any) -> Any:
+    return F(2) * atan(np.sqrt((F(1) - x) / (F(1) + x)))

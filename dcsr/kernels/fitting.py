@@ -114,6 +114,52 @@ def linearise(
     return hessian, overlaps
 
 
+@allocating
+def _descend(
+    codes: Any, best: Any, place: Any, iterations: int, tolerance: float, climbs: int
+) -> float:
+    """Levenberg–Marquardt from the constants `best`, which may take `climbs` steps uphill in a row.
+
+    A step along a narrow, curved valley lands on its wall, and the next one far down its floor.
+    Climbing suits a loss that is 1 for a prediction of 0, and never goes higher.
+    """
+    inputs, goal, first, space, work, rows = place
+    loss = score(codes, best, inputs, goal, first, space, work, iterations > 0)
+    free, values = free_constants(codes), best.copy()
+    least_damping = 1e-6 if work.itemsize == 4 else 1e-13
+    damping, has_moved, climbed = 1e-3 if climbs else least_damping, True, 0
+    for _ in range(iterations if len(free) and loss < np.inf else 0):
+        if has_moved:
+            here = linearise(codes, values, inputs, goal, first, space, work, rows)
+            if not climbed:
+                at_best = here
+        lower = cholesky(here[0], damping)
+        step = here[1][:, 0].copy()
+        solve_lower(lower, step)
+        promised = 0.0
+        for each in step:
+            promised += 0.5 * each * each
+        if not promised > tolerance * abs(loss):
+            break
+        solve_upper(lower, step)
+        for index, node in enumerate(free):
+            values[node] -= step[index]
+        trial_loss = score(codes, values, inputs, goal, first, space, work, YES)
+        if trial_loss < loss:
+            for node in free:
+                best[node] = values[node]
+            loss, damping = trial_loss, max(damping / 10, least_damping)
+            has_moved, climbed = True, 0
+        elif climbed < climbs and trial_loss < 1:
+            has_moved, climbed = True, climbed + 1
+        else:
+            for node in free:
+                values[node] = best[node]
+            here, damping = at_best, max(damping * 20, 1e-4 if climbs else 0.02)
+            has_moved, climbed = False, 0
+    return loss
+
+
 @kernel
 def fit_programs(
     programs: Any,
@@ -123,6 +169,7 @@ def fit_programs(
     blocks: int,
     iterations: int,
     tolerance: float,
+    climbs: int,
 ) -> Any:
     """Each tree's loss after fitting its constants, which are changed in place."""
     codes, all_values, starts = programs
@@ -130,7 +177,6 @@ def fit_programs(
     is_streamed = iterations == 0 and losses.is_distance(goal)
     work = new_work(goal, 1 if is_streamed else blocks)
     rows = new_rows(len(space[0]) + losses.mode_count(goal) + 2, min(_CHUNK, blocks), goal.weight)
-    least_damping = 1e-6 if work.itemsize == 4 else 1e-13
     result = np.empty(len(starts) - 1)
     for tree in range(len(result)):
         own, values = (
@@ -142,33 +188,8 @@ def fit_programs(
                 own, values, inputs, goal, first, blocks, space, work
             )
             continue
-        loss = score(own, values, inputs, goal, first, space, work, iterations > 0)
-        free = free_constants(own)
-        damping, has_moved = least_damping, True
-        for _ in range(iterations if len(free) and loss < np.inf else 0):
-            if has_moved:
-                hessian, overlaps = linearise(own, values, inputs, goal, first, space, work, rows)
-            lower = cholesky(hessian, damping)
-            step = overlaps[:, 0].copy()
-            solve_lower(lower, step)
-            promised = 0.0
-            for each in step:
-                promised += 0.5 * each * each
-            if not promised > tolerance * abs(loss):
-                break
-            solve_upper(lower, step)
-            trial = values.copy()
-            for index, node in enumerate(free):
-                trial[node] -= step[index]
-            trial_loss = score(own, trial, inputs, goal, first, space, work, YES)
-            has_moved = trial_loss < loss
-            if has_moved:
-                for node in free:
-                    values[node] = trial[node]
-                loss, damping = trial_loss, max(damping / 10, least_damping)
-            else:
-                damping = max(damping * 20, 0.02)
-        result[tree] = loss
+        place = (inputs, goal, first, space, work, rows)
+        result[tree] = _descend(own, values, place, iterations, tolerance, climbs)
     return result
 
 

@@ -8,8 +8,8 @@ BLOCK = 512
 # A node's code. Users' operators follow CUSTOM, and the leaves follow LEAF.
 FITTED, FIXED, HOLE = 0, 1, 2
 ADD, SUB, MUL, DIV, MIN, MAX = range(3, 9)
-NEG, ABS, SQUARE, SQRT, POW, SIN, COS, EXP, LOG, COSH, TANH = range(9, 20)
-CUSTOM, LEAF = 20, 1024
+NEG, ABS, SQUARE, SQRT, POW, SIN, COS, EXP, LOG, COSH, TANH, ASIN, ACOS, ATAN = range(9, 23)
+CUSTOM, LEAF = 23, 1024
 
 # The rows of the array that a loss works in, each a value an event.
 PREDICTION, SLOPE, CURVATURE, SPARE, MODES = range(5)

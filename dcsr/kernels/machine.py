@@ -12,7 +12,10 @@ from dcsr.kernels import elementary
 from dcsr.kernels.compiling import allocating, call_address, helper, inlined, pointer, summing
 from dcsr.kernels.layout import (
     ABS,
+    ACOS,
     ADD,
+    ASIN,
+    ATAN,
     BLOCK,
     COS,
     COSH,
@@ -188,6 +191,15 @@ def _unary(code: int, out: Any, a: Any, exponent: float) -> None:
     elif code == TANH:
         for j in range(BLOCK):
             out[j] = elementary.tanh(a[j])
+    elif code == ATAN:
+        for j in range(BLOCK):
+            out[j] = elementary.atan(a[j])
+    elif code == ASIN:
+        for j in range(BLOCK):
+            out[j] = elementary.asin(a[j])
+    elif code == ACOS:
+        for j in range(BLOCK):
+            out[j] = elementary.acos(a[j])
     elif exponent == int(exponent) and 0 <= exponent <= 16:
         _fill(out, 1)
         for _ in range(int(exponent)):
@@ -302,6 +314,13 @@ def _unary_slope(code: int, down: Any, up: Any, out: Any, a: Any, exponent: Any)
     elif code == TANH:
         for j in range(BLOCK):
             down[j] = up[j] * (np.float32(1) - out[j] * out[j])
+    elif code == ATAN:
+        for j in range(BLOCK):
+            down[j] = up[j] / (np.float32(1) + a[j] * a[j])
+    elif code in (ASIN, ACOS):
+        sign = np.float32(1 if code == ASIN else -1)
+        for j in range(BLOCK):
+            down[j] = sign * up[j] / np.sqrt(np.float32(1) - a[j] * a[j])
     elif code == SIN:
         for j in range(BLOCK):
             down[j] = up[j] * elementary.cos(a[j])

@@ -19,7 +19,8 @@ from dcsr.units import DIMENSIONLESS, Dimension, without_round_off
 Frame = Literal["fixed", "free", "fitted"]
 FRAME_SIZE = 4
 _LARGEST_EXPONENT = 16
-_PARITY = {ops.SIN: -1, ops.TANH: -1, ops.COS: 1, ops.COSH: 1}
+_BOUNDED = ops.SIN, ops.COS, ops.TANH
+_PARITY = {ops.SIN: -1, ops.TANH: -1, ops.ASIN: -1, ops.ATAN: -1, ops.COS: 1, ops.COSH: 1}
 
 
 class Base(NamedTuple):
@@ -134,11 +135,16 @@ def _is_constant(terms: Sum) -> bool:
 
 
 def _is_non_negative(terms: Sum) -> bool:
-    return all(
-        term.coefficient >= 0
-        and all(base.is_non_negative or exponent % 2 == 0 for base, exponent in term.factors)
-        for term in terms
-    )
+    """Each term is, or a constant outweighs the sines and cosines among them, as in 1 − cos x."""
+    margin = 0.0
+    for coefficient, _, factors in terms:
+        if coefficient >= 0 and all(b.is_non_negative or power % 2 == 0 for b, power in factors):
+            margin += 0 if factors else coefficient
+        elif all(base.nodes[0].token in _BOUNDED and power > 0 for base, power in factors):
+            margin -= abs(coefficient)
+        else:
+            return False
+    return margin >= 0
 
 
 def _collected(terms: Sum) -> Sum:
@@ -236,9 +242,9 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
     if operator in (ops.MIN, ops.MAX) and branches[0] == branches[1]:
         return [term.times(scale, unit) for term in arguments[0]]
     is_non_negative = (
-        operator in (ops.EXP, ops.COSH)
+        operator in (ops.EXP, ops.COSH, ops.ACOS)
         or (operator is ops.MAX and any(signs))
-        or (operator in (ops.MIN, ops.TANH) and all(signs))
+        or (operator in (ops.MIN, ops.TANH, ops.ASIN, ops.ATAN) and all(signs))
     )
     return [_lone(_base(apply(operator, *branches), is_non_negative))[0].times(scale, unit)]
 

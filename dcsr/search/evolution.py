@@ -35,7 +35,10 @@ class Evolution:
         """An exact fit that has stood a while; longer if its size hints at an approximation."""
         if self.best_loss > self.problem.floor:
             return False
-        return self._unchanged_for >= 4 + len(self.front[-1]) ** 2 / 10
+        if self.best_loss < self.problem.floor:
+            # Exact in float64 too, so it is no approximation, and can only get shorter.
+            return self._unchanged_for >= 3
+        return self._unchanged_for >= 4 + len(self.front[-1]) ** 2 / 3
 
     def begin(self, rng: Random, inherited: Sequence[Nodes] = ()) -> None:
         here = self.islands.here

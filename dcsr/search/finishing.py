@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from dcsr import operators as ops
 from dcsr.arrays import Floats, Indices
+from dcsr.search.numbers import spelled
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.tidying import Tidier
@@ -23,6 +24,11 @@ _EXACT_PRECISION = 3e-7
 _VALIDATION_EVENTS = 131_072
 # These fix the constants far more finely than they are then rounded.
 _POLISHING_EVENTS = 262_144
+# On so few, every formula's constants can be refitted as each is rounded.
+_FEW_EVENTS = 8192
+# Under noise, cos(v/c) passes for sqrt(1 − v²/c²). The algebraic form is the likelier law.
+_NODES_WORTH: dict[object, int] = dict.fromkeys((ops.SIN, ops.COS, ops.EXP, ops.LOG), 4)
+_NODES_WORTH |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ class Jury:
         """The front of finished formulas from the smallest up, and the chosen one."""
         problem = self.problem
         trees = [nodes for tree in front if (nodes := problem.in_working_units(tree))]
-        finalists = _front(self._finalists(trees, problem.ranking, iterations=0))
+        iterations = 2 if len(problem.ranking) <= _FEW_EVENTS else 0
+        finalists = _front(self._finalists(trees, problem.ranking, iterations))
         if not finalists:
             raise ValueError(
                 "the search found no formula that is finite on every event and within max_size; "
@@ -63,15 +70,28 @@ class Jury:
         polished = self._finalists(
             [chosen.fitted], problem.training[:_POLISHING_EVENTS], iterations=2
         )
+        others = [self._spelled(each) for each in finalists if each is not chosen]
         if polished and len(polished[0].shown) <= len(chosen.shown):
-            size = len(polished[0].shown)
-            others = [each for each in finalists if each is not chosen and len(each.shown) != size]
             chosen = polished[0]
-            kept = [
-                each for each in others if (len(each.shown) < size) == (each.loss > chosen.loss)
-            ]
-            finalists = sorted([*kept, chosen], key=lambda each: len(each.shown))
-        return finalists, chosen
+        chosen = self._spelled(chosen)
+        size = len(chosen.shown)
+        kept = [
+            each
+            for each in _front(others)
+            if len(each.shown) != size and (len(each.shown) < size) == (each.loss > chosen.loss)
+        ]
+        return sorted([*kept, chosen], key=lambda each: len(each.shown)), chosen
+
+    def _spelled(self, finalist: Finalist) -> Finalist:
+        """Only after the choice, in which 1/(4*pi) is one number."""
+        problem, shown = self.problem, spelled(finalist.shown)
+        added = {node.token for node in shown} - {node.token for node in finalist.shown}
+        is_allowed = all(
+            problem.grammar.has(op) for op in (ops.MUL, ops.DIV, ops.SQRT) if op in added
+        )
+        if len(shown) > problem.max_size or not is_allowed or problem.vocabulary.knows("pi"):
+            return finalist
+        return replace(finalist, shown=shown)
 
     def _finalists(
         self, trees: Sequence[Nodes], events: Indices, iterations: int
@@ -106,7 +126,7 @@ class Jury:
         )
 
     def _choice(self, finalists: Sequence[Finalist]) -> Finalist:
-        """The smallest that is as good as the best, within the tolerance or by chance."""
+        """The simplest that is as good as the best, within the tolerance or by chance."""
         objective, say = self.problem.objective, self.problem.objective.training_say
         training_noise = objective.noise_on(self.problem.ranking)
 
@@ -118,7 +138,7 @@ class Jury:
         size = abs(demerit(best))
         exact = objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
         allowance = objective.tolerance * size + max(exact, 0)
-        for finalist in finalists:
+        for finalist in sorted(finalists, key=_intricacy):
             with np.errstate(invalid="ignore", over="ignore"):
                 fold_gaps = finalist.demerits[1:] - best.demerits[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
@@ -130,6 +150,10 @@ class Jury:
             if demerit(finalist) - demerit(best) <= max(allowance, chance):
                 return finalist
         return best
+
+
+def _intricacy(finalist: Finalist) -> int:
+    return sum(_NODES_WORTH.get(node.token, 1) for node in finalist.shown)
 
 
 def _front(finalists: Sequence[Finalist]) -> list[Finalist]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache, reduce
 from itertools import accumulate, product
 from random import Random
@@ -27,6 +28,8 @@ _FREQUENCY = {
     ops.SQUARE: 1.0,
 }
 _OTHER_FREQUENCY = 0.5
+# These seldom help, and asin and acos are undefined for most arguments.
+_RARITY = dict.fromkeys(ops.INVERSE_CIRCULAR, 0.1)
 _MULTIPLICATIVE = (ops.MUL, ops.DIV, ops.SQRT, ops.SQUARE)
 
 
@@ -149,7 +152,7 @@ class Grammar:
             argument = apply(
                 ops.MUL, [Constant(rng.choice((-1, -1, -0.5, 0.25, 0.5, 2)))], argument
             )
-        term = apply(rng.choice(functions), argument)
+        term = apply(random_operator(functions, rng), argument)
         if dimension is DIMENSIONLESS and rng.random() < 0.8:
             return term
         factor = self.grow(dimension, 1, rng, monomial=True)
@@ -202,7 +205,7 @@ class Grammar:
                 by_operator.setdefault(node.token, []).extend(self._variants(node, monomial))
         productions = []
         for operator, variants in by_operator.items():
-            share = _FREQUENCY.get(operator, _OTHER_FREQUENCY)
+            share = _FREQUENCY.get(operator, _OTHER_FREQUENCY) * _RARITY.get(operator, 1)
             total = sum(variant.frequency for variant in variants)
             productions += [v._replace(frequency=v.frequency * share / total) for v in variants]
         productions.sort(key=lambda production: production.size)
@@ -249,6 +252,8 @@ class Grammar:
     def _solve(self, target: Dimension) -> Nodes:
         """The shortest product of leaves with this dimension, under the fewest roots."""
         roots = [each for each in self.operators if each.arity == 1 and 0 < each.rule.powers[0] < 1]
+        # A radius from a volume needs a cube root, which exp and log would give for pure numbers.
+        roots += [ops.power(Fraction(1, 3))] * self.has(ops.EXP, ops.LOG)
         for depth in range(4):
             for chain in product(roots, repeat=depth):
                 inner = reduce(lambda d, root: d ** (1 / root.rule.powers[0]), chain, target)
@@ -290,6 +295,10 @@ class Grammar:
             f"{' '.join(operator.name for operator in self.operators)}; "
             "add an input, a constant or an operator"
         )
+
+
+def random_operator(operators: Sequence[Operator], rng: Random) -> Operator:
+    return rng.choices(operators, [_RARITY.get(each, 1) for each in operators])[0]
 
 
 def _is_natural(dimension: Dimension) -> bool:

@@ -77,7 +77,7 @@ class Island:
             self.admit(foreigners)
         elif self.stalled_for >= _PATIENCE:
             self.clear()
-        window = self._window()
+        window = self._window(foreigners)
         children = self._children(foreigners or self.members, window)
         self.candidates += len(children)
         promising = self._screened(children, window)
@@ -91,12 +91,14 @@ class Island:
         else:
             self.stalled_for += 1
 
-    def _window(self) -> range:
+    def _window(self, front: Sequence[Tree]) -> range:
         """A fresh stretch of events, so that no child is favoured by the same luck twice."""
         blocks = self.problem.scorer.blocks
         length = (
             min(self.problem.objective.screening_events, max(2048, blocks * BLOCK // 4)) // BLOCK
         )
+        if self.problem.is_noiseless(front):
+            length = 1
         if blocks < 2 * length:
             return range(blocks)
         first = self.rng.randint(0, blocks - length)
@@ -154,6 +156,12 @@ class Island:
             nodes = self.problem.simplified(tree) if tree.loss < inf else None
             if nodes and len(nodes) <= self.problem.max_tree_size and nodes[0].token is not FIXED:
                 tidy.append(Tree(nodes))
-                handicap = _FRAGILITY_HANDICAP * abs(tree.loss) * self.problem.is_fragile(nodes)
-                tidy[-1].loss = max(tree.loss + handicap, self.problem.floor)
+                tidy[-1].loss = self._ranking_loss(nodes, tree.loss)
         self.admit(tidy)
+
+    def _ranking_loss(self, nodes: Nodes, loss: float) -> float:
+        problem = self.problem
+        if problem.is_exact(nodes, loss):
+            return problem.floor / 2
+        handicap = _FRAGILITY_HANDICAP * abs(loss) * problem.is_fragile(nodes)
+        return max(loss + handicap, problem.floor)

@@ -7,6 +7,7 @@ from typing import Protocol
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
+from dcsr.search.sketching.sketcher import Sketcher
 from dcsr.trees import Nodes, Tree
 
 # Raise it when a state's layout or meaning changes, as with the scales of the columns.
@@ -40,4 +41,8 @@ def new_island(
     problem: Problem, index: int, islands: int, population_size: int, rng: Random
 ) -> AnyIsland:
     """Building one should cost little, as it may be built only to be restored."""
-    return Island(problem, max(population_size // islands, 4), rng, refines=index == 0)
+    size = max(population_size // islands, 4)
+    # Of every four, one sketches and one may. The first of all refines the others' best trees.
+    if index % 2 and problem.groups:
+        return Sketcher(problem, problem.groups, size, rng, part_time=index % 4 == 3)
+    return Island(problem, size, rng, refines=index == 0)

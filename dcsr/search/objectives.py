@@ -101,6 +101,9 @@ class Regression(Objective):
     """A weighted mean of one of `REGRESSION_LOSSES`, or of a function of target and value."""
 
     loss: str | EventLoss = "squared"
+    # A few hundred validation events alone would leave the choice to chance.
+    training_say: float = 0.7
+    standard_errors: float = 0.2
 
     def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
         target, weight = self.target[events] / scale, self.shares(events)

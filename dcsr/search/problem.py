@@ -1,6 +1,7 @@
 """What a search is about: its leaves, its objective, and its events, split and scaled."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -8,20 +9,33 @@ import numpy as np
 
 from dcsr import operators as ops
 from dcsr.arrays import Floats, Indices
+from dcsr.kernels.layout import BLOCK
 from dcsr.search.algebra import simplified
 from dcsr.search.grammar import Grammar
 from dcsr.search.objectives import Objective
 from dcsr.search.scoring import Scorer
 from dcsr.search.seeding import first_guesses
+from dcsr.search.sketching.groups import Groups
 from dcsr.search.vocabulary import Vocabulary
-from dcsr.trees import Constant, Leaf, Nodes, apply, evaluate, leaves_of, on_leaves, substituted
+from dcsr.trees import (
+    Constant,
+    Leaf,
+    Nodes,
+    Tree,
+    apply,
+    evaluate,
+    leaves_of,
+    on_leaves,
+    substituted,
+)
 from dcsr.units import DIMENSIONLESS, Dimension
 
 # Trees are ranked on at most this many training events; the chosen one is fitted on more.
 RANKING_EVENTS = 65_536
 LEAST_EVENTS_TO_SPLIT = 30
 _GUESSING_EVENTS = 4096
-_FLOAT32_PRECISION = 6e-7
+# Misses of the target, as shares of it.
+_NOISELESS, _NEARLY_EXACT, _FLOAT32_PRECISION, _FLOAT64_PRECISION = 1e-2, 1e-4, 6e-7, 1e-11
 _PROBES, _NUDGE, _LARGEST_MAGNIFICATION = 64, 1e-7, 1000
 
 
@@ -80,6 +94,8 @@ class Problem:
         columns = (self._scaled_column(leaf, rows) for leaf in vocabulary.leaves)
         self.scorer = Scorer(vocabulary.leaves, columns, lesson, vocabulary.operators)
         self.floor = objective.floor(self.ranking, _FLOAT32_PRECISION, self.scale)
+        self._noiseless = objective.floor(self.ranking, _NOISELESS, self.scale)
+        self._nearly_exact = objective.floor(self.ranking, _NEARLY_EXACT, self.scale)
 
         nudges = np.random.default_rng(0).normal(1, _NUDGE, (len(vocabulary.leaves), _PROBES))
         probes = np.resize(self.ranking, _PROBES)
@@ -88,12 +104,48 @@ class Problem:
             for leaf, nudge in zip(vocabulary.leaves, nudges, strict=True)
         }
 
+    @cached_property
+    def groups(self) -> Groups | None:
+        """The dimensionless groups, if the search can use them."""
+        if self.objective.frame != "fixed" or not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
+            return None
+        leaves = self.vocabulary.leaves
+        # From all events, since a leaf counts as positive only if it is so in every one.
+        ranges = (self._scaled_column(leaf, self.ranking) for leaf in leaves)
+        groups = Groups(zip(leaves, ranges, strict=True), self.vocabulary.target)
+        return groups if groups.is_usable else None
+
+    def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
+        return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.leaves}
+
+    def is_noiseless(self, front: Sequence[Tree]) -> bool:
+        """Whether the best tree is so close that a few events rank formulas as well as many."""
+        return bool(front) and front[-1].loss < self._noiseless
+
+    def is_exact(self, nodes: Nodes, loss: float) -> bool:
+        """Whether a tree of the search misses the target by float32's rounding alone."""
+        if not loss < self._nearly_exact:
+            return False
+        scorer, floor = self._double_scorer
+        return scorer.fitted([nodes], 8)[0].loss <= floor
+
+    @cached_property
+    def _double_scorer(self) -> tuple[Scorer, float]:
+        events, leaves = self.ranking[:BLOCK], self.vocabulary.leaves
+        rows, lesson = self.objective.lesson(events, self.scale)
+        columns = self.scaled_columns(rows).values()
+        scorer = Scorer(leaves, columns, lesson, self.vocabulary.operators, np.float64)
+        return scorer, self.objective.floor(events, _FLOAT64_PRECISION, self.scale)
+
     def is_fragile(self, nodes: Nodes) -> bool:
         """Whether a tree of the search rests on a nearly complete cancellation.
 
         E² − p² of a muon is a constant with a unit. Magnified a million times, it would let a
         mass formula memorise the range of the target, and fail on any measured momentum.
+        asin and acos count too: a fit pushes their argument to 1, and a new event beyond it.
         """
+        if any(node.token in (ops.ASIN, ops.ACOS) for node in nodes):
+            return True
         plain, nudged = on_leaves(nodes, self._plain_and_nudged, 2 * _PROBES).reshape(2, -1)
         with np.errstate(invalid="ignore"):
             magnified = abs(nudged - plain) > _LARGEST_MAGNIFICATION * _NUDGE * abs(plain)

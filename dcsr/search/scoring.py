@@ -149,13 +149,14 @@ class Scorer(Judge):
         iterations: int = 0,
         window: range | None = None,
         tolerance: float = 1e-4,
+        climbs: int = 0,
     ) -> Floats:
         """The losses on a window of blocks, after fitting `programs.values` in place."""
         window = window or range(self.blocks)
 
         def run_part(starts: Any) -> Floats:
             part = programs._replace(starts=starts)
-            settings = (window.start, len(window), iterations, tolerance)
+            settings = (window.start, len(window), iterations, tolerance, climbs)
             return fitting.fit_programs(part, self.inputs, self.goal, *settings)
 
         count = len(programs.starts) - 1

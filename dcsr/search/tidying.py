@@ -1,20 +1,22 @@
 """Cutting dead branches and rounding constants, as far as the loss allows."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
 from dcsr import operators as ops
 from dcsr.arrays import Indices
 from dcsr.search.algebra import FRAME_SIZE
+from dcsr.search.numbers import roundings
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import Scorer
-from dcsr.trees import FITTED, FIXED, Constant, Nodes, arguments_at, branch_at, grafted
+from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
 
-# Tidying may raise the loss by this share, or by what fitting two constants to noise gains.
-_ALLOWANCE = 5e-4
-_EXACT_PRECISION = 1e-7
-_DIGITS = (1, 2, 3, 4, 5, 6, 8, 10)
+# However many events there are, this share of the loss is not worth a longer formula.
+_NEGLIGIBLE = 1e-4
+_CHI2_OF_A_CUT = 4
+_EXACT_PRECISION = 5e-8
 _EDGE_EVENTS = 20
 
 
@@ -33,14 +35,17 @@ class Tidier:
         (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, tolerance=1e-6)
         if fitted.loss == np.inf:
             return None
-        allowance = max(_ALLOWANCE * abs(fitted.loss), 2 * self._noise(fitted.loss))
-        budget = fitted.loss + allowance + self._floor
+        # What counts as a χ² of 1.
+        worth = (
+            max(_NEGLIGIBLE * abs(fitted.loss), self._noise(fitted.loss)) + self._floor or 1e-300
+        )
+        budget = fitted.loss + _CHI2_OF_A_CUT * worth
         tidy = self.problem.simplified(fitted)
         # Rounding can make terms alike or drop them, which rescales the constants beside them.
         for _ in range(3):
             if tidy is None:
                 return None
-            rounded = self._rounded(self._pruned(tidy, budget), budget, iterations)
+            rounded = self._rounded(self._pruned(tidy, budget), worth, iterations)
             tidy = self.problem.simplified(rounded)
             if tidy is None or len(tidy) >= len(rounded):
                 return (
@@ -51,12 +56,16 @@ class Tidier:
         return tidy
 
     def unguarded(self, nodes: Nodes) -> Nodes:
-        """Without each `abs` whose argument ends sharply, well above zero."""
+        """Without each `abs` whose argument ends sharply, well above zero.
+
+        An exact formula is the law behind the events, and needs no margin.
+        """
+        is_exact = self.scorer.losses([nodes])[0] <= self._floor > 0
         for site in reversed(range(len(nodes) if len(self.events) >= 2 * _EDGE_EVENTS else 0)):
             if nodes[site].token is ops.ABS:
                 values = self.problem.values(branch_at(nodes, site + 1), self.events)
                 lowest, edge = np.partition(values, [0, _EDGE_EVENTS])[[0, _EDGE_EVENTS]]
-                if lowest > 3 * (edge - lowest):
+                if lowest > 3 * (edge - lowest) or (is_exact and lowest >= 0):
                     nodes = nodes[:site] + nodes[site + 1 :]
         return nodes
 
@@ -76,32 +85,44 @@ class Tidier:
                 if part[0].ret is nodes[site].ret:
                     yield grafted(nodes, site, part)
 
-    def _rounded(self, nodes: Nodes, budget: float, iterations: int) -> Nodes:
+    def _rounded(self, nodes: Nodes, worth: float, iterations: int) -> Nodes:
+        """The constants that minimise their cost plus the loss, in units of `worth`."""
         sites = [i for i in range(self._first, len(nodes)) if nodes[i].token is FITTED]
+        options = [self._rounded_in_turn(nodes, sites, worth, iterations)] if sites else []
         # Constants of terms that nearly cancel can only be rounded together.
-        for digits in _DIGITS[:3] if sites else ():
-            if accepted := self._within(_with_digits(nodes, sites, digits), budget, iterations):
-                nodes = accepted
-                break
-        for site in sites:
-            for digits in _DIGITS:
-                trial = _with_digits(nodes, [site], digits)
-                is_unchanged = trial[site] == nodes[site]
-                if accepted := trial if is_unchanged else self._within(trial, budget, iterations):
-                    nodes = accepted
-                    break
+        for digits in (1, 2, 3) if len(sites) > 1 else ():
+            values = {site: float(f"{nodes[site].value:.{digits}g}") for site in sites}
+            (trial,) = self.scorer.fitted([_fixed(nodes, values)], iterations)
+            cost = sum(_cost(trial[site]) for site in sites)
+            options.append((trial.loss / worth + cost, list(trial)))
+        _, nodes = min(options, key=itemgetter(0), default=(0, nodes))
         return [Constant(n.value, n.ret) if i in sites else n for i, n in enumerate(nodes)]
 
-    def _within(self, nodes: Nodes, budget: float, iterations: int) -> Nodes | None:
-        (fitted,) = self.scorer.fitted([nodes], iterations)
-        return list(fitted) if fitted.loss <= budget else None
+    def _rounded_in_turn(
+        self, nodes: Nodes, sites: list[int], worth: float, iterations: int
+    ) -> tuple[float, Nodes]:
+        (loss,), costs = self.scorer.losses([nodes]), 0.0
+        for site in sorted(sites, key=lambda site: abs(abs(nodes[site].value) - 1)):
+            best = np.inf, 0.0, Tree(nodes)
+            for cost, number in roundings(nodes[site].value, not nodes[site].ret.powers):
+                if loss / worth + cost >= best[0]:
+                    break
+                (trial,) = self.scorer.fitted([_fixed(nodes, {site: number})], iterations)
+                best = min(best, (trial.loss / worth + cost, cost, trial), key=itemgetter(0))
+            nodes, loss, costs = list(best[2]), best[2].loss, costs + best[1]
+        return loss / worth + costs, nodes
 
 
-def _with_digits(nodes: Nodes, sites: list[int], digits: int) -> Nodes:
+def _fixed(nodes: Nodes, values: dict[int, float]) -> Nodes:
     return [
-        Constant(float(f"{node.value:.{digits}g}"), node.ret, FIXED) if index in sites else node
+        Constant(values[index], node.ret, FIXED) if index in values else node
         for index, node in enumerate(nodes)
     ]
+
+
+def _cost(constant: Node) -> float:
+    options = roundings(constant.value, not constant.ret.powers)
+    return next(cost for cost, number in options if number == constant.value)
 
 
 def _constants(nodes: Nodes) -> list[float]:

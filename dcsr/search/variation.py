@@ -7,7 +7,7 @@ pass `max_size`, or that cannot be made, is a copy of its parent.
 from random import Random
 
 from dcsr import operators as ops
-from dcsr.search.grammar import Grammar
+from dcsr.search.grammar import Grammar, random_operator
 from dcsr.trees import (
     FITTED,
     Constant,
@@ -102,7 +102,7 @@ class Variation:
         """Put an operator above a branch."""
         for _ in range(_SITE_TRIES):
             site = self.site(tree)
-            operator = self.rng.choice(self.grammar.operators)
+            operator = random_operator(self.grammar.operators, self.rng)
             if self.grammar.has(ops.MUL) and self.rng.random() < 0.3:
                 operator = ops.MUL
             if not isinstance(tree[site], Constant) and (

@@ -8,7 +8,7 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.arrays import Columns, Floats
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.parsing import Scope, constant_text
+from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
 from dcsr.formulas.printing import to_text
 from dcsr.search.algebra import is_non_negative
 from dcsr.search.vectors import Vectors, invariants, sibling_columns
@@ -84,6 +84,9 @@ class Vocabulary:
             nodes = substituted(nodes, self._unnamed)
         return nodes
 
+    def knows(self, name: str) -> bool:
+        return self._scope.knows(name)
+
     def constant_in(self, dimension: Dimension) -> Leaf | None:
         return next((leaf for leaf in self.constants if leaf.ret is dimension), None)
 
@@ -111,7 +114,8 @@ class Vocabulary:
             name in ours and to_text(self._scope.parse(ours[name])) == text
             for name, text in formula.definitions.items()
         )
-        return str(formula if shares_names else formula.expand())
+        text = str(formula if shares_names else formula.expand())
+        return with_pi_in_digits(text) if self.knows("pi") else text
 
     def _components(self, vectors: Vectors) -> set[str]:
         """The columns that change under a rotation, or that the invariants replace."""

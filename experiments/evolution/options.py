@@ -157,7 +157,7 @@ class Search:
         Stop after this many. With --seed it fixes the result.
     operators
         The operator set, such as '+ - * / sqrt'. By default all of
-        + - * / sqrt square abs min max sin cos exp log cosh tanh.
+        + - * / sqrt square abs min max sin cos exp log cosh tanh asin acos atan.
     max_size
         The most nodes in a formula.
     population_size

@@ -42,7 +42,7 @@ def test_recovers_an_invariant_mass_whose_terms_nearly_cancel(hww):
     model = regressor(target_unit="GeV").fit(
         hww[columns], np.sqrt(2 * abs(e - px - py - pz)).to_numpy()
     )
-    assert str(model.formula_) == "sqrt(2*abs(l1_e*l2_e - l1_px*l2_px - l1_py*l2_py - l1_pz*l2_pz))"
+    assert str(model.formula_) == "sqrt(2*(l1_e*l2_e - l1_px*l2_px - l1_py*l2_py - l1_pz*l2_pz))"
 
 
 def test_si_magnitudes_beyond_float32(uniform):

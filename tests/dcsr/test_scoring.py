@@ -67,6 +67,9 @@ def test_random_trees_score_as_their_printed_formulas_do(precision, tolerance):
         ("cos", -300, 300),
         ("cosh", -80, 80),
         ("tanh", -3, 3),
+        ("asin", -1, 1),
+        ("acos", -1, 1),
+        ("atan", -30, 30),
     ],
 )
 def test_float32_functions_are_accurate(name, low, high):
@@ -109,6 +112,7 @@ def test_losses_are_weighted_means(loss, expected):
         "{}*sin({}*x) - cos(y*{})",
         "exp({}*y)/({} + z) + log(x + {})",
         "sqrt({}*x + z)*tanh(y - {}) + cosh({}*x)",
+        "asin({}*sin(x)*cos(x)) + acos(sin(y)*cos(y)/{}) + atan({}*z)",
         "max({}*x, y) + min(z, {} + x) - abs(y - {})",
         "hypot({}*x, y + {}) - (z - {})**2",
         "-({}*x + y)**3 + (z + {})**(1/3) + (x + {})**-2",

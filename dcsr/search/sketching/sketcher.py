@@ -1,0 +1,149 @@
+"""An island that evolves sketches, and has the best of them, rounded, as its trees."""
+
+import json
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from dcsr.arrays import Floats
+from dcsr.kernels.layout import BLOCK, SQUARED
+from dcsr.search.encoding import Codec, State
+from dcsr.search.island import Island
+from dcsr.search.problem import Problem
+from dcsr.search.scoring import Lesson, Scorer
+from dcsr.search.sketching.batch import (
+    COEFFICIENT,
+    EXPONENT,
+    OUTER_COEFFICIENT,
+    OUTER_EXPONENT,
+    Batch,
+)
+from dcsr.search.sketching.edits import Editor
+from dcsr.search.sketching.focus import Focus, new_focus
+from dcsr.search.sketching.groups import Groups
+from dcsr.search.sketching.shelves import (
+    ALL_FITTED,
+    KINDS,
+    MOST_COMPLEX,
+    OUTER_FITTED,
+    ROUNDED,
+    Shelves,
+)
+from dcsr.search.sketching.sketch import Sketch, complexity
+from dcsr.search.sketching.translation import TreeWriter, to_sketch
+from dcsr.trees import Leaf, Nodes, Tree
+from dcsr.units import DIMENSIONLESS
+
+_CHILDREN_PER_MEMBER = 6
+# Good approximations lead away from an exact formula, so many children have no parent.
+_FRESH_SHARE = 0.35
+_BORROWED_SHARE, _BORROWED_TREES = 0.1, 4
+# Generations take turns: an inner monomial that is guessed right is best left alone.
+_TURNS = (ALL_FITTED, OUTER_FITTED)
+_LIFETIMES = (16, 24, 48)
+_PERSEVERING_SHARE = 0.4
+_ROUNDED_SKETCHES = 10
+# Each rounded sketch is offered with the coefficients this near to ±1 left out.
+_NEARLY_ONE = (1e-3, 0.15)
+
+
+class Sketcher(Island):
+    """It starts afresh now and then, on other events, and with simple sketches first.
+
+    One that is `part_time` breeds trees like any island until the events prove to have no noise.
+    """
+
+    def __init__(
+        self, problem: Problem, groups: Groups, size: int, rng: Random, part_time: bool
+    ) -> None:
+        super().__init__(problem, size, rng, refines=False)
+        self.groups, self.part_time = groups, part_time
+        self.editor = Editor(groups, problem.grammar, rng)
+        self.writer = TreeWriter(groups, problem.grammar)
+        self._shelves = Shelves()
+        self._focus: Focus | None = None
+        self._age = self._lifetime = 0
+
+    def state(self, codec: Codec) -> State:
+        own = [self._shelves.entries, self._focus, self._age, self._lifetime]
+        return super().state(codec) | {"sketches": json.loads(json.dumps(own))}
+
+    def restore(self, state: State, codec: Codec) -> None:
+        super().restore(state, codec)
+        shelves, focus, self._age, self._lifetime = state["sketches"]
+        self._shelves = Shelves(shelves)
+        if focus:
+            self._look_at(Focus(*focus))
+
+    def step(self, foreigners: Sequence[Tree]) -> None:
+        if self.part_time and not self.problem.is_noiseless(foreigners):
+            super().step(foreigners)
+            return
+        if self._age == self._lifetime:
+            best = foreigners[-1] if foreigners and self._focus else None
+            self._look_at(new_focus(self.problem, self.groups, best, self.rng))
+            self._shelves, self._age, self._lifetime = Shelves(), 0, self.rng.choice(_LIFETIMES)
+        kind = _TURNS[self._age % len(_TURNS)]
+        self._age += 1
+        if not (children := self._sketches(foreigners, kind)):
+            return
+        self.candidates += len(children)
+        batch, losses = self._fitted(children, kind)
+        if notable := self._shelves.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
+            self.settle(self._rounded(batch, notable))
+
+    def _look_at(self, focus: Focus) -> None:
+        events = self.problem.ranking[focus.first : focus.first + BLOCK]
+        columns = self.groups.columns(self.problem.scaled_columns(events))
+        leaves = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
+        lesson = Lesson(SQUARED, np.array(focus.target), np.array(focus.weight))
+        self._focus, self._scorer = focus, Scorer(leaves, columns, lesson)
+
+    def _sketches(self, foreigners: Sequence[Tree], kind: int) -> list[Sketch]:
+        rng, editor, most = self.rng, self.editor, min(3 + self._age // 2, MOST_COMPLEX)
+        trees = rng.sample(foreigners, min(len(foreigners), _BORROWED_TREES))
+        translated = (to_sketch(tree, self.groups) for tree in trees)
+        borrowed = [each for each in translated if each and complexity(each) <= most]
+        if not (shelves := self._shelves.filled(KINDS[kind:])):
+            return [(editor.one,), *borrowed]
+        children, count = list(borrowed), _CHILDREN_PER_MEMBER * self.size
+        for _ in range(3 * count if self.groups.zero or self.groups.signed else 0):
+            choice = rng.random()
+            if choice < _FRESH_SHARE:
+                child = editor.fresh(rng.choice(shelves[:2])[0].sketch[0]._replace(factors=()))
+            elif borrowed and choice > 1 - _BORROWED_SHARE:
+                child = editor.edited(rng.choice(borrowed))
+            else:
+                shelf = rng.choice(shelves)
+                child = editor.edited(shelf[int(len(shelf) * rng.random() ** 2)].sketch)
+            if child and complexity(child) <= most:
+                children.append(child)
+            if len(children) >= count:
+                break
+        return children
+
+    def _fitted(self, children: list[Sketch], kind: int) -> tuple[Batch, Floats]:
+        """Numbers are freed by stages, since a wild first step would undo a good guess."""
+        batch = Batch.of(children, self.groups)
+        batch.fit(self._scorer, OUTER_COEFFICIENT, 1)
+        if kind == OUTER_FITTED:
+            return batch, batch.fit(self._scorer, OUTER_EXPONENT, 20)
+        batch.fit(self._scorer, COEFFICIENT, 3)
+        losses = batch.fit(self._scorer, EXPONENT, 14)
+        promise = losses / [self._shelves.middling_loss(child) for child in children]
+        order = np.argsort(promise, kind="stable")
+        batch = batch.part(order[: int(_PERSEVERING_SHARE * len(order)) + 4])
+        return batch, batch.fit(self._scorer, EXPONENT, 50)
+
+    def _rounded(self, batch: Batch, indices: list[int]) -> list[Nodes]:
+        batch = batch.part(np.repeat(indices, 2))
+        losses = batch.round(self._scorer, with_fractions=np.tile([False, True], len(indices)))
+        trees = [
+            self.writer.tree(batch.fitted(index), nearly_one)
+            for index in self._shelves.offer(batch, losses, ROUNDED)
+            for nearly_one in _NEARLY_ONE
+        ]
+        simple = (self.problem.simplified(tree) for tree in trees if tree)
+        fitting = (tree for tree in simple if tree and len(tree) <= self.variation.max_size)
+        return list({tuple(tree): tree for tree in fitting}.values())
