@@ -83,7 +83,7 @@ def scan(
 
     The last parameter varies fastest. After Ctrl-C, the result holds the finished runs.
     """
-    points = _points(model, grid, runs)
+    points = grid_points(model, grid, runs)
     planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
     fitted: list[list[Any]] = [[] for _ in points]
     results = _fitted(planned, model.n_jobs, (X, y, fit_parameters))
@@ -108,7 +108,8 @@ def scan(
     ]
 
 
-def _points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[dict[str, Any]]:
+def grid_points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[dict[str, Any]]:
+    """Every combination of the grid's values, checked."""
     if not isinstance(model, SymbolicRegressor | SymbolicClassifier):
         kind = type(model).__name__
         raise ValueError(f"runs need a SymbolicRegressor or a SymbolicClassifier, not a {kind}")
@@ -123,7 +124,10 @@ def _points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[di
             raise ValueError(f"the grid needs a list of values for {name!r}, not {values!r}")
     if (total := runs * prod(map(len, grid.values()))) > MAX_RUNS:
         raise ValueError(f"an experiment may have {MAX_RUNS:,} runs, and this one has {total:,}")
-    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    for point in points:
+        clone(model).set_params(**point)._check_parameters()
+    return points
 
 
 def _planned(
@@ -139,8 +143,6 @@ def _planned(
     if saved and not isinstance(model.random_state, Integral):
         seed = checkpoint.Checkpoint.load(saved).identity.seed
     variants = [clone(model).set_params(**each, random_state=seed) for each in points]
-    for variant in variants:
-        variant._check_parameters()
     return [
         _Run(
             point,

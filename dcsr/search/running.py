@@ -190,14 +190,21 @@ class _Search:
                 f"but generations is {self._generations}"
             )
         self.history = History(saved["history"])
-        self.start -= self.history.rows[-1].seconds
+        spent = self.history.rows[-1].seconds
+        # A search may overrun its own limit, but a longer one must not pass for a shorter.
+        if self._max_time < min(spent, saved["time_limit"] or inf):
+            raise ValueError(
+                f"cannot resume: the search has run for {spent:.3g} s, "
+                f"but max_time is {self._max_time:g}"
+            )
+        self.start -= spent
         if not self.evolution.resume(saved, rng):
             warnings.warn(
                 "the checkpoint is from another release of dcsr; the search goes on from its "
                 "best formulas, and so ends otherwise than an uninterrupted one",
                 stacklevel=6,
             )
-        is_out_of_time = self._max_time <= (saved["time_limit"] or self.history.rows[-1].seconds)
+        is_out_of_time = self._max_time <= (saved["time_limit"] or spent)
         return is_out_of_time or (saved["called_off"] and self._is_called_off())
 
     def _save(self, is_called_off: bool = False, is_out_of_time: bool = False) -> None:

@@ -1,5 +1,6 @@
 """Whether a run may use its folder, and what it clears there."""
 
+import re
 from pathlib import Path
 
 from dcsr.estimators.repetition import CHECKPOINTS
@@ -32,6 +33,21 @@ def require_usable(out: Path, overwrite: bool, resume: bool, is_experiment: bool
         raise FileNotFoundError(f"{out} holds no checkpoint to resume from; choose another --out")
 
 
+def require_every_run(out: Path, settings: int, each: int) -> None:
+    """Resuming with fewer would drop the others from the results."""
+    for path in _run_checkpoints(out):
+        setting, run = map(int, re.findall(r"\d+", path.name)[:2])
+        if setting > settings or run > each:
+            raise ValueError(
+                f"{out} holds run {run} of setting {setting}, which these options leave out; "
+                "resume it with its --runs and --grid"
+            )
+
+
+def reported_runs(out: Path) -> list[Path]:
+    return list((out / RUNS_FOLDER).glob("setting-*-run-*.json"))
+
+
 def clear_checkpoints(out: Path) -> None:
     for path in (out / CHECKPOINT_FILE, *_run_checkpoints(out)):
         path.unlink(missing_ok=True)
@@ -41,7 +57,7 @@ def clear_results(out: Path) -> None:
     """Those of an earlier run that this one may not replace."""
     names = SELECTION_FILE, runs.CALIBRATION_FILE, RUNS_FILE, CONVERGENCE_FILE
     stale = [out / name for name in names]
-    if formulas := list((out / RUNS_FOLDER).glob("setting-*-run-*.json")):
+    if formulas := reported_runs(out):
         stale += [*formulas, out / RUNS_FOLDER / runs.SEEN_FILE, out / RUNS_FOLDER / READING_FILE]
     for path in stale:
         path.unlink(missing_ok=True)

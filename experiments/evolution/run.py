@@ -12,6 +12,7 @@ import numpy as np
 from rich.console import Console
 
 import dcsr
+from dcsr.estimators.repetition import grid_points
 from experiments import runs
 from experiments.evolution import folder
 from experiments.evolution.display import progress_display, text_table
@@ -40,6 +41,8 @@ def run_evolution(
     if repeats.is_experiment and search.repetition != 1:
         raise ValueError("--repetition makes one run alone; drop --runs and --grid")
     folder.require_usable(out, overwrite, resume, repeats.is_experiment)
+    if resume:
+        folder.require_every_run(out, prod(map(len, grid.values())), repeats.runs)
     loaded = load(files, task, ingredients, reading, search.seed)
     if task.name in loaded.table:
         raise ValueError(f"the events already have a column {task.name!r}; choose another --name")
@@ -66,6 +69,8 @@ def run_evolution(
     }
 
     if overwrite:
+        # First, so that a mistyped option costs no checkpoint.
+        grid_points(model, grid, repeats.runs)
         folder.clear_checkpoints(out)
     groups, events = [], _events(loaded, task)
     with warnings.catch_warnings(record=True, action="always") as notices:
@@ -76,6 +81,10 @@ def run_evolution(
     remarks = list(
         dict.fromkeys(str(each.message) for each in notices if each.category is UserWarning)
     )
+    is_partial = resume and groups and groups[0].interrupted
+    if is_partial and sum(len(each.models) for each in groups) < len(folder.reported_runs(out)):
+        print(f"{out} keeps its earlier results, which have more runs.", file=sys.stderr)
+        raise KeyboardInterrupt
     folder.clear_results(out)
     return _write_results(out, model, groups, loaded, task, reading, record, remarks)
 

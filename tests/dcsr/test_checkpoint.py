@@ -211,3 +211,11 @@ def test_a_long_history_is_thinned_evenly(monkeypatch):
         kept = pd.Series([row.generation for row in course.rows])
         assert len(kept) <= 12 and (kept.iloc[0], kept.iloc[-1]) == (1, generation)
         assert kept[1:-1].diff().nunique() <= 1 and len(kept) >= min(generation, 6)
+
+
+def test_a_longer_search_does_not_pass_for_a_shorter_one(events, path):
+    options = {"generations": None, "checkpoint": path, "warm_start": True}
+    regressor(max_time=600, callback=lambda it: it.generation == 3, **options).fit(*events)
+    edit(path, lambda stored: stored["searches"][0]["history"][-1].__setitem__(1, 50.0))
+    with pytest.raises(ValueError, match="has run for 50 s, but max_time is 10"):
+        regressor(max_time=10, **options).fit(*events)
