@@ -38,6 +38,8 @@ def fit(rows: Rows, watch: Watch, seed: int) -> None:
         load_kernels()
     # It is `look` that ends the fit, by the processor time that the peers are held to.
     fitted = estimator(seed, n_jobs=1, generations=2**40, callback=look).fit(rows.X, rows.y)
+    if fitted.interrupted_:
+        raise KeyboardInterrupt
     watch.snapshots.append((watch.seconds, _model(fitted.formula_)))
 
 

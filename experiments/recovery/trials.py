@@ -81,6 +81,9 @@ def recover(equation: Equation, noise: float, rows: int, max_time: float, seed: 
     except ValueError as error:
         failure = {"formula": None, "error": str(error), "strict": False, "lenient": False}
         return failure | {"seconds": time.perf_counter() - start}
+    if model.interrupted_:
+        # A fit that is cut short must not be recorded as a miss.
+        raise KeyboardInterrupt
     seconds = time.perf_counter() - start
     judge, front = Judge(equation), model.front_["formula"]
     tolerance = NOISY_TOLERANCE if noise else EXACT_TOLERANCE
