@@ -23,6 +23,7 @@ from dcsr.search.toolbox import make_toolbox
 from dcsr.units import UnitSystem, conversion
 
 LOSSES = (*REGRESSION_LOSSES, "resolution")
+_MOST_SQUARED = 1e150
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -99,6 +100,11 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         if self.loss in ("relative", "relative_rms") and not target[sample.weight != 0].all():
             row = np.flatnonzero((target == 0) & (sample.weight != 0))[0]
             raise ValueError(f"{label} is 0 in row {row}, where a relative loss is undefined")
+        largest = abs(target[sample.weight != 0]).max()
+        if self.loss == "squared" and largest and not 1 / _MOST_SQUARED < largest < _MOST_SQUARED:
+            raise ValueError(
+                f"{label} is of size {largest:.1g}, which cannot be squared; rescale it"
+            )
         sample = replace(sample, extra=self._given(table))
         if background is not None:
             others = self._table(background, reset=False)

@@ -110,7 +110,7 @@ class Problem:
         if self.objective.frame != "fixed" or not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
         leaves = self.vocabulary.leaves
-        # From all events, since a leaf counts as positive only if it is so in every one.
+        # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
         ranges = (self._scaled_column(leaf, self.ranking) for leaf in leaves)
         groups = Groups(zip(leaves, ranges, strict=True), self.vocabulary.target)
         return groups if groups.is_usable else None

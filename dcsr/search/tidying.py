@@ -29,12 +29,20 @@ class Tidier:
         self._noise = problem.objective.noise_on(events)
         # The slope and offset of a discriminant are not part of it.
         self._first = FRAME_SIZE if problem.objective.frame == "fitted" else 0
+        self._aims_at_zero = (
+            problem.objective.frame == "fixed" and not problem.objective.target.any()
+        )
 
     def tidied(self, nodes: Nodes, iterations: int) -> Nodes | None:
         """With `iterations`, the other constants are refitted as each is rounded."""
         (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, tolerance=1e-6)
         if fitted.loss == np.inf:
             return None
+        if self._aims_at_zero:
+            # A fit only approaches it, and no rounding of 1e-165 is 0.
+            zero: Nodes = [Constant(0.0, nodes[0].ret)]
+            if self.scorer.losses([zero])[0] <= fitted.loss:
+                return zero
         # What counts as a χ² of 1.
         worth = (
             max(_NEGLIGIBLE * abs(fitted.loss), self._noise(fitted.loss)) + self._floor or 1e-300

@@ -43,7 +43,9 @@ def new_focus(problem: Problem, groups: Groups, best: Nodes | None, rng: Random)
         )
         coordinates /= np.maximum(coordinates.std(axis=1, keepdims=True), 1e-30)
         prediction = on_leaves(best, columns, len(events))
-        is_noisy = _is_noise((target - prediction) * np.sqrt(weight), coordinates)
+        # At the edge of its domain, a tree can be finite in float32 alone.
+        if np.isfinite(prediction).all():
+            is_noisy = _is_noise((target - prediction) * np.sqrt(weight), coordinates)
         if is_noisy:
             target = _smoothed(target, weight, prediction, coordinates)
     if not is_noisy and rng.random() < 0.7:
