@@ -1,15 +1,12 @@
-"""Histograms of one variable in several samples, and figures with a panel for each."""
+"""Histograms of one variable in several samples."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import stats
-from experiments.report import Report
 from experiments.studies.labels import label_of
 from stats.diagnostics import bulk
 from stats.estimates import Flags, Floats
@@ -67,17 +64,3 @@ def edges_for(values: Floats, bins: int) -> Floats:
         step = math.ceil((high - low + 1) / bins)
         return np.arange(math.floor(low) - 0.5, high + step, step)
     return np.histogram_bin_edges([], bins, (low, high))
-
-
-@contextmanager
-def panels(
-    report: Report, name: str, caption: str, count: int, height: float = 3.2
-) -> Iterator[list[Any]]:
-    """A figure with that many axes, up to three in a row."""
-    columns = 2 if count == 4 else min(count, 3)
-    rows = math.ceil(count / columns)
-    size = (12.8, rows * height * (3 / columns) ** 0.5) if count > 1 else None
-    with report.figure(name, caption, size=size, nrows=rows, ncols=columns, squeeze=False) as grid:
-        for spare in grid.flat[count:]:
-            spare.remove()
-        yield list(grid.flat[:count])

@@ -1,5 +1,6 @@
 """What the stages that separate signal from background share."""
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
@@ -126,3 +127,11 @@ def kept_by(data: stats.Dataset, passed: Flags) -> stats.Efficiencies:
 
 def prefixed(prefix: str, numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
     return {f"{prefix}.{name}": number for name, number in numbers.items()}
+
+
+def doubted(numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
+    """An error of zero means that too few events were left to measure one, and decides no claim."""
+    return {
+        name: number if number.error > 0 else stats.Estimate(number.value, math.nan)
+        for name, number in numbers.items()
+    }

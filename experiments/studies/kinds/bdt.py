@@ -10,10 +10,18 @@ from experiments.report import Report
 from experiments.selection import sections
 from experiments.selection.options import Training
 from experiments.studies.inputs import Inputs
-from experiments.studies.kinds._histograms import Histograms, panels
+from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import Formulas, Learner
-from experiments.studies.kinds._separating import Classifier, Cutting, kept_by, passing, prefixed
+from experiments.studies.kinds._separating import (
+    Classifier,
+    Cutting,
+    doubted,
+    kept_by,
+    passing,
+    prefixed,
+)
 from experiments.studies.kinds.variable_search import VariableSearch
+from experiments.studies.labels import panels
 from experiments.studies.settings import Many, Settings, Shown, StageName, Variable
 from stats import classifier_plots, curve_plots
 from stats.cuts import FOLDS
@@ -169,7 +177,9 @@ class Bdt(Cutting, VariableSet):
         numbers = dict(result.own.figures)
         for name, rival in result.rivals.items():
             numbers |= prefixed(f"rivals.{name}", rival.figures)
-        return numbers | (prefixed("learned", result.learned.figures) if result.learned else {})
+        if result.learned:
+            numbers |= prefixed("learned", result.learned.figures)
+        return doubted(numbers)
 
     def details(self, result: Trained) -> dict[str, Any]:
         tests = {name: scores.ks for name, scores in result.overtraining.items()}
@@ -196,7 +206,7 @@ class Bdt(Cutting, VariableSet):
         if len(result.own.variables) == 2:
             grids = {name: each.grid for name, each in sets.items() if each.grid}
             caption = "Scores over the plane of the two variables; blue is signal."
-            with panels(report, "score maps", caption, len(grids), 3.6) as axes:
+            with panels(report, "score maps", caption, len(grids)) as axes:
                 for ax, (name, grid) in zip(axes, grids.items(), strict=True):
                     classifier_plots.plot_score_grid(grid, ax).set_title(plain(name))
         if result.formulas:

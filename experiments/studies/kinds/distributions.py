@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 from experiments.report import Report, with_error
 from experiments.selection.sections import TALL
 from experiments.studies.inputs import Inputs, Rows
-from experiments.studies.kinds._histograms import DEFAULT_BINS, Histograms, edges_for, panels
-from experiments.studies.labels import label_of
+from experiments.studies.kinds._histograms import DEFAULT_BINS, Histograms, edges_for
+from experiments.studies.labels import label_of, panels
 from experiments.studies.settings import Many, SampleName, Shown, Some, Variable, unknown
 from experiments.studies.stage import Stage
 from stats.diagnostics import correlation_matrix
@@ -150,7 +150,7 @@ class Distributions(Stage):
 
     def _show_plane(self, report: Report, plane: Plane) -> None:
         x, y = plane.units
-        with panels(report, f"{x} {y}", f"{y} against {x}.", len(plane.yields), 3.8) as axes:
+        with panels(report, f"{x} {y}", f"{y} against {x}.", len(plane.yields)) as axes:
             for ax, (sample, yields) in zip(axes, plane.yields.items(), strict=True):
                 mesh = ax.pcolormesh(*plane.edges, yields.T, cmap="Blues", rasterized=True)
                 ax.set_xlabel(label_of(x, plane.units[x]))

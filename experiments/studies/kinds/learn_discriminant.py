@@ -47,6 +47,8 @@ class Discriminant:
 
 
 class LearnDiscriminant(Cutting, FormulaSearch):
+    revision = 2
+
     inputs: Some[Variable]
     rivals: Many[Variable] = []  # noqa: RUF012
     metric: Literal["auc", "sic"] = "auc"
@@ -114,7 +116,14 @@ class LearnDiscriminant(Cutting, FormulaSearch):
             min_background=self.min_background,
             seed=inputs.seed,
         )
-        return Scored(stats.auc(*classes, groups=groups), curve_plots.thinned(curve))
+        area = stats.auc(*classes, groups=groups)
+        # A variable that is low for signal separates as well as its negative.
+        area = max(
+            area,
+            stats.auc(-classes[0], -classes[1], *classes[2:], groups=groups),
+            key=lambda it: it.value,
+        )
+        return Scored(area, curve_plots.thinned(curve))
 
     def number_names(self, inputs: Inputs) -> list[str]:
         rivals = (f"rivals.{name}." for name in inputs.expand(self.signal, self.rivals))

@@ -12,9 +12,10 @@ from experiments.selection import sections
 from experiments.selection.analysis import FIRST_STEP, SECOND_STEP
 from experiments.selection.options import Training
 from experiments.studies.inputs import Inputs
-from experiments.studies.kinds._histograms import Histograms, panels
+from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import Formulas, Learner
-from experiments.studies.kinds._separating import Classifier, Separating, prefixed
+from experiments.studies.kinds._separating import Classifier, Separating, doubted, prefixed
+from experiments.studies.labels import panels
 from experiments.studies.settings import Many, SampleName, Shown, Some, Variable
 from stats import classifier_plots, curve_plots
 from stats.cuts import FOLDS
@@ -146,7 +147,7 @@ class TwoStep(Separating):
         numbers = {f"{name}.ratio": ratio for name, ratio in result.ratios.items()}
         for name, point in result.points.items():
             numbers |= prefixed(name, _figures(point))
-        return numbers
+        return doubted(numbers)
 
     def details(self, result: Steps) -> dict[str, Any]:
         tests = {
@@ -179,7 +180,8 @@ class TwoStep(Separating):
             ["Method", *header],
             [[TITLES[name], *cells(point)] for name, point in result.points.items()],
             "Out-of-fold yields. Each fold's first cut is the one that is best on the others. "
-            "A sample with no simulated event left has the error of one.",
+            "A sample with no simulated event left has the error of one. Learned variables follow "
+            "the first cut that is best on all events, so judge them by the ratio below.",
         )
         rows = [
             [
@@ -201,7 +203,7 @@ class TwoStep(Separating):
                 ax.set_yscale("log")
                 histograms.draw(ax, name)
         caption = "Training and test scores of one fold's classifiers."
-        with panels(report, "overtraining", caption, len(result.overtraining), 3.8) as axes:
+        with panels(report, "overtraining", caption, len(result.overtraining)) as axes:
             for ax, (name, classes) in zip(axes, result.overtraining.items(), strict=True):
                 classifier_plots.plot_overtraining(classes, ax).set_title(plain(name))
 

@@ -9,7 +9,7 @@ import stats
 from experiments.report import Report
 from experiments.selection import sections
 from experiments.studies.inputs import Inputs
-from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting, prefixed
+from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting, doubted, prefixed
 from experiments.studies.settings import Many, Some, Variable
 from stats.curve_plots import thinned
 from stats.estimates import Estimate, Flags
@@ -91,7 +91,7 @@ class VariableSearch(Cutting):
 
     def numbers(self, result: Searched) -> dict[str, Estimate]:
         each = (prefixed(str(size), figures) for size, figures in enumerate(result.growth, 1))
-        return {name: number for numbers in each for name, number in numbers.items()}
+        return doubted({name: number for numbers in each for name, number in numbers.items()})
 
     def details(self, result: Searched) -> dict[str, Any]:
         return vars(result.sets) | {"stage_ranges": result.sets.stage_ranges}
