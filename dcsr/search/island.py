@@ -1,25 +1,29 @@
 """One population. Python breeds a generation, and the kernels score it in a few calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 from random import Random
+
+from boltons.iterutils import partition
 
 from dcsr.kernels.layout import BLOCK
 from dcsr.search.encoding import Codec, State, encode_rng, restore_rng, shape_of
 from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import decoded
-from dcsr.search.selection import elite, pareto_order, tournament
+from dcsr.search.selection import elite, pareto_front, pareto_order, tournament
 from dcsr.search.variation import Variation
 from dcsr.trees import FIXED, Nodes, Tree
 
 _PATIENCE = 30
-_CHILDREN_PER_MEMBER = 3
+_CHILDREN_PER_MEMBER, _ENTRANTS_PER_MEMBER = 3, 9
 _GROWN_SHARE = 0.15
 _CROSSOVER_SHARE = 0.25
 _FOREIGN_FATHER_SHARE = 0.1
 _PROMOTED_SHARE = 0.1
-_SCREENING_ITERATIONS, _FULL_ITERATIONS = 5, 4
+_HEAT_ITERATIONS, _SCREENING_ITERATIONS, _FULL_ITERATIONS = 3, 5, 4
+_FITTING_BLOCKS, _GAIN_OF_A_FULL_FIT = 16, 5e-4
 _REMEMBERED_SHAPES = 20_000
 # Room for the constants that simplification is likely to merge.
 _SLACK = 4
@@ -77,19 +81,47 @@ class Island:
             self.admit(foreigners)
         elif self.stalled_for >= _PATIENCE:
             self.clear()
-        window = self._window(foreigners)
-        children = self._children(foreigners or self.members, window)
+        window, breeders = self._window(foreigners), foreigners or self.members
+        count = _CHILDREN_PER_MEMBER * self.size
+        children = self._grown(breeders, window, round(_GROWN_SHARE * count))
         self.candidates += len(children)
-        promising = self._screened(children, window)
-        if len(window) < self.problem.scorer.blocks:
-            promising = self.problem.scorer.fitted(promising, _FULL_ITERATIONS)
-        self._keep(promising)
+        # Most children are ruined, which one block shows for a loss that is a sum over events.
+        has_heats = (
+            bool(self.members) and len(window) > 1 and self.problem.objective.frame == "fixed"
+        )
+        bred = self._bred(
+            breeders, _ENTRANTS_PER_MEMBER * self.size if has_heats else count - len(children)
+        )
+        self.candidates += len(bred)
+        if has_heats:
+            heat = self._contest(bred, window[:1], _HEAT_ITERATIONS, 3 * self.size)
+            bred = [child for child, _ in heat]
+        self.adopt(children + bred, window, max(1, round(_PROMOTED_SHARE * count)))
 
         best = min((member.loss for member in self.members), default=inf)
         if best + 1e-3 * abs(best) < self._best_loss:
             self._best_loss, self.stalled_for = best, 0
         else:
             self.stalled_for += 1
+
+    def adopt(self, children: list[Nodes], window: range, most: int) -> None:
+        """Fit children on a window, and at `most` so many on all events; keep the best."""
+        promising = self._screened(children, window, most if self.members else self.size)
+        if len(window) < self.problem.scorer.blocks:
+            promising = self._refitted(promising)
+        self._keep(promising)
+
+    def _refitted(self, trees: list[Tree]) -> list[Tree]:
+        """Scored on all events. Of many, only trees near the front are also fitted on all."""
+        scorer = self.problem.scorer
+        if scorer.blocks < 2 * _FITTING_BLOCKS or self.problem.objective.frame != "fixed":
+            return scorer.fitted(trees, _FULL_ITERATIONS)
+        programs = scorer.encode(trees)
+        scorer.run(programs, _FULL_ITERATIONS, range(_FITTING_BLOCKS))
+        trees = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
+        front = pareto_front([*self.members, *trees])
+        contenders, others = partition(trees, lambda tree: _is_near(tree, front))
+        return others + scorer.fitted(contenders, _FULL_ITERATIONS)
 
     def _window(self, front: Sequence[Tree]) -> range:
         """A fresh stretch of events, so that no child is favoured by the same luck twice."""
@@ -104,12 +136,13 @@ class Island:
         first = self.rng.randint(0, blocks - length)
         return range(first, first + length)
 
-    def _children(self, foreigners: Sequence[Tree], window: range) -> list[Nodes]:
-        rng, members, count = self.rng, self.members, _CHILDREN_PER_MEMBER * self.size
+    def _grown(self, foreigners: Sequence[Tree], window: range, count: int) -> list[Nodes]:
+        parents = [tournament(self.members, self.rng) for _ in range(count if self.members else 0)]
+        return self.growth.children(parents, [*self.members, *foreigners], window)
+
+    def _bred(self, foreigners: Sequence[Tree], count: int) -> list[Nodes]:
+        rng, members = self.rng, self.members
         children: list[Nodes] = []
-        if members:
-            parents = [tournament(members, rng) for _ in range(round(_GROWN_SHARE * count))]
-            children += self.growth.children(parents, [*members, *foreigners], window)
         while len(children) < count:
             if not members:
                 children.append(self.variation.individual())
@@ -122,32 +155,40 @@ class Island:
         known = {tuple(member) for member in members}
         return [child for child in children if tuple(child) not in known]
 
-    def _screened(self, children: list[Nodes], window: range) -> list[Tree]:
-        """The children that rank best beside the members, when all are fitted on the window."""
+    def _contest(
+        self, children: list[Nodes], window: range, iterations: int, places: int
+    ) -> list[tuple[Nodes, Callable[[], Tree]]]:
+        """The children in the first `places`, when they and the members are fitted on the window.
+
+        Each comes with a function that gives it with its fitted constants.
+        """
         problem, scorer, members = self.problem, self.problem.scorer, self.members
         trees = [problem.framed(child) for child in children]
         if len(window) < scorer.blocks:
             trees = [problem.framed(member) for member in members] + trees
         programs = scorer.encode(trees)
-        losses = (
-            scorer.run(programs, _SCREENING_ITERATIONS, window, 3e-4).clip(problem.floor).tolist()
-        )
+        losses = scorer.run(programs, iterations, window, 3e-4).clip(problem.floor).tolist()
         skipped = len(members) + len(children) - len(trees)
         losses = [member.loss for member in members[:skipped]] + losses
+        order = pareto_order([*map(len, members), *map(len, children)], losses)
+        return [
+            (children[i - len(members)], partial(decoded, trees, programs, i - skipped, losses[i]))
+            for _, i in order[:places]
+            if i >= len(members)
+        ]
 
+    def _screened(self, children: list[Nodes], window: range, wanted: int) -> list[Tree]:
         if len(self._promoted_shapes) > _REMEMBERED_SHAPES:
             self._promoted_shapes.clear()
-        wanted = self.size if not members else max(1, round(_PROMOTED_SHARE * len(children)))
         promoted: list[Tree] = []
-        order = pareto_order([*map(len, members), *map(len, children)], losses)
-        for _, index in order[: 2 * self.size]:
-            if index < len(members) or len(promoted) == wanted:
-                continue
-            shape = shape_of(children[index - len(members)])
+        for child, fitted in self._contest(children, window, _SCREENING_ITERATIONS, 2 * self.size):
+            shape = shape_of(child)
             # A shape that has had its chance gets another only now and then, with new constants.
             if shape not in self._promoted_shapes or self.rng.random() < 0.05:
                 self._promoted_shapes.add(shape)
-                promoted.append(decoded(trees, programs, index - skipped, losses[index]))
+                promoted.append(fitted())
+            if len(promoted) == wanted:
+                break
         return promoted
 
     def _keep(self, trees: Sequence[Tree]) -> None:
@@ -165,3 +206,9 @@ class Island:
             return problem.floor / 2
         handicap = _FRAGILITY_HANDICAP * abs(loss) * problem.is_fragile(nodes)
         return max(loss + handicap, problem.floor)
+
+
+def _is_near(tree: Tree, front: Sequence[Tree]) -> bool:
+    """Whether a full fit and simplification might take the tree to the front."""
+    rivals = [each.loss for each in front if len(each) <= len(tree) - _SLACK // 2]
+    return tree.loss < (1 + _GAIN_OF_A_FULL_FIT) * min(rivals, default=inf)

@@ -18,6 +18,7 @@ _NEGLIGIBLE = 1e-4
 _CHI2_OF_A_CUT = 4
 _EXACT_PRECISION = 5e-8
 _EDGE_EVENTS = 20
+_GLIMPSED_BLOCKS = 16
 
 
 class Tidier:
@@ -79,6 +80,11 @@ class Tidier:
 
     def _pruned(self, nodes: Nodes, budget: float) -> Nodes:
         cuts = sorted(self._cuts(nodes), key=len)
+        # Most cuts are ruinous, which the first events show.
+        glimpse = range(min(_GLIMPSED_BLOCKS, self.scorer.blocks))
+        whole, *parts = self.scorer.run(self.scorer.encode([nodes, *cuts]), window=glimpse)
+        limit = whole + abs(whole) / 2 + self._floor
+        cuts = [cut for cut, loss in zip(cuts, parts, strict=True) if loss <= limit]
         for cut, loss in zip(cuts, self.scorer.losses(cuts), strict=True):
             if loss <= budget and (tidy := self.problem.simplified(cut)) and len(tidy) < len(nodes):
                 return self._pruned(tidy, budget)

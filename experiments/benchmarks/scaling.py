@@ -11,7 +11,7 @@ from experiments.peers import own, problems
 from experiments.peers.problems import Rows
 
 OPTIONS = ("time", "seed")
-SECONDS, EVENTS = 6, 100_000
+SECONDS, EVENTS = 30, 100_000
 # Both are noisy, so that no search ends early on an exact fit. The first has any number of rows.
 PROBLEMS = ("friedman-1", "china")
 

@@ -75,7 +75,7 @@ def test_a_tree_keeps_its_values_and_its_size_through_a_sketch(text):
 def test_random_sketches_are_written_with_the_right_unit_and_score_as_written():
     editor, losses = Editor(GROUPS, GRAMMAR, Random(0)), []
     for _ in range(200):
-        sketch = (fresh := editor.fresh(editor.one)) and editor.edited(fresh)
+        sketch = (first := editor.edited((editor.one,))) and editor.edited(first)
         if sketch and (tree := WRITER.tree(sketch, 0)) and (abs(values(tree)) < 1e6).all():
             assert tree[0].ret is ENERGY
             scorer = scorer_aiming_at(values(tree))

@@ -19,7 +19,6 @@ from dcsr.search.sketching.sketch import (
 )
 
 Choice = TypeVar("Choice")
-Edits = dict[Callable[[Sketch], Sketch], float]
 
 _FUNCTION_WEIGHTS = {ops.COS: 5.0, ops.SIN: 4.0, ops.EXP: 4.0, ops.LOG: 1.0}
 _OTHER_FUNCTION_WEIGHT = 0.5
@@ -43,8 +42,10 @@ class Editor:
             for power, weight in _POWER_WEIGHTS.items()
             if power % 1 == 0 or grammar.has(ops.SQRT)
         }
-        self._additions: Edits = {self._add_term: 5, self._add_factor: 6, self._enclose: 2}
-        self._edits: Edits = self._additions | {
+        self._edits: dict[Callable[[Sketch], Sketch], float] = {
+            self._add_term: 5,
+            self._add_factor: 6,
+            self._enclose: 2,
             self._change_factor: 2.5,
             self._redraw: 2,
             self._remove: 2,
@@ -54,31 +55,21 @@ class Editor:
     def edited(self, sketch: Sketch) -> Sketch | None:
         """After one edit or more. None if the numbers overflow."""
         try:
-            sketch = normalised(self._somewhere(sketch, self._edits))
+            sketch = normalised(self._somewhere(sketch))
         except ArithmeticError:
             return None
         return self.edited(sketch) if self.rng.random() < 0.25 else sketch
 
-    def fresh(self, monomial: Term) -> Sketch | None:
-        """A monomial with a few terms and factors added, whatever they do to the loss."""
-        sketch: Sketch = (monomial,)
-        try:
-            for _ in range(self.rng.choice((1, 2, 2, 2, 3, 3))):
-                sketch = normalised(self._somewhere(sketch, self._additions))
-        except ArithmeticError:
-            return None
-        return sketch
-
     def _pick(self, weights: dict[Choice, float]) -> Choice:
         return self.rng.choices(list(weights), list(weights.values()))[0]
 
-    def _somewhere(self, terms: Sketch, edits: Edits) -> Sketch:
+    def _somewhere(self, terms: Sketch) -> Sketch:
         places = [place for place in _places(terms) if terms[place[0]].factors[place[1]].terms]
         if self.rng.random() * (len(places) + 1) < 1:
-            return self._pick(edits)(terms)
+            return self._pick(self._edits)(terms)
         index, position = self.rng.choice(places)
         factor = terms[index].factors[position]
-        changed = Factor(factor.kind, factor.power, self._somewhere(factor.terms, edits))
+        changed = Factor(factor.kind, factor.power, self._somewhere(factor.terms))
         return _with_factors(terms, index, position, changed)
 
     def _sign(self) -> int:

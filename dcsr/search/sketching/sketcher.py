@@ -35,15 +35,16 @@ from dcsr.search.sketching.translation import TreeWriter, to_sketch
 from dcsr.trees import Leaf, Nodes, Tree
 from dcsr.units import DIMENSIONLESS
 
-_CHILDREN_PER_MEMBER = 6
-# Good approximations lead away from an exact formula, so many children have no parent.
-_FRESH_SHARE = 0.35
+# Breeding a child is one effort, and so is fitting one with this many numbers. A generation then
+# takes about as long as that of an island of trees, whatever the number of groups.
+_EFFORT_PER_MEMBER, _NUMBERS_PER_EFFORT = 12, 15
+_NOISELESS_BOOST = 2
 _BORROWED_SHARE, _BORROWED_TREES = 0.1, 4
 # Generations take turns: an inner monomial that is guessed right is best left alone.
 _TURNS = (ALL_FITTED, OUTER_FITTED)
 _LIFETIMES = (16, 24, 48)
 _PERSEVERING_SHARE = 0.4
-_ROUNDED_SKETCHES = 10
+_ROUNDED_SKETCHES, _ADOPTED_TREES = 10, 12
 # Each rounded sketch is offered with the coefficients this near to ±1 left out.
 _NEARLY_ONE = (1e-3, 0.15)
 
@@ -91,7 +92,7 @@ class Sketcher(Island):
         self.candidates += len(children)
         batch, losses = self._fitted(children, kind)
         if notable := self._shelves.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
-            self.settle(self._rounded(batch, notable))
+            self.adopt(self._rounded(batch, notable), self._window(foreigners), _ADOPTED_TREES)
 
     def _look_at(self, focus: Focus) -> None:
         events = self.problem.ranking[focus.first : focus.first + BLOCK]
@@ -107,20 +108,19 @@ class Sketcher(Island):
         borrowed = [each for each in translated if each and complexity(each) <= most]
         if not (shelves := self._shelves.filled(KINDS[kind:])):
             return [(editor.one,), *borrowed]
-        children, count = list(borrowed), _CHILDREN_PER_MEMBER * self.size
-        for _ in range(3 * count if self.groups.zero or self.groups.signed else 0):
-            choice = rng.random()
-            if choice < _FRESH_SHARE:
-                child = editor.fresh(rng.choice(shelves[:2])[0].sketch[0]._replace(factors=()))
-            elif borrowed and choice > 1 - _BORROWED_SHARE:
+        children = list(borrowed)
+        effort = _EFFORT_PER_MEMBER * self.size * bool(self.groups.zero or self.groups.signed)
+        effort *= _NOISELESS_BOOST if self.problem.is_noiseless(foreigners) else 1
+        while effort > 0:
+            if borrowed and rng.random() < _BORROWED_SHARE:
                 child = editor.edited(rng.choice(borrowed))
             else:
                 shelf = rng.choice(shelves)
                 child = editor.edited(shelf[int(len(shelf) * rng.random() ** 2)].sketch)
-            if child and complexity(child) <= most:
+            effort -= 1
+            if child and (monomials := complexity(child)) <= most:
                 children.append(child)
-            if len(children) >= count:
-                break
+                effort -= (monomials * (1 + len(self.groups.zero)) / _NUMBERS_PER_EFFORT) ** 2
         return children
 
     def _fitted(self, children: list[Sketch], kind: int) -> tuple[Batch, Floats]:
