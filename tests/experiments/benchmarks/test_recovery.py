@@ -6,9 +6,10 @@ import pytest
 import sympy
 
 from dcsr.units import UnitSystem
-from experiments.benchmarks import feynman, laws
+from experiments.benchmarks import ablation, feynman, laws
 from experiments.measurement import Setup
 from experiments.recovery import trials
+from experiments.recovery.equations import Equation, Variable
 from experiments.recovery.judge import Judge
 
 
@@ -123,3 +124,16 @@ def test_the_laws_benchmark_runs(cli):
 def test_bad_options_are_named(cli, arguments, message):
     outcome = cli("bench", *arguments)
     assert outcome.status == 2 and message in outcome.err
+
+
+def test_an_ablation_takes_its_part_out_and_puts_it_back():
+    sides = {"a": Variable("m", 1, 3), "b": Variable("m", 1, 3)}
+    equation = Equation("cone", "pi*a**2*b/3", "m**3", sides)
+    settings = {"noise": 0.0, "rows": 300, "max_time": 0.05, "seed": 0}
+    without = ablation._recover_with(ablation._WITH_NOISE["decimals only"], equation, settings)
+    whole = ablation._recover_with({}, equation, settings)
+    assert (without["formula"], whole["formula"]) == ("1.0471976*b*a**2", "pi*b*a**2/3")
+
+
+def test_every_ablation_runs(cli, data):
+    assert cli("bench", "ablation", "--quick", "--data", data).status == 0
