@@ -180,7 +180,7 @@ class Editor:
         elif kind == BRACKET:
             # To first order, (1 + x)^p depends on p·x alone.
             inner = (inner[0], *(_scaled(term, old_power / power) for term in inner[1:]))
-        elif inner and choice < 0.6:
+        elif inner and self._functions and choice < 0.6:
             kind, power = self._pick(self._functions), old_power
         else:
             power = old_power * self.rng.choice((2, 2, -1, 0.5))

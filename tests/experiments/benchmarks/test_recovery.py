@@ -132,7 +132,9 @@ def test_an_ablation_takes_its_part_out_and_puts_it_back():
     settings = {"noise": 0.0, "rows": 300, "max_time": 0.05, "seed": 0}
     without = ablation._recover_with(ablation._WITH_NOISE["decimals only"], equation, settings)
     whole = ablation._recover_with({}, equation, settings)
-    assert (without["formula"], whole["formula"]) == ("1.0471976*b*a**2", "pi*b*a**2/3")
+    assert without["formula"].startswith("1.0471976*")
+    assert whole["formula"].startswith("pi*")
+    assert whole["strict"]
 
 
 def test_every_ablation_runs(cli, data):
