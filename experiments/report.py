@@ -94,7 +94,9 @@ class Report:
         """Typeset LaTeX, given without dollar signs, in the subset that matplotlib knows."""
         with matplotlib.rc_context({"mathtext.fontset": "stix", "savefig.bbox": "tight"}):
             figure = Figure()
-            figure.text(0, 0, "$" + latex.replace(r"\frac", r"\dfrac") + "$", size=15)
+            # matplotlib makes a tall bar as much thicker as it is taller.
+            shown = latex.replace(r"\left|", "|").replace(r"\right|", "|")
+            figure.text(0, 0, "$" + shown.replace(r"\frac", r"\dfrac") + "$", size=15)
             image = _svg_address(figure)
         self._blocks.append({"kind": "formula", "image": image, "latex": latex, "text": caption})
 
@@ -179,7 +181,7 @@ def with_error(value: float, error: float, *, signed: bool = False) -> str:
     if not 1e-12 * abs(value) < error < math.inf:
         return f"{value:{sign}.4g}"
     decimals = max(0, 1 - math.floor(math.log10(error)))
-    if decimals > 6 or error >= 1e9:
+    if decimals > 6 or error >= 1e6:
         return f"{value:{sign}.3e} ± {error:.1e}"
     return f"{value:{sign}.{decimals}f} ± {error:.{decimals}f}"
 

@@ -116,7 +116,7 @@ def plot_resolution(
         (line,) = ax.plot(curve.mass, resolution, "-o", label=label)
         ax.errorbar(curve.mass, resolution, error, fmt="none", lw=1, color=line.get_color())
         failing = curve.failed > 0.1
-        ax.plot(curve.mass[failing], resolution[failing], "o", mfc="white", mec=line.get_color())
+        ax.plot(curve.mass[failing], resolution[failing], "o", mfc="white", color=line.get_color())
     ax.margins(x=0.03)
     suffix = f" [{plain(unit)}]" if unit else ""
     ax.set(xlabel=f"True mass{suffix}", ylabel=f"Mass resolution{suffix}")

@@ -11,6 +11,7 @@ from experiments.likelihood.binned_yields import read_yields
 from experiments.likelihood.presentation import write_workspaces
 from experiments.likelihood.resolution_analysis import choose_variables, study_events, study_yields
 from experiments.likelihood.resolution_report import (
+    add_findings,
     add_resolution,
     flag_lines,
     resolution_results,
@@ -95,6 +96,7 @@ def resolution(
         for note in notes:
             report.warning(note)
         report.results["notes"] = notes
+        add_findings(report, studies, unit)
         add_resolution(report, studies, unit)
         report.results |= resolution_results(studies, unit)
         write_workspaces(out, workspaces(studies))

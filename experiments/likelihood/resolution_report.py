@@ -65,7 +65,6 @@ def add_resolution(
         "halves of the simulation, so noise in the templates earns no resolution. A shape-only "
         "fit leaves the signal yield free; the other also uses how that yield changes with mass."
     )
-    _add_findings(report, studies, unit)
     for mode, title in MODES.items():
         caption = f"{title}. Open markers: over 10% of the fits failed."
         with report.figure(f"resolution {mode}", caption) as ax:
@@ -114,7 +113,7 @@ def _measured(fit: MassFit) -> list[str | None]:
     return [with_error(fit.mass, np.hypot(*errors)), *(f"{error:.2g}" for error in errors)]
 
 
-def _add_findings(report: Report, studies: Studies, unit: str) -> None:
+def add_findings(report: Report, studies: Studies, unit: str) -> None:
     ratios = ratios_to_first(studies, "shape")
     for name, each in studies.items():
         known = each.study.shape.resolution[np.isfinite(each.study.shape.resolution)]

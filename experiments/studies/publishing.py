@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.output import write_bytes
-from experiments.report import Report, with_error
+from experiments.report import Report, cell_text, with_error
 from experiments.simulation.pythia import pythia_version
 from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.studies.loading import Study
@@ -141,19 +141,21 @@ def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, An
         alike.setdefault(tuple(sample.cut_flow["cut"]), []).append(sample)
     for cuts, group in alike.items():
         if len(cuts) > 1:
-            columns = [
-                [
-                    f"{it.expected:,.{1 if it.expected >= 10 else 3}f} ({it.events:,})"
-                    for it in sample.cut_flow.itertuples()
-                ]
-                for sample in group
-            ]
+            columns = [_flow_cells(sample) for sample in group]
             report.table(
                 ["Cut", *(sample.name for sample in group)],
                 zip(cuts, *columns, strict=True),
                 "Cut flow: expected events, with the number in the sample in brackets.",
             )
     return {name: {"cut_flow": it.cut_flow} | it.provenance for name, it in samples.items()}
+
+
+def _flow_cells(sample: Sample) -> list[str]:
+    cells = []
+    for _, events, expected in sample.cut_flow.itertuples(index=False):
+        shown = f"{expected:,.0f}" if abs(expected) >= 1000 else cell_text(expected)
+        cells.append(f"{shown} ({events:,})")
+    return cells
 
 
 def _show_stage(
@@ -190,7 +192,7 @@ def _show_comparisons(
 
 def _copy_files(study: Study, finished: Mapping[str, Finished], out: Path) -> list[str]:
     """Copy the study file and the stages' files, in place of those that an earlier run listed."""
-    sources = {}
+    sources: dict[str, Path] = {}
     for position, (name, done) in enumerate(finished.items(), 1):
         folder = name if re.fullmatch(r"\w[\w-]{0,99}", name) else f"stage.{position}"
         sources |= {f"stages/{folder}/{file}": done.folder / file for file in done.files}

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from experiments.learned import save_reading
 from experiments.output import require_folder, require_unused
 from experiments.studies.cache import RECORD_FILE, cache_root, file_digest, key_of, store, stored
 from experiments.studies.claims import Quantity
@@ -160,6 +161,10 @@ def _finish(stage: Stage, inputs: Inputs) -> Finished:
         inputs.folder.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
         result = stage.compute(inputs)
+        for place in stage.gives(inputs.name).values():
+            # So that `dcsr apply` reads files as the stage's first sample does.
+            _, sample = next(references(stage, SampleReference))
+            save_reading(inputs.samples[sample].settings.reading(), inputs.folder / place)
         shutil.rmtree(inputs.folder / "work", ignore_errors=True)
         paths = sorted(
             it for it in inputs.folder.rglob("*") if it.is_file() and it.name != RECORD_FILE

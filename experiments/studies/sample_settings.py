@@ -7,12 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from experiments.commands.generate import masses
-from experiments.inputs import sentinel
+from experiments.inputs import Reading, options_of
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import named_detector
 from experiments.studies.settings import Many, Settings, Shown, Some, unknown
 from observables.options import Options
-from observables.units import parse_unit
 
 
 def _mass_list(given: Any) -> Any:
@@ -22,6 +21,12 @@ def _mass_list(given: Any) -> Any:
         return masses(given)
     except ValueError as error:
         raise ValueError(str(error).replace("--mass ", "")) from None
+
+
+def _assigned(table: dict[str, str]) -> list[str]:
+    for name in (name for name in table if "=" in name):
+        raise ValueError(f"the name {name!r} cannot hold an equals sign")
+    return [f"{name}={value}" for name, value in table.items()]
 
 
 # A number, a list, or "first:last:step".
@@ -47,10 +52,13 @@ class SampleSettings(Settings):
             raise ValueError("give cross_section or expected_events, not both")
         return self
 
+    def reading(self) -> Reading:
+        """What the columns mean, as the options of a command."""
+        return Reading(define=_assigned(self.define))
+
     def options(self) -> Options:
-        return Options(
-            definitions=self.define, cuts=[*self.cuts, *self.more_cuts], weight=self.weight
-        )
+        cuts = [*self.cuts, *self.more_cuts]
+        return replace(options_of(self.reading()), cuts=cuts, weight=self.weight)
 
 
 class FileSample(SampleSettings):
@@ -62,16 +70,25 @@ class FileSample(SampleSettings):
     genuine: Many[float] = []  # noqa: RUF012
     observed: bool = False
 
-    def options(self) -> Options:
+    @model_validator(mode="after")
+    def _data_count_once(self) -> Self:
+        if self.observed and (self.cross_section or self.expected_events or self.scale != 1):
+            raise ValueError("observed events count once, so they take no normalisation")
+        return self
+
+    def reading(self) -> Reading:
         return replace(
-            super().options(),
+            super().reading(),
             tree=self.tree,
-            units={pattern: parse_unit(unit) for pattern, unit in self.units.items()},
-            mapping=self.map,
-            missing=[sentinel(str(entry)) for entry in self.missing],
+            unit=_assigned(self.units),
+            map=_assigned(self.map),
+            missing=[str(entry) for entry in self.missing],
             genuine=self.genuine,
-            weight="1" if self.observed else self.weight,
         )
+
+    def options(self) -> Options:
+        options = super().options()
+        return replace(options, weight="1") if self.observed else options
 
 
 class GeneratedSample(SampleSettings):

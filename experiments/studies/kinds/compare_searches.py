@@ -14,6 +14,7 @@ from experiments.report import Report, with_error
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._searching import (
     LOSS_LABELS,
+    Loss,
     SearchSettings,
     Task,
     share,
@@ -47,7 +48,7 @@ class Usable(Settings):
 class Variant:
     """`runs` has a row a run, and `courses` a column a run of its best loss by generation."""
 
-    loss: str
+    loss: Loss
     runs: pd.DataFrame
     courses: pd.DataFrame
     best: Formula
@@ -60,7 +61,7 @@ Variants = dict[str, Variant]
 class CompareSearches(Stage, Task, SearchSettings):
     runs: int = Field(10, ge=2, le=10_000)
     variants: dict[str, SearchSettings] = Field(min_length=1)
-    goal: Shown[float | None] = None
+    goal: Shown[dict[Loss, float]] = {}  # noqa: RUF012
     usable: Shown[Usable | None] = None
 
     def settings_of(self, name: str) -> SearchSettings:
@@ -113,10 +114,10 @@ class CompareSearches(Stage, Task, SearchSettings):
             for figure, estimate in self._figures(variant, self._goal(result, variant.loss))
         }
 
-    def _goal(self, result: Variants, loss: str) -> float:
+    def _goal(self, result: Variants, loss: Loss) -> float:
         """By default, a training loss that half the runs of every variant with this loss reach."""
-        if self.goal is not None:
-            return self.goal
+        if loss in self.goal:
+            return self.goal[loss]
         return max(it.courses.iloc[-1].median() for it in result.values() if it.loss == loss)
 
     def _figures(self, variant: Variant, goal: float) -> Iterator[tuple[str, Estimate]]:
@@ -139,7 +140,7 @@ class CompareSearches(Stage, Task, SearchSettings):
 
     def show(self, report: Report, result: Variants) -> None:
         numbers, first = self.numbers(result), next(iter(result))
-        rows = [
+        rows: list[list[Any]] = [
             [title, *(with_error(**vars(numbers[f"{figure}.{name}"])) for name in result)]
             for figure, title in FIGURES.items()
             if f"{figure}.{first}" in numbers
@@ -183,11 +184,11 @@ class CompareSearches(Stage, Task, SearchSettings):
             caption += f" Found: a multiple of {self.known}, to 1% in 99% of the events."
         return caption
 
-    def _draw_courses(self, ax: Any, result: Variants, loss: str) -> None:
+    def _draw_courses(self, ax: Any, result: Variants, loss: Loss) -> None:
         for place, (name, variant) in enumerate(result.items()):
             if variant.loss == loss:
                 courses, colour = variant.courses, COLOURS[place % len(COLOURS)]
-                ax.plot(courses.index, courses.iloc[:, :100], color=colour, lw=0.5, alpha=0.35)
+                ax.plot(courses.index, courses.iloc[:, :100], color=colour, lw=0.5, alpha=0.5)
                 ax.plot(courses.median(axis=1), color=colour, lw=2.5, label=plain(name), zorder=3)
         ax.axhline(self._goal(result, loss), color="black", lw=1, ls=":")
         ax.set(xlabel="Generation", ylabel=LOSS_LABELS[loss])

@@ -1,6 +1,7 @@
 """CLs limits on a signal's strength and mass, from samples or a toy model."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -206,7 +207,7 @@ class Limit(Stage, TemplateSamples):
             "expected_strength": strengths.expected_limits[2],
             "observed_strength": strengths.observed_limit,
         }
-        numbers = {}
+        numbers: dict[str, Estimate] = {}
         for part, scan in self._scans(result).items():
             limits[f"expected_mass.{part}"] = scan.expected_limits[2]
             limits[f"observed_mass.{part}"] = scan.observed_limit
@@ -279,21 +280,14 @@ class Limit(Stage, TemplateSamples):
             "group": list(self.groups),
         }
         label = mass_label(result.channels.mass_unit)
-        for family, members in families.items():
-            scans = {name: scan for name, scan in result.scans.items() if name in members}
-            for what, plot in (
-                ("−2 ln Q", stats.plot_likelihood_ratio),
-                ("1 − CL_b", stats.plot_p_values),
-            ):
-                if not scans:
-                    break
-                with panels(
-                    report, f"{what} by {family}", f"{what} by {family}.", len(scans)
-                ) as axes:
+        plots = {"−2 ln Q": stats.plot_likelihood_ratio, "1 − CL_b": stats.plot_p_values}
+        for (family, members), (what, plot) in product(families.items(), plots.items()):
+            if scans := {name: scan for name, scan in result.scans.items() if name in members}:
+                title = f"{what} by {family}"
+                with panels(report, title, f"{title}.", len(scans)) as axes:
                     for ax, (name, scan) in zip(axes, scans.items(), strict=True):
-                        plot(scan, ax, label=label).get_legend().set_title(
-                            plain(name), {"weight": "bold"}
-                        )
+                        plot(scan, ax, label=label)
+                        ax.get_legend().set_title(plain(name), {"weight": "bold"})
 
 
 def _significance(levels: Levels) -> Estimate:

@@ -24,7 +24,7 @@ FIGURES = {
     "relative_error": "Relative error",
     "information": "Information ratio",
 }
-SHAPES_SHOWN, BINS = 5, 50
+SHAPES_SHOWN, BINS = 5, 40
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _response(
         "relative_error": scores.relative_error(values, masses, weights),
         "information": Estimate(*(own.ratio(first) if first.value > 0 else (np.nan, np.nan))),
     }
-    edges = np.histogram_bin_edges([], BINS, tuple(np.quantile(values, [0.002, 0.99])))
+    edges = np.histogram_bin_edges([], BINS, tuple(np.quantile(values, [0.002, 0.998])))
     shown = points[np.unique(np.linspace(0, len(points) - 1, SHAPES_SHOWN).round().astype(int))]
     shapes = {
         float(mass): np.histogram(values, edges, weights=weights * (masses == mass))[0]

@@ -107,6 +107,13 @@ class MassFit(Stage, TemplateSamples):
     def show(self, report: Report, result: MassFits) -> None:
         for note in result.notes:
             report.text(note)
+        first = next(iter(result.studies.values())).study
+        masses, model = first.shape.mass, first.model
+        report.table(
+            ["Mass", *(f"{mass:g}" for mass in masses)],
+            [["Signal", *model.signal(masses).sum(axis=1)]],
+            f"Expected events, over a background of {model.background.sum():.4g}.",
+        )
         add_resolution(report, result.studies, result.unit, self.checks)
 
 
