@@ -8,6 +8,7 @@ from typing import Any
 
 from joblib import Parallel, delayed, parallel_config
 
+from dcsr.pools import serve_only_this_parent
 from experiments.output import write_json
 
 FORMAT, VERSION = "dcsr-benchmark-record", 1
@@ -60,7 +61,12 @@ class Records:
         yield from filter(None, stored)
         waiting = [trial for trial, record in zip(trials, stored, strict=True) if record is None]
         with parallel_config("loky", inner_max_num_threads=1):
-            pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+            pool = Parallel(
+                jobs,
+                return_as="generator_unordered",
+                batch_size=1,
+                initializer=serve_only_this_parent,
+            )
             yield from pool(delayed(self._complete)(trial) for trial in waiting)
 
     def _complete(self, trial: Trial) -> Record:

@@ -1,9 +1,6 @@
 """Experiments of many independent runs, with one setting or a grid of them."""
 
 import os
-import signal
-import threading
-import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from itertools import product
@@ -22,6 +19,7 @@ from dcsr.estimators.base import seed_of
 from dcsr.estimators.classifier import SymbolicClassifier
 from dcsr.estimators.regressor import SymbolicRegressor
 from dcsr.estimators.runs import Runs
+from dcsr.pools import serve_only_this_parent
 from dcsr.search import checkpoint
 from dcsr.search.running import load_kernels
 
@@ -168,7 +166,7 @@ def _fitted(planned: list[_Run], n_jobs: int | None, data: Any) -> Generator[_Ru
             jobs if is_remote else min(jobs, len(batch)),
             return_as="generator_unordered",
             batch_size=1,
-            initializer=_serve_only_this_parent,
+            initializer=serve_only_this_parent,
         )
         results = parallel(delayed(_fit)(run, *data) for run in _readied(batch, cores, is_remote))
         try:
@@ -201,17 +199,3 @@ def _fit(run: _Run, X: Table, y: Any, parameters: dict[str, Any]) -> tuple[_Run,
     if run.model.interrupted_:
         raise KeyboardInterrupt
     return run, [str(each.message) for each in notices if each.category is UserWarning]
-
-
-def _serve_only_this_parent() -> None:
-    """A killed experiment's workers would else go on writing beside those of the resumed one."""
-    # On Ctrl-C the parent stops its workers, which would each print a traceback.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -31,3 +31,9 @@ def test_sketches_do_not_aim_at_a_tree_that_is_infinite_somewhere(monkeypatch):
     values = focus.on_leaves
     monkeypatch.setattr(focus, "on_leaves", lambda *all: np.append(values(*all)[:-1], np.inf))
     assert np.isfinite(focus.new_focus(problem, problem.groups, best, Random(0)).target).all()
+
+
+def test_a_starting_formula_may_use_a_function_outside_the_set():
+    y = X["a"] * np.sin(X["b"] * X["c"]) + np.random.default_rng(1).normal(0, 0.1, len(X))
+    model = SymbolicRegressor(**SMALL | {"generations": 30}, operators="+ * /", start="a*sin(b*c)")
+    assert str(model.fit(X[:500], y[:500]).formula_) == "a*sin(b*c)"
