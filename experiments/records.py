@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Records:
             raise ValueError(f"{path} is not a benchmark record")
         if record.get("version") != VERSION:
             raise ValueError(f"{path} has format version {record.get('version')!r}; upgrade dcsr")
-        for key, value in trial.settings.items():
+        for key, value in _identity(trial).items():
             if record.get(key) != value:
                 raise ValueError(
                     f"{path} was run with {key} {record.get(key)}, not {value}; "
@@ -70,10 +71,14 @@ class Records:
             yield from pool(delayed(self._complete)(trial) for trial in waiting)
 
     def _complete(self, trial: Trial) -> Record:
-        record = {"format": FORMAT, "version": VERSION, **trial.settings, **trial.run()}
+        record = {"format": FORMAT, "version": VERSION, **_identity(trial), **trial.run()}
         if self.folder is not None:
             write_json(self.folder / f"{trial.name}.json", record)
         return record
+
+
+def _identity(trial: Trial) -> Record:
+    return {"dcsr": version("dcsr"), **trial.settings}
 
 
 def chosen(known: Mapping[str, Any], names: Collection[str], what: str) -> list[Any]:

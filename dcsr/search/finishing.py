@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from math import expm1
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dcsr.search.numbers import spelled
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.tidying import Tidier
-from dcsr.trees import Nodes, apply
+from dcsr.trees import Constant, Nodes, apply
 
 _FOLDS = 8
 # In units of χ², what each further node gains by chance: for the best of a front on validation
@@ -129,14 +130,17 @@ class Jury:
         """The simplest that is as good as the best, within the tolerance or by chance."""
         objective, say = self.problem.objective, self.problem.objective.training_say
         training_noise = objective.noise_on(self.problem.ranking)
+        exact = objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
 
         def demerit(finalist: Finalist) -> float:
-            optimism = _OPTIMISM_PER_NODE * len(finalist.shown) * training_noise(finalist.loss)
+            chi2 = _OPTIMISM_PER_NODE * len(finalist.shown)
+            if objective.frame == "fixed":
+                chi2 = _compounded(chi2, finalist.shown, len(self.problem.ranking))
+            optimism = chi2 * training_noise(max(abs(finalist.loss), exact))
             return float((1 - say) * finalist.demerits[0] + say * (finalist.loss + optimism))
 
         best = min(finalists, key=demerit)
         size = abs(demerit(best))
-        exact = objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
         allowance = objective.tolerance * size + max(exact, 0)
         for finalist in sorted(finalists, key=_intricacy):
             with np.errstate(invalid="ignore", over="ignore"):
@@ -150,6 +154,13 @@ class Jury:
             if demerit(finalist) - demerit(best) <= max(allowance, chance):
                 return finalist
         return best
+
+
+def _compounded(chi2: float, nodes: Nodes, events: int) -> float:
+    """Much the same on many events. On a few, each node shrinks the loss by a factor, and
+    enough constants fit anything."""
+    freedom = max(events - 2 * sum(isinstance(node, Constant) for node in nodes), 0.5)
+    return events * expm1(min(chi2 / freedom, 200))
 
 
 def _intricacy(finalist: Finalist) -> int:

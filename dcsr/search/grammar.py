@@ -303,4 +303,4 @@ def random_operator(operators: Sequence[Operator], rng: Random) -> Operator:
 
 def _is_natural(dimension: Dimension) -> bool:
     """Roots of roots and very high powers would crowd out the dimensions that formulas use."""
-    return all(power.denominator <= 3 and abs(power) <= 8 for _, power in dimension.powers)
+    return all(power.denominator <= 3 and -8 <= power <= 8 for _, power in dimension.powers)

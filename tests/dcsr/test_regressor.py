@@ -317,3 +317,12 @@ def test_an_interrupt_while_tidying_keeps_the_result(uniform, monkeypatch):
     table = uniform(a=None, b=None)
     model = regressor(generations=1).fit(table, table["a"] * table["b"])
     assert str(model.formula_) == "a*b"
+
+
+@pytest.mark.parametrize("rows", [6, 20, 40])
+def test_a_few_noisy_events_are_not_fitted_point_by_point(rows):
+    rng = np.random.default_rng(rows)
+    table, new = (pd.DataFrame(rng.uniform(1, 3, (n, 2)), columns=["a", "b"]) for n in (rows, 500))
+    model = regressor(generations=15).fit(table, table.a * table.b + rng.normal(0, 0.2, rows))
+    assert model.formula_.size <= 7
+    assert np.std(model.predict(new) - new.a * new.b) < 0.2

@@ -36,7 +36,8 @@ class Groups:
         self.positive = sorted(positive, key=lambda x: (not is_constant[x], len(x.ret.powers)))
         self._bases = sorted({b for d in (target, *(x.ret for x in leaves)) for b, _ in d.powers})
         self._units: list[int] = []
-        varying, constant = [], []
+        varying: list[Floats] = []
+        constant: list[Floats] = []
         for index, leaf in enumerate(self.positive):
             if (exponents := self._in_units(leaf.ret**-1)) is None:
                 self._units.append(index)
@@ -89,7 +90,7 @@ class SimpleMonomials:
             for places in combinations(range(count), used)
             for exponents in product((1.0, -1.0, 2.0, -2.0), repeat=used)
         ]
-        exponents = np.reshape(rows or [groups.zero], (max(len(rows), 1), count))
+        exponents = np.reshape(rows or [list(groups.zero)], (max(len(rows), 1), count))
         costs = writing_cost(exponents @ groups.powers).sum(axis=1)
         order = np.argsort(costs, kind="stable")[:_LISTED_MONOMIALS]
         ranks = np.searchsorted(costs[order], costs[order], side="right")

@@ -109,7 +109,9 @@ class Sketcher(Island):
         if not (shelves := self._shelves.filled(KINDS[kind:])):
             return [(editor.one,), *borrowed]
         children = list(borrowed)
-        effort = _EFFORT_PER_MEMBER * self.size * bool(self.groups.zero or self.groups.signed)
+        effort: float = (
+            _EFFORT_PER_MEMBER * self.size * bool(self.groups.zero or self.groups.signed)
+        )
         effort *= _NOISELESS_BOOST if self.problem.is_noiseless(foreigners) else 1
         while effort > 0:
             if borrowed and rng.random() < _BORROWED_SHARE:
