@@ -1,5 +1,6 @@
 """What the stages that search for a formula of a target share: settings, events and scores."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -104,16 +105,18 @@ class Task(Settings):
         model = dcsr.SymbolicRegressor(
             **options, inputs=names, name=inputs.name, random_state=inputs.seed, n_jobs=inputs.jobs
         )
-        runs = dcsr.repeat(
-            model,
-            training.table,
-            training.table[self.target],
-            sample_weight=training.weights,
-            runs=self.runs,
-            folder=inputs.folder / "work" / folder,
-            resume=True,
-            **extras,
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "interrupted after")
+            runs = dcsr.repeat(
+                model,
+                training.table,
+                training.table[self.target],
+                sample_weight=training.weights,
+                runs=self.runs,
+                folder=inputs.folder / "work" / folder,
+                resume=True,
+                **extras,
+            )
         # What was cut short must not be cached as finished.
         if runs.interrupted:
             raise KeyboardInterrupt

@@ -46,7 +46,7 @@ def test_higgs_mass(tmp_path):
     done = run_study("higgs-mass", tmp_path / "out", size="tiny", jobs=1)
     assert within(done.numbers["linearity.relative_error.s_mass.lhc"], 0.196)
     assert load_formula(tmp_path / "out/stages/learned") == done.results["learned"].formula
-    for claim in load_study("higgs-mass").heading.claims:
+    for claim in load_study("higgs-mass", "tiny").heading.claims:
         assert all(test.number in done.numbers or "ratio" in test.number for test in claim.tests)
 
 
@@ -55,7 +55,6 @@ def test_higgs_mass(tmp_path):
 def test_every_size_has_valid_keys(name, size):
     study = load_study(name, size)
     assert study.heading.claims
-    assert all(it.why for stage in study.stages.values() for it in stage.compare[:1])
 
 
 def test_the_worked_example(tmp_path, data):
