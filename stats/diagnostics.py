@@ -122,7 +122,8 @@ def score_grid(validation: CrossValidation) -> ScoreGrid:
     if len(validation.variables) != 2:
         raise ValueError("a score map needs a classifier of two variables")
     inputs = validation.data.inputs(validation.variables)
-    axes = [np.linspace(*bulk(column, 0.01).tolist(), 120) for column in inputs.to_numpy().T]
+    ranges = (bulk(column, 0.01) for column in inputs.to_numpy().T)
+    axes = [np.linspace(low, high, 120) for low, high in ranges]
     x, y = np.meshgrid(*axes)
     grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=inputs.columns)
     grid.attrs = inputs.attrs

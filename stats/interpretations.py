@@ -71,7 +71,7 @@ class Search:
         fit's weight is s/b less its mean in background, which no change of that yield can move.
         """
         known, fitted = self._tallies(seed)
-        return Significances(known.estimate(), fitted and fitted.estimate())
+        return Significances(known.estimate(), fitted.estimate() if fitted else None)
 
     def relative_to(self, baseline: "Search", seed: int = 0) -> Significances:
         """The significances over those of another search on the same events, as in table 1.
@@ -90,7 +90,7 @@ class Search:
         known, fitted = self._tallies(seed)
         base_known, base_fitted = baseline._tallies(seed)
         return Significances(
-            ratio(known, base_known), fitted and base_fitted and ratio(fitted, base_fitted)
+            ratio(known, base_known), ratio(fitted, base_fitted) if fitted and base_fitted else None
         )
 
     def mean_ratios(self, observed: ArrayLike | None = None, seed: int = 0) -> list[Floats]:
@@ -192,7 +192,7 @@ class Search:
         shift = centred * background * signal_weights.sum() / background_weights.sum()
         from_background = background_weights * (excess * background**2 / (2 * variance) + shift)
         influence = np.concatenate([signal_weights * signal, -from_background])
-        return Tally(excess / np.sqrt(variance), influence / np.sqrt(variance))
+        return Tally(float(excess / np.sqrt(variance)), influence / np.sqrt(variance))
 
 
 def _rows(values: ArrayLike) -> Floats:

@@ -24,9 +24,9 @@ from stats.estimates import Flags
 class FormulaSearch(Settings):
     """As the options of `dcsr evolve` with these names."""
 
-    generations: int = Field(DEFAULT_GENERATIONS, ge=1)
-    population_size: int = Field(256, ge=4, le=100_000)
-    max_size: int = Field(20, ge=1, le=200)
+    generations: int = Field(default=DEFAULT_GENERATIONS, ge=1)
+    population_size: int = Field(default=256, ge=4, le=100_000)
+    max_size: int = Field(default=20, ge=1, le=200)
     operators: str | None = None
     vectors: bool = True
     constants: dict[str, str | float] = {}  # noqa: RUF012
@@ -52,7 +52,7 @@ class FormulaSearch(Settings):
 class Learner(FormulaSearch):
     """Formulas that are learned inside each fold, each the one that adds most to a classifier."""
 
-    formulas: int = Field(1, ge=1, le=100)
+    formulas: int = Field(default=1, ge=1, le=100)
     inputs: Many[Variable] = []  # noqa: RUF012
 
     def learned(

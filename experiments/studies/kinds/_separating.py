@@ -23,11 +23,11 @@ class Classifier(Settings):
 
     method: Literal["bdt", "fisher", "likelihood"] = "bdt"
     preset: str = "default"
-    trees: int | None = Field(None, ge=1, le=100_000)
-    depth: int | None = Field(None, ge=1, le=16)
+    trees: int | None = Field(default=None, ge=1, le=100_000)
+    depth: int | None = Field(default=None, ge=1, le=16)
     learning_rate: PositiveFloat | None = None
-    bins: int | None = Field(None, ge=2, le=255)
-    min_leaf: int | None = Field(None, ge=1)
+    bins: int | None = Field(default=None, ge=2, le=255)
+    min_leaf: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _fits_method(self) -> Self:

@@ -86,7 +86,7 @@ class Trained:
 class Bdt(Cutting, VariableSet):
     rivals: dict[str, RivalOrNames] = {}  # noqa: RUF012
     classifier: Classifier = Classifier()
-    folds: int = Field(FOLDS, ge=2, le=100)
+    folds: int = Field(default=FOLDS, ge=2, le=100)
     reference: Variable | None = None
     learn: Learner | None = None
     label: Shown[str] = "BDT"

@@ -48,7 +48,7 @@ class Distributions(Stage):
     planes: list[tuple[Variable, Variable]] = []  # noqa: RUF012
     correlations: Many[Variable] = []  # noqa: RUF012
     ranges: dict[str, tuple[float, float]] = {}  # noqa: RUF012
-    bins: int = Field(DEFAULT_BINS, ge=1, le=1000)
+    bins: int = Field(default=DEFAULT_BINS, ge=1, le=1000)
     normalise: Shown[bool] = True
     log: Shown[bool] = False
 

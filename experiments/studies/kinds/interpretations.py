@@ -61,7 +61,7 @@ class Interpretations(Separating):
     rows: dict[str, Row] = Field(min_length=1)
     baseline: str
     classifier: Classifier = Classifier()
-    folds: int = Field(FOLDS, ge=2, le=100)
+    folds: int = Field(default=FOLDS, ge=2, le=100)
     learn: FormulaSearch = FormulaSearch()
 
     def check(self, inputs: Inputs) -> None:
@@ -95,7 +95,12 @@ class Interpretations(Separating):
     def _combined(self, inputs: Inputs, data: stats.Dataset, row: Row) -> Floats:
         if row.combine == "bdt":
             return stats.cross_validate(
-                data, None, self.classifier.model(), **self._validation(inputs)
+                data,
+                None,
+                self.classifier.model(),
+                folds=self.folds,
+                seed=inputs.seed,
+                jobs=inputs.jobs,
             ).scores
         values = data.inputs().to_numpy()
         return stats.fraction_in_window(values, *row.window) if row.window else values
@@ -112,15 +117,12 @@ class Interpretations(Separating):
         # In a pipeline it is trained as it stands, with no scaling that would lose the units.
         model = make_pipeline(formula)
         # The folds take turns, since each search uses every core.
-        folds = stats.cross_validate(data, None, model, **self._validation(inputs) | {"jobs": 1})
+        folds = stats.cross_validate(data, None, model, folds=self.folds, seed=inputs.seed, jobs=1)
         overall = train(model, data.table, data.is_signal, data.weights, inputs.seed)[0].formula_
         folder = inputs.folder / f"row-{position}"
         write_json(folder / "formula.json", overall.to_dict())
         record_seen(folder, overall, data.table)
         return folds.scores, Formulas([overall], [[fold[0].formula_] for fold in folds.models])
-
-    def _validation(self, inputs: Inputs) -> dict[str, Any]:
-        return {"folds": self.folds, "seed": inputs.seed, "jobs": inputs.jobs}
 
     def number_names(self, inputs: Inputs) -> list[str]:
         return [

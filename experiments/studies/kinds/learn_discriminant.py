@@ -53,7 +53,7 @@ class LearnDiscriminant(Cutting, FormulaSearch):
     rivals: Many[Variable] = []  # noqa: RUF012
     metric: Literal["auc", "sic"] = "auc"
     decorrelate: Variable | None = None
-    test_fraction: float = Field(0.7, ge=1 / SHARES, le=1 - 1 / SHARES)
+    test_fraction: float = Field(default=0.7, ge=1 / SHARES, le=1 - 1 / SHARES)
 
     def check(self, inputs: Inputs) -> None:
         super().check(inputs)
@@ -70,8 +70,8 @@ class LearnDiscriminant(Cutting, FormulaSearch):
             metric=self.metric,
             decorrelate=self.decorrelate,
             **self.parameters(inputs),
-            **what_to_learn_from(data, material) | {"name": inputs.name},
-        )
+            **what_to_learn_from(data, material),
+        ).set_params(name=inputs.name)
         # Whole events are set aside, complete or not, so that the rest stand for the sample.
         used = data.folds(SHARES, inputs.seed) >= round(SHARES * self.test_fraction)
         rows = used & self._complete(
@@ -86,7 +86,7 @@ class LearnDiscriminant(Cutting, FormulaSearch):
                 "key learn of a bdt stage"
             )
         data = data.not_judged_on(used)
-        values = model.formula_(data.table)
+        values = np.asarray(model.formula_(data.table), float)
         return Discriminant(
             model.formula_,
             self._scored(inputs, data, values),

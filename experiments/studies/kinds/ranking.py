@@ -31,7 +31,7 @@ class Ranked:
 
 class Ranking(Cutting):
     inputs: Some[Variable]
-    pairs: int = Field(0, ge=0, le=50)
+    pairs: int = Field(default=0, ge=0, le=50)
     classifier: Classifier = QUICK_BDT
     checks: Shown[bool] = True
 

@@ -60,7 +60,7 @@ class TwoStep(Separating):
     second: Some[Variable]
     first_cuts: Many[float] = []  # noqa: RUF012
     classifier: Classifier = Classifier(preset="vbf")
-    folds: int = Field(FOLDS, ge=2, le=100)
+    folds: int = Field(default=FOLDS, ge=2, le=100)
     learn: Learner | None = None
     checks: Shown[bool] = True
 
