@@ -80,3 +80,13 @@ def test_errors_equal_the_spread_though_few_signal_events_place_the_cut():
 def test_bad_input_is_named(samples, look_alike, target, cuts, message):
     with pytest.raises(ValueError, match=message):
         stats.two_step_bdt(samples, look_alike, target, classifier=QUICK, first_cuts=cuts)
+
+
+def test_a_sample_with_no_event_left_has_the_error_of_one(samples):
+    far = {"decay": np.linspace(-9, -8, 20), "jets": np.linspace(0, 1, 20)}
+    parts = [samples.table[samples.process == code] for code in (0, 1)]
+    weights = [np.full(8000, 100 / 8000)] * 2 + [np.full(20, 3.0)]
+    data = stats.Dataset.from_samples(*parts, far, names=samples.processes, weights=weights)
+    point = stats.two_step_bdt(data, "ggf", 30, ["decay"], ["jets"], QUICK, first_cuts=[0]).two_step
+    assert point.yields["top"] == stats.Estimate(0, 3)
+    assert point.purity.error > point.purity.value - 30 / (30 / point.purity.value + 3)

@@ -64,7 +64,7 @@ class MassWindow(Cutting):
     def numbers(self, result: Windows) -> dict[str, Estimate]:
         numbers = prefixed("reference", result.reference)
         for name, curve in result.curves.items():
-            numbers |= prefixed(name, _figures(curve))
+            numbers |= prefixed(name, _figures(curve, result.first))
         return numbers
 
     def show(self, report: Report, result: Windows) -> None:
@@ -74,7 +74,7 @@ class MassWindow(Cutting):
             report.table(["Reference cut", *REFERENCE.values()], [[self.reference, *cells]])
             caption += " SIC is relative to the reference cut."
         rows = [
-            [name, *map(sections.shown, _figures(curve).values())]
+            [name, *map(sections.shown, _figures(curve, result.first).values())]
             for name, curve in result.curves.items()
         ]
         report.table(["Mass", *WINDOW.values()], rows, caption)
@@ -85,13 +85,16 @@ class MassWindow(Cutting):
             curve_plots.plot_curves(result.curves, "sic", ax)
 
 
-def _figures(curve: stats.SicCurve) -> dict[str, Estimate]:
-    """An edge's error is the jackknife's, from the windows chosen without each fold."""
-    figures = {}
+def _figures(curve: stats.SicCurve, mapped: stats.MassWindow) -> dict[str, Estimate]:
+    """An edge's error is the jackknife's, from the windows chosen without each fold.
+
+    The folds often choose the very same edge, so it is at least one step of the map.
+    """
+    figures, step = {}, mapped.edges[1] - mapped.edges[0]
     for side in ("low", "high"):
         edges = np.array([getattr(cut, side) for cut in curve.fold_cuts])
         error = edges.std() * np.sqrt(len(edges) - 1) if np.isfinite(edges).all() else np.nan
-        figures[side] = Estimate(getattr(curve.best_cut, side), float(error))
+        figures[side] = Estimate(getattr(curve.best_cut, side), float(np.maximum(error, step)))
     return figures | {"max_sic": sections.max_sic(curve)}
 
 

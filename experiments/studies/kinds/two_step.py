@@ -9,7 +9,6 @@ from pydantic import Field, PositiveFloat
 import stats
 from experiments.report import Report
 from experiments.selection import sections
-from experiments.selection.analysis import FIRST_STEP, SECOND_STEP
 from experiments.selection.options import Training
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._histograms import Histograms
@@ -21,6 +20,7 @@ from stats import classifier_plots, curve_plots
 from stats.cuts import FOLDS
 from stats.diagnostics import ScoreComparison
 from stats.estimates import Estimate, Floats
+from stats.selection import FILE_NAME
 from stats.style import plain
 from stats.two_step import TwoStepYields, WorkingPoint
 
@@ -74,7 +74,7 @@ class TwoStep(Separating):
             self.learn.material(self, inputs, self.learn.inputs or self.second)
 
     def gives(self, name: str) -> dict[str, str]:
-        return {f"{name}_first": FIRST_STEP, f"{name}_second": SECOND_STEP}
+        return {f"{name}_{step}": step for step in ("first", "second")}
 
     def compute(self, inputs: Inputs) -> Steps:
         first, second = self.spelled(inputs, self.first), self.spelled(inputs, self.second)
@@ -106,10 +106,11 @@ class TwoStep(Separating):
             seconds["learned"], formulas = learned.validation, Formulas.of(learned)
             points["learned"], ratios["learned"] = result.with_second(learned.validation.scores)
         last = seconds.get("learned", result.second)
-        for (name, file), step in zip(
+        for (name, folder), step in zip(
             self.gives(inputs.name).items(), (result.first, last), strict=True
         ):
-            step.selection(name).save(inputs.folder / file, overwrite=True)
+            (inputs.folder / folder).mkdir(exist_ok=True)
+            step.selection(name).save(inputs.folder / folder / FILE_NAME, overwrite=True)
         scores = {name: bdt.scores for name, bdt in bdts.items()} | {
             name: np.where(result.survives, bdt.scores, np.nan) for name, bdt in seconds.items()
         }

@@ -112,7 +112,8 @@ def test_every_process_has_its_objects(process):
     table = run(process, 40)
     assert len(table) == 40
     assert set(table.attrs["units"]) == set(table)
-    objects = {"aa-jets": "a2", "wlv": "l1", "wh": "l1", "wbb": "l1"}.get(process, "l2")
+    one_lepton = process in ("wlv", "wh", "wbb", "wbb-heavy")
+    objects = "a2" if process == "aa-jets" else "l1" if one_lepton else "l2"
     assert table[f"{objects}_pt"].notna().all()
     if process in ("zh", "wh", "ttbar"):
         assert table["n_b"].mean() > 1.2
@@ -138,6 +139,17 @@ def test_enhanced_splittings_leave_the_cross_section_unchanged():
     plain = run("wbb", 150, jets=False, pythia=[*hard, "Enhancements:doEnhance = off"])["weight"]
     assert (plain.nunique(), enhanced.nunique() > 100) == (1, True)
     assert enhanced.sum() == pytest.approx(plain.sum(), rel=0.3)
+
+
+def test_the_early_veto_keeps_the_cross_section_of_heavy_pairs():
+    def heavy(process, events):
+        hard = ["PhaseSpace:pTHatMin = 200", "PartonLevel:ISR = off"]
+        cuts = ["n_b >= 2", "m_bb > 60"]
+        return run(process, events, hadronise=False, pythia=hard, cuts=cuts)["weight"]
+
+    plain, vetoed = heavy("wbb", 1200), heavy("wbb-heavy", 200)
+    assert len(vetoed) / 200 > 2 * len(plain) / 1200
+    assert abs(vetoed.sum() - plain.sum()) < 3 * np.linalg.norm([*plain, *vetoed])
 
 
 def test_particles_conserve_momentum_and_give_the_stored_jets_and_shapes():

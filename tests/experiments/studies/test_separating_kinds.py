@@ -203,7 +203,7 @@ plot = "steps_second"
 """)
     numbers, first_cut = done.numbers, done.results["steps"].yields.two_step.cuts[0]
     signal = pd.read_parquet(folder / "s.parquet")
-    first = load_learned(tmp_path / "out/stages/steps/first-step.skops")
+    first = load_learned(tmp_path / "out/stages/steps/first")
     survivors = 100 * np.mean(first(signal) >= first_cut)
     rivals = survivors * norm.sf(1 + norm.isf(25 / survivors))
     assert agrees(numbers["steps.two_step.contamination"], 100 * rivals / (rivals + 25), 2)

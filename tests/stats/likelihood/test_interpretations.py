@@ -145,3 +145,20 @@ def test_binned_errors_match_the_scatter_of_noisy_templates():
     ):
         values, errors = np.transpose(figures)
         assert errors.mean() == pytest.approx(values.std(), rel=0.12)
+
+
+def test_relative_significances_have_paired_errors_that_cover_the_truth():
+    # An independent variable, split at the background's median, multiplies Σs²/b by Σp²/½.
+    exact, ratios, halves = np.sqrt(2 * (norm.cdf([-0.5, 0.5]) ** 2).sum()), [], [-9, 0, 9]
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        signal, background = rng.normal([0.7, 0.5], 1, (4000, 2)), rng.normal(0, 1, (4000, 2))
+        one = stats.Search.of(signal[:, 0], background[:, 0], bins=halves)
+        both = stats.Search.of(signal, background, bins=halves)
+        ratios.append(both.relative_to(one).cross_section)
+    values, errors = np.array([astuple(ratio) for ratio in ratios]).T
+    assert values.mean() == pytest.approx(exact, abs=0.01)
+    assert 0.4 < values.std() / errors.mean() < 1.1
+    assert astuple(one.relative_to(one).fit) == pytest.approx((1, 0))
+    with pytest.raises(ValueError, match="same events"):
+        one.relative_to(stats.Search.of(signal[1:, 0], background[:, 0]))
