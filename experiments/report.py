@@ -180,7 +180,8 @@ def with_error(value: float, error: float, *, signed: bool = False) -> str:
     # An error at the level of rounding is none.
     if not 1e-12 * abs(value) < error < math.inf:
         return f"{value:{sign}.4g}"
-    decimals = max(0, 1 - math.floor(math.log10(error)))
+    # Rounded first, since 0.0998 becomes 0.10.
+    decimals = max(0, 1 - math.floor(math.log10(float(f"{error:.2g}"))))
     if decimals > 6 or error >= 1e6:
         return f"{value:{sign}.3e} ± {error:.1e}"
     return f"{value:{sign}.{decimals}f} ± {error:.{decimals}f}"

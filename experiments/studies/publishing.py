@@ -183,9 +183,12 @@ def _show_comparisons(
         difference, error = ours.value - it.paper, math.hypot(ours.error, it.paper_error)
         text = with_error(difference, error, signed=True)
         if it.paper and math.isfinite(difference):
-            text += f" ({difference / abs(it.paper):+z.0%})"
+            relative = difference / abs(it.paper)
+            text += f" ({relative:+z.{0 if abs(relative) >= 0.01 else 1}%})"
         paper = with_error(it.paper, it.paper_error) if it.paper_error else f"{it.paper:g}"
-        rows.append([it.label, paper, _shown(ours), text, " ".join(it.why.split())])
+        agrees = abs(difference) <= SIGMAS * error < math.inf
+        why = " ".join(it.why.split()) or (f"Agrees within {SIGMAS} errors." if agrees else "")
+        rows.append([it.label, paper, _shown(ours), text, why])
     header = ["Quantity", "Paper", "Here", "Difference", "Why"]
     report.table(header, rows, "Our errors are statistical.")
 

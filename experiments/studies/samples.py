@@ -138,6 +138,8 @@ class Sample:
     @property
     def _normalisation(self) -> list[object]:
         it = self.settings
+        if self.observed:
+            return ["observed"]
         return [it.cross_section, it.expected_events, it.scale, it.luminosity, *it.more_cuts]
 
     @cached_property

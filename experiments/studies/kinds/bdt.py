@@ -230,12 +230,14 @@ class Bdt(Cutting, VariableSet):
         ]
         caption = "Out of fold."
         if len(sets) > 1:
+            gains = [f"of “{self.label}” over the row's set"] if self.rivals else []
+            gains += [f"of the learned variables over “{self.label}”"] if self.learn else []
             caption += (
-                f" Gains are those of “{self.label}” over a rival, and of learned variables over "
-                "it: a ratio in SIC and a difference in AUC, with errors paired event by event."
+                f" Gains are those {', or '.join(gains)}: a ratio in SIC and a difference in AUC, "
+                "with errors paired event by event."
             )
         if share < 1:
-            caption += f" The figures use the {share:.0%} of events that chose no variable."
+            caption += f" The figures use the {share:.0%} of events that chose or shaped no input."
         report.table(["Set", "Inputs", *columns.values()], rows, caption)
         listed = [(name, ", ".join(each.variables)) for name, each in sets.items()]
         report.table(["Set", "Variables"], listed)

@@ -45,6 +45,8 @@ class Ensembles:
 
 
 class PseudoExperiments(Stage):
+    revision = 2
+
     model: StageName
     mass: float
     at: Masses = []  # noqa: RUF012
@@ -95,9 +97,12 @@ class PseudoExperiments(Stage):
         )
         level = 1 - self.confidence
         flags = (background < 0, trials > 0, cl_sb < level * cl_b, cl_sb < level)
-        # The levels' own noise doubles the variance of an exclusion rate.
+        # The levels' own noise doubles the variance of an exclusion rate. A rate of 0 or 1 has
+        # the error of one experiment.
         return {
-            name: Estimate(float(it.mean()), float(np.sqrt(factor * it.var() / self.toys)))
+            name: Estimate(
+                float(it.mean()), float(max(np.sqrt(factor * it.var() / self.toys), 1 / self.toys))
+            )
             for name, it, factor in zip(FIGURES, flags, (1, 1, 2, 2), strict=True)
         }
 

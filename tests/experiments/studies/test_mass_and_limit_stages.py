@@ -36,6 +36,8 @@ def test_lep_higgs(tmp_path):
     done = run_study("lep-higgs", tmp_path / "out", size="tiny", jobs=1)
     assert done.numbers["published.exclusion.DELPHI"].value == pytest.approx(0.738, abs=1e-3)
     assert 113 < done.numbers["limit.expected_mass.Combined"].value < 117
+    rates = [it for name, it in done.numbers.items() if ".false_exclusion." in name]
+    assert min(it.value for it in rates) == 0 < min(it.error for it in rates)
     stored = json.loads((tmp_path / "out" / "results.json").read_bytes())
     assert stored["results"]["numbers"].keys() == done.numbers.keys()
     assert all((tmp_path / "out/figures" / f"{stem}.pdf").exists() for stem in stored["figures"])
@@ -63,6 +65,7 @@ def test_the_worked_example(tmp_path, data):
         (tmp_path / name).symlink_to(data / "public" / name)
     done = run(tmp_path, re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0], size="tiny")
     assert done.numbers["score.auc"].value > 0.8
+    assert "learned variables over" not in done.report.read_text(encoding="utf-8")
     assert 1 < done.numbers["limit.expected_strength"].value < 100
     # The limit knows of the formula's events through the BDT.
     assert "of 4,999 signal events were used" in done.results["limit"].channels.notes[0]

@@ -176,6 +176,21 @@ def test_only_what_an_edit_touches_runs_again(run, tmp_path):
     assert run() == ["limit"]
 
 
+def test_a_sample_that_becomes_data_is_not_taken_from_the_cache(run, tmp_path):
+    assert run(("cross_section = 30", 'weight = "1"')) == ["levels", "limit"]
+    assert run(("cross_section = 30", "observed = true")) == ["limit"]
+
+
+def test_a_comparison_keeps_the_sign_of_a_small_difference(run, tmp_path):
+    compare = 'compare = [{ number = "exclusion.A", paper = 0.802 }]'
+    run(("levels.A =", f"{compare}\nlevels.A ="))
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "(-0.2%)" in page
+    assert "Agrees" not in page
+    run(("levels.A =", f"{compare.replace('802', '802, paper_error = 0.01')}\nlevels.A ="))
+    assert "Agrees" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_crash_or_a_damaged_cache_loses_only_that_stage(run, tmp_path, monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr(Limit, "compute", lambda *_: 1 / 0)
