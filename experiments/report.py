@@ -183,7 +183,7 @@ def with_error(value: float, error: float, *, signed: bool = False) -> str:
     # Rounded first, since 0.0998 becomes 0.10.
     decimals = max(0, 1 - math.floor(math.log10(float(f"{error:.2g}"))))
     if decimals > 6 or error >= 1e6:
-        return f"{value:{sign}.3e} ± {error:.1e}"
+        return f"{value:{sign}.3{'e' if value else 'g'}} ± {error:.1e}"
     return f"{value:{sign}.{decimals}f} ± {error:.{decimals}f}"
 
 

@@ -56,6 +56,7 @@ def test_a_value_is_rounded_to_its_error(value, error, text):
 
 
 def test_a_value_that_rounds_to_zero_has_no_minus_sign():
+    assert with_error(0.0, 5e-6) == "0 ± 5.0e-06"
     assert with_error(0.73, 0.0998) == "0.73 ± 0.10"
     assert with_error(-0.2, 14) == "0 ± 14"
     assert with_error(-0.2, 14, signed=True) == "+0 ± 14"
