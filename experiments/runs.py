@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,9 @@ def save_results(folder: Path, model: Any, seen: Table, merged: Any = None) -> N
     write_json(folder / FRONT_FILE, FRONT_FORMAT | {"front": rows})
 
 
-def record_seen(
-    folder: Path, formula: Formula, seen: Table, others: Iterable[Formula] = ()
-) -> None:
-    """Store what `seen_rows` needs to recognise these events, for each of the formulas."""
-    units = {name: unit for each in (formula, *others) for name, unit in each.units.items()}
+def record_seen(folder: Path, learned: Any, seen: Table, others: Iterable[Formula] = ()) -> None:
+    """Store what it takes to recognise these events, for a formula or selection and any others."""
+    units = {name: each.units.get(name) for each in (learned, *others) for name in each.inputs}
     names = sorted(units)
     marks = np.array([_marks(seen, name, units[name]) for name in names])
     content = io.BytesIO()
@@ -78,18 +76,23 @@ def seen_rows(run: str | Path, table: Table) -> NDArray[np.bool_]:
 
     A formula file counts as part of the run in whose folder it lies.
     """
-    formula, record = load_formula(run), _formula_file(run).with_name(SEEN_FILE)
-    nothing = np.zeros(len(formula(table)), dtype=bool)
+    return recorded_rows(_formula_file(run).parent, load_formula(run), table)
+
+
+def recorded_rows(folder: Path, learned: Any, table: Table) -> NDArray[np.bool_]:
+    """The rows that `record_seen` stored there for this formula or selection."""
+    record, inputs = folder / SEEN_FILE, learned.inputs
+    nothing = np.zeros(len(learned(table)), dtype=bool)
     if not record.exists():
         return nothing
     with np.load(record) as stored:
         if stored["version"] != 1:
             raise ValueError(f"cannot read {record}: it was written by a newer dcsr")
         theirs = dict(zip(stored["names"].tolist(), stored["marks"], strict=True))
-    if not formula.inputs or not set(formula.inputs) <= set(theirs):
+    if not inputs or not set(inputs) <= set(theirs):
         return nothing
-    ours = {name: _marks(table, name, unit) for name, unit in formula.units.items()}
-    return np.isin(_combined(ours, formula), _combined(theirs, formula))
+    ours = {name: _marks(table, name, learned.units.get(name)) for name in inputs}
+    return np.isin(_combined(ours, inputs), _combined(theirs, inputs))
 
 
 def _formula_file(run: str | Path) -> Path:
@@ -103,9 +106,9 @@ def _marks(table: Table, name: str, unit: str | None) -> NDArray[np.uint32]:
         return (np.asarray(table[name], dtype=float) * factor).astype(np.float32).view(np.uint32)
 
 
-def _combined(marks: Mapping[str, NDArray[np.uint32]], formula: Formula) -> NDArray[np.uint64]:
-    prints = np.zeros(len(marks[formula.inputs[0]]), dtype=np.uint64)
-    for name in formula.inputs:
+def _combined(marks: Mapping[str, NDArray[np.uint32]], inputs: Sequence[str]) -> NDArray[np.uint64]:
+    prints = np.zeros(len(marks[inputs[0]]), dtype=np.uint64)
+    for name in inputs:
         prints = (prints ^ marks[name]) * np.uint64(0x9E3779B97F4A7C15)
         prints ^= prints >> np.uint64(32)
     return prints

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcsr import Formula
 from experiments.learned import load_learned
-from experiments.runs import seen_rows
+from experiments.runs import recorded_rows
 from experiments.studies.samples import Sample
 from experiments.studies.settings import unknown
 from experiments.studies.stage import Stage
@@ -25,7 +24,7 @@ class Rows:
     weights: Floats
     sample: np.ndarray
     seen: Flags
-    """Whether a formula among the columns, or behind one, was learned from the event."""
+    """Whether the event shaped a formula, or chose a BDT's inputs, in or behind the columns."""
 
     def __getitem__(self, rows: Any) -> "Rows":
         return Rows(self.table[rows], self.weights[rows], self.sample[rows], self.seen[rows])
@@ -114,8 +113,7 @@ class Inputs:
             table[name] = observable(source.table)
             if observable.unit is not None:
                 table.attrs["units"][name] = observable.unit
-            seen |= source.seen
-            # A selection scores its own training events out of fold.
-            if isinstance(observable, Formula):
-                seen |= seen_rows(self.learned[name], source.table)
+            run = self.learned[name]
+            folder = run if run.is_dir() else run.parent
+            seen |= source.seen | recorded_rows(folder, observable, source.table)
         return Rows(table, table["weight"].to_numpy(), np.full(len(table), sample), seen)

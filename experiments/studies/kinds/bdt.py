@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 import stats
 from experiments.report import Report
+from experiments.runs import record_seen
 from experiments.selection import sections
 from experiments.selection.options import Training
 from experiments.studies.inputs import Inputs
@@ -138,7 +139,11 @@ class Bdt(Cutting, VariableSet):
             learned = self.learn.learned(inputs, data, material, self.classifier.model(), training)
             final, trees, formulas = learned.validation, learned.classifiers(), Formulas.of(learned)
             extended = _performance(trees, reference, stats.paired_gain(main, final))
-        final.selection(inputs.name).save(inputs.folder / FILE_NAME, overwrite=True)
+        selection = final.selection(inputs.name)
+        selection.save(inputs.folder / FILE_NAME, overwrite=True)
+        # Training events are scored out of fold, but no fold is blind to the choice of inputs.
+        if self.search:
+            record_seen(inputs.folder, selection, data.table[inputs.results[self.search].used])
         return Trained(
             _performance(main, reference),
             rivals,

@@ -146,7 +146,18 @@ kind = "bdt"
 {CLASSES}{SMALL}
 search = "search"
 checks = false
+[stages.later]
+kind = "distributions"
+samples = ["s", "b"]
+plot = ["tree", "z"]
+[stages.all]
+kind = "distributions"
+samples = ["s", "b"]
+plot = "z"
 """)
+    # The three quarters that chose the tree's inputs are in no later figure of its score.
+    errors = [done.numbers[f"{stage}.mean.z.s"].error for stage in ("later", "all")]
+    assert errors[0] / errors[1] == pytest.approx(2, rel=0.1)
     assert [entry["variable"] for entry in done.results["single"].entries] == ["m", "x", "z"]
     assert set(done.results["tree"].own.variables) == {"m", "x", "y"}
     assert done.results["tree"].judged_share == pytest.approx(0.25, abs=0.01)
