@@ -8,7 +8,7 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.arrays import Indices
 from dcsr.search.algebra import FRAME_SIZE
-from dcsr.search.numbers import roundings
+from dcsr.search.numbers import roundings, spelled
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import Scorer
 from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
@@ -119,12 +119,23 @@ class Tidier:
         for site in sorted(sites, key=lambda site: abs(abs(nodes[site].value) - 1)):
             best = np.inf, 0.0, Tree(nodes)
             for cost, number in roundings(nodes[site].value, not nodes[site].ret.powers):
+                if not self._can_spell(_fixed(nodes, {site: number}), site):
+                    continue
                 if loss / worth + cost >= best[0]:
                     break
                 (trial,) = self.scorer.fitted([_fixed(nodes, {site: number})], iterations)
                 best = min(best, (trial.loss / worth + cost, cost, trial), key=itemgetter(0))
             nodes, loss, costs = list(best[2]), best[2].loss, costs + best[1]
         return loss / worth + costs, nodes
+
+    def _can_spell(self, nodes: Nodes, site: int) -> bool:
+        """2/3 takes more nodes than 0.67, and without room it would show as 0.6666666666666666."""
+        if float(f"{nodes[site].value:.12g}") == nodes[site].value:
+            return True
+        fixed = [Constant(1.0, node.ret) if node.token is FITTED else node for node in nodes]
+        return len(spelled(fixed)) <= self.problem.max_tree_size and self.problem.grammar.has(
+            ops.DIV
+        )
 
 
 def _fixed(nodes: Nodes, values: dict[int, float]) -> Nodes:

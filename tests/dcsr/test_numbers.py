@@ -62,3 +62,9 @@ def test_a_users_own_atan_takes_the_place_of_the_built_in_one():
     stored = model.set_params(n_jobs=1).fit(COLUMNS, target).formula_.to_dict()
     assert stored["text"] == "atan(a, b)"
     assert Formula.from_dict(stored)(COLUMNS) == pytest.approx(target)
+
+
+@pytest.mark.parametrize(("max_size", "expected"), [(7, "2*a*b/3"), (5, "0.6666667*a*b")])
+def test_a_fraction_needs_room_to_be_written(max_size, expected):
+    model = SymbolicRegressor(max_size=max_size, generations=5, random_state=0, n_jobs=1)
+    assert str(model.fit(COLUMNS, COLUMNS["a"] * COLUMNS["b"] * 2 / 3).formula_) == expected
