@@ -96,7 +96,7 @@ class Island:
         if has_heats:
             heat = self._contest(bred, window[:1], _HEAT_ITERATIONS, 3 * self.size)
             bred = [child for child, _ in heat]
-        self.adopt(children + bred, window, max(1, round(_PROMOTED_SHARE * count)))
+        self.adopt(children + bred, foreigners, window, max(1, round(_PROMOTED_SHARE * count)))
 
         best = min((member.loss for member in self.members), default=inf)
         if best + 1e-3 * abs(best) < self._best_loss:
@@ -104,14 +104,14 @@ class Island:
         else:
             self.stalled_for += 1
 
-    def adopt(self, children: list[Nodes], window: range, most: int) -> None:
+    def adopt(self, children: list[Nodes], front: Sequence[Tree], window: range, most: int) -> None:
         """Fit children on a window, and at `most` so many on all events; keep the best."""
         promising = self._screened(children, window, most if self.members else self.size)
         if len(window) < self.problem.scorer.blocks:
-            promising = self._refitted(promising)
+            promising = self._refitted(promising, front)
         self._keep(promising)
 
-    def _refitted(self, trees: list[Tree]) -> list[Tree]:
+    def _refitted(self, trees: list[Tree], front: Sequence[Tree]) -> list[Tree]:
         """Scored on all events. Of many, only trees near the front are also fitted on all."""
         scorer = self.problem.scorer
         if scorer.blocks < 2 * _FITTING_BLOCKS or self.problem.objective.frame != "fixed":
@@ -119,7 +119,7 @@ class Island:
         programs = scorer.encode(trees)
         scorer.run(programs, _FULL_ITERATIONS, range(_FITTING_BLOCKS))
         trees = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
-        front = pareto_front([*self.members, *trees])
+        front = pareto_front([*front, *trees])
         contenders, others = partition(trees, lambda tree: _is_near(tree, front))
         return others + scorer.fitted(contenders, _FULL_ITERATIONS)
 

@@ -1,11 +1,12 @@
 """A whole search: its budget, its checkpoints and its result."""
 
+import gc
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
@@ -98,6 +99,20 @@ class Outcome:
     interrupted: bool
 
 
+@contextmanager
+def _sparing_old_objects() -> Iterator[None]:
+    """A full garbage collection would walk all the libraries' objects, and stall every island."""
+    is_ours = not gc.get_freeze_count()
+    if is_ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
+
+
+@_sparing_old_objects()
 def run_search(
     problem: Problem, settings: Settings, rng: Random, start: float, crew: Crew | None
 ) -> Outcome:
@@ -202,7 +217,7 @@ class _Search:
             warnings.warn(
                 "the checkpoint is from another release of dcsr; the search goes on from its "
                 "best formulas, and so ends otherwise than an uninterrupted one",
-                stacklevel=6,
+                stacklevel=7,
             )
         is_out_of_time = self._max_time <= (saved["time_limit"] or spent)
         return is_out_of_time or (saved["called_off"] and self._is_called_off())

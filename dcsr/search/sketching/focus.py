@@ -6,7 +6,6 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dcsr.arrays import Floats
 from dcsr.kernels.layout import BLOCK
@@ -59,6 +58,9 @@ def new_focus(problem: Problem, groups: Groups, best: Nodes | None, rng: Random)
 
 
 def _is_noise(residuals: Floats, coordinates: Floats) -> bool:
+    # Importing it takes a tenth of a worker's start.
+    from scipy.spatial import KDTree
+
     points, signs = coordinates.T[:_NEIGHBOURED_EVENTS], np.sign(residuals[:_NEIGHBOURED_EVENTS])
     pairs = KDTree(points).query(points, 2, eps=0.5)[1]
     return bool(np.mean(signs[pairs].prod(axis=1)) < _LEAST_STRUCTURE)

@@ -37,8 +37,8 @@ from dcsr.units import DIMENSIONLESS
 
 # Breeding a child is one effort, and so is fitting one with this many numbers. A generation then
 # takes about as long as that of an island of trees, whatever the number of groups.
-_EFFORT_PER_MEMBER, _NUMBERS_PER_EFFORT = 12, 15
-_NOISELESS_BOOST = 2
+_EFFORT_PER_MEMBER, _NUMBERS_PER_EFFORT = 9, {ALL_FITTED: 13, OUTER_FITTED: 26}
+_NOISELESS_BOOST = 2.5
 _BORROWED_SHARE, _BORROWED_TREES = 0.1, 4
 # Generations take turns: an inner monomial that is guessed right is best left alone.
 _TURNS = (ALL_FITTED, OUTER_FITTED)
@@ -92,7 +92,9 @@ class Sketcher(Island):
         self.candidates += len(children)
         batch, losses = self._fitted(children, kind)
         if notable := self._shelves.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
-            self.adopt(self._rounded(batch, notable), self._window(foreigners), _ADOPTED_TREES)
+            self.adopt(
+                self._rounded(batch, notable), foreigners, self._window(foreigners), _ADOPTED_TREES
+            )
 
     def _look_at(self, focus: Focus) -> None:
         events = self.problem.ranking[focus.first : focus.first + BLOCK]
@@ -122,7 +124,8 @@ class Sketcher(Island):
             effort -= 1
             if child and (monomials := complexity(child)) <= most:
                 children.append(child)
-                effort -= (monomials * (1 + len(self.groups.zero)) / _NUMBERS_PER_EFFORT) ** 2
+                numbers = monomials * (1 + len(self.groups.zero))
+                effort -= (numbers / _NUMBERS_PER_EFFORT[kind]) ** 2
         return children
 
     def _fitted(self, children: list[Sketch], kind: int) -> tuple[Batch, Floats]:

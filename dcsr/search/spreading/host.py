@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
 
 class Report(NamedTuple):
-    """An island's best trees, the candidates that it has tried, and its last step's CPU time."""
+    """What an island adds to the front, the candidates it has tried, and its step's CPU time."""
 
     front: list[Tree]
     candidates: int
@@ -53,10 +53,12 @@ class Host:
             self._pool = ThreadPoolExecutor(threads)
 
     def step(self, indices: Sequence[int], front: Sequence[Tree]) -> dict[int, Report]:
+        known = set(map(id, front))
+
         def report(index: int) -> Report:
             island, start = self.islands[index], time.thread_time()
             island.step(front)
-            best = pareto_front(island.members)
+            best = [t for t in pareto_front([*front, *island.members]) if id(t) not in known]
             return Report(best, island.candidates, time.thread_time() - start)
 
         each: Callable[..., Any] = self._pool.map if self._pool else map
