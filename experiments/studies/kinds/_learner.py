@@ -16,22 +16,15 @@ from experiments.selection.learning import Learned, learn
 from experiments.selection.loading import Material
 from experiments.selection.options import DEFAULT_GENERATIONS, Training
 from experiments.studies.inputs import Inputs
+from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.kinds._separating import Separating
-from experiments.studies.settings import Many, Settings, Variable
+from experiments.studies.settings import Many, Variable
 from stats.estimates import Flags
 
 
-class FormulaSearch(Settings):
-    """As the options of `dcsr evolve` with these names."""
-
+class FormulaSearch(SearchKeys):
     generations: int = Field(default=DEFAULT_GENERATIONS, ge=1)
-    population_size: int = Field(default=256, ge=4, le=100_000)
     max_size: int = Field(default=20, ge=1, le=200)
-    operators: str | None = None
-    vectors: bool = True
-    constants: dict[str, str | float] = {}  # noqa: RUF012
-    blocks: dict[str, str] = {}  # noqa: RUF012
-    symmetric: list[tuple[str, str]] = []  # noqa: RUF012
 
     def material(self, stage: Separating, inputs: Inputs, names: Sequence[str]) -> Material:
         """The columns that formulas are built from, and the vectors among them."""

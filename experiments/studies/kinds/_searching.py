@@ -18,6 +18,7 @@ from experiments.evolution.loading import recognised_vectors, with_vectors
 from experiments.inputs import event_number
 from experiments.report import Report
 from experiments.studies.inputs import Inputs, Rows
+from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.settings import Many, SampleName, Settings, Some, Variable
 from observables.names import is_bookkeeping
 from stats.estimates import Estimate, Flags
@@ -36,21 +37,15 @@ LOSS_LABELS = {
 SAME_WITHIN = 0.01
 
 
-class SearchSettings(Settings):
+class SearchSettings(SearchKeys):
     """The options of `SymbolicRegressor`."""
 
     loss: Loss = "squared"
     units: bool = True
-    vectors: bool = True
-    constants: dict[str, str | float] = {}  # noqa: RUF012
-    blocks: dict[str, str] = {}  # noqa: RUF012
     start: Many[str] = []  # noqa: RUF012
-    symmetric: list[tuple[str, str]] = []  # noqa: RUF012
-    operators: str | None = None
     hypothesis: float | None = None
     window: PositiveFloat | None = None
     max_size: int = Field(40, ge=1, le=200)
-    population_size: int = Field(256, ge=4, le=100_000)
     islands: int = Field(4, ge=1, le=1000)
     generations: PositiveInt | None = None
     time: PositiveFloat | None = None
