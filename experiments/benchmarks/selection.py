@@ -76,7 +76,7 @@ def coverage(setup: Setup) -> Iterator[Measurement]:
             (
                 "A real signal's maximum SIC",
                 stats.Estimate(real.max_sic, real.max_sic_error),
-                2 / np.sqrt(np.e),
+                2 * np.exp(-0.5),
             ),
             (
                 f"{same}, maximum SIC of a window",
