@@ -76,13 +76,14 @@ def seen_rows(run: str | Path, table: Table) -> NDArray[np.bool_]:
 
     A formula file counts as part of the run in whose folder it lies.
     """
-    return recorded_rows(_formula_file(run).parent, load_formula(run), table)
+    formula = load_formula(run)
+    return recorded_rows(_formula_file(run).parent, formula, table, len(formula(table)))
 
 
-def recorded_rows(folder: Path, learned: Any, table: Table) -> NDArray[np.bool_]:
+def recorded_rows(folder: Path, learned: Any, table: Table, rows: int) -> NDArray[np.bool_]:
     """The rows that `record_seen` stored there for this formula or selection."""
     record, inputs = folder / SEEN_FILE, learned.inputs
-    nothing = np.zeros(len(learned(table)), dtype=bool)
+    nothing = np.zeros(rows, dtype=bool)
     if not record.exists():
         return nothing
     with np.load(record) as stored:

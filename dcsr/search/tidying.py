@@ -119,11 +119,12 @@ class Tidier:
         for site in sorted(sites, key=lambda site: abs(abs(nodes[site].value) - 1)):
             best = np.inf, 0.0, Tree(nodes)
             for cost, number in roundings(nodes[site].value, not nodes[site].ret.powers):
-                if not self._can_spell(_fixed(nodes, {site: number}), site):
-                    continue
                 if loss / worth + cost >= best[0]:
                     break
-                (trial,) = self.scorer.fitted([_fixed(nodes, {site: number})], iterations)
+                rounded = _fixed(nodes, {site: number})
+                if not self._can_spell(rounded, site):
+                    continue
+                (trial,) = self.scorer.fitted([rounded], iterations)
                 best = min(best, (trial.loss / worth + cost, cost, trial), key=itemgetter(0))
             nodes, loss, costs = list(best[2]), best[2].loss, costs + best[1]
         return loss / worth + costs, nodes

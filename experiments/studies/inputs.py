@@ -115,5 +115,5 @@ class Inputs:
                 table.attrs["units"][name] = observable.unit
             run = self.learned[name]
             folder = run if run.is_dir() else run.parent
-            seen |= source.seen | recorded_rows(folder, observable, source.table)
+            seen |= source.seen | recorded_rows(folder, observable, source.table, len(seen))
         return Rows(table, table["weight"].to_numpy(), np.full(len(table), sample), seen)
