@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dcsr.units import DIMENSIONLESS, Dimension, as_fraction
+from dcsr.tables.units import DIMENSIONLESS, Dimension, as_fraction
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from deap import base, gp
 
-from dcsr.arrays import Columns, Floats
 from dcsr.operators import Operator
-from dcsr.units import DIMENSIONLESS, Dimension
+from dcsr.tables.arrays import Columns, Floats
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 
 Result = TypeVar("Result")
 

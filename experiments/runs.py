@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr import Formula
-from dcsr.arrays import Table, stated_units
-from dcsr.units import conversion
+from dcsr.tables.arrays import Table, stated_units
+from dcsr.tables.units import conversion
 from experiments.output import write_bytes, write_json
 
 RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 1}

@@ -21,9 +21,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from threadpoolctl import ThreadpoolController
 
-from dcsr.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.cluster import active_cluster
-from dcsr.columns import column_of, finite, measured
 from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import Sample, Units
@@ -41,7 +39,9 @@ from dcsr.search.spreading.host import Layout
 from dcsr.search.spreading.processes import Processes, suits_processes
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import Vocabulary, Wishes
-from dcsr.units import Dimension
+from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
+from dcsr.tables.columns import column_of, finite, measured
+from dcsr.tables.units import Dimension
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {
     "max_size": (Integral, 1, 200),

@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Table
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.formulas.formula import Formula
 from dcsr.search.classification import METRICS, Classification
 from dcsr.search.problem import Problem
+from dcsr.tables.arrays import Floats, Table
 from dcsr.trees import Constant, Leaf, Nodes, apply
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.

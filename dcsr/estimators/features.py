@@ -14,8 +14,6 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
-from dcsr.arrays import Table, stated_units
-from dcsr.columns import column_of, refuse_placeholder
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.tables import Sample
@@ -29,6 +27,8 @@ from dcsr.search.improvement import (
 )
 from dcsr.search.running import load_kernels
 from dcsr.search.vectors import Vectors
+from dcsr.tables.arrays import Table, stated_units
+from dcsr.tables.columns import column_of, refuse_placeholder
 
 MAX_FORMULAS = 100
 # The search does without this share of the events, to use columns that are seldom missing.

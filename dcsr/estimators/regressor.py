@@ -13,8 +13,6 @@ from deap.base import Toolbox
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
-from dcsr.arrays import Floats, Table, bare, stated_units, unit_of
-from dcsr.columns import finite, refuse_placeholder
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.identity import described_loss
@@ -24,7 +22,9 @@ from dcsr.search.problem import Problem
 from dcsr.search.resolution import Resolution
 from dcsr.search.scoring import EventLoss
 from dcsr.search.toolbox import make_toolbox
-from dcsr.units import UnitSystem, conversion
+from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
+from dcsr.tables.columns import finite, refuse_placeholder
+from dcsr.tables.units import UnitSystem, conversion
 
 LOSSES = (*REGRESSION_LOSSES, "resolution")
 _MOST_SQUARED = 1e150

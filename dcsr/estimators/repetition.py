@@ -13,7 +13,6 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import clone
 
-from dcsr.arrays import Table
 from dcsr.cluster import active_cluster
 from dcsr.estimators.base import seed_of
 from dcsr.estimators.classifier import SymbolicClassifier
@@ -22,6 +21,7 @@ from dcsr.estimators.runs import Runs
 from dcsr.pools import serve_only_this_parent
 from dcsr.search import checkpoint
 from dcsr.search.running import load_kernels
+from dcsr.tables.arrays import Table
 
 MAX_RUNS = 10_000
 CHECKPOINTS = "setting-*-run-*.json.gz"

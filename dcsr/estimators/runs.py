@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from dcsr.arrays import Floats
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable, equation_html
+from dcsr.tables.arrays import Floats
 
 # In shares of a formula's spread: what rewriting it changes, and what other roundings do.
 _REWRITTEN, _REROUNDED = 1e-6, 1e-2

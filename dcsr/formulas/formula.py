@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from boltons.fileutils import atomic_save
 
-from dcsr.arrays import Floats, Table
-from dcsr.columns import column_of
 from dcsr.formulas import code, latex
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.operators import Operator
+from dcsr.tables.arrays import Floats, Table
+from dcsr.tables.columns import column_of
 from dcsr.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import re
 
 from dcsr import operators as ops
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
+from dcsr.tables.units import Dimension
 from dcsr.trees import PI, Constant, Leaf, Nodes, fold
-from dcsr.units import Dimension
 
 _BRACKETS = r"\left({}\right)"
 _GREEK = {

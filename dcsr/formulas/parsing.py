@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
 from dcsr import operators as ops
+from dcsr.tables.units import DIMENSIONLESS, UnitSystem, as_fraction
 from dcsr.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
-from dcsr.units import DIMENSIONLESS, UnitSystem, as_fraction
 
 MAX_LENGTH = 100_000
 MAX_NODES = 5_000

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dcsr import operators as ops
 from dcsr.formulas.parsing import ENERGY_UNIT, NAME
+from dcsr.tables.units import exponent_text
 from dcsr.trees import PI, Constant, Leaf, Nodes, branch_end, fold
-from dcsr.units import exponent_text
 
 
 class Binding(IntEnum):

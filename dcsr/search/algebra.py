@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dcsr import operators as ops
+from dcsr.tables.units import DIMENSIONLESS, Dimension, without_round_off
 from dcsr.trees import FITTED, FIXED, Constant, Leaf, Nodes, apply, fold
-from dcsr.units import DIMENSIONLESS, Dimension, without_round_off
 
 # What a loss makes of a formula's overall scale and offset. Under "fixed" they matter, under
 # "free" they do not, and under "fitted" they stand apart as the nodes of `offset + slope*`.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels import layout
 from dcsr.search.algebra import FRAME_SIZE, Frame
 from dcsr.search.objectives import Objective
 from dcsr.search.scoring import Lesson
+from dcsr.tables.arrays import Floats, Indices
 
 METRICS = ("auc", "sic")
 # Beyond a cut that leaves fewer effective background events, SIC is mostly noise.

@@ -8,8 +8,8 @@ from typing import Any
 from zlib import crc32
 
 from dcsr import operators as ops
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import FITTED, Call, Constant, Leaf, Node, Nodes, Tree, call, restored_constant
-from dcsr.units import DIMENSIONLESS, Dimension
 
 State = dict[str, Any]
 

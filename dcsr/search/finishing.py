@@ -9,10 +9,10 @@ from math import expm1
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Indices
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.tidying import Tidier
+from dcsr.tables.arrays import Floats, Indices
 from dcsr.trees import Constant, Nodes, apply
 
 _FOLDS = 8

@@ -12,8 +12,8 @@ import numpy as np
 
 from dcsr import operators as ops
 from dcsr.operators import Operator
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
-from dcsr.units import DIMENSIONLESS, Dimension
 
 _CATALOGUED_DIMENSIONS = 400
 _COMMON_DIMENSIONS = 40

@@ -10,8 +10,8 @@ from dcsr.kernels.layout import Programs
 from dcsr.search.encoding import Codec, decode_dimension, encode_dimension
 from dcsr.search.grammar import Grammar
 from dcsr.search.scoring import Scorer
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import HOLE, Call, Constant, Nodes, apply, arguments_at, branch_at, grafted
-from dcsr.units import DIMENSIONLESS, Dimension
 
 _LIBRARY_SIZE = 256
 _OFFERED_TERMS = 128

@@ -10,11 +10,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels import layout
 from dcsr.search.algebra import Frame, is_non_negative
 from dcsr.search.objectives import Objective, centred, quantile_bins
 from dcsr.search.scoring import Lesson
+from dcsr.tables.arrays import Floats, Indices
 from dcsr.trees import Call, Constant, Leaf, Nodes, arguments_at
 
 _FOLDS = 3

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels import layout
 from dcsr.search.algebra import FRAME_SIZE, Frame
 from dcsr.search.scoring import EventLoss, Judge, Lesson
+from dcsr.tables.arrays import Floats, Indices
 from dcsr.trees import Nodes
 
 Evaluate = Callable[[Nodes, Indices], Floats]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels.layout import BLOCK
 from dcsr.search.algebra import simplified
 from dcsr.search.grammar import Grammar
@@ -18,6 +17,8 @@ from dcsr.search.scoring import Scorer
 from dcsr.search.seeding import first_guesses
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.vocabulary import Vocabulary
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import (
     Constant,
     Leaf,
@@ -29,7 +30,6 @@ from dcsr.trees import (
     on_leaves,
     substituted,
 )
-from dcsr.units import DIMENSIONLESS, Dimension
 
 # Trees are ranked on at most this many training events; the chosen one is fitted on more.
 RANKING_EVENTS = 65_536

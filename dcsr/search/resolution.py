@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels import layout
 from dcsr.search.algebra import Frame
 from dcsr.search.objectives import Evaluate, Objective, centred, quantile_bins
 from dcsr.search.scoring import Lesson
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.units import without_round_off
 from dcsr.trees import Constant, Leaf, Nodes, apply, arguments_at
-from dcsr.units import without_round_off
 
 # A target with more values than this is a continuum, not a list of simulated mass points.
 MOST_MASS_POINTS = 200

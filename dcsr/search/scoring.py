@@ -12,10 +12,10 @@ import numba
 import numpy as np
 
 from dcsr import operators, trees
-from dcsr.arrays import Floats
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, Goal, Inputs, Programs
 from dcsr.operators import Operator
+from dcsr.tables.arrays import Floats
 from dcsr.trees import Constant, Leaf, Nodes, Tree
 
 EventLoss = Callable[[Floats, Floats], Floats]

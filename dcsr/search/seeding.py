@@ -12,10 +12,10 @@ from random import Random
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Floats, Indices
 from dcsr.search.grammar import Grammar
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import Constant, Leaf, Nodes, apply, on_leaves
-from dcsr.units import DIMENSIONLESS, Dimension
 
 _MOST_TERMS = 120
 _MOST_KEPT = 10

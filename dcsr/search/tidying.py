@@ -6,11 +6,11 @@ from operator import itemgetter
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Indices
 from dcsr.search.algebra import FRAME_SIZE
 from dcsr.search.numbers import roundings
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import Scorer
+from dcsr.tables.arrays import Indices
 from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
 
 # However many events there are, this share of the loss is not worth a longer formula.

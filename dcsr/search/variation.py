@@ -8,6 +8,7 @@ from random import Random
 
 from dcsr import operators as ops
 from dcsr.search.grammar import Grammar, random_operator
+from dcsr.tables.units import DIMENSIONLESS, Dimension
 from dcsr.trees import (
     FITTED,
     Constant,
@@ -18,7 +19,6 @@ from dcsr.trees import (
     branch_end,
     grafted,
 )
-from dcsr.units import DIMENSIONLESS, Dimension
 
 _SITE_TRIES = 8
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.arrays import Columns, Floats
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
 from dcsr.formulas.printing import to_text
 from dcsr.search.algebra import is_non_negative
 from dcsr.search.vectors import Vectors, invariants, sibling_columns
+from dcsr.tables.arrays import Columns, Floats
+from dcsr.tables.units import Dimension
 from dcsr.trees import Leaf, Nodes, apply, evaluate, expanded, leaves_of, substituted
-from dcsr.units import Dimension
 
 MAX_LEAVES = 2000
 _PROBE_EVENTS = 512

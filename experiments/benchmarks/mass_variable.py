@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 from experiments.evolution.scores import relative_error, slope
 from experiments.hww_trials import VECTORS, independent_events, timed_fit, training_events
 from experiments.measurement import Measurement, Setup

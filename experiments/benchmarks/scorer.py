@@ -8,8 +8,8 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.kernels.layout import SQUARED
 from dcsr.search.scoring import Lesson, Scorer
+from dcsr.tables.units import DIMENSIONLESS
 from dcsr.trees import Constant, Leaf, Nodes, apply, fold
-from dcsr.units import DIMENSIONLESS
 from experiments.measurement import Measurement, Setup, bench_extra, best_time
 
 ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV)

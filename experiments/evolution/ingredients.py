@@ -4,10 +4,10 @@ import warnings
 
 import pandas as pd
 
-from dcsr.arrays import Floats
 from dcsr.estimators.tables import is_scale
 from dcsr.search.vectors import MAX_VECTORS
-from dcsr.units import UnitSystem
+from dcsr.tables.arrays import Floats
+from dcsr.tables.units import UnitSystem
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import (
     Reading,

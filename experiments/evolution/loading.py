@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from dcsr.arrays import Floats, Indices
-from dcsr.columns import column_of
-from dcsr.units import conversion
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.columns import column_of
+from dcsr.tables.units import conversion
 from experiments.evolution.ingredients import (
     constant_inputs,
     leaking_inputs,

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 import dcsr
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 from stats.style import axes_or_new, hep_style, plain
 
 _MOST_POINTS = 17

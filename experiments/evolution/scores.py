@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 import stats
-from dcsr.arrays import Floats, Indices
+from dcsr.tables.arrays import Floats, Indices
 from stats.estimates import Estimate
 
 Scores = dict[str, Estimate]

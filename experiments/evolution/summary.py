@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import stats
-from dcsr.arrays import Floats
-from dcsr.units import conversion
+from dcsr.tables.arrays import Floats
+from dcsr.tables.units import conversion
 from experiments.evolution import plots, scores
 from experiments.evolution.loading import Loaded
 from experiments.evolution.options import Task

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr import Formula
-from dcsr.units import conversion
+from dcsr.tables.units import conversion
 from experiments.inputs import Reading, event_number, event_weights, load_table, open_events
 from experiments.learned import evaluated, folder_of, load_learned, read_as_in_run
 from experiments.likelihood.options import Samples

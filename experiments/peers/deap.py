@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from deap import algorithms, base, gp, tools
 
-from dcsr.arrays import Floats
 from dcsr.operators import built_in
+from dcsr.tables.arrays import Floats
 from experiments.peers.problems import Rows
 from experiments.peers.watching import OPERATORS, Chooser, Model, Watch
 

@@ -6,7 +6,7 @@ from unittest.mock import Mock, patch
 
 import numpy as np
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 from experiments.measurement import bench_extra
 from experiments.peers.problems import Rows
 from experiments.peers.watching import OPERATORS, Chooser, Model, Watch

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from dcsr import Formula, SymbolicRegressor
-from dcsr.arrays import Floats
 from dcsr.search.running import Progress, load_kernels
+from dcsr.tables.arrays import Floats
 from experiments.peers.problems import Rows
 from experiments.peers.watching import OPERATORS, Model, Watch
 

@@ -10,7 +10,7 @@ from numpy import cos, exp, sin
 from sklearn import datasets
 
 from dcsr import SymbolicRegressor
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 
 TEST_ROWS = 20_000
 # The diabetes table is too short to stand for a size above this.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 from experiments.peers.problems import Rows
 
 OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 
 _SIGNS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

@@ -14,7 +14,7 @@ import numpy as np
 import sympy
 from scipy.linalg import null_space
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
 from experiments.recovery.equations import Equation
 from experiments.recovery.programs import Program, Values, precise
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dcsr import SymbolicRegressor
-from dcsr.arrays import Floats
 from dcsr.search.running import load_kernels
+from dcsr.tables.arrays import Floats
 from experiments.measurement import Measurement, Setup
 from experiments.records import Record, Trial, chosen
 from experiments.recovery.equations import Equation

@@ -3,9 +3,10 @@
 import gc
 from fractions import Fraction
 
-from dcsr import SymbolicClassifier, trees, units
+from dcsr import SymbolicClassifier, trees
 from dcsr.search import grammar
-from dcsr.units import Dimension
+from dcsr.tables import units
+from dcsr.tables.units import Dimension
 
 
 def test_dimensions_that_nothing_uses_are_forgotten(monkeypatch):

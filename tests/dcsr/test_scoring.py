@@ -17,8 +17,8 @@ from dcsr.search.grammar import Grammar
 from dcsr.search.objectives import Regression
 from dcsr.search.resolution import Resolution
 from dcsr.search.scoring import Lesson, Scorer
+from dcsr.tables.units import DIMENSIONLESS
 from dcsr.trees import HOLE, Constant, apply, evaluate
-from dcsr.units import DIMENSIONLESS
 
 EVENTS = 700
 HYPOT = define_operator("hypot", lambda a, b: sympy.sqrt(a**2 + b**2), "u, u -> u")

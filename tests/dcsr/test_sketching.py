@@ -16,8 +16,8 @@ from dcsr.search.sketching.edits import Editor
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Term
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
+from dcsr.tables.units import DIMENSIONLESS
 from dcsr.trees import Leaf, on_leaves
-from dcsr.units import DIMENSIONLESS
 
 UNITS = {"m": "kg", "M": "kg", "v": "m/s", "r": "m", "t": "s", "angle": "", "x": "m"}
 SCOPE = Scope(UNITS)

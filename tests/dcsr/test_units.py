@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from dcsr.units import DIMENSIONLESS, UnitSystem, conversion
+from dcsr.tables.units import DIMENSIONLESS, UnitSystem, conversion
 
 
 @pytest.mark.parametrize(

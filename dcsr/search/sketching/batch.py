@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.arrays import Floats, Indices
 from dcsr.kernels import layout
 from dcsr.kernels.layout import ADD, DIV, EXP, FITTED, FIXED, LEAF, MUL, POW, SQRT, SQUARE, Programs
 from dcsr.search.scoring import Scorer
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term
+from dcsr.tables.arrays import Floats, Indices
 
 # In place of a code, a number has its role. Each role is freed along with those before it.
 OUTER_COEFFICIENT, COEFFICIENT, OUTER_EXPONENT, EXPONENT = -1, -2, -3, -4

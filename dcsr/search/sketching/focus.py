@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcsr.arrays import Floats
 from dcsr.kernels.layout import BLOCK
 from dcsr.search.problem import Problem
 from dcsr.search.sketching.groups import Groups
+from dcsr.tables.arrays import Floats
 from dcsr.trees import Nodes, on_leaves
 
 _SMOOTHING_EVENTS = 16_384

@@ -7,9 +7,9 @@ from random import Random
 
 import numpy as np
 
-from dcsr.arrays import Floats
+from dcsr.tables.arrays import Floats
+from dcsr.tables.units import Dimension
 from dcsr.trees import Leaf
-from dcsr.units import Dimension
 
 Exponents = tuple[float, ...]
 # Fitting a monomial costs the square of this.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcsr.arrays import Floats
 from dcsr.search.sketching.batch import Batch
 from dcsr.search.sketching.sketch import Sketch, complexity, from_plain_data, outline
+from dcsr.tables.arrays import Floats
 
 # How far a sketch's exponents were fitted. Flexible ones fit better, so each kind is ranked apart.
 ALL_FITTED, OUTER_FITTED, ROUNDED = KINDS = range(3)

@@ -6,7 +6,6 @@ from random import Random
 
 import numpy as np
 
-from dcsr.arrays import Floats
 from dcsr.kernels.layout import BLOCK, SQUARED
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
@@ -32,8 +31,9 @@ from dcsr.search.sketching.shelves import (
 )
 from dcsr.search.sketching.sketch import Sketch, complexity
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
+from dcsr.tables.arrays import Floats
+from dcsr.tables.units import DIMENSIONLESS
 from dcsr.trees import Leaf, Nodes, Tree
-from dcsr.units import DIMENSIONLESS
 
 # Breeding a child is one effort, and so is fitting one with this many numbers. A generation then
 # takes about as long as that of an island of trees, whatever the number of groups.

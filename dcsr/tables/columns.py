@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.arrays import Floats, Table, bare, stated_units
-from dcsr.units import conversion
+from dcsr.tables.arrays import Floats, Table, bare, stated_units
+from dcsr.tables.units import conversion
 
 _PLACEHOLDERS = (999.0, 9999.0, 99999.0, 999999.0)
 
