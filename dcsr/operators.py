@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dcsr.tables.units import DIMENSIONLESS, Dimension, as_fraction
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.units import as_fraction
 
 
 @dataclass(frozen=True)

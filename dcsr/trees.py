@@ -12,7 +12,7 @@ from deap import base, gp
 
 from dcsr.operators import Operator
 from dcsr.tables.arrays import Columns, Floats
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from cyclopts import Parameter
 
+from dcsr.tables.units import parse_unit
 from observables.events import Events, find_files
 from observables.names import is_bookkeeping, is_identifier, listing
 from observables.options import Options
-from observables.units import parse_unit
 
 Files = Sequence[str | Path]
 # A value or an expression may start with a minus sign.

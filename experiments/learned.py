@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.units import parse_unit
 from experiments.inputs import Reading, options_of
 from experiments.output import write_json
 from experiments.processes import require_same_units
 from observables.events import Events
 from observables.expressions import with_numbers_meant
 from observables.options import Options
-from observables.units import parse_unit
 from stats.estimates import Flags, Floats
 from stats.tables import in_units, units_of
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.units import factor, in_gev, parse_unit
 from observables.kinematics import Floats
 from observables.observable import Observable
-from observables.units import factor, in_gev, parse_unit
 from observables.view import View
 
 # The observable of a name, or `None` if the name is among the given columns.

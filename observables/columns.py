@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.units import Unit, factor
 from observables.lists import Lists, Values, each_value
-from observables.units import Unit, factor
 
 # A condition is 1 where it holds, 0 where it does not, and NaN where an input is missing.
 Kind = Literal["real", "integer", "condition", "text"]

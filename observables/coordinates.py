@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.units import Unit
 from observables.columns import Column, converted, derived
-from observables.units import Unit
 
 Components = dict[str, Column]
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from dcsr.tables.units import ENERGY, is_same
 from observables.columns import Column
 from observables.formats.layouts import layout_units
 from observables.names import (
@@ -19,7 +20,6 @@ from observables.names import (
     standard_object,
 )
 from observables.options import Options
-from observables.units import ENERGY, factor
 
 COUNTER = re.compile(r"[nN]_?[A-Za-z]\w*|\w+_(?:n|num|size)")
 
@@ -47,7 +47,7 @@ def with_units(
             own = "" if counts and column.kind != "real" else natural(names[-1])
             if pattern not in names and ENERGY.search(unit) and own is not None:
                 units.setdefault(name, own)
-            elif column.unit is not None and not same(column.unit, unit):
+            elif column.unit is not None and not is_same(column.unit, unit):
                 raise ValueError(
                     f"the file says that {name!r} is in {column.unit or 'no unit'}, "
                     f"but --unit {pattern} says {unit or 'no unit'}"
@@ -65,13 +65,6 @@ def with_units(
 
 def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
-
-
-def same(first: str, second: str) -> bool:
-    try:
-        return factor(first, second) == 1
-    except ValueError:
-        return False
 
 
 def natural(name: str) -> str | None:

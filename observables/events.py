@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dcsr.tables.units import Unit, in_gev, parse_unit
 from observables.columns import Column, as_table, converted, stored_inputs
 from observables.declared_units import matches
 from observables.display import Listing, as_html, unit_text
@@ -23,7 +24,6 @@ from observables.options import Options
 from observables.resolver import Resolver, context
 from observables.scan import Piece, scan
 from observables.tally import Tally
-from observables.units import Unit, in_gev, parse_unit
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A name, a pattern, an expression, or an observable.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
+from dcsr.tables.units import is_usual, parse_unit
 from observables.columns import Column, item, selected
 from observables.operations import (
     BINARY,
@@ -16,7 +17,6 @@ from observables.operations import (
     constant,
     number,
 )
-from observables.units import is_usual, parse_unit
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 100

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.units import Unit, combined, in_gev
 from observables.columns import Column, Kind, converted, derived, stored_inputs
 from observables.kinematics import wrap
 from observables.lists import Values
 from observables.names import is_azimuth
 from observables.scales import looks_like_degrees
-from observables.units import Unit, combined, in_gev
 
 # What people multiply by out of habit, and the unit that they expect from it.
 HAND_CONVERSIONS = {"MeV": ([1e-3], "GeV"), "deg": ([1 / 180, np.pi / 180], "rad")}

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from dcsr.tables.units import in_gev
 from observables.columns import Column, Observed, steps
 from observables.declared_units import with_units
 from observables.expressions import parse
@@ -21,7 +22,6 @@ from observables.names import (
 )
 from observables.operations import as_condition
 from observables.options import Options
-from observables.units import in_gev
 from observables.weights import possible_weights
 
 MAX_NESTED_DEFINITIONS = 30

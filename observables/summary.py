@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.units import Unit
 from observables.display import unit_text
 from observables.lists import Lists, Values, flat
 from observables.names import is_identifier
 from observables.sentinels import find_sentinels
-from observables.units import Unit
 
 MAX_CATEGORIES = 6
 HEADER = ("column", "type", "unit", "min", "mean", "max", "missing", "")

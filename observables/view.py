@@ -1,7 +1,6 @@
 """A table as observables see it: a block of rows in GeV and radians, with shared work kept."""
 
 import functools
-import re
 from collections.abc import Callable, Container, Hashable, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -10,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcsr.tables.units import ENERGY, factor, parse_unit
 from observables.collection import Indices
 from observables.jet_choice import JetChoice
 from observables.kinematics import Floats
 from observables.scales import looks_like_degrees, looks_like_mev
-from observables.units import factor, parse_unit
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 Arguments = ParamSpec("Arguments")
@@ -153,4 +152,4 @@ def _refuse_other_unit(name: str, values: Floats, unit: str) -> None:
 
 
 def _is_other_energy(unit: str) -> bool:
-    return bool(re.fullmatch(r"[kMT]?eV(/c.*)?", unit))
+    return ENERGY.fullmatch(unit.partition("/c")[0]) is not None and not unit.startswith("GeV")

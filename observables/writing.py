@@ -16,12 +16,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from boltons.fileutils import atomic_save
 
+from dcsr.tables.units import in_gev
 from observables.columns import without_attributes
 from observables.formats.arrow import is_list, values_of
 from observables.formats.parquet import ATTRIBUTES
 from observables.lists import Lists
 from observables.names import listing
-from observables.units import in_gev
 
 TREE_NAME = "dcsr"
 Attributes = Mapping[str, Any]

@@ -41,7 +41,7 @@ from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import Vocabulary, Wishes
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
-from dcsr.tables.units import Dimension
+from dcsr.tables.dimensions import Dimension
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {
     "max_size": (Integral, 1, 200),

@@ -24,7 +24,8 @@ from dcsr.search.scoring import EventLoss
 from dcsr.search.toolbox import make_toolbox
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import finite, refuse_placeholder
-from dcsr.tables.units import UnitSystem, conversion
+from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.units import conversion
 
 LOSSES = (*REGRESSION_LOSSES, "resolution")
 _MOST_SQUARED = 1e150

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from dcsr.formulas.parsing import ENERGY_UNIT
 from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, bare, stated_units
 from dcsr.tables.columns import finite
-from dcsr.tables.units import UnitSystem, conversion
+from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.units import ENERGY_UNIT, conversion
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 

@@ -4,7 +4,7 @@ import re
 
 from dcsr import operators as ops
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
-from dcsr.tables.units import Dimension
+from dcsr.tables.dimensions import Dimension
 from dcsr.trees import PI, Constant, Leaf, Nodes, fold
 
 _BRACKETS = r"\left({}\right)"

@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
 from dcsr import operators as ops
-from dcsr.tables.units import DIMENSIONLESS, UnitSystem, as_fraction
+from dcsr.tables.dimensions import DIMENSIONLESS, UnitSystem
+from dcsr.tables.units import ENERGY_UNIT, as_fraction
 from dcsr.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
 
 MAX_LENGTH = 100_000
@@ -15,7 +16,6 @@ MAX_NODES = 5_000
 MAX_NESTING = 60
 
 NAME = r"[^\W\d][\w.]*(?:\[\d+\][\w.]*)?"
-ENERGY_UNIT = r"[kMGT]?eV"
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _UNIT = r"[^\W\d]+(?:(?:\*\*|\^)(?:-?[0-9]+(?:\.[0-9]+)?|\(-?[0-9]+(?:/[0-9]+)?\)))?"
 _TOKEN = re.compile(

@@ -6,8 +6,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from dcsr import operators as ops
-from dcsr.formulas.parsing import ENERGY_UNIT, NAME
-from dcsr.tables.units import exponent_text
+from dcsr.formulas.parsing import NAME
+from dcsr.tables.dimensions import exponent_text
+from dcsr.tables.units import ENERGY_UNIT
 from dcsr.trees import PI, Constant, Leaf, Nodes, branch_end, fold
 
 

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dcsr import operators as ops
-from dcsr.tables.units import DIMENSIONLESS, Dimension, without_round_off
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.units import without_round_off
 from dcsr.trees import FITTED, FIXED, Constant, Leaf, Nodes, apply, fold
 
 # What a loss makes of a formula's overall scale and offset. Under "fixed" they matter, under

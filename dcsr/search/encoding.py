@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from dcsr import operators as ops
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import FITTED, Call, Constant, Leaf, Node, Nodes, Tree, call, restored_constant
 
 State = dict[str, Any]

@@ -12,7 +12,7 @@ import numpy as np
 
 from dcsr import operators as ops
 from dcsr.operators import Operator
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
 
 _CATALOGUED_DIMENSIONS = 400

@@ -10,7 +10,7 @@ from dcsr.kernels.layout import Programs
 from dcsr.search.encoding import Codec, decode_dimension, encode_dimension
 from dcsr.search.grammar import Grammar
 from dcsr.search.scoring import Scorer
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import HOLE, Call, Constant, Nodes, apply, arguments_at, branch_at, grafted
 
 _LIBRARY_SIZE = 256

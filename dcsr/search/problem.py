@@ -18,7 +18,7 @@ from dcsr.search.seeding import first_guesses
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.vocabulary import Vocabulary
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import (
     Constant,
     Leaf,

@@ -14,7 +14,7 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.search.grammar import Grammar
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import Constant, Leaf, Nodes, apply, on_leaves
 
 _MOST_TERMS = 120

@@ -8,7 +8,7 @@ from random import Random
 
 from dcsr import operators as ops
 from dcsr.search.grammar import Grammar, random_operator
-from dcsr.tables.units import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import (
     FITTED,
     Constant,

@@ -12,7 +12,7 @@ from dcsr.formulas.printing import to_text
 from dcsr.search.algebra import is_non_negative
 from dcsr.search.vectors import Vectors, invariants, sibling_columns
 from dcsr.tables.arrays import Columns, Floats
-from dcsr.tables.units import Dimension
+from dcsr.tables.dimensions import Dimension
 from dcsr.trees import Leaf, Nodes, apply, evaluate, expanded, leaves_of, substituted
 
 MAX_LEAVES = 2000

@@ -1,10 +1,10 @@
 """Array and table types, and the units that they state."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pint
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -22,12 +22,17 @@ def stated_units(table: Table) -> Mapping[str, str]:
     return getattr(table, "attrs", {}).get("units", {})
 
 
+def _is_quantity(values: Any) -> bool:
+    # pint is slow to import, and whoever holds a quantity has imported it already.
+    return "pint" in sys.modules and isinstance(values, sys.modules["pint"].Quantity)
+
+
 def unit_of(values: Any) -> str | None:
-    return f"{values.units:~C}" if isinstance(values, pint.Quantity) else None
+    return f"{values.units:~C}" if _is_quantity(values) else None
 
 
 def bare(values: Any) -> Any:
     """Without a pint unit, and with NaN for masked values, both of which NumPy would just drop."""
-    values = values.magnitude if isinstance(values, pint.Quantity) else values
+    values = values.magnitude if _is_quantity(values) else values
     is_masked = np.ma.isMaskedArray(values) and np.ma.is_masked(values)
     return values.astype(float).filled(np.nan) if is_masked else values

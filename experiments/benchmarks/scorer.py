@@ -8,7 +8,7 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.kernels.layout import SQUARED
 from dcsr.search.scoring import Lesson, Scorer
-from dcsr.tables.units import DIMENSIONLESS
+from dcsr.tables.dimensions import DIMENSIONLESS
 from dcsr.trees import Constant, Leaf, Nodes, apply, fold
 from experiments.measurement import Measurement, Setup, bench_extra, best_time
 

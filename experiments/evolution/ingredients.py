@@ -7,7 +7,7 @@ import pandas as pd
 from dcsr.estimators.tables import is_scale
 from dcsr.search.vectors import MAX_VECTORS
 from dcsr.tables.arrays import Floats
-from dcsr.tables.units import UnitSystem
+from dcsr.tables.dimensions import UnitSystem
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import (
     Reading,

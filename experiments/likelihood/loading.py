@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr import Formula
-from dcsr.tables.units import conversion
+from dcsr.tables.units import conversion, in_gev
 from experiments.inputs import Reading, event_number, event_weights, load_table, open_events
 from experiments.learned import evaluated, folder_of, load_learned, read_as_in_run
 from experiments.likelihood.options import Samples
@@ -30,7 +30,6 @@ from experiments.processes import (
 )
 from experiments.runs import SEEN_FILE
 from observables.events import Events
-from observables.units import in_gev
 from stats.estimates import Flags
 from stats.tables import tells_events_apart
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import dcsr
 import stats
-from dcsr.tables.units import UnitSystem
+from dcsr.tables.dimensions import UnitSystem
 from experiments.inputs import Reading
 from experiments.learned import READING_FILE, save_reading
 from experiments.output import write_json

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 from pyarrow import ArrowInvalid
 
+from dcsr.tables.units import Unit, in_gev
 from experiments.caching import file_digest
 from experiments.inputs import event_weights
 from experiments.simulation import DETECTORS, Simulation, generate
@@ -26,7 +27,6 @@ from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.catalogue import catalogue
 from observables.events import Events, find_files, resolve
-from observables.units import Unit, in_gev
 from observables.writing import write
 
 # Enough to show which columns a generated sample will have.

@@ -1,6 +1,5 @@
 """What all tables of a study file share: known keys only, and errors that name the key."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -18,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from dcsr.tables.units import quantity_in
 from observables.names import listing
-from observables.units import factor, parse_unit
 
 T = TypeVar("T")
 
@@ -44,27 +43,10 @@ Many = Annotated[list[T], BeforeValidator(lambda it: it if isinstance(it, list) 
 Some = Annotated[Many[T], Field(min_length=1)]
 # A key that changes only the report, so that editing it reruns nothing.
 Shown = Annotated[T, Field(exclude=True)]
-QUANTITY = re.compile(r"\s*([+-]?[\d.]+(?:[eE][+-]?\d+)?)\s*([^\d\s.,].*)?")
 
-
-def converted(given: Any, unit: str) -> Any:
-    """A number in this unit, from a text that may have another.
-
-    >>> converted("13.6 TeV", "GeV"), converted("500/pb", "1/fb")
-    (13600.0, 0.5)
-    """
-    if not isinstance(given, str):
-        return given
-    if (found := QUANTITY.fullmatch(given.rstrip()[:100])) is None:
-        raise ValueError(f'cannot read {given[:60]!r}; write it like 2.5 or "2.5 {unit}"')
-    # Luminosities are written 10/fb and 10 fb-1.
-    written = re.sub(r"^/(\w+)$|^(\w+)-1$", r"1/\1\2", found[2] or unit)
-    return float(found[1]) * factor(parse_unit(written), unit)
-
-
-Energy = Annotated[float, BeforeValidator(lambda it: converted(it, "GeV"))]
-CrossSection = Annotated[PositiveFloat, BeforeValidator(lambda it: converted(it, "fb"))]
-Luminosity = Annotated[PositiveFloat, BeforeValidator(lambda it: converted(it, "1/fb"))]
+Energy = Annotated[float, BeforeValidator(lambda it: quantity_in(it, "GeV"))]
+CrossSection = Annotated[PositiveFloat, BeforeValidator(lambda it: quantity_in(it, "fb"))]
+Luminosity = Annotated[PositiveFloat, BeforeValidator(lambda it: quantity_in(it, "1/fb"))]
 
 
 def with_keys(table: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:

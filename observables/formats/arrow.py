@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dcsr.tables.headers import split_header
 from observables.columns import Column, Kind
 from observables.formats.source import Chunk, Source
 from observables.lists import Lists, Values
-from observables.units import split_header
 
 
 def is_list(arrow_type: pa.DataType) -> bool:

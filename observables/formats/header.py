@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from dcsr.tables.headers import header_unit, split_header
+from dcsr.tables.units import Unit
 from observables.formats.cells import NO_UNIT, NULLS, cells, is_value, is_word
 from observables.formats.source import FileError
 from observables.formats.text import Line
-from observables.units import Unit, header_unit, split_header
 
 Row = tuple[int, list[str]]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dcsr.tables.units import parse_unit
 from observables.columns import Column
 from observables.lists import Values
-from observables.units import parse_unit
 
 Chunk = dict[str, Values]
 

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 from dcsr import SymbolicClassifier, trees
 from dcsr.search import grammar
-from dcsr.tables import units
-from dcsr.tables.units import Dimension
+from dcsr.tables import dimensions
+from dcsr.tables.dimensions import Dimension
 
 
 def test_dimensions_that_nothing_uses_are_forgotten(monkeypatch):
-    monkeypatch.setattr(units, "_REMEMBERED_RESULTS", 100)
+    monkeypatch.setattr(dimensions, "_REMEMBERED_RESULTS", 100)
     metre = Dimension([("m", Fraction(1))])
     area = metre * metre
     for exponent in range(3, 3000):
@@ -27,7 +27,7 @@ def test_forgetting_changes_no_result(uniform, monkeypatch):
     )
     labels = table["a"] * table["b"] ** 2 % 1 > 0.5
     expected = model.fit(table, labels).front_
-    monkeypatch.setattr(units, "_REMEMBERED_RESULTS", 5000)
+    monkeypatch.setattr(dimensions, "_REMEMBERED_RESULTS", 5000)
     monkeypatch.setattr(grammar, "_REMEMBERED", 16)
     model.set_params(callback=lambda _: trees.call.cache_clear())
     assert model.fit(table, labels).front_.equals(expected)

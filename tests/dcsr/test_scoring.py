@@ -17,7 +17,7 @@ from dcsr.search.grammar import Grammar
 from dcsr.search.objectives import Regression
 from dcsr.search.resolution import Resolution
 from dcsr.search.scoring import Lesson, Scorer
-from dcsr.tables.units import DIMENSIONLESS
+from dcsr.tables.dimensions import DIMENSIONLESS
 from dcsr.trees import HOLE, Constant, apply, evaluate
 
 EVENTS = 700

@@ -16,7 +16,7 @@ from dcsr.search.sketching.edits import Editor
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Term
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
-from dcsr.tables.units import DIMENSIONLESS
+from dcsr.tables.dimensions import DIMENSIONLESS
 from dcsr.trees import Leaf, on_leaves
 
 UNITS = {"m": "kg", "M": "kg", "v": "m/s", "r": "m", "t": "s", "angle": "", "x": "m"}

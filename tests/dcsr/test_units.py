@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from dcsr.tables.units import DIMENSIONLESS, UnitSystem, conversion
+from dcsr.tables.dimensions import DIMENSIONLESS, UnitSystem
+from dcsr.tables.units import conversion
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from dcsr.tables.arrays import Floats
-from dcsr.tables.units import Dimension
+from dcsr.tables.dimensions import Dimension
 from dcsr.trees import Leaf
 
 Exponents = tuple[float, ...]

@@ -32,7 +32,7 @@ from dcsr.search.sketching.shelves import (
 from dcsr.search.sketching.sketch import Sketch, complexity
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
 from dcsr.tables.arrays import Floats
-from dcsr.tables.units import DIMENSIONLESS
+from dcsr.tables.dimensions import DIMENSIONLESS
 from dcsr.trees import Leaf, Nodes, Tree
 
 # Breeding a child is one effort, and so is fitting one with this many numbers. A generation then

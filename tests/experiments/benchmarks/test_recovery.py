@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sympy
 
-from dcsr.tables.units import UnitSystem
+from dcsr.tables.dimensions import UnitSystem
 from experiments.benchmarks import ablation, feynman, laws
 from experiments.measurement import Setup
 from experiments.recovery import trials
