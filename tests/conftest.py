@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from experiments.cli import main
 
+from .regression import stored
+
 # On a busy machine, the waiting threads of boosted trees slow them a hundredfold.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 matplotlib.use("Agg")
@@ -39,3 +41,41 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def stored_results():
+    """`stored_results(name, results)` compares them with those in `regression/results`."""
+    return stored.compare
+
+
+@pytest.fixture
+def stored_study(stored_results):
+    """The same for the numbers, formulas and verdicts of a finished study."""
+
+    def compare(name, done):
+        results = {
+            "numbers": {name: [it.value, it.error] for name, it in done.numbers.items()},
+            "formulas": {stage: list(map(str, each)) for stage, each in done.formulas.items()},
+            "verdicts": {claim: str(verdict) for claim, verdict in done.verdicts.items()},
+        }
+        stored_results(f"study-{name}", results)
+
+    return compare
+
+
+@pytest.fixture(scope="session")
+def same_platform():
+    """Skips a test that only compares stored results, where those need not hold."""
+    if differences := stored.platform_differences():
+        pytest.skip(f"the results were stored with another {', '.join(differences)}")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "stored_results: compares with tests/regression/results")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "stored_results" in getattr(item, "fixturenames", ()):
+            item.add_marker("stored_results")

@@ -16,7 +16,7 @@ STUDIES = "vh-discriminants", "multiple-radii", "vbf-two-step"
 
 
 @pytest.fixture
-def tiny(tmp_path, monkeypatch):
+def tiny(tmp_path, monkeypatch, stored_study):
     # Rendering a hundred figures is most of the cost; the kinds' own tests render each sort.
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
@@ -25,6 +25,7 @@ def tiny(tmp_path, monkeypatch):
         stored = json.loads((tmp_path / "out" / "results.json").read_text())["results"]
         assert stored["numbers"].keys() == done.numbers.keys()
         assert len(done.verdicts) >= 3
+        stored_study(name, done)
         return {name: number.value for name, number in done.numbers.items()}
 
     return run

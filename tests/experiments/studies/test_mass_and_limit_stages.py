@@ -32,7 +32,7 @@ def within(estimate, value):
     return abs(estimate.value - value) < 4 * estimate.error < 0.5 * abs(value)
 
 
-def test_lep_higgs(tmp_path):
+def test_lep_higgs(tmp_path, stored_study):
     done = run_study("lep-higgs", tmp_path / "out", size="tiny", jobs=1)
     assert done.numbers["published.exclusion.DELPHI"].value == pytest.approx(0.738, abs=1e-3)
     assert 113 < done.numbers["limit.expected_mass.Combined"].value < 117
@@ -41,15 +41,17 @@ def test_lep_higgs(tmp_path):
     stored = json.loads((tmp_path / "out" / "results.json").read_bytes())
     assert stored["results"]["numbers"].keys() == done.numbers.keys()
     assert all((tmp_path / "out/figures" / f"{stem}.pdf").exists() for stem in stored["figures"])
+    stored_study("lep-higgs", done)
 
 
-def test_higgs_mass(tmp_path):
+def test_higgs_mass(tmp_path, stored_study):
     pytest.importorskip("pythia8mc")
     done = run_study("higgs-mass", tmp_path / "out", size="tiny", jobs=1)
     assert within(done.numbers["linearity.relative_error.s_mass.lhc"], 0.196)
     assert load_formula(tmp_path / "out/stages/learned") == done.results["learned"].formula
     for claim in load_study("higgs-mass", "tiny").heading.claims:
         assert all(test.number in done.numbers or "ratio" in test.number for test in claim.tests)
+    stored_study("higgs-mass", done)
 
 
 @pytest.mark.parametrize("name", built_in())
@@ -59,7 +61,7 @@ def test_every_size_has_valid_keys(name, size):
     assert study.heading.claims
 
 
-def test_the_worked_example(tmp_path, data):
+def test_the_worked_example(tmp_path, data, stored_study):
     page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text(encoding="utf-8")
     for name in ("train_sml_sig.csv", "train_sml_bg.csv"):
         (tmp_path / name).symlink_to(data / "public" / name)
@@ -69,9 +71,10 @@ def test_the_worked_example(tmp_path, data):
     assert 1 < done.numbers["limit.expected_strength"].value < 100
     # The limit knows of the formula's events through the BDT.
     assert "of 4,999 signal events were used" in done.results["limit"].channels.notes[0]
+    stored_study("worked-example", done)
 
 
-def test_a_gaussian_peak_has_its_known_resolution(tmp_path):
+def test_a_gaussian_peak_has_its_known_resolution(tmp_path, stored_study):
     rng = np.random.default_rng(0)
     mass = np.repeat(np.arange(110.0, 141, 5), 3000)
     peak, blur = rng.normal(mass, 10), rng.normal(0, 30, len(mass))
@@ -125,9 +128,10 @@ def test_a_gaussian_peak_has_its_known_resolution(tmp_path):
     )
     changed = run(tmp_path, study.replace("0.75", "0.5"))
     assert changed.results["line"]["signal"].events == pytest.approx(0.5 * len(mass), rel=0.01)
+    stored_study("gaussian-peak", done)
 
 
-def test_a_toy_model_of_one_bin_is_a_counting_experiment(tmp_path):
+def test_a_toy_model_of_one_bin_is_a_counting_experiment(tmp_path, stored_study):
     study = """
         title = "Counting"
         [stages.model]
@@ -169,6 +173,7 @@ def test_a_toy_model_of_one_bin_is_a_counting_experiment(tmp_path):
         assert numbers[f"limit.cls.{part}"].value == pytest.approx(exact, rel=1e-6)
     assert within(numbers["toys.background_like_signal.110"], poisson.sf(s / np.log1p(s / b), b))
     assert numbers["limit.expected_mass.A"].value < numbers["limit.expected_mass.B"].value
+    stored_study("counting", done)
 
 
 def test_sums_over_many_rare_bins_have_poisson_cumulants():

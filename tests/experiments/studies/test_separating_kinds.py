@@ -71,7 +71,7 @@ def auc_of(shift):
     return norm.cdf(shift / np.sqrt(2))
 
 
-def test_bdt_beside_its_rivals_and_as_a_later_variable(study, tmp_path):
+def test_bdt_beside_its_rivals_and_as_a_later_variable(study, tmp_path, stored_study):
     done = study(f"""
 [stages.tree]
 kind = "bdt"
@@ -100,9 +100,10 @@ correlations = ["u", "v", "x"]
     assert shapes.histograms["x"].yields["b"].sum() == pytest.approx(10_000)
     assert load_learned(tmp_path / "out/stages/tree").inputs == ("x", "y")
     assert "<x>" not in done.report.read_text()
+    stored_study("bdt", done)
 
 
-def test_formulas_find_the_difference_that_trees_miss(study):
+def test_formulas_find_the_difference_that_trees_miss(study, stored_study):
     done = study(f"""
 [stages.gap]
 kind = "learn-discriminant"
@@ -124,9 +125,10 @@ checks = false
     assert numbers["tree.auc"].value < 0.7
     assert agrees(numbers["tree.learned.auc"], auc_of(2), 0.02)
     assert done.results["tree"].judged_share == pytest.approx(0.7, abs=0.01)
+    stored_study("formulas", done)
 
 
-def test_ranking_and_search_choose_what_separates(study):
+def test_ranking_and_search_choose_what_separates(study, stored_study):
     done = study(f"""
 [stages.single]
 kind = "ranking"
@@ -166,10 +168,11 @@ plot = "z"
     assert done.results["tree"].judged_share == pytest.approx(0.25, abs=0.01)
     assert done.numbers["search.3.share"].value == 1
     assert done.numbers["search.1.auc_left"].value > 3 * done.numbers["search.1.auc_left"].error
+    stored_study("search", done)
 
 
-def test_windows_and_significances_of_a_peak_on_a_flat_background(study):
-    numbers = study(f"""
+def test_windows_and_significances_of_a_peak_on_a_flat_background(study, stored_study):
+    done = study(f"""
 [stages.window]
 kind = "mass-window"
 {CLASSES}
@@ -185,7 +188,8 @@ rows.mass.inputs = "m"
 rows.count = {{ inputs = "m", combine = "window", window = [110, 130] }}
 rows.both = {{ inputs = ["m", "x"], combine = "bdt", over = "count" }}
 rows.gap = {{ inputs = ["u", "v"], combine = "formula", bins = 4 }}
-""").numbers
+""")
+    numbers = done.numbers
     # On a flat background the best window reaches 1.4 widths to each side.
     assert abs(numbers["window.m.low"].value - 106) < 4
     assert abs(numbers["window.m.high"].value - 134) < 4
@@ -197,9 +201,10 @@ rows.gap = {{ inputs = ["u", "v"], combine = "formula", bins = 4 }}
     assert agrees(numbers["table.count.xs"], counted / shape, 0.02)
     assert agrees(numbers["table.both.xs_gain"], numbers["table.both.xs"].value * shape / counted)
     assert numbers["table.gap.xs_significance"].value > 2
+    stored_study("windows", done)
 
 
-def test_two_steps_keep_the_yield_and_reject_the_look_alike(study, folder, tmp_path):
+def test_two_steps_keep_the_yield_and_reject_the_look_alike(study, folder, tmp_path, stored_study):
     done = study(f"""
 [stages.steps]
 kind = "two-step"
@@ -227,6 +232,7 @@ plot = "steps_second"
     assert numbers["later.mean.steps_second.s"].value > 0
     stored = json.loads((tmp_path / "out/results.json").read_text())["results"]["numbers"]
     assert stored["steps.first.ratio"]["value"] == numbers["steps.first.ratio"].value < 0.6
+    stored_study("two-steps", done)
 
 
 @pytest.mark.parametrize(
