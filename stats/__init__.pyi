@@ -57,6 +57,10 @@ from .resolution import binned_mass_resolution as binned_mass_resolution
 from .resolution import mass_resolution as mass_resolution
 from .resolution_curve import ResolutionCurve as ResolutionCurve
 from .resolution_curve import ResolutionRatio as ResolutionRatio
+from .sculpting import Flatness as Flatness
+from .sculpting import flatness as flatness
+from .sculpting_plots import plot_flatness as plot_flatness
+from .sculpting_plots import plot_spectra as plot_spectra
 from .search import VariableSearch as VariableSearch
 from .search import search_variables as search_variables
 from .selection import Selection as Selection

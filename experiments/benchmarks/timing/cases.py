@@ -76,6 +76,10 @@ def _drawn(plot: Callable[..., Any], *arguments: Any) -> Callable[[], object]:
     return draw
 
 
+def _flatness(x: Inputs) -> Callable[[], "stats.Flatness"]:
+    return partial(stats.flatness, x.data.table["v0"], x.data.table["v1"], x.data.weights)
+
+
 def _exports(formula: dcsr.Formula) -> object:
     return formula.to_sympy(), formula.to_latex(), formula.to_python(), formula.to_cpp()
 
@@ -191,6 +195,9 @@ _CALLS[EVENTS] = {
     "stats.best_significance": lambda x: partial(stats.best_significance, *x.classes),
     "stats.best_window": lambda x: partial(stats.best_window, *x.classes),
     "stats.weighted_ks": lambda x: partial(stats.weighted_ks, *x.classes),
+    "stats.flatness": _flatness,
+    "stats.plot_flatness": lambda x: _drawn(stats.plot_flatness, _flatness(x)()),
+    "stats.plot_spectra": lambda x: _drawn(stats.plot_spectra, _flatness(x)()),
     "stats.correlations": lambda x: partial(stats.correlations, x.data),
     "stats.rank_variables": lambda x: partial(stats.rank_variables, x.data),
     "stats.Fisher": lambda x: _fit_and_use(stats.Fisher(), "predict", *x.labelled),

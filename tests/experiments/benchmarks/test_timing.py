@@ -23,6 +23,7 @@ PLAIN_DATA = {
     *("Information", "LeakWarning", "Levels", "Limit", "MassFit", "MassWindow", "Normalisation"),
     *("PairMatrix", "ResolutionCurve", "ResolutionRatio", "ResolutionStudy", "Scan", "SicCurve"),
     *("SignalMorph", "Significances", "Toys", "TwoStep", "VariableSearch", "YieldFit"),
+    "Flatness",
 }
 
 
