@@ -1,9 +1,13 @@
 """Where commands put their results, without losing earlier ones."""
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from boltons.fileutils import atomic_save
+from dcsr.tables import files
 
 
 def require_unused(path: Path, overwrite: bool) -> None:
@@ -18,11 +22,51 @@ def require_folder(path: Path) -> None:
         raise NotADirectoryError(f"--out {path} is a file, but a folder is needed")
 
 
+def in_use_error(out: Path, flag: str = "--out") -> FileExistsError:
+    return FileExistsError(f"{out} is already in use; choose another {flag} or pass --overwrite")
+
+
+def input_error(path: Path, out: Path, flag: str = "--out") -> ValueError:
+    return ValueError(
+        f"{path} is one of the input files, and writing to {out} would replace or remove it; "
+        f"choose another {flag}"
+    )
+
+
+@dataclass(frozen=True)
+class _OutputFile:
+    """The guard of a command that writes one file."""
+
+    path: Path
+    flag: str
+
+    def reading(self, path: Path) -> None:
+        if path.exists() and self.path.exists() and path.samefile(self.path):
+            raise input_error(path, self.path, self.flag)
+
+    def writing(self, path: Path, content: Path) -> None:
+        """The user has named this file, so it may be replaced whoever wrote it."""
+
+
+@contextmanager
+def output_file(path: Path | None, overwrite: bool, flag: str = "--out") -> Iterator[None]:
+    """Hold a command's output file, if it has one, from before its inputs are opened.
+
+    A second writer is refused, and so is any input that turns out to be this very file.
+    """
+    if path is None:
+        yield
+        return
+    files.require_replaceable(path)
+    with files.locked(path), files.guarded(_OutputFile(path, flag)):
+        if os.path.lexists(path) and not overwrite:
+            raise in_use_error(path, flag)
+        yield
+
+
 def write_bytes(path: Path, content: bytes) -> None:
-    """Write a whole file or leave the old one as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_save(path, overwrite_part=True) as file:
-        file.write(content)
+    """Write within `output_file` or `run_folder`, which decide what may be replaced."""
+    files.write_bytes(path, content, overwrite=True)
 
 
 def write_json(path: Path, content: object) -> None:

@@ -1,9 +1,10 @@
 """The sets of variables that a search has trained, kept in a file so that it can be resumed."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from boltons.fileutils import atomic_save
+from dcsr.tables.files import locked, write_bytes
 
 _FORMAT, _VERSION = "dcsr-variable-search", 1
 
@@ -28,11 +29,13 @@ class Checkpoint:
         except (LookupError, TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"cannot resume from {path}: {error}") from error
 
+    def held(self) -> AbstractContextManager[None]:
+        """While a search runs, a second one with the same file is refused."""
+        return nullcontext() if self.path is None else locked(self.path)
+
     def save(self) -> None:
         if self.path is None:
             return
         sets = [(sorted(names), merit) for names, merit in self.merits.items()]
         content = {"format": _FORMAT, "version": _VERSION, "key": self.key, "sets": sets}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_save(str(self.path), overwrite_part=True) as file:
-            file.write(json.dumps(content).encode())
+        write_bytes(self.path, json.dumps(content).encode(), overwrite=True)

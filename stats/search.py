@@ -151,7 +151,7 @@ def search_variables(
     stages: list[list[VariableSet]] = []
     merits: dict[Names, float]
     growth = _Growth(trials, record, candidates, None if exhaustive else shortlist, progress)
-    with Parallel(jobs, return_as="generator") as parallel:
+    with record.held(), Parallel(jobs, return_as="generator") as parallel:
         growth.keep(parallel, [tuple(dict.fromkeys(always))] if always else [])
         for stage in range(1, size + 1):
             if stage == 1 and not always:

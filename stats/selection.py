@@ -9,9 +9,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
-from boltons.fileutils import atomic_save
 from numpy.typing import NDArray
 
+from dcsr.tables.files import note_input, write_bytes
 from stats.display import Row, Tabulated
 from stats.estimates import Flags, Floats, Indices
 from stats.tables import as_table, fingerprints, in_units, numeric_columns, recognised
@@ -95,8 +95,7 @@ class Selection(Tabulated):
         packed = skops.io.dumps(
             {"format": _FORMAT, "version": _VERSION, **content}, compression=ZIP_DEFLATED
         )
-        with atomic_save(str(path), overwrite=overwrite, overwrite_part=True) as file:
-            file.write(packed)
+        write_bytes(path, packed, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: str | Path, *, trusted: Sequence[str] = ()) -> "Selection":
@@ -107,6 +106,7 @@ class Selection(Tabulated):
         import skops.io
 
         file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+        note_input(file)
         try:
             with ZipFile(file) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())

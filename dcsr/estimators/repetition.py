@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import product
 from math import prod
 from numbers import Integral
@@ -22,6 +23,7 @@ from dcsr.pools import serve_only_this_parent
 from dcsr.search import checkpoint
 from dcsr.search.running import load_kernels
 from dcsr.tables.arrays import Table
+from dcsr.tables.files import locked, write_bytes
 
 MAX_RUNS = 10_000
 CHECKPOINTS = "setting-*-run-*.json.gz"
@@ -82,19 +84,20 @@ def scan(
     The last parameter varies fastest. After Ctrl-C, the result holds the finished runs.
     """
     points = _grid_points(model, grid, runs)
-    planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
-    fitted: list[list[Any]] = [[] for _ in points]
-    results = _fitted(planned, model.n_jobs, (X, y, fit_parameters))
-    try:
-        for run in results:
-            fitted[run.point].append(run.model)
-            if on_run:
-                on_run(run.model)
-    except KeyboardInterrupt:
-        if not any(fitted):
-            raise
-    finally:
-        results.close()
+    with nullcontext() if folder is None else locked(folder, is_folder=True):
+        planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
+        fitted: list[list[Any]] = [[] for _ in points]
+        results = _fitted(planned, model.n_jobs, (X, y, fit_parameters))
+        try:
+            for run in results:
+                fitted[run.point].append(run.model)
+                if on_run:
+                    on_run(run.model)
+        except KeyboardInterrupt:
+            if not any(fitted):
+                raise
+        finally:
+            results.close()
     if is_interrupted := (done := sum(map(len, fitted))) < len(planned):
         warnings.warn(f"interrupted after {done} of {len(planned)} runs", stacklevel=2)
     table = next(filter(None, fitted))[0]._table(X, reset=False)
@@ -172,7 +175,7 @@ def _fitted(planned: list[_Run], n_jobs: int | None, data: Any) -> Generator[_Ru
         try:
             for run, notices in results:
                 if is_remote and run.path:
-                    checkpoint.write(run.path, run.model._reached)
+                    write_bytes(run.path, run.model._reached, overwrite=True)
                 for notice in notices:
                     warnings.warn(notice, stacklevel=3)
                 run.model.set_params(checkpoint=None, warm_start=False, n_jobs=n_jobs)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from boltons.fileutils import atomic_save
 
 from dcsr.formulas import code, latex
 from dcsr.formulas.parsing import Scope, constant_text
@@ -15,6 +14,7 @@ from dcsr.formulas.printing import to_text
 from dcsr.operators import Operator
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
+from dcsr.tables.files import note_input, write_bytes
 from dcsr.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 
 if TYPE_CHECKING:
@@ -195,13 +195,12 @@ class Formula:
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write versioned JSON, atomically."""
-        if Path(path).exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
-        with atomic_save(path, overwrite_part=True) as file:
-            file.write((json.dumps(self.to_dict(), indent=2) + "\n").encode())
+        content = json.dumps(self.to_dict(), indent=2) + "\n"
+        write_bytes(path, content.encode(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Formula":
+        note_input(path)
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{path} is not a formula file: it is over {MAX_FILE_BYTES} bytes")
         try:

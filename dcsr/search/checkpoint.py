@@ -5,14 +5,12 @@ import json
 import logging
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from boltons.fileutils import atomic_save
-
 from dcsr.search.encoding import State
+from dcsr.tables.files import write_bytes
 
 FORMAT, VERSION = "dcsr-checkpoint", 1
 MAX_BYTES = 1_000_000_000
@@ -99,7 +97,7 @@ class Checkpoint:
         if self.path is None:
             return
         try:
-            write(self.path, self.to_bytes())
+            write_bytes(self.path, self.to_bytes(), overwrite=True)
             self._has_written = True
         except OSError as error:
             if not self._has_written:
@@ -107,23 +105,6 @@ class Checkpoint:
             # The disk may have room again later, and stopping would lose the search so far.
             message = "%s keeps an earlier generation, as it cannot be written: %s"
             logging.getLogger(__name__).warning(message, self.path, error.strerror)
-
-
-def write(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the file as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    saver = atomic_save(path, overwrite_part=True)
-    try:
-        with saver as file:
-            file.write(content)
-    except OSError:
-        # If it is flushing that fails, the saver leaves its part open, and on the disk.
-        with suppress(OSError):
-            if saver.part_file:
-                saver.part_file.close()
-        with suppress(OSError):
-            Path(saver.part_path).unlink()
-        raise
 
 
 def _shown(value: Any) -> str:

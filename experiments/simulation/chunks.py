@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from boltons.fileutils import atomic_save
 
+from dcsr.tables.files import atomic_write
 from experiments.caching import file_digest, source_digest
 from experiments.simulation.cards import named_files
 from experiments.simulation.columns import Content, tabulate
@@ -91,7 +90,7 @@ class Chunk:
 def storing(path: Path) -> Any:
     """A file to write, which appears in the cache only once complete."""
     # Two jobs may be making the same chunk.
-    return atomic_save(path, part_file=f"{path.name}.{os.getpid()}.part", overwrite_part=True)
+    return atomic_write(path, overwrite=True, wait=True)
 
 
 def load(path: Path) -> tuple[pa.Table, dict[str, str], Totals]:
