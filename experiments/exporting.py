@@ -1,22 +1,24 @@
 """Writing events so that their rows line up with the input."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from experiments.inputs import report_reading
-from experiments.output import require_unused
+from experiments.output import output_file
 from observables.events import Events
 from observables.writing import TREE_NAME, write, writer_for
 
 
-def check_destination(out: Path, events: Events, overwrite: bool) -> None:
+@contextmanager
+def output_table(out: Path, overwrite: bool) -> Iterator[None]:
+    """`output_file` for a table, whose format must be known before any work starts."""
     writer_for(out)
-    if out.exists() and any(out.samefile(path) for path in events.paths):
-        raise ValueError(f"{out} is one of the input files; choose another --out")
-    require_unused(out, overwrite)
+    with output_file(out, overwrite):
+        yield
 
 
 def is_friend(out: Path) -> bool:

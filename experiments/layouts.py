@@ -1,6 +1,6 @@
 """The names that each command uses in its run folder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 RESULTS_FILE, REPORT_FILE, FIGURES = "results.json", "report.html", "figures/*.pdf"
 CHECKPOINTS = ("checkpoint.json.gz", "checkpoints/setting-*-run-*.json.gz", "search.json")
@@ -18,10 +18,6 @@ class Layout:
     command: str
     reserved: tuple[str, ...]
     cleared: tuple[str, ...] = (FIGURES,)
-
-    def reserving(self, *patterns: str) -> "Layout":
-        """The layout of a run whose options make it write these files too."""
-        return replace(self, reserved=(*self.reserved, *patterns))
 
 
 REPORT = RESULTS_FILE, REPORT_FILE
@@ -41,6 +37,8 @@ OTHER_SELECTIONS = tuple(
 )
 WORKSPACES = "workspaces/*mass-*.json", "workspaces/model.json"
 STUDY_FILE = "study.used.toml"
+# Within a stage's own folder. The exact names are known, and checked, once the stage has run.
+STAGE_FILES = tuple(f"**/{name}" for name in (*LEARNED, "front.json", "calibration.json"))
 
 EVOLVE = Layout(
     "evolve",

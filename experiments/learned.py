@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.files import note_input
 from dcsr.tables.units import parse_unit
 from experiments.inputs import Reading, options_of
 from experiments.output import write_json
@@ -153,6 +154,7 @@ def saved_choices(run: Path) -> list[Choice]:
     path = folder_of(run) / READING_FILE
     if not path.exists():
         return []
+    note_input(path)
     try:
         saved = json.loads(path.read_bytes())
         if saved["version"] > READING_FORMAT["version"]:

@@ -30,6 +30,11 @@ def is_checkpoint(path: Path) -> bool:
     return re.match(rb'\{"format": ?"dcsr-(?:checkpoint|variable-search)"', _head(path)) is not None
 
 
+def holds_format(path: Path, format_name: str) -> bool:
+    """Whether this is a JSON file that says it has this format."""
+    return bool(_stored(path, format_name))
+
+
 def written_files(folder: Path) -> list[Path]:
     results = _stored(folder / layouts.RESULTS_FILE, "dcsr-results")
     checkpoints = [[*filter(is_checkpoint, folder.glob(it))] for it in layouts.CHECKPOINTS]

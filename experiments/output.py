@@ -10,18 +10,6 @@ from pathlib import Path
 from dcsr.tables import files
 
 
-def require_unused(path: Path, overwrite: bool) -> None:
-    """Refuse, before any work starts, a file that exists or a folder that holds anything."""
-    in_use = any(path.iterdir()) if path.is_dir() else path.exists()
-    if in_use and not overwrite:
-        raise FileExistsError(f"{path} is already in use; choose another --out or pass --overwrite")
-
-
-def require_folder(path: Path) -> None:
-    if path.is_file():
-        raise NotADirectoryError(f"--out {path} is a file, but a folder is needed")
-
-
 def in_use_error(out: Path, flag: str = "--out") -> FileExistsError:
     return FileExistsError(f"{out} is already in use; choose another {flag} or pass --overwrite")
 

@@ -1,6 +1,7 @@
 """A long benchmark's trials: run one a core, each stored as it ends, so that a run can resume."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from typing import Any
 from joblib import Parallel, delayed, parallel_config
 
 from dcsr.pools import serve_only_this_parent
+from experiments.legacy_folders import holds_format
 from experiments.output import write_json
 
 FORMAT, VERSION = "dcsr-benchmark-record", 1
@@ -55,9 +57,13 @@ class Records:
     def run(self, trials: Sequence[Trial], jobs: int) -> Iterator[Record]:
         """The trials' records as they end. Unless resuming, stored ones are run again."""
         if self.folder is not None and not self.resume:
+            paths = [self.folder / f"{trial.name}.json" for trial in trials]
+            for path in paths:
+                if os.path.lexists(path) and not holds_format(path, FORMAT):
+                    raise FileExistsError(f"{path} is not a benchmark record; move or delete it")
             # All at once, so that resuming this run cannot mix in an older one's results.
-            for trial in trials:
-                (self.folder / f"{trial.name}.json").unlink(missing_ok=True)
+            for path in paths:
+                path.unlink(missing_ok=True)
         stored = [self.stored(trial) for trial in trials]
         yield from filter(None, stored)
         waiting = [trial for trial, record in zip(trials, stored, strict=True) if record is None]

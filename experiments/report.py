@@ -3,13 +3,13 @@
 import base64
 import dataclasses
 import io
-import json
 import math
 import platform
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -127,14 +127,21 @@ class Report:
         wide = figure.get_figwidth() > 8
         self._blocks.append({"kind": "figure", "image": image, "text": caption, "wide": wide})
 
-    def write(self, folder: Path) -> Path:
-        """Write report.html, results.json and figures/*.pdf; return the path of the first."""
-        settings, earlier = jsonable(self.settings), _earlier_figures(folder)
+    def write(self, folder: Path, is_taken: Callable[[Path], bool] = Path.exists) -> Path:
+        """Write report.html, results.json and figures/*.pdf; return the path of the first.
+
+        A figure whose file name `is_taken` by one of the user's gets a number after its name.
+        """
+        settings, figures = jsonable(self.settings), {}
+        for stem, pdf in self._pdfs.items():
+            others = (f"{stem}-{n}" for n in count(2) if f"{stem}-{n}" not in self._pdfs)
+            paths = (folder / "figures" / f"{name}.pdf" for name in chain([stem], others))
+            figures[next(it for it in paths if it not in figures and not is_taken(it))] = pdf
         header = {
             "format": "dcsr-results",
             "version": 1,
             "kind": self.kind,
-            "figures": list(self._pdfs),
+            "figures": [path.stem for path in figures],
         }
         body = {"settings": settings, "versions": versions(), "results": jsonable(self.results)}
         templates = jinja2.Environment(
@@ -146,10 +153,8 @@ class Report:
         # An earlier report is touched only now that the whole of this one exists.
         write_json(folder / "results.json", header | body)
         write_bytes(folder / "report.html", page.encode())
-        for stale in (path for path in earlier if path.stem not in self._pdfs):
-            stale.unlink()
-        for stem, pdf in self._pdfs.items():
-            write_bytes(folder / "figures" / f"{stem}.pdf", pdf)
+        for path, pdf in figures.items():
+            write_bytes(path, pdf)
         return folder / "report.html"
 
 
@@ -164,15 +169,6 @@ def _finish_ticks(ax: Axes) -> None:
         if has_power_of_ten and axis is ax.xaxis:
             # At the right, the label would collide with it.
             axis.label.set(x=0.5, horizontalalignment="center")
-
-
-def _earlier_figures(folder: Path) -> list[Path]:
-    """Those that a report wrote here before. Any other file in that folder is the user's."""
-    try:
-        stems = json.loads((folder / "results.json").read_bytes())["figures"]
-        return [path for path in folder.glob("figures/*.pdf") if path.stem in stems]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
 
 
 def versions() -> dict[str, str]:

@@ -106,6 +106,7 @@ class RunFolder:
     def finish(self) -> None:
         self.remove_earlier()
         self._digests |= {name: {digest} for name, digest in self._written.items()}
+        self._digests |= {self._name(file): {ANY_CONTENT} for file in self._own_files(CHECKPOINTS)}
         self._write_manifest(finished=True)
 
     def _own_files(self, patterns: Iterable[str]) -> list[Path]:
@@ -122,6 +123,8 @@ class RunFolder:
         why = "has changed since dcsr wrote it"
         if self._name(file) not in self._digests:
             why = "was not written by a dcsr run"
+        if _is_checkpoint_name(self._name(file)):
+            why = "is damaged, or not a dcsr checkpoint"
         return FileExistsError(
             f"{file} {why}, and this run needs its name; move it, or choose another --out"
         )

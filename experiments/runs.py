@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dcsr import Formula
 from dcsr.tables.arrays import Table, stated_units
+from dcsr.tables.files import note_input
 from dcsr.tables.units import conversion
 from experiments.output import write_bytes, write_json
 
@@ -36,6 +37,7 @@ def load_front(run: str | Path) -> list[Formula]:
     path = Path(run) / FRONT_FILE
     if not path.is_file():
         raise FileNotFoundError(f"{run} is no run folder with a {FRONT_FILE}")
+    note_input(path)
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != FRONT_FORMAT["version"]:
@@ -92,6 +94,7 @@ def recorded_rows(folder: Path, learned: Any, table: Table, rows: int) -> NDArra
     nothing = np.zeros(rows, dtype=bool)
     if not record.exists():
         return nothing
+    note_input(record)
     try:
         with record.open("rb") as file, np.load(file) as stored:
             if stored["version"] != 1:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dcsr.tables.files import note_input
 from dcsr.tables.units import Unit, in_gev, parse_unit
 from observables.columns import Column, as_table, converted, stored_inputs
 from observables.declared_units import matches
@@ -99,6 +100,7 @@ def find_files(paths: Paths) -> list[Path]:
             files[file.resolve()] = file
     if not files:
         raise ValueError("no file was given")
+    note_input(*files.values())
     return list(files.values())
 
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-from boltons.fileutils import atomic_save
 
+from dcsr.tables.files import atomic_write
 from dcsr.tables.units import in_gev
 from observables.columns import without_attributes
 from observables.formats.arrow import is_list, values_of
@@ -45,15 +45,13 @@ def write(
     """
     path = Path(path)
     writer = writer_for(path)
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
 
     def from_start() -> Iterator[pd.DataFrame]:
         if isinstance(tables, pd.DataFrame):
             return iter([tables])
         return iter(tables() if callable(tables) else tables)
 
-    def save(schema: pa.Schema | None) -> None:
+    def save(file: IO[bytes], schema: pa.Schema | None) -> None:
         chunks = from_start()
         if (first := next(chunks, None)) is None:
             raise ValueError(f"there is no table to write to {path}")
@@ -61,16 +59,23 @@ def write(
         # So that the first chunk, like the others, is freed once it is written.
         chunks = chain(iter([first]), chunks)
         del first
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_save(str(path), overwrite=overwrite, overwrite_part=True) as file:
-            writer(file, types, (conformed(it, types) for it in chunks), attributes)
+        writer(file, types, (conformed(it, types) for it in chunks), attributes)
 
-    try:
-        save(None)
-    except NarrowTypeError as error:
-        if isinstance(tables, Iterator):
-            raise ValueError(f"{error}; pass a function that gives the chunks") from None
-        save(common_schema(from_start()))
+    with atomic_write(path, overwrite=overwrite) as file:
+        try:
+            save(file, None)
+        except NarrowTypeError as error:
+            if isinstance(tables, Iterator):
+                raise ValueError(f"{error}; pass a function that gives the chunks") from None
+            rewind(file)
+            save(file, common_schema(from_start()))
+
+
+def rewind(file: IO[bytes]) -> None:
+    """Empty a file. uproot writes through a duplicate, so the buffer's position may be stale."""
+    file.flush()
+    file.truncate(0)
+    file.seek(0, os.SEEK_END)
 
 
 def common_schema(tables: Iterable[pd.DataFrame]) -> pa.Schema:

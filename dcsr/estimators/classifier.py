@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from dcsr import operators as ops
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.formulas.formula import Formula
+from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.classification import METRICS, Classification
 from dcsr.search.problem import Problem
 from dcsr.tables.arrays import Floats, Table
@@ -52,6 +53,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         tags.classifier_tags.multi_class = False
         return tags
 
+    @holding_checkpoint
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         if self.metric not in METRICS:
             raise ValueError(f"unknown metric {self.metric!r}; choose from {', '.join(METRICS)}")

@@ -19,6 +19,7 @@ from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.tables import Sample
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
+from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.improvement import (
     Improvement,
     out_of_fold_logits,
@@ -72,6 +73,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
+    @holding_checkpoint
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         if not isinstance(self.n_formulas, Integral) or not 1 <= self.n_formulas <= MAX_FORMULAS:
             raise ValueError(

@@ -17,6 +17,7 @@ from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.identity import described_loss
 from dcsr.estimators.tables import Sample
+from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.objectives import REGRESSION_LOSSES, Objective, Regression
 from dcsr.search.problem import Problem
 from dcsr.search.resolution import Resolution
@@ -67,6 +68,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     window: float | None = None
     given: Any = None
 
+    @holding_checkpoint
     def fit(
         self,
         X: Table,

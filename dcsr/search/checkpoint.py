@@ -4,18 +4,21 @@ import gzip
 import json
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from dcsr.search.encoding import State
-from dcsr.tables.files import write_bytes
+from dcsr.tables.files import locked, write_bytes
 
 FORMAT, VERSION = "dcsr-checkpoint", 1
 MAX_BYTES = 1_000_000_000
 # The fingerprint of whole events, which changes with any other.
 ROWS = "how they are paired into events"
+Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,17 @@ class Checkpoint:
             # The disk may have room again later, and stopping would lose the search so far.
             message = "%s keeps an earlier generation, as it cannot be written: %s"
             logging.getLogger(__name__).warning(message, self.path, error.strerror)
+
+
+def holding_checkpoint(fit: Fit) -> Fit:
+    """Make an estimator's `fit` the only writer of its checkpoint for as long as it runs."""
+
+    @wraps(fit)
+    def held(estimator: Any, *arguments: Any, **options: Any) -> Any:
+        with nullcontext() if estimator.checkpoint is None else locked(estimator.checkpoint):
+            return fit(estimator, *arguments, **options)
+
+    return cast(Fit, held)
 
 
 def _shown(value: Any) -> str:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from experiments.exporting import check_destination, copyable, export, is_friend
+from experiments.exporting import copyable, export, is_friend, output_table
 from experiments.inputs import Reading, Several, open_events
 from experiments.learned import Renamed, load_learned, read_as_in_run, result_files
 from observables.names import listing
@@ -41,21 +41,21 @@ def apply(
     overwrite
         Replace the output if it exists.
     """
-    results = result_files(run)
-    learned = [load_learned(file, trust or ()) for file in results]
-    learned[0] = learned[0] if name is None else Renamed(learned[0], name)
-    events = read_as_in_run(open_events(files, reading), run)
-    check_destination(out, events, overwrite)
-    for file, observable in zip(results, learned, strict=True):
-        if observable.name in events.columns:
-            raise ValueError(
-                f"the events already have a column {observable.name!r}; "
-                f"apply {file} under another --name"
-            )
-    kept = variable or []
-    if not variable and not is_friend(out):
-        kept = events.shared(copyable(events, out), lambda column: True)
-    export(events, [*kept, *learned], out, weighted=events.options.weight is not None)
+    with output_table(out, overwrite):
+        results = result_files(run)
+        learned = [load_learned(file, trust or ()) for file in results]
+        learned[0] = learned[0] if name is None else Renamed(learned[0], name)
+        events = read_as_in_run(open_events(files, reading), run)
+        for file, observable in zip(results, learned, strict=True):
+            if observable.name in events.columns:
+                raise ValueError(
+                    f"the events already have a column {observable.name!r}; "
+                    f"apply {file} under another --name"
+                )
+        kept = variable or []
+        if not variable and not is_friend(out):
+            kept = events.shared(copyable(events, out), lambda column: True)
+        export(events, [*kept, *learned], out, weighted=events.options.weight is not None)
     left_out = sorted({*events.columns, *events.first.source.unreadable} - set(kept))
     if left_out and not variable and not is_friend(out):
         print(f"Not copied, being lists or objects: {listing(left_out, 5)}", file=sys.stderr)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from experiments import layouts
 from experiments.inputs import Reading
-from experiments.output import require_folder, require_unused
+from experiments.run_folder import run_folder
 from experiments.scheduler import Scheduler, on_scheduler
 from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
 
@@ -42,22 +43,24 @@ def bdt(
         raise ValueError(
             "--add, --learn, --reference and --look-alike need training; drop --rank-only"
         )
-    require_folder(out)
     for run in samples.add:
         if run.resolve().is_relative_to(out.resolve()):
             raise ValueError(
                 f"--add {run} lies in --out, whose results are replaced; choose another"
             )
-    # With nothing saved yet, --resume starts afresh, so that a batch job can always pass it.
-    resumes = choosing.resume and (out / SEARCH_FILE).exists()
-    require_unused(out / "results.json" if resumes else out, overwrite)
     model = training.model()
-    with on_scheduler(scheduler):
-        counted = counts_events(samples, training) or steps.signal_yield is not None
-        loaded = load(samples, choosing, learning, steps, reading, counted)
-        settings = vars(samples) | vars(training) | {"model": repr(model), "reading": reading}
-        settings |= vars(choosing) | vars(steps) | (vars(learning) if learning.learn else {})
-        analysis = Analysis(Report("Selection", kind="bdt", settings=settings), training, model)
-        analysis.run(loaded, samples, choosing, learning, steps, out)
-    analysis.save(out, reading)
-    print(f"Wrote {analysis.report.write(out)}")
+    with run_folder(out, layouts.BDT, overwrite=overwrite or choosing.resume) as folder:
+        # With nothing saved yet, --resume starts afresh, so that a batch job can always pass it.
+        only_searched = (out / SEARCH_FILE).exists() and not (out / layouts.RESULTS_FILE).exists()
+        folder.require_unused(overwrite or folder.was_stopped or only_searched)
+        if learning.learn:
+            folder.reserve(*layouts.LEARNED_VARIABLES)
+        with on_scheduler(scheduler):
+            counted = counts_events(samples, training) or steps.signal_yield is not None
+            loaded = load(samples, choosing, learning, steps, reading, counted)
+            settings = vars(samples) | vars(training) | {"model": repr(model), "reading": reading}
+            settings |= vars(choosing) | vars(steps) | (vars(learning) if learning.learn else {})
+            analysis = Analysis(Report("Selection", kind="bdt", settings=settings), training, model)
+            analysis.run(loaded, samples, choosing, learning, steps, out)
+        analysis.save(folder, reading)
+        print(f"Wrote {analysis.report.write(out, folder.is_foreign)}")

@@ -3,6 +3,8 @@
 import ast
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,9 +14,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
+from dcsr.tables.files import locked, note_input
 from experiments import benchmarks
+from experiments.legacy_folders import holds_format
 from experiments.measurement import Measurement, Setup
-from experiments.output import require_unused, write_json
+from experiments.output import output_file, write_json
 from experiments.records import Records
 
 _SEVERAL = Parameter(consume_multiple=True)
@@ -89,16 +93,18 @@ def bench(
     for option, value in (options | {"resume": resume or None}).items():
         if value not in (None, ()) and option not in taken:
             raise ValueError(f"the benchmark {name} takes no --{option}")
-    records = _records(out, overwrite, resume, "resume" in taken)
-    figures, summary = [], getattr(benchmark, "summary", None)
-    for figure in benchmark.measure(Setup(data, quick, records=records, **options)):
-        # The targets are for the full sizes.
-        figure = replace(figure, at_least=None, at_most=None) if quick else figure
-        print(describe(figure), file=sys.stderr if summary else sys.stdout, flush=True)
-        figures.append(figure)
-    if out is not None:
-        saved = [{**asdict(figure), "met": figure.met} for figure in figures]
-        write_json(out, {"format": "dcsr-benchmark", "version": 1, "name": name, "figures": saved})
+    with _records(out, data, overwrite, resume, "resume" in taken) as records:
+        figures, summary = [], getattr(benchmark, "summary", None)
+        for figure in benchmark.measure(Setup(data, quick, records=records, **options)):
+            # The targets are for the full sizes.
+            figure = replace(figure, at_least=None, at_most=None) if quick else figure
+            print(describe(figure), file=sys.stderr if summary else sys.stdout, flush=True)
+            figures.append(figure)
+        if out is not None:
+            saved = [{**asdict(figure), "met": figure.met} for figure in figures]
+            write_json(
+                out, {"format": "dcsr-benchmark", "version": 1, "name": name, "figures": saved}
+            )
     if summary:
         print(summary(figures))
 
@@ -109,20 +115,30 @@ def _description(module_name: str) -> str:
     return (ast.get_docstring(ast.parse(Path(spec.origin).read_bytes())) or "").splitlines()[0]
 
 
-def _records(out: Path | None, overwrite: bool, resume: bool, are_kept: bool) -> Records:
+@contextmanager
+def _records(
+    out: Path | None, data: Path | None, overwrite: bool, resume: bool, are_kept: bool
+) -> Iterator[Records]:
+    """Hold the output file, and the folder of records beside it."""
     if resume and (out is None or overwrite):
         raise ValueError("--resume needs the --out of the run to resume, and no --overwrite")
     if out is None:
-        return Records()
+        yield Records()
+        return
     if out.is_dir():
         raise IsADirectoryError(f"--out {out} is a folder, but a JSON file is needed")
     folder = out.with_name(f"{out.name.removesuffix('.json')}.records")
-    require_unused(out, overwrite or (resume and folder.is_dir()))
-    if not are_kept:
-        return Records()
-    if folder.exists() and not (overwrite or resume):
-        raise FileExistsError(f"{folder} holds an earlier run; pass --resume or --overwrite")
-    return Records(folder, resume)
+    with output_file(out, overwrite or (resume and folder.is_dir())):
+        # Benchmarks read their data in many ways, so all that the folder holds counts as input.
+        if data and out.exists() and not holds_format(out, "dcsr-benchmark"):
+            note_input(*data.rglob("*"))
+        if not are_kept:
+            yield Records()
+            return
+        if folder.exists() and not (overwrite or resume):
+            raise FileExistsError(f"{folder} holds an earlier run; pass --resume or --overwrite")
+        with locked(folder, is_folder=True):
+            yield Records(folder, resume)
 
 
 def describe(figure: Measurement) -> str:

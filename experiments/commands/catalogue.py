@@ -4,7 +4,7 @@ import textwrap
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from experiments.output import require_unused, write_json
+from experiments.output import output_file, write_json
 from observables import Observable, menu
 from observables import catalogue as entries
 
@@ -27,9 +27,9 @@ def catalogue(*names: str, out: Path | None = None, overwrite: bool = False) -> 
         Replace that file if it exists.
     """
     if out is not None:
-        require_unused(out, overwrite)
         rows = [{key: getattr(one, key) for key in FIELDS} for one in matching(names or ("*",))]
-        write_json(out, {"format": "dcsr-catalogue", "version": 1, "observables": rows})
+        with output_file(out, overwrite):
+            write_json(out, {"format": "dcsr-catalogue", "version": 1, "observables": rows})
         print(f"wrote {len(rows)} observables to {out}")
     elif names:
         print(listing(matching(names)))

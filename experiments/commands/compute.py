@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from experiments.exporting import check_destination, copyable, export
+from experiments.exporting import copyable, export, output_table
 from experiments.inputs import Reading, Several, open_events
 from experiments.learned import load_learned, read_as_in_run
 from observables.events import Events
@@ -38,13 +38,13 @@ def compute(
     overwrite
         Replace the output if it exists.
     """
-    learned = [load_learned(run) for run in add or []]
-    events = read_as_in_run(open_events(files, reading), *(add or []))
-    check_destination(out, events, overwrite)
-    numbers = [name for name in events.flat_columns if is_identifier(name)]
-    defined = [name for name in copyable(events, out) if name in events.options.definitions]
-    chosen = [*numbers, *variable, *defined] if variable else flattened(events)
-    export(events, [*chosen, *learned], out, weighted=True)
+    with output_table(out, overwrite):
+        learned = [load_learned(run) for run in add or []]
+        events = read_as_in_run(open_events(files, reading), *(add or []))
+        numbers = [name for name in events.flat_columns if is_identifier(name)]
+        defined = [name for name in copyable(events, out) if name in events.options.definitions]
+        chosen = [*numbers, *variable, *defined] if variable else flattened(events)
+        export(events, [*chosen, *learned], out, weighted=True)
 
 
 def flattened(events: Events) -> list[str]:

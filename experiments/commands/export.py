@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from experiments.output import require_unused, write_bytes
+from experiments.output import output_file, write_bytes
 
 
 def export(
@@ -33,6 +33,15 @@ def export(
     overwrite
         Replace that file if it exists.
     """
+    with output_file(out, overwrite):
+        text = _text(run, to, expand, size)
+        if out is None:
+            print(text, end="")
+        else:
+            write_bytes(out, text.encode())
+
+
+def _text(run: Path, to: str, expand: bool | None, size: int | None) -> str:
     import json
 
     from experiments.runs import load_formula, load_front
@@ -56,9 +65,4 @@ def export(
         text = json.dumps(formula.to_dict(), indent=2)
     else:
         text = str(formula) if to == "text" else getattr(formula, f"to_{to}")()
-    text = text.rstrip("\n") + "\n"
-    if out is None:
-        print(text, end="")
-    else:
-        require_unused(out, overwrite)
-        write_bytes(out, text.encode())
+    return text.rstrip("\n") + "\n"

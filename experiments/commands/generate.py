@@ -6,12 +6,14 @@ from typing import Annotated, Any
 
 import pandas as pd
 
+from dcsr.tables.files import note_input
 from experiments import simulation
 from experiments.inputs import Flag, Several, Signed, assignments
-from experiments.output import require_unused
+from experiments.output import output_file
 from experiments.scheduler import Scheduler, on_scheduler
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
+from experiments.simulation.plan import input_files
 from experiments.simulation.settings import mass_list
 from observables.writing import write, writer_for
 
@@ -124,18 +126,19 @@ def generate(
     if out is None:
         raise ValueError("name the file to write, as in --out events.parquet")
     writer_for(out)
-    require_unused(out, overwrite)
-    with on_scheduler(scheduler):
-        table = simulation.generate(settings, jobs=jobs, cache=cache, progress=True)
-    print(simulation.summary(table))
-    if table.empty:
-        raise ValueError("no event passes the cuts, so nothing was written")
-    if not keep and out.suffix.lower() in (".csv", ".tsv"):
-        keep = [
-            name for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.ArrowDtype)
-        ]
-    table = kept(table, keep or ["*"])
-    write(table, out, overwrite=overwrite)
+    with output_file(out, overwrite):
+        note_input(*input_files(settings))
+        with on_scheduler(scheduler):
+            table = simulation.generate(settings, jobs=jobs, cache=cache, progress=True)
+        print(simulation.summary(table))
+        if table.empty:
+            raise ValueError("no event passes the cuts, so nothing was written")
+        if not keep and out.suffix.lower() in (".csv", ".tsv"):
+            keep = [
+                name for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.ArrowDtype)
+            ]
+        table = kept(table, keep or ["*"])
+        write(table, out, overwrite=overwrite)
     print(f"Wrote {len(table):,} events with {table.shape[1]} columns to {out}")
 
 

@@ -1,11 +1,13 @@
 """`dcsr limit`."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts.types import NonNegativeInt
 
+from experiments import layouts
 from experiments.inputs import Reading, Several
 from experiments.likelihood.binned_yields import read_yields
 from experiments.likelihood.limit_analysis import analyse
@@ -27,8 +29,8 @@ from experiments.likelihood.limit_report import (
 from experiments.likelihood.loading import expanded, load_samples
 from experiments.likelihood.options import Samples, Uncertainties
 from experiments.likelihood.presentation import write_workspaces
-from experiments.output import require_folder, require_unused
 from experiments.report import Report
+from experiments.run_folder import run_folder
 from experiments.scheduler import Scheduler, on_scheduler
 from stats.confidence import Toys
 
@@ -93,57 +95,59 @@ def limit(
     uncertainties = uncertainties or Uncertainties()
     samples.check()
     normalisations, method = uncertainties.normalisations(), Toys(toys, seed, profile=profile)
-    if out is not None:
-        require_folder(out)
-        require_unused(out, overwrite)
-    masses = sorted(set(test_masses or ()))
-    with on_scheduler(scheduler):
-        if samples.yields is not None:
-            if combine != "grid" or window or channel or experiment:
-                raise ValueError(
-                    "--combine, --window, --channel and --experiment are for event files"
+    with run_folder(out, layouts.LIMIT, overwrite=overwrite) if out else nullcontext() as folder:
+        masses = sorted(set(test_masses or ()))
+        with on_scheduler(scheduler):
+            if samples.yields is not None:
+                if combine != "grid" or window or channel or experiment:
+                    raise ValueError(
+                        "--combine, --window, --channel and --experiment are for event files"
+                    )
+                channels = channels_from_yields(read_yields(samples.yields, reading), masses)
+            else:
+                variables = list(
+                    dict.fromkeys(expanded(samples, reading, [*samples.variable, *samples.runs]))
                 )
-            channels = channels_from_yields(read_yields(samples.yields, reading), masses)
-        else:
-            variables = list(
-                dict.fromkeys(expanded(samples, reading, [*samples.variable, *samples.runs]))
-            )
-            if not variables:
-                raise ValueError("name the discriminating variable with --variable or --add")
-            discriminant = Discriminant(variables, combine, window, samples.binning)
-            keys = [name for name in (experiment, channel) if name is not None]
-            channels = channels_from_events(
-                load_samples(samples, reading, variables, keys),
-                discriminant,
-                experiment=experiment,
-                channel=channel,
-                test_masses=masses,
-                seed=seed,
+                if not variables:
+                    raise ValueError("name the discriminating variable with --variable or --add")
+                discriminant = Discriminant(variables, combine, window, samples.binning)
+                keys = [name for name in (experiment, channel) if name is not None]
+                channels = channels_from_events(
+                    load_samples(samples, reading, variables, keys),
+                    discriminant,
+                    experiment=experiment,
+                    channel=channel,
+                    test_masses=masses,
+                    seed=seed,
+                    jobs=jobs,
+                )
+            analysis = analyse(
+                channels,
+                normalisations,
+                method,
+                mass=mass,
+                inject=inject,
+                confidence=confidence,
                 jobs=jobs,
             )
-        analysis = analyse(
-            channels,
-            normalisations,
-            method,
-            mass=mass,
-            inject=inject,
-            confidence=confidence,
-            jobs=jobs,
-        )
-    notes = [*channels.notes, *yield_flags(analysis), *strength_flags(analysis)]
-    print(*summary_tables(analysis), "", *notes, sep="\n")
-    if out is not None:
-        for group in ("samples", "uncertainties", "reading", "scheduler"):
-            del settings[group]
-        settings |= asdict(samples) | asdict(uncertainties) | asdict(reading)
-        report = Report("Limits", kind="limit", settings=settings)
-        for note in notes:
-            report.warning(note)
-        report.results["notes"] = notes
-        add_templates(report, analysis, channels)
-        add_limits(report, analysis, channels)
-        add_yields(report, analysis)
-        report.results |= limit_results(analysis)
-        names = {mass: "model" if mass is None else f"mass-{mass:g}" for mass in analysis.models}
-        write_workspaces(out, {names[mass]: model for mass, model in analysis.models.items()})
-        print(f"Report: {report.write(out)}")
+        notes = [*channels.notes, *yield_flags(analysis), *strength_flags(analysis)]
+        print(*summary_tables(analysis), "", *notes, sep="\n")
+        if folder is not None:
+            for group in ("samples", "uncertainties", "reading", "scheduler"):
+                del settings[group]
+            settings |= asdict(samples) | asdict(uncertainties) | asdict(reading)
+            report = Report("Limits", kind="limit", settings=settings)
+            for note in notes:
+                report.warning(note)
+            report.results["notes"] = notes
+            add_templates(report, analysis, channels)
+            add_limits(report, analysis, channels)
+            add_yields(report, analysis)
+            report.results |= limit_results(analysis)
+            names = {
+                mass: "model" if mass is None else f"mass-{mass:g}" for mass in analysis.models
+            }
+            write_workspaces(
+                folder.path, {names[mass]: model for mass, model in analysis.models.items()}
+            )
+            print(f"Report: {report.write(folder.path, folder.is_foreign)}")

@@ -1,11 +1,13 @@
 """`dcsr resolution`."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts.types import NonNegativeInt
 
+from experiments import layouts
 from experiments.inputs import Reading, Several
 from experiments.likelihood.binned_yields import read_yields
 from experiments.likelihood.loading import load_samples
@@ -20,8 +22,8 @@ from experiments.likelihood.resolution_report import (
     summary_tables,
     workspaces,
 )
-from experiments.output import require_folder, require_unused
 from experiments.report import Report
+from experiments.run_folder import run_folder
 from experiments.scheduler import Scheduler, on_scheduler
 
 
@@ -62,44 +64,48 @@ def resolution(
     """
     samples, reading = samples or Samples(), reading or Reading()
     samples.check()
-    if out is not None:
-        require_folder(out)
-        require_unused(out, overwrite)
-    settings = {"normalisation": normalisation, "at": at, "toys": toys, "seed": seed}
-    with on_scheduler(scheduler):
-        if samples.yields is not None:
-            yields = read_yields(samples.yields, reading)
-            studies, unit, notes = {"yields": study_yields(yields, jobs=jobs, **settings)}, "", []
-            if not any(c.signal_errors.any() for channels in yields.values() for c in channels):
-                notes.append("The table has no signal_error, so its yields are taken as exact.")
-        else:
-            templates = choose_variables(samples, reading)
-            columns = dict.fromkeys(name for names in templates.values() for name in names)
-            events = load_samples(samples, reading, list(columns))
-            studies = {
-                name: study_events(events, variables, samples.binning, jobs=jobs, **settings)
-                for name, variables in templates.items()
-            }
-            unit, notes = events.mass_unit, events.notes
-    model = next(iter(studies.values())).study.model
-    totals = model.signal(model.signal.masses).sum(axis=1)
-    expected = (
-        f"Expected events: {totals.min():.4g} to {totals.max():.4g} signal, "
-        f"{model.background.sum():.4g} background."
-    )
-    print(expected, *notes, *summary_tables(studies, unit), "", *flag_legend(studies), sep="\n")
-    if out is not None:
-        report = Report(
-            "Mass resolution",
-            kind="resolution",
-            settings=settings | asdict(samples) | asdict(reading),
+    with (
+        run_folder(out, layouts.RESOLUTION, overwrite=overwrite) if out else nullcontext() as folder
+    ):
+        settings = {"normalisation": normalisation, "at": at, "toys": toys, "seed": seed}
+        with on_scheduler(scheduler):
+            if samples.yields is not None:
+                yields = read_yields(samples.yields, reading)
+                studies, unit, notes = (
+                    {"yields": study_yields(yields, jobs=jobs, **settings)},
+                    "",
+                    [],
+                )
+                if not any(c.signal_errors.any() for channels in yields.values() for c in channels):
+                    notes.append("The table has no signal_error, so its yields are taken as exact.")
+            else:
+                templates = choose_variables(samples, reading)
+                columns = dict.fromkeys(name for names in templates.values() for name in names)
+                events = load_samples(samples, reading, list(columns))
+                studies = {
+                    name: study_events(events, variables, samples.binning, jobs=jobs, **settings)
+                    for name, variables in templates.items()
+                }
+                unit, notes = events.mass_unit, events.notes
+        model = next(iter(studies.values())).study.model
+        totals = model.signal(model.signal.masses).sum(axis=1)
+        expected = (
+            f"Expected events: {totals.min():.4g} to {totals.max():.4g} signal, "
+            f"{model.background.sum():.4g} background."
         )
-        report.text(expected)
-        for note in notes:
-            report.warning(note)
-        report.results["notes"] = notes
-        add_findings(report, studies, unit)
-        add_resolution(report, studies, unit)
-        report.results |= resolution_results(studies, unit)
-        write_workspaces(out, workspaces(studies))
-        print(f"Report: {report.write(out)}")
+        print(expected, *notes, *summary_tables(studies, unit), "", *flag_legend(studies), sep="\n")
+        if folder is not None:
+            report = Report(
+                "Mass resolution",
+                kind="resolution",
+                settings=settings | asdict(samples) | asdict(reading),
+            )
+            report.text(expected)
+            for note in notes:
+                report.warning(note)
+            report.results["notes"] = notes
+            add_findings(report, studies, unit)
+            add_resolution(report, studies, unit)
+            report.results |= resolution_results(studies, unit)
+            write_workspaces(folder.path, workspaces(studies))
+            print(f"Report: {report.write(folder.path, folder.is_foreign)}")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from dcsr.tables.files import note_input
 from experiments.inputs import Flag, Several
-from experiments.output import require_unused, write_bytes
+from experiments.output import output_file, write_bytes
 from experiments.scheduler import Scheduler, on_scheduler
 from experiments.studies import built_in, check_study, run_study
 from experiments.studies.loading import Size, study_file
@@ -62,8 +63,9 @@ def study(
     elif copy:
         if out or check:
             raise ValueError("--copy runs nothing, so it takes neither --out nor --check")
-        require_unused(copy, overwrite)
-        write_bytes(copy, study_file(name).read_bytes())
+        with output_file(copy, overwrite, "--copy"):
+            note_input(original := study_file(name))
+            write_bytes(copy, original.read_bytes())
         print(f"Wrote {copy}")
     elif check:
         checked = check_study(name, size=size, cache=cache)

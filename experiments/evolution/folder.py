@@ -6,32 +6,42 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dcsr.estimators.repetition import CHECKPOINTS
-from experiments import runs
-from experiments.learned import READING_FILE, SELECTION_FILE
-from experiments.output import require_folder, require_unused
+from dcsr.tables.files import helper_file, is_helper_file
+from experiments import layouts, runs
+from experiments.run_folder import RunFolder, run_folder
 
 CHECKPOINT_FILE, CHECKPOINT_FOLDER = "checkpoint.json.gz", "checkpoints"
 RUNS_FOLDER, RUNS_FILE, CONVERGENCE_FILE = "runs", "runs.csv", "convergence.csv"
 
 
-def require_usable(out: Path, overwrite: bool, resume: bool, is_experiment: bool) -> None:
+@contextmanager
+def held(out: Path, overwrite: bool, resume: bool, is_experiment: bool) -> Iterator[RunFolder]:
     """With nothing saved yet, `resume` starts afresh, so that a batch job can always pass it."""
-    require_folder(out)
     if resume and overwrite:
         raise ValueError("--resume goes on, and --overwrite starts afresh; give only one")
+    with run_folder(out, layouts.EVOLVE, overwrite=True) as folder:
+        if not overwrite:
+            _require_usable(folder, resume, is_experiment)
+        if is_experiment:
+            folder.reserve(*layouts.EXPERIMENT_FILES)
+        yield folder
+
+
+def _require_usable(folder: RunFolder, resume: bool, is_experiment: bool) -> None:
+    out = folder.path
     single, many = (out / CHECKPOINT_FILE).exists(), bool(_run_checkpoints(out))
     if not resume:
-        if (single or many) and not overwrite:
+        if single or many:
             raise FileExistsError(
                 f"{out} is already in use; choose another --out, pass --overwrite to replace it, "
                 "or --resume to go on with its search"
             )
-        require_unused(out, overwrite)
+        folder.require_unused(overwrite=False)
     elif many and not is_experiment:
         raise ValueError(f"{out} holds an experiment; resume it with its --runs and --grid")
     elif single and is_experiment:
         raise ValueError(f"{out} holds a single run; resume it without --runs and --grid")
-    elif not (single or many) and any(map(_is_result, out.rglob("*"))):
+    elif not (single or many or folder.was_stopped) and any(map(_is_result, out.rglob("*"))):
         raise FileNotFoundError(f"{out} holds no checkpoint to resume from; choose another --out")
 
 
@@ -51,15 +61,15 @@ def reported_runs(out: Path) -> list[Path]:
 
 
 @contextmanager
-def starting_afresh(out: Path) -> Iterator[None]:
+def starting_afresh(folder: RunFolder) -> Iterator[None]:
     """Without the old checkpoints, which come back if the new search's input is refused."""
-    kept = {path: path.with_name(f"{path.name}.old") for path in _checkpoints(out)}
+    kept = {path: helper_file(path, "old") for path in _checkpoints(folder)}
     for path, aside in kept.items():
         path.replace(aside)
     try:
         yield
     except ValueError:
-        for path in _checkpoints(out) if kept else ():
+        for path in _checkpoints(folder) if kept else ():
             path.unlink()
         for path, aside in kept.items():
             aside.replace(path)
@@ -69,18 +79,9 @@ def starting_afresh(out: Path) -> Iterator[None]:
             aside.unlink(missing_ok=True)
 
 
-def clear_results(out: Path) -> None:
-    """Those of an earlier run that this one may not replace."""
-    names = SELECTION_FILE, runs.CALIBRATION_FILE, RUNS_FILE, CONVERGENCE_FILE
-    stale = [out / name for name in names]
-    if formulas := reported_runs(out):
-        stale += [*formulas, out / RUNS_FOLDER / runs.SEEN_FILE, out / RUNS_FOLDER / READING_FILE]
-    for path in stale:
-        path.unlink(missing_ok=True)
-
-
-def _checkpoints(out: Path) -> list[Path]:
-    return [*out.glob(CHECKPOINT_FILE), *_run_checkpoints(out)]
+def _checkpoints(folder: RunFolder) -> list[Path]:
+    found = [*folder.path.glob(CHECKPOINT_FILE), *_run_checkpoints(folder.path)]
+    return [path for path in found if not folder.is_foreign(path)]
 
 
 def _run_checkpoints(out: Path) -> list[Path]:
@@ -88,4 +89,6 @@ def _run_checkpoints(out: Path) -> list[Path]:
 
 
 def _is_result(path: Path) -> bool:
-    return path.is_file() and path.name != runs.SETTINGS_FILE and path.suffix != ".part"
+    # Release 0.3.0 gave its temporary files the suffix .part.
+    is_temporary = is_helper_file(path) or path.suffix == ".part"
+    return path.is_file() and path.name != runs.SETTINGS_FILE and not is_temporary

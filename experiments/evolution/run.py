@@ -21,6 +21,7 @@ from experiments.evolution.options import Ingredients, Repeats, Search, Task, gr
 from experiments.inputs import Reading
 from experiments.learned import save_reading
 from experiments.output import write_bytes, write_json
+from experiments.run_folder import RunFolder
 from observables.names import listing
 
 
@@ -40,9 +41,26 @@ def run_evolution(
     grid = repeats.parameters(task)
     if repeats.is_experiment and search.repetition != 1:
         raise ValueError("--repetition makes one run alone; drop --runs and --grid")
-    folder.require_usable(out, overwrite, resume, repeats.is_experiment)
-    if resume:
-        folder.require_every_run(out, prod(map(len, grid.values())), repeats.runs)
+    with folder.held(out, overwrite, resume, repeats.is_experiment) as held:
+        if resume:
+            folder.require_every_run(out, prod(map(len, grid.values())), repeats.runs)
+        options = task, ingredients, search, reading, repeats
+        return _evolve(files, held, *options, overwrite=overwrite, resume=resume)
+
+
+def _evolve(
+    files: list[str],
+    held: RunFolder,
+    task: Task,
+    ingredients: Ingredients,
+    search: Search,
+    reading: Reading,
+    repeats: Repeats,
+    *,
+    overwrite: bool,
+    resume: bool,
+) -> Any:
+    out, grid = held.path, repeats.parameters(task)
     loaded = load(files, task, ingredients, reading, search.seed)
     if task.name in loaded.table:
         raise ValueError(f"the events already have a column {task.name!r}; choose another --name")
@@ -70,7 +88,7 @@ def run_evolution(
 
     groups, events = [], _events(loaded, task)
     with (
-        folder.starting_afresh(out) if overwrite else nullcontext(),
+        folder.starting_afresh(held) if overwrite else nullcontext(),
         warnings.catch_warnings(record=True, action="always") as notices,
     ):
         if repeats.is_experiment:
@@ -84,8 +102,8 @@ def run_evolution(
     if is_partial and sum(len(each.models) for each in groups) < len(folder.reported_runs(out)):
         print(f"{out} keeps its earlier results, which have more runs.", file=sys.stderr)
         raise KeyboardInterrupt
-    folder.clear_results(out)
-    return _write_results(out, model, groups, loaded, task, reading, record, remarks)
+    held.remove_earlier()
+    return _write_results(held, model, groups, loaded, task, reading, record, remarks)
 
 
 def _fit_one(model: Any, events: dict[str, Any], out: Path, record: dict[str, Any]) -> None:
@@ -95,7 +113,7 @@ def _fit_one(model: Any, events: dict[str, Any], out: Path, record: dict[str, An
     with progress_display() as show:
 
         def on_progress(progress: dcsr.Progress) -> None:
-            # The input is sound by now, so claim the folder before another run does.
+            # The input is sound by now, so the folder can say what is running in it.
             if progress.generation == 1 and not (out / runs.SETTINGS_FILE).exists():
                 write_json(out / runs.SETTINGS_FILE, record)
             show(progress)
@@ -122,7 +140,7 @@ def _fit_many(
 
 
 def _write_results(
-    out: Path,
+    held: RunFolder,
     model: Any,
     groups: list["dcsr.Runs"],
     loaded: Loaded,
@@ -136,6 +154,7 @@ def _write_results(
     from experiments.evolution.summary import Summary
     from experiments.report import Report, versions
 
+    out = held.path
     experiment = Experiment(groups, loaded, task) if groups else None
     group, model = experiment.winner if experiment else (None, model)
     runs.save_results(out, model, loaded.table, group and group.front, ~loaded.is_test)
@@ -165,7 +184,7 @@ def _write_results(
         summary.compose_search("The search", "")
     for table in tables:
         Console(width=None if sys.stdout.isatty() else 200).print(text_table(*table), "")
-    print(f"Wrote {out / runs.FORMULA_FILE} and {report.write(out)}")
+    print(f"Wrote {out / runs.FORMULA_FILE} and {report.write(out, held.is_foreign)}")
     return model
 
 

@@ -27,10 +27,6 @@ class Table:
 
 
 def write_workspaces(folder: Path, models: Mapping[str, TemplateModel]) -> None:
-    """Write `folder`/workspaces/NAME.json for each model, in place of an earlier run's."""
-    paths = {folder / "workspaces" / f"{name}.json": model for name, model in models.items()}
-    for path, model in paths.items():
-        write_json(path, to_histfactory(model))
-    earlier = {*folder.glob("workspaces/*mass-*.json"), *folder.glob("workspaces/model.json")}
-    for stale in earlier - set(paths):
-        stale.unlink()
+    """Write `folder`/workspaces/NAME.json for each model."""
+    for name, model in models.items():
+        write_json(folder / "workspaces" / f"{name}.json", to_histfactory(model))

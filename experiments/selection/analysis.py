@@ -13,9 +13,9 @@ import stats
 from experiments.inputs import Reading
 from experiments.learned import SEARCH_FILE, SELECTION_FILE, save_reading
 from experiments.report import Report
-from experiments.runs import FORMULA_FILE, SEEN_FILE
+from experiments.run_folder import RunFolder
 from experiments.selection import sections, training_report, variables_report
-from experiments.selection.learning import Learned, formula_files, learn
+from experiments.selection.learning import Learned, learn
 from experiments.selection.loading import Added, Loaded, kept_by, passing
 from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
 from observables.names import listing
@@ -24,7 +24,6 @@ from stats.ranking import Ranking
 
 WITH_ADDED, FIRST_STEP, SECOND_STEP = "with-added.skops", "first-step.skops", "second-step.skops"
 WITHOUT_LEARNED = "without-learned.skops"
-SELECTION_FILES = SELECTION_FILE, WITH_ADDED, WITHOUT_LEARNED, FIRST_STEP, SECOND_STEP
 
 
 def counts_events(samples: Samples, training: Training) -> bool:
@@ -69,16 +68,13 @@ class Analysis:
             self.add(baseline, loaded.added)
         self.two_steps(data, loaded, steps)
 
-    def save(self, out: Path, reading: Reading) -> None:
+    def save(self, folder: RunFolder, reading: Reading) -> None:
         """Write the selections and formulas, in place of all that an earlier run left."""
-        out.mkdir(parents=True, exist_ok=True)
+        out = folder.path
+        folder.remove_earlier(keep=[SEARCH_FILE] * self.searched)
         for name, selection in self.selections.items():
             selection.save(out / name, overwrite=True)
         save_reading(reading, out)
-        written = {*self.selections, *[SEARCH_FILE] * self.searched}
-        earlier = {*SELECTION_FILES, FORMULA_FILE, SEEN_FILE, SEARCH_FILE} - written
-        for file in (*(out / name for name in earlier), *formula_files(out)):
-            file.unlink(missing_ok=True)
         if self.learned:
             print(f"Wrote {listing(map(str, self.learned.save(out, reading)))}")
 

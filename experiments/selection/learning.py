@@ -15,9 +15,9 @@ import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
 from experiments.inputs import Reading
-from experiments.learned import READING_FILE, save_reading
+from experiments.learned import save_reading
 from experiments.output import write_json
-from experiments.runs import SEEN_FILE, record_seen
+from experiments.runs import record_seen
 from experiments.selection.loading import Material
 from experiments.selection.options import Training
 from observables.names import listing
@@ -67,13 +67,6 @@ class Learned:
             record_seen(folder, features.formulas_[0], seen, features.formulas_)
             save_reading(reading, folder)
         return [run / FOLDER / f"{each.name}.json" for each in self.overall.formulas_]
-
-
-def formula_files(run: Path) -> list[Path]:
-    """What `Learned.save` has written there."""
-    folders = run / FOLDER, *(run / FOLDER).glob("fold-*")
-    patterns = "learned*_[0-9]*.json", SEEN_FILE, READING_FILE
-    return [file for folder in folders for pattern in patterns for file in folder.glob(pattern)]
 
 
 def learn(

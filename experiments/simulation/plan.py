@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from experiments.simulation.cards import card_commands, setting
+from experiments.simulation.cards import card_commands, named_files, setting
 from experiments.simulation.chunks import Chunk, digest
 from experiments.simulation.columns import Content
 from experiments.simulation.lhe import split_lhe
@@ -67,6 +67,12 @@ def streams(simulation: Simulation) -> set[int]:
 
 def card_of(simulation: Simulation) -> tuple[str, ...]:
     return tuple(card_commands(simulation.card).values()) if simulation.card else ()
+
+
+def input_files(simulation: Simulation) -> list[Path]:
+    """The card, the LHE file, and the files that Pythia's commands name."""
+    commands = (*card_of(simulation), *simulation.pythia)
+    return [*filter(None, (simulation.card, simulation.lhe)), *named_files(commands)]
 
 
 def _users_commands(simulation: Simulation) -> dict[str, str]:

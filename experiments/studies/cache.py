@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dcsr.tables.files import write_bytes
 from experiments.caching import code_digest
-from experiments.output import write_bytes
 from experiments.studies.encoding import decode, encode
 
 FORMAT, VERSION = "dcsr-stage", 1
@@ -22,7 +22,7 @@ def key_of(*inputs: object) -> str:
 def store(folder: Path, content: dict[str, Any]) -> None:
     """Mark the work in a folder as finished."""
     record = {"format": FORMAT, "version": VERSION, "content": encode(content)}
-    write_bytes(folder / RECORD_FILE, json.dumps(record).encode())
+    write_bytes(folder / RECORD_FILE, json.dumps(record).encode(), overwrite=True, wait=True)
 
 
 def stored(folder: Path) -> dict[str, Any] | None:

@@ -1,10 +1,10 @@
 """A finished study as report.html, results.json, figures and the stages' own files."""
 
-import json
+import glob
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from importlib.metadata import version
@@ -13,8 +13,10 @@ from typing import Any
 
 from dcsr import Formula
 from dcsr.notebook import equation_html
+from experiments import layouts
 from experiments.output import write_bytes
 from experiments.report import Report
+from experiments.run_folder import RunFolder
 from experiments.simulation.pythia import pythia_version
 from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.studies.loading import Study
@@ -23,8 +25,6 @@ from experiments.studies.samples import Sample
 from experiments.studies.stage import Stage
 from stats.display import MAX_ROWS, cell_text, html_table, with_error
 from stats.estimates import Estimate
-
-USED_FILE = "study.used.toml"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class StudyResults:
 
 
 def publish(
-    study: Study, samples: Mapping[str, Sample], finished: Mapping[str, Finished], out: Path
+    study: Study, samples: Mapping[str, Sample], finished: Mapping[str, Finished], folder: RunFolder
 ) -> StudyResults:
     heading = study.heading
     report = Report(heading.title, kind="study", settings=_settings(study))
@@ -78,10 +78,14 @@ def publish(
         name: _show_stage(report, name, stage, finished[name].result, own[name])
         for name, stage in study.stages.items()
     }
-    files, earlier = _stage_files(finished), _earlier_files(out)
+    files = _stage_files(finished)
+    folder.reserve(*map(glob.escape, files))
     report.results["files"] = list(files)
-    page = report.write(out)
-    _copy_files(study, files, earlier, out)
+    page = report.write(folder.path, folder.is_foreign)
+    for target, source in files.items():
+        write_bytes(folder.path / target, source.read_bytes())
+    if not _is_run_from(study, folder):
+        write_bytes(folder.path / layouts.STUDY_FILE, study.source.encode())
     formulas = {name: it.formulas(finished[name].result) for name, it in study.stages.items()}
     return StudyResults(
         page,
@@ -213,32 +217,35 @@ def _show_comparisons(
     report.table(header, rows, "Our errors are statistical.")
 
 
+def reserve_files(study: Study, folder: RunFolder) -> None:
+    """Refuse, before any stage runs, a folder with a file of the user's in the way."""
+    if not _is_run_from(study, folder):
+        folder.reserve(layouts.STUDY_FILE)
+    for place in _stage_folders(study.stages).values():
+        folder.reserve(*(f"{place}/{pattern}" for pattern in layouts.STAGE_FILES))
+
+
+def _is_run_from(study: Study, folder: RunFolder) -> bool:
+    """Whether the study file is the folder's own copy, which may have been edited since."""
+    copy = folder.path / layouts.STUDY_FILE
+    return copy.exists() and copy.samefile(study.path)
+
+
 def _stage_files(finished: Mapping[str, Finished]) -> dict[str, Path]:
     """The stages' files in the cache, by their places in the output."""
-    files: dict[str, Path] = {}
+    return {
+        f"{place}/{file}": finished[name].folder / file
+        for name, place in _stage_folders(finished).items()
+        for file in finished[name].files
+    }
+
+
+def _stage_folders(names: Collection[str]) -> dict[str, str]:
+    folders = {}
     # Some file systems do not tell letter case apart.
-    spellings = Counter(name.casefold() for name in finished)
-    for position, (name, done) in enumerate(finished.items(), 1):
+    spellings = Counter(name.casefold() for name in names)
+    for position, name in enumerate(names, 1):
         is_plain = re.fullmatch(r"\w[\w-]{0,99}", name) and len(name.encode()) <= 200
         folder = name if is_plain and spellings[name.casefold()] == 1 else f"stage.{position}"
-        files |= {f"stages/{folder}/{file}": done.folder / file for file in done.files}
-    return files
-
-
-def _copy_files(study: Study, files: Mapping[str, Path], earlier: list[Path], out: Path) -> None:
-    """Copy the study file and the stages' files, in place of those that an earlier run listed."""
-    for path in set(earlier) - {out / target for target in files}:
-        path.unlink()
-    for target, source in files.items():
-        write_bytes(out / target, source.read_bytes())
-    # If this very file was run, it may have been edited since.
-    if (out / USED_FILE).resolve() != study.path.resolve():
-        write_bytes(out / USED_FILE, study.source.encode())
-
-
-def _earlier_files(out: Path) -> list[Path]:
-    try:
-        listed = set(json.loads((out / "results.json").read_bytes())["results"]["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-    return [path for path in out.glob("stages/**/*") if path.relative_to(out).as_posix() in listed]
+        folders[name] = f"stages/{folder}"
+    return folders

@@ -9,15 +9,17 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from dcsr.tables.files import is_helper_file, locked, note_input
+from experiments import layouts
 from experiments.caching import cache_root, file_digest
 from experiments.learned import save_reading
-from experiments.output import require_folder, require_unused
+from experiments.run_folder import run_folder
 from experiments.studies.cache import RECORD_FILE, key_of, store, stored
 from experiments.studies.claims import Quantity
 from experiments.studies.compatibility import require_recognisable, require_same_units
 from experiments.studies.inputs import Inputs
 from experiments.studies.loading import Size, Study, load_study
-from experiments.studies.publishing import Finished, StudyResults, publish
+from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
 from experiments.studies.samples import Sample
 from experiments.studies.settings import (
     SampleReference,
@@ -54,19 +56,24 @@ def run_study(
     loaded, out = load_study(study, size), Path(out).expanduser()
     for name in (name for name in rerun if name not in loaded.stages):
         raise ValueError(unknown("stage", name, loaded.stages))
-    require_folder(out)
-    require_unused(out, overwrite)
-    root = cache_root(cache)
-    inputs = _checked(loaded, root, jobs)
-    finished: dict[str, Finished] = {}
-    for name, stage in loaded.stages.items():
-        with at_key(f"stages.{name}"):
-            own = _for_stage(inputs, loaded, name, finished)
-            folder = root / "studies" / "stages" / _stage_key(stage, own, finished)
-            if name in rerun and folder.exists():
-                shutil.rmtree(folder)
-            finished[name] = _finish(stage, replace(own, folder=folder))
-    return publish(loaded, inputs.samples, finished, out)
+    with run_folder(out, layouts.STUDY, overwrite=True) as held:
+        # Running a study again is how it goes on, also after a stop while its report was written.
+        held.require_unused(overwrite or held.was_stopped)
+        note_input(loaded.path)
+        reserve_files(loaded, held)
+        root = cache_root(cache)
+        inputs = _checked(loaded, root, jobs)
+        finished: dict[str, Finished] = {}
+        for name, stage in loaded.stages.items():
+            with at_key(f"stages.{name}"):
+                own = _for_stage(inputs, loaded, name, finished)
+                folder = root / "studies" / "stages" / _stage_key(stage, own, finished)
+                # Another study may be computing the same stage, whose result then serves both.
+                with locked(folder, wait=True):
+                    if name in rerun and folder.exists():
+                        shutil.rmtree(folder)
+                    finished[name] = _finish(stage, replace(own, folder=folder))
+        return publish(loaded, inputs.samples, finished, held)
 
 
 def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = None) -> Study:
@@ -181,4 +188,5 @@ def _finish(stage: Stage, inputs: Inputs) -> Finished:
 
 def _files(folder: Path) -> dict[str, str]:
     paths = sorted(it for it in folder.rglob("*") if it.is_file() and it.name != RECORD_FILE)
+    paths = [it for it in paths if not is_helper_file(it)]
     return {it.relative_to(folder).as_posix(): file_digest(it) for it in paths}

@@ -16,12 +16,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 from pyarrow import ArrowInvalid
 
+from dcsr.tables.files import locked, note_input
 from dcsr.tables.units import Unit, in_gev
 from experiments.caching import file_digest
 from experiments.inputs import event_weights
 from experiments.simulation import DETECTORS, Simulation, generate
-from experiments.simulation.cards import named_files
-from experiments.simulation.plan import card_of, streams
+from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
 from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
@@ -260,7 +260,8 @@ class Sample:
             table = generate(simulation, jobs=jobs, cache=self.cache, progress=is_whole)
             if table.empty:
                 raise ValueError(f"no event of the sample {self.name!r} passes its preselection")
-            write(table, path, overwrite=True)
+            with locked(path, wait=True):
+                write(table, path, overwrite=True)
             store(folder, table.attrs["simulation"])
         return path
 
@@ -299,7 +300,9 @@ class Sample:
             emptying = next(cut for cut, events, _ in flow if events == 0)
             raise ValueError(f"no event of the sample {self.name!r} passes the cut {emptying!r}")
         path = self._folder / f"{key_of(names)}.parquet"
-        write(table, path, overwrite=True)
+        # Another study may be storing the same columns.
+        with locked(path, wait=True):
+            write(table, path, overwrite=True)
         store(self._folder, {"cut_flow": flow, "simulation": generated})
         return path
 
@@ -312,7 +315,6 @@ def _located(folder: Path, file: str) -> Path:
 
 
 def _simulation_key(simulation: Simulation) -> str:
-    commands = (*card_of(simulation), *simulation.pythia)
-    files = [*filter(None, (simulation.card, simulation.lhe)), *named_files(commands)]
+    note_input(*(files := input_files(simulation)))
     settings = asdict(simulation) | {"card": None, "lhe": None}
     return key_of(settings, [file_digest(file) for file in files], pythia_version())

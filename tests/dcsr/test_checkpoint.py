@@ -11,6 +11,7 @@ import pytest
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
 from dcsr.search import evolution, history, running
 from dcsr.search.history import History, Row
+from dcsr.tables.files import helper_file
 
 SMALL = {"generations": 6, "population_size": 32, "max_size": 15, "random_state": 0, "n_jobs": 1}
 
@@ -189,7 +190,7 @@ def test_a_full_disk_loses_nothing(events, path, monkeypatch, caplog):
     assert "No space left" in caplog.text
     assert [each.name for each in path.parent.iterdir()] == [path.name]
     # As a kill during a write leaves it.
-    path.with_name(f"{path.name}.part").write_bytes(b"half")
+    helper_file(path, "part").write_bytes(b"half")
     seen = []
     resumed = regressor(checkpoint=path, warm_start=True, callback=seen.append).fit(*events)
     assert len(seen) == 3 and resumed.front_.equals(finished.front_)

@@ -8,7 +8,10 @@ import pytest
 import stats
 from dcsr import Formula
 from dcsr.search.evolution import Evolution
+from experiments import layouts
 from experiments.cli import main
+from experiments.output import write_json
+from experiments.run_folder import run_folder
 from experiments.runs import record_seen, seen_rows
 
 QUICK = "--param", "trees=15", "--param", "learning_rate=0.3", "--folds", 3, "--jobs", 1
@@ -126,9 +129,10 @@ def test_a_real_run_is_added_as_it_read_its_files(folder, cli, tmp_path):
 def learning_run(folder):
     """On a classifier that takes no missing values, in a folder with an earlier run's files."""
     run = folder / "learning"
-    (run / "formulas" / "fold-7").mkdir(parents=True)
-    for stale in ("formula.json", "formulas/fold-7/learned_1.json", "formulas/notes.txt"):
-        (run / stale).touch()
+    with run_folder(run, layouts.BDT, overwrite=False):
+        for stale in ("formula.json", "formulas/fold-7/learned_1.json"):
+            write_json(run / stale, {})
+    (run / "formulas/notes.txt").touch()
     options = "--learn", 1, "--generations", 3, "--variable", "y", "mass", "--learn-from", "x", "y"
     training = "--classifier", "LogisticRegression", "--folds", 2, "--jobs", 1
     arguments = *samples(folder), *options, *training, "--out", run, "--overwrite"

@@ -11,7 +11,7 @@ EVOLVE = ("evolve", "e.csv", "--target", "y", "--population-size", 8, "--jobs", 
 
 
 def stored():
-    return {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in Path("run").rglob("[!.]*") if path.is_file()}
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from experiments import layouts
 from experiments.report import Report
+from experiments.run_folder import run_folder
 from stats.display import with_error
 from stats.style import plain
 
@@ -66,10 +68,12 @@ def test_a_value_that_rounds_to_zero_has_no_minus_sign():
 
 def test_a_new_report_removes_the_last_ones_figures_and_no_others(tmp_path):
     (tmp_path / "figures").mkdir()
-    (tmp_path / "figures/thesis.pdf").touch()
-    for name in ("first", "second"):
-        report = Report("Title", kind="test", settings={})
+    (tmp_path / "figures/second.pdf").write_text("mine")
+    for name in ("first", "second", "second"):
+        report = Report("Title", kind="limit", settings={})
         with report.figure(name, "A line.") as ax:
             ax.plot([0, 1])
-        report.write(tmp_path)
-    assert {path.stem for path in tmp_path.glob("figures/*")} == {"second", "thesis"}
+        with run_folder(tmp_path, layouts.LIMIT, overwrite=True) as folder:
+            report.write(tmp_path, folder.is_foreign)
+    assert {path.stem for path in tmp_path.glob("figures/*")} == {"second", "second-2"}
+    assert (tmp_path / "figures/second.pdf").read_text() == "mine"
