@@ -1,0 +1,178 @@
+"""Which event each row of a table is: its source and entry, or its event number."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.roles import ENTRY, EVENT, NUMBER, SOURCE, Schema
+
+Hashes = NDArray[np.uint64]
+
+# Copies of a row are looked for in this many columns, whichever of them are the inputs.
+COMPARED_COLUMNS = 6
+# Any run of this many entries that starts at a multiple of it is split in exact proportion.
+_BLOCK = 20
+# Rows may be copies if fewer than one in this many would have an equal by chance.
+_RARITY = 100
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Each row's source (a file or a table), its entry there, and its event number.
+
+    `number` is the event number plus one, and zero where there is none.
+    """
+
+    source: Indices
+    entry: Indices
+    number: Hashes
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Identity":
+        """As a loaded sample states it, or else from the event numbers and the table's index."""
+        schema = Schema.of(table)
+        if ENTRY in table:
+            entry, source = table[ENTRY].to_numpy(), np.zeros(len(table), np.int32)
+        else:
+            entry, source = _entries(table)
+        if SOURCE in table:
+            source = table[SOURCE].to_numpy()
+        if NUMBER in table:
+            number = table[NUMBER].to_numpy()
+        elif schema.event_number is None or schema.event_number in schema.lists:
+            number = np.zeros(len(table), np.uint64)
+        else:
+            number = event_numbers(table[schema.event_number].to_numpy())
+        # A loaded sample has checked the numbers of each of its files.
+        return cls(source, entry, number if EVENT in table else usable_numbers(number))
+
+    def __getitem__(self, rows: Any) -> "Identity":
+        return Identity(self.source[rows], self.entry[rows], self.number[rows])
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {SOURCE: self.source, ENTRY: self.entry, NUMBER: self.number}
+
+    def place(self, seed: int) -> Floats:
+        """A number from 0 to 1 for each row, which depends on nothing but the seed and its event.
+
+        Events of different files that share a number or an entry share their place. That does no
+        harm, and keeps a varied copy of a file on the same side of a split as the original.
+        """
+        key = np.where(self.number > 0, self.number - np.uint64(1), self.entry.astype(np.uint64))
+        salt = _mixed(np.array([seed + 1], np.uint64))
+        block, position = np.divmod(key, np.uint64(_BLOCK))
+        # The stride, which is prime to the block's size, sends neighbours far apart.
+        slot = (position * np.uint64(7) + _mixed(block ^ salt) % _BLOCK) % _BLOCK
+        return (slot + (_mixed(~key ^ salt) >> np.uint64(11)) / 2**53) / _BLOCK
+
+
+def _entries(table: pd.DataFrame) -> tuple[Indices, Indices]:
+    """The entries and sources of a plain table. An index that starts again marks a new source."""
+    stated = table["entry"] if "entry" in table else table.index
+    if stated.dtype.kind not in "iu":
+        stated = pd.RangeIndex(len(table))
+    entry = np.asarray(stated, np.int64)
+    if stated.is_unique:
+        return entry, np.zeros(len(table), np.int32)
+    return entry, pd.Series(entry).groupby(entry).cumcount().to_numpy(np.int32)
+
+
+def event_numbers(values: np.ndarray) -> Hashes:
+    """A column of event numbers as `Identity.number` holds them, whichever type it has."""
+    absent = pd.isna(values)
+    if values.dtype.kind == "f" and np.all(absent | (abs(values) < 2**63) & (values % 1 == 0)):
+        values = np.where(absent, 0, values).astype(np.int64)
+    whole = values.astype(np.uint64) if values.dtype.kind in "biu" else pd.util.hash_array(values)
+    return np.where(absent, np.uint64(0), whole + np.uint64(1))
+
+
+def usable_numbers(number: Hashes) -> Hashes:
+    """No numbers at all if a file's writer has filled them with a constant, or nearly."""
+    if len(number) < 2 or not number.any():
+        return number
+    is_usable = len(pd.unique(number)) >= max(2, len(number) / 100)
+    return number if is_usable else np.zeros_like(number)
+
+
+def compared_columns(schema: Schema, reals: Iterable[str]) -> list[str]:
+    """The columns in which to look for copies. `reals` hold fractions, and so tell most."""
+    flat = (it for it in schema.names if it not in schema.lists and it not in schema.texts)
+    ordinary, is_real = [name for name in flat if schema.role(name) is None], set(reals)
+    return sorted(ordinary, key=lambda name: name not in is_real)[:COMPARED_COLUMNS]
+
+
+def events_of(table: pd.DataFrame, identity: Identity | None = None) -> Indices:
+    """For each row of a table, the first row that is the same event."""
+    if EVENT in table:
+        return first_rows(table[EVENT].to_numpy())
+    schema = Schema.of(table)
+    reals = (name for name, dtype in table.dtypes.items() if dtype.kind == "f")
+    compared = [
+        table[it].to_numpy(float, na_value=np.nan) for it in compared_columns(schema, reals)
+    ]
+    runs = [table[name].to_numpy() for name in schema.run_numbers]
+    return same_events(identity or Identity.of(table), runs, compared)
+
+
+def same_events(
+    identity: Identity, runs: Sequence[np.ndarray], compared: Sequence[np.ndarray]
+) -> Indices:
+    """For each row, the first row that is the same event.
+
+    Rows are one event if they have one source, run and event number. Files may each count from 0,
+    so rows of different sources, and rows without numbers, are one only if they are copies.
+    """
+    numbered, event = identity.number > 0, np.arange(len(identity.number))
+    if numbered.any():
+        key = _mixed(identity.number)
+        for part in (identity.source, *runs):
+            key = _mixed(key ^ event_numbers(part))
+        event = np.where(numbered, first_rows(key), event)
+        compared = [*compared, pd.factorize(identity.number)[0]]
+    return event[original_rows(compared)] if compared else event
+
+
+def original_rows(columns: Sequence[np.ndarray]) -> Indices:
+    """For each row, the first of its copies, as after oversampling; for most rows, itself.
+
+    Rounded or whole numbers make different events equal by chance, and those are no copies.
+    """
+    rows = np.arange(len(columns[0]))
+    prints = np.zeros(len(rows), np.uint64)
+    for values in columns:
+        prints = _mixed(prints ^ pd.util.hash_array(values))
+    ordered = np.sort(prints)
+    if not (ordered[1:] == ordered[:-1]).any():
+        return rows
+    first = first_rows(prints)
+    # The chance of an equal row follows from how common the row's rarest values are.
+    rarest = np.ones((COMPARED_COLUMNS, len(rows)), np.float32)
+    for values in columns:
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        share = (np.bincount(codes) / len(rows)).astype(np.float32)[codes]
+        for held in rarest:
+            held[:], share = np.minimum(held, share), np.maximum(held, share)
+    chance = len(rows) * rarest.prod(axis=0, dtype=float)
+    is_rare = chance < 1 / _RARITY
+    is_copy = is_rare & (first != rows)
+    return np.where(is_copy, first, rows) if is_copy.sum() > 10 * chance[is_rare].sum() else rows
+
+
+def first_rows(keys: np.ndarray) -> Indices:
+    """For each row, the first row with the same key."""
+    if np.all(keys[1:] > keys[:-1]):
+        return np.arange(len(keys))
+    codes = pd.factorize(keys, use_na_sentinel=False)[0]
+    # Codes are given out in the order of first appearance.
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
+
+
+def _mixed(bits: Hashes) -> Hashes:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,0 +1,285 @@
+"""A record of the events that something was trained on, by which they are known again.
+
+An event is known by its source and its entry or event number. A file has no name that survives
+being copied, converted or varied, so a source is known by a test on its rows together: if a table
+comes from it, its rows are much nearer to the recorded rows of the same entry than to others.
+That holds for a shifted copy, and not for independent events, however coarse their values are.
+"""
+
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dcsr.tables.arrays import Indices
+from dcsr.tables.columns import column_of
+from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
+from dcsr.tables.identity import Hashes, Identity, original_rows
+
+VERSION = 2
+Values = Mapping[str, NDArray[np.float32]]
+
+_TESTED_ROWS, _ROWS_TO_ALIGN = 256, 30
+# Independent events reach this likelihood ratio in one of as many tables if they are very few,
+# and practically never if there are dozens.
+_LEAST_RATIO = 1000
+
+
+class _Index(NamedTuple):
+    """One source's distinct entries or event numbers in order, with the first row of each."""
+
+    keys: NDArray[np.int64]
+    rows: Indices
+
+    def shifted(self, offset: int) -> "_Index":
+        return _Index(self.keys + offset, self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingEvents:
+    """The identity of some events, and the values of their inputs in those inputs' `units`.
+
+    `prints` are hashes of all the inputs, if `values` has only some of them. A record of format
+    version 1 has no `identity`, so only unchanged copies of its events are known.
+    """
+
+    units: Mapping[str, str | None]
+    values: Values
+    identity: Identity | None
+    prints: Hashes | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        units: Mapping[str, str | None],
+        rows: Any = slice(None),
+        identity: Identity | None = None,
+    ) -> "TrainingEvents":
+        """The record of some rows of a table, for the inputs named in `units`."""
+        values = {name: _single(table, name, unit)[rows] for name, unit in units.items()}
+        return cls(dict(units), values, (identity or Identity.of(table))[rows])
+
+    def of_inputs(self, units: Mapping[str, str | None]) -> "TrainingEvents | None":
+        """The record for a formula of some of the inputs, or None if it has others."""
+        if not units.keys() <= self.values.keys():
+            return None
+        return TrainingEvents(units, {name: self.values[name] for name in units}, self.identity)
+
+    def compact(self, columns: int) -> "TrainingEvents":
+        """With the values of only the inputs that vary most finely, which are enough to compare."""
+        fineness = {name: len(pd.unique(it[:10_000])) for name, it in self.values.items()}
+        kept = sorted(fineness, key=fineness.__getitem__, reverse=True)[:columns]
+        return replace(self, values={it: self.values[it] for it in kept}, prints=self._prints)
+
+    def joined(self, other: "TrainingEvents") -> "TrainingEvents":
+        """With the events of another table, which count as other sources."""
+        assert self.identity is not None and other.identity is not None
+        ours, theirs = self.identity, other.identity
+        identity = Identity(
+            np.append(ours.source, theirs.source + ours.source.max(initial=0) + 1),
+            np.append(ours.entry, theirs.entry),
+            np.append(ours.number, theirs.number),
+        )
+        values = {name: np.append(it, other.values[name]) for name, it in self.values.items()}
+        return TrainingEvents(self.units, values, identity)
+
+    def find(self, table: pd.DataFrame) -> Indices:
+        """For each row of a table, its row in this record, or −1."""
+        return self._find(table, strict=False)[0]
+
+    def seen(self, table: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which rows of a table are recorded events. Raises if some are, but not known which."""
+        found, unidentified = self._find(table, strict=True)
+        seen = found >= 0
+        if unidentified.any() and not unidentified.all():
+            # Flagged as often as the others, so that leaving flagged rows out changes no shape.
+            so_far = np.floor(np.arange(unidentified.sum() + 1) * seen[~unidentified].mean())
+            seen[unidentified] = np.diff(so_far) > 0
+        return seen
+
+    def _find(self, table: pd.DataFrame, strict: bool) -> tuple[Indices, NDArray[np.bool_]]:
+        """The recorded rows, and the rows of which neither identity nor values tell anything."""
+        none = np.zeros(len(table), bool)
+        if not (self.units and len(table) and len(self._prints)):
+            return np.full(len(table), -1), none
+        values = {name: _single(table, name, unit) for name, unit in self.units.items()}
+        found, prints = self._by_identity(Identity.of(table), values), fingerprints(values.values())
+        is_open = (found < 0) | (self._prints[found] != prints)
+        if not is_open.any():
+            return found, none
+        # A copy that was shuffled or thinned out without its index has only its values left.
+        equal, is_known = self._equal_rows, (found >= 0).any()
+        if (equal.is_coarse and is_known) or not equal.has_copies(prints[is_open]):
+            return found, none
+        if equal.is_coarse and strict:
+            raise ValueError(
+                f"some of these events were trained on, but the values of {', '.join(self.units)} "
+                "are too coarse to tell which; keep the events' numbers or their order, or give "
+                "independent events"
+            )
+        by_values = equal.rows(prints)
+        return np.where(is_open & (by_values >= 0), by_values, found), (
+            equal.is_special(prints) & (found < 0)
+        )
+
+    def _by_identity(self, identity: Identity, values: Values) -> Indices:
+        found, distance = np.full(len(identity.entry), -1), np.full(len(identity.entry), np.inf)
+        for kind, rows, ours in _indexes(identity) if self.identity is not None else ():
+            for theirs in self._candidates[kind]:
+                if not self._is_same_source(values, ours, theirs):
+                    continue
+                recorded = looked_up(*theirs, _keys(identity, kind)[rows])
+                paired, recorded = rows[recorded >= 0], recorded[recorded >= 0]
+                # Files that each count from 0 may all claim a row of a table that joins them.
+                apart = self._distances(values, paired, recorded)
+                nearer = apart < distance[paired]
+                found[paired[nearer]], distance[paired[nearer]] = recorded[nearer], apart[nearer]
+        return found
+
+    @cached_property
+    def _candidates(self) -> dict[str, list[_Index]]:
+        """Each recorded source under every numbering that a table of its events may have."""
+        assert self.identity is not None
+        candidates: dict[str, list[_Index]] = {"number": [], "entry": []}
+        start = 0
+        for kind, _, index in _indexes(self.identity):
+            offsets = {0}
+            if kind == "entry":
+                # It may have been cut out of a joined table, or be joined to the earlier sources.
+                first = int(index.keys[0])
+                offsets |= {-first, start - first, start}
+                start += int(index.keys[-1]) + 1 - first * (first >= start > 0)
+            candidates[kind] += [index.shifted(it) if it else index for it in sorted(offsets)]
+        return candidates
+
+    def _is_same_source(self, values: Values, ours: _Index, theirs: _Index) -> bool:
+        """Whether rows are too often nearest to their partners, among the partners' neighbours."""
+        keys = min(ours.keys, theirs.keys, key=len)
+        keys = keys[:: max(1, len(keys) // (8 * _TESTED_ROWS))]
+        rows, places = looked_up(*ours, keys), np.searchsorted(theirs.keys[:-1], keys)
+        tested = np.flatnonzero((rows >= 0) & (theirs.keys[places] == keys))
+        if not len(tested):
+            return False
+        tested = tested[:: -(-len(tested) // _TESTED_ROWS)]
+        rows, places = rows[tested], places[tested]
+        # A few rows need more rivals each to give the same evidence. The rivals are neighbours,
+        # so that two files that are merely sorted alike do not pass.
+        rivals = min(max(4, 4096 // len(tested) ** 2), len(theirs.keys))
+        starts = np.minimum(places - places % rivals, len(theirs.keys) - rivals)
+        block = theirs.rows[starts[:, None] + np.arange(rivals)]
+        ours_tested = {name: values[name][rows] for name in self.values}
+        if len(tested) >= _ROWS_TO_ALIGN:
+            partners = theirs.rows[places]
+            ours_tested = {
+                n: _aligned(it, self.values[n][partners]) for n, it in ours_tested.items()
+            }
+        apart = self._distances(ours_tested, np.arange(len(tested))[:, None], block)
+        is_nearest = apart == apart.min(axis=1, keepdims=True)
+        is_hit = is_nearest[np.arange(len(tested)), places - starts]
+        # Against chance stands the hypothesis that at least half of the partners are the nearest.
+        ratios = (1 + is_hit / is_nearest.mean(axis=1)) / 2
+        return bool(np.log(ratios).sum() > np.log(_LEAST_RATIO))
+
+    def _distances(self, values: Values, rows: Indices, recorded: Indices) -> np.ndarray:
+        """In spreads of each input, and capped so that one much changed input decides nothing."""
+        total = np.zeros(np.broadcast_shapes(rows.shape, recorded.shape))
+        for name, spread in self._spreads.items():
+            ours, theirs = values[name][rows], self.values[name][recorded]
+            with np.errstate(all="ignore"):
+                apart = np.fmin(abs(ours.astype(float) - theirs) / spread, 2)
+            total += np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, apart)
+        return total
+
+    @cached_property
+    def _spreads(self) -> dict[str, float]:
+        step = max(1, len(self._prints) // 2000)
+        return {name: _centre_and_spread(it[::step])[1] for name, it in self.values.items()}
+
+    @cached_property
+    def _prints(self) -> Hashes:
+        return fingerprints(self.values.values()) if self.prints is None else self.prints
+
+    @cached_property
+    def _equal_rows(self) -> EqualRows:
+        rows = np.arange(len(self._prints))
+        originals = original_rows(list(self.values.values())) if self.values else rows
+        return EqualRows(self._prints, rows[originals == rows])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The record as plain arrays, which `from_arrays` reads."""
+        identity = {} if self.identity is None else vars(self.identity)
+        return {
+            "version": np.array(VERSION),
+            "names": np.array(list(self.values), dtype=str),
+            "marks": np.array(list(self.values.values()), np.float32).view(np.uint32),
+            **identity,
+            **({} if self.prints is None else {"prints": self.prints}),
+        }
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, Any], units: Mapping[str, str | None] | None = None
+    ) -> "TrainingEvents":
+        """`units` are those of the inputs, which the formula or selection itself stores."""
+        if arrays["version"] > VERSION:
+            raise ValueError("it was written by a newer dcsr")
+        values = dict(zip(arrays["names"].tolist(), arrays["marks"].view(np.float32), strict=True))
+        identity = None
+        if "entry" in arrays:
+            identity = Identity(arrays["source"], arrays["entry"], arrays["number"])
+        return cls(units or dict.fromkeys(values), values, identity, arrays.get("prints"))
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, **self.arrays())
+        return content.getvalue()
+
+    @classmethod
+    def load(cls, path: Path) -> "TrainingEvents":
+        try:
+            with path.open("rb") as file, np.load(file) as arrays:
+                return cls.from_arrays(arrays)
+        except (ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise ValueError(f"cannot read {path}: {error}") from None
+
+
+def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.float32]:
+    """Single precision survives a change of unit or of file type."""
+    with np.errstate(over="ignore"):
+        return column_of(table, name, unit).astype(np.float32)
+
+
+def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    finite = values[np.isfinite(values)].astype(float)
+    if not len(finite):
+        return 0.0, 1.0
+    centre = float(np.median(finite))
+    return centre, float(np.mean(abs(finite - centre))) or 1.0
+
+
+def _aligned(values: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """With the centre and spread of `model`, which undoes a shift or a change of scale."""
+    (centre, spread), (wanted_centre, wanted_spread) = map(_centre_and_spread, (values, model))
+    return (values.astype(float) - centre) * (wanted_spread / spread) + wanted_centre
+
+
+def _keys(identity: Identity, kind: str) -> NDArray[np.int64]:
+    return identity.number.view(np.int64) if kind == "number" else identity.entry
+
+
+def _indexes(identity: Identity) -> Iterator[tuple[str, Indices, _Index]]:
+    """For each source, its rows by their event numbers, if it has any, and by their entries."""
+    order = np.argsort(identity.source, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(identity.source[order])) + 1):
+        for kind, usable in (("number", rows[identity.number[rows] > 0]), ("entry", rows)):
+            if len(usable):
+                keys, first = np.unique(_keys(identity, kind)[usable], return_index=True)
+                yield kind, usable, _Index(keys, usable[first])

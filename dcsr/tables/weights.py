@@ -1,0 +1,81 @@
+"""Event weights: those that the user gives or the table holds, and rescaling them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcsr.tables.arrays import Floats, bare
+from dcsr.tables.columns import finite
+from dcsr.tables.roles import Role, Roles, Schema, UnclearWeightError, Weighting
+
+
+def weighting_of(given: Any) -> Weighting:
+    """What an argument such as `sample_weight` says. A single number means no weights."""
+    return "default" if given is None else "none" if np.ndim(given) == 0 else "given"
+
+
+def weight_column(table: pd.DataFrame, taken: Collection[str], parameter: str) -> str | None:
+    """The table's own column of weights. `parameter` is the one that an error should name."""
+    try:
+        return Schema.of(table).weight(taken)
+    except UnclearWeightError as error:
+        raise UnclearWeightError(error.candidates, f"{parameter}=") from None
+
+
+def table_weights(
+    table: pd.DataFrame, given: Any, taken: Collection[str], parameter: str
+) -> tuple[Floats, Roles]:
+    """Each row's signed weight, and the roles of the columns that hold it.
+
+    `given` is an array, one number for all rows, or None for the table's own weights.
+    """
+    if given is None:
+        if (name := weight_column(table, taken, parameter)) is None:
+            return np.ones(len(table)), {}
+        weights = finite(table[name], f"the weight {name!r}")
+        return weights, {name: Role("weight", "by its name")}
+    if np.ndim(given) == 0:
+        return finite(np.full(len(table), given), parameter), {}
+    weights = finite(given, parameter, len(table))
+    # Every column of ones equals unit weights, and is none the less data.
+    holders = columns_holding(weights, table) if np.ptp(weights) else []
+    holders = [name for name in holders if name not in taken]
+    return weights, dict.fromkeys(holders, Role("weight", f"passed as {parameter}"))
+
+
+def columns_holding(values: Any, table: pd.DataFrame) -> list[str]:
+    """The columns that hold these very values, as after `y = table["m"].to_numpy()`."""
+    flat = np.asarray(bare(values)).ravel()
+    if len(flat) != len(table):
+        return []
+    # Nearly all columns differ at once, which spares a pass over each.
+    start = table.iloc[:100]
+    names = [name for name in Schema.of(table).names if _equal(start[name], flat[:100])]
+    return [name for name in names if _equal(table[name], flat)]
+
+
+def _equal(column: pd.Series, values: np.ndarray) -> bool:
+    return not column.hasnans and np.array_equal(column.to_numpy(), values)
+
+
+def without_events(
+    weights: Floats, dropped: np.ndarray, names: Sequence[Any], *groups: np.ndarray
+) -> Floats:
+    """Zero for the dropped rows, with the others scaled up to the yield of their sample.
+
+    `names` gives each row's sample, and `groups` divide the samples further, as masses do.
+    """
+    left = np.where(dropped, 0, weights)
+    keys = [pd.factorize(np.asarray(it), use_na_sentinel=False)[0] for it in (names, *groups)]
+    cell = np.ravel_multi_index(keys, [it.max() + 1 for it in keys])
+    whole, kept, lost = (np.bincount(cell, it)[cell] for it in (weights, left, dropped))
+    if (emptied := (lost > 0) & (kept * whole <= 0)).any():
+        row = int(np.argmax(emptied))
+        where = "".join(f" at {it[row]:g}" for it in groups if not pd.isna(it[row]))
+        raise ValueError(
+            f"all the events of {str(names[row])!r}{where} were used to learn or choose a "
+            "variable, which leaves none to judge it on; give independent events"
+        )
+    return left * np.divide(whole, kept, out=np.ones(len(kept)), where=lost > 0)
