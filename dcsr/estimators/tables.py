@@ -1,7 +1,6 @@
 """From what users pass to `fit` to checked columns in a canonical order."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -77,12 +76,6 @@ def event_weights(weight: Any, length: int, name: str = "sample_weight") -> Floa
     weight = finite(weight, name, length)
     if not weight.sum() > 0:
         raise ValueError(f"{name} must have a positive sum, not zero or less")
-    if negative := np.count_nonzero(weight < 0):
-        warnings.warn(
-            f"{negative} events have a negative weight, on which a loss cannot be minimised; they "
-            "are left out of training, and count with their sign in validation",
-            stacklevel=2,
-        )
     return weight
 
 

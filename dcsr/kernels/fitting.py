@@ -174,7 +174,7 @@ def fit_programs(
     """Each tree's loss after fitting its constants, which are changed in place."""
     codes, all_values, starts = programs
     space = machine.workspace(starts, goal.weight)
-    is_streamed = iterations == 0 and losses.is_distance(goal)
+    is_streamed = iterations == 0 and losses.is_distance(goal) and not goal.is_signed
     work = new_work(goal, 1 if is_streamed else blocks)
     rows = new_rows(len(space[0]) + losses.mode_count(goal) + 2, min(_CHUNK, blocks), goal.weight)
     result = np.empty(len(starts) - 1)

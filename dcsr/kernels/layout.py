@@ -12,7 +12,7 @@ NEG, ABS, SQUARE, SQRT, POW, SIN, COS, EXP, LOG, COSH, TANH, ASIN, ACOS, ATAN = 
 CUSTOM, LEAF = 23, 1024
 
 # The rows of the array that a loss works in, each a value an event.
-PREDICTION, SLOPE, CURVATURE, SPARE, MODES = range(5)
+PREDICTION, SLOPE, CURVATURE, SPARE, EVENT_LOSS, MODES = range(6)
 
 # The kinds of loss.
 SQUARED, ABSOLUTE, LOGISTIC, PROFILE, CALLBACK = range(5)
@@ -43,6 +43,7 @@ class Goal(NamedTuple):
     added if `per_factor` is 0; otherwise that many make each factor of a geometric mean.
     Under LOGISTIC, the probability is kept uncorrelated with each row of `basis`.
     Under CALLBACK, `callback` is the address of a C function that stands in for `losses.assess`.
+    `is_signed` says that some weights are negative; see `signed.py`.
     """
 
     kind: int
@@ -53,3 +54,4 @@ class Goal(NamedTuple):
     per_factor: int
     basis: Any
     callback: int
+    is_signed: bool

@@ -15,6 +15,7 @@ from dcsr.kernels.layout import (
     ABSOLUTE,
     CALLBACK,
     CURVATURE,
+    EVENT_LOSS,
     LOGISTIC,
     MODES,
     PREDICTION,
@@ -23,6 +24,7 @@ from dcsr.kernels.layout import (
     SPARE,
     SQUARED,
 )
+from dcsr.kernels.signed import bounded_mean
 
 # Large enough to hold a correlation at the level of its statistical error.
 _DECORRELATION_STRENGTH = 100.0
@@ -46,13 +48,20 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
     target, weight = _from(goal.target, start), _from(goal.weight, start)
     if is_distance(goal):
         loss = distance(goal, start, work, with_slopes)
+        if goal.is_signed:
+            _event_distances(goal.kind, target, work)
+            loss = bounded_mean(weight, work, with_slopes)
     elif goal.kind == LOGISTIC:
         loss = _logistic(target, weight, work)
+        if goal.is_signed:
+            loss = bounded_mean(weight, work, with_slopes)
         if len(goal.basis):
             loss += _correlation(target, weight, goal.basis, start, work)
     elif goal.kind == CALLBACK:
         place = (np.int64(work.ctypes.data), np.int64(start), np.int64(work.shape[1]))
         loss = call_address(goal.callback, (*place, np.int64(with_slopes)))
+        if goal.is_signed:
+            loss += bounded_mean(weight, work, with_slopes)
     else:
         loss = profile(
             target, weight, goal.group[start:], goal.groups, goal.per_factor, work, with_slopes
@@ -80,6 +89,14 @@ def distance(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
 
 
 @summing
+def _event_distances(kind: int, target: Any, work: Any) -> None:
+    prediction, each = work[PREDICTION], work[EVENT_LOSS]
+    for j in range(len(prediction)):
+        size = abs(prediction[j] - target[j])
+        each[j] = size * size if kind == SQUARED else size
+
+
+@summing
 def _squared(target: Any, weight: Any, work: Any, with_slopes: bool) -> float:
     prediction, slope, curvature = work[PREDICTION], work[SLOPE], work[CURVATURE]
     total = work.dtype.type(0)
@@ -101,7 +118,7 @@ def _absolute(target: Any, weight: Any, work: Any, with_slopes: bool) -> float:
         total += weight[j] * abs(prediction[j] - target[j])
         total_weight += weight[j]
     if with_slopes:
-        floor = work.dtype.type(_ROUNDED_SHARE * total / total_weight)
+        floor = work.dtype.type(_ROUNDED_SHARE * abs(total / total_weight))
         for j in range(len(prediction)):
             residual = prediction[j] - target[j]
             curvature[j] = weight[j] / (abs(residual) if abs(residual) > floor else floor)
@@ -112,7 +129,7 @@ def _absolute(target: Any, weight: Any, work: Any, with_slopes: bool) -> float:
 @summing
 def _logistic(target: Any, weight: Any, work: Any) -> float:
     prediction, slope, curvature = work[PREDICTION], work[SLOPE], work[CURVATURE]
-    probability = work[SPARE]
+    probability, each = work[SPARE], work[EVENT_LOSS]
     one, total = work.dtype.type(1), work.dtype.type(0)
     for j in range(len(prediction)):
         logit = prediction[j]
@@ -120,7 +137,8 @@ def _logistic(target: Any, weight: Any, work: Any) -> float:
         likelier = one / (one + odds)
         probability[j] = likelier if logit > 0 else odds * likelier
         positive_part = logit if logit > 0 else np.float32(0)
-        total += weight[j] * (positive_part - target[j] * logit - elementary.log(likelier))
+        each[j] = positive_part - target[j] * logit - elementary.log(likelier)
+        total += weight[j] * each[j]
     for j in range(len(prediction)):
         slope[j] = weight[j] * (probability[j] - target[j])
         # The floor keeps a step finite where the model is sure of itself and wrong.

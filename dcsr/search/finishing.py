@@ -12,7 +12,7 @@ from dcsr import operators as ops
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.tidying import Tidier
-from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.arrays import Floats
 from dcsr.trees import Constant, Nodes, apply
 
 _FOLDS = 8
@@ -48,8 +48,11 @@ class Finalist:
 class Jury:
     def __init__(self, problem: Problem, pool: Executor | None) -> None:
         self.problem, self.pool = problem, pool
-        objective = problem.objective
-        self._events = problem.validation[:_VALIDATION_EVENTS]
+        validation = problem.validation.at_most(_VALIDATION_EVENTS)
+        objective, self._events = validation.objective, validation.events
+        self._exact = (
+            objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
+        )
         folds = np.array_split(np.arange(len(self._events)), min(_FOLDS, len(self._events)))
         self._parts = [np.arange(len(self._events)), *folds]
         self._demerits = [objective.demerit_on(self._events[part]) for part in self._parts]
@@ -60,19 +63,18 @@ class Jury:
         problem = self.problem
         trees = [nodes for tree in front if (nodes := problem.in_working_units(tree))]
         iterations = 2 if len(problem.ranking) <= _FEW_EVENTS else 0
-        finalists = _front(self._finalists(trees, problem.ranking, iterations))
-        if not finalists:
+        tidier = Tidier(problem, trees, problem.ranking) if trees else None
+        if not tidier or not (finalists := _front(self._finalists(tidier, trees, iterations))):
             raise ValueError(
                 "the search found no formula that is finite on every event and within max_size; "
                 "give it more generations or time, or a larger max_size"
             )
-        chosen = self._choice(finalists)
-        polished = self._finalists(
-            [chosen.fitted], problem.training[:_POLISHING_EVENTS], iterations=2
-        )
+        chosen = self._choice(finalists, tidier)
+        polisher = Tidier(problem, [chosen.fitted], problem.training.at_most(_POLISHING_EVENTS))
+        polished = self._finalist(polisher, 2, chosen.fitted)
         others = [self._spelled(each) for each in finalists if each is not chosen]
-        if polished and len(polished[0].shown) <= len(chosen.shown):
-            chosen = polished[0]
+        if polished and len(polished.shown) <= len(chosen.shown):
+            chosen = polished
         chosen = self._spelled(chosen)
         size = len(chosen.shown)
         kept = [
@@ -87,21 +89,19 @@ class Jury:
         shown = self.problem.spelled(finalist.shown, self.problem.max_size)
         return replace(finalist, shown=shown) if shown else finalist
 
-    def _finalists(
-        self, trees: Sequence[Nodes], events: Indices, iterations: int
-    ) -> list[Finalist]:
-        tidier = Tidier(self.problem, self.problem.exact_scorer(trees, events), events)
+    def _finalists(self, tidier: Tidier, trees: Sequence[Nodes], iterations: int) -> list[Finalist]:
         finish = partial(self._finalist, tidier, iterations)
         return [each for each in (self.pool.map if self.pool else map)(finish, trees) if each]
 
     def _finalist(self, tidier: Tidier, iterations: int, tree: Nodes) -> Finalist | None:
-        problem, objective = self.problem, self.problem.objective
+        problem = self.problem
+        objective, ranking = problem.ranking.objective, problem.ranking.events
         fitted = tidier.tidied(tree, iterations)
-        if fitted and objective.is_upside_down(fitted, problem.ranking, problem.values):
+        if fitted and objective.is_upside_down(fitted, ranking, problem.values):
             fitted = problem.simplified(apply(ops.NEG, fitted))
         if not fitted:
             return None
-        shown = objective.calibrated(tidier.unguarded(fitted), problem.ranking, problem.values)
+        shown = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
         shown = shown and problem.vocabulary.written_out(shown)
         if not shown or len(shown) > problem.max_size:
             return None
@@ -119,17 +119,17 @@ class Jury:
             fitted, shown, float(loss), self._validation_loss(seen_by_loss), np.array(demerits)
         )
 
-    def _choice(self, finalists: Sequence[Finalist]) -> Finalist:
+    def _choice(self, finalists: Sequence[Finalist], tidier: Tidier) -> Finalist:
         """The simplest that is as good as the best, within the tolerance or by chance."""
         objective, say = self.problem.objective, self.problem.objective.training_say
-        training_noise = objective.noise_on(self.problem.ranking)
-        exact = objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
+        exact = self._exact
+        effective_events = len(self._events) * tidier.effective_events / len(tidier.events)
 
         def demerit(finalist: Finalist) -> float:
             chi2 = _OPTIMISM_PER_NODE * len(finalist.shown)
             if objective.frame == "fixed":
                 chi2 = _compounded(chi2, finalist.shown, len(self.problem.ranking))
-            optimism = chi2 * training_noise(max(abs(finalist.loss), exact))
+            optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
             return float((1 - say) * finalist.demerits[0] + say * (finalist.loss + optimism))
 
         best = min(finalists, key=demerit)
@@ -140,7 +140,7 @@ class Jury:
                 fold_gaps = finalist.demerits[1:] - best.demerits[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
             luck = (
-                _LUCK_PER_NODE * (len(best.shown) - len(finalist.shown)) * size / len(self._events)
+                _LUCK_PER_NODE * (len(best.shown) - len(finalist.shown)) * size / effective_events
             )
             # One wild event gives a gap as large as its own error, which excuses nothing.
             chance = min(objective.standard_errors * error + luck, size / 2)

@@ -14,6 +14,7 @@ from dcsr.kernels import layout
 from dcsr.search.algebra import Frame, is_non_negative
 from dcsr.search.objectives import Objective, centred, quantile_bins
 from dcsr.search.scoring import Lesson
+from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.trees import Call, Constant, Leaf, Nodes, arguments_at
 
@@ -26,6 +27,8 @@ _MOST_GROUPS, _EVENTS_PER_GROUP = 6, 1000
 _BACKGROUND_EMPHASIS = 3
 # A search fits the few events that weigh more than this share of their class, and little else.
 _HEAVIEST_SHARE = 1e-3
+# Where weights cancel to less than this share of their sizes, what is left cannot be measured.
+_LEAST_NET_SHARE = 0.05
 _MONOTONE = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.EXP, ops.LOG, ops.TANH
 
 
@@ -50,12 +53,16 @@ class Improvement(Objective):
         probability = np.clip(expit(logit - np.log(_BACKGROUND_EMPHASIS)), 0.02, 0.98)
         variance = probability * (1 - probability)
         emphasis = np.where(is_signal, 2, 2 * _BACKGROUND_EMPHASIS) / (1 + _BACKGROUND_EMPHASIS)
-        weight = self.shares(events) * emphasis * variance / 2
+        signed = self.shares(events) * emphasis * variance / 2
+        # The gradient keeps the weights' signs. The curvature takes their sizes, scaled to the
+        # same total, since a bin whose weights nearly cancel would magnify its own noise.
+        net_share = max(signed.sum() / abs(signed).sum(), _LEAST_NET_SHARE)
+        weight = abs(signed) * net_share
+        step = np.sign(signed) / net_share * (is_signal - probability) / variance
         groups = int(np.clip(len(self.target) // _EVENTS_PER_GROUP, 1, _MOST_GROUPS))
         # Centred in finer bins, a formula earns nothing by recalibrating the baseline.
         finer = quantile_bins(probability, weight, 3 * groups)
-        step = centred((is_signal - probability) / variance, weight, finer)
-        return events, Lesson(layout.PROFILE, step, weight, finer // 3)
+        return events, Lesson(layout.PROFILE, centred(step, weight, finer), weight, finer // 3)
 
 
 def unwrapped(nodes: Nodes, non_negative: Container[Leaf]) -> Nodes:
@@ -89,7 +96,11 @@ def out_of_fold_logits(features: Sequence[Floats], is_signal: Floats, weight: Fl
     levels = np.nan_to_num(np.floor(ranks * _LEVELS), nan=-1)
     fold = np.arange(len(logits)) % _FOLDS
     for held_out in np.unique(fold):
-        training = np.flatnonzero((fold != held_out) & (weight > 0))[:_MOST_TRAINING_EVENTS]
+        training = np.flatnonzero(fold != held_out)
+        if len(training) < 2:
+            continue
+        places, chance = drawn(importance(weight[training]), _MOST_TRAINING_EVENTS)
+        training, shares = training[places], weight[training[places]] / chance
         if len(np.unique(is_signal[training])) < 2:
             continue
         trees = HistGradientBoostingClassifier(
@@ -101,7 +112,19 @@ def out_of_fold_logits(features: Sequence[Floats], is_signal: Floats, weight: Fl
             random_state=0,
         )
         with threadpool_limits(1, user_api="openmp"):
-            shares = weight[training] / weight[training].mean()
-            trees.fit(levels[training], is_signal[training], shares)
-            logits[fold == held_out] = trees.decision_function(levels[fold == held_out])
+            # Trees cannot take negative weights, so such events form classes of their own.
+            classes = is_signal[training] + 2 * (shares < 0)
+            trees.fit(levels[training], classes, abs(shares) / abs(shares).mean())
+            logits[fold == held_out] = _net_log_odds(trees, levels[fold == held_out])
     return logits
+
+
+def _net_log_odds(trees: HistGradientBoostingClassifier, levels: Floats) -> Floats:
+    """Classes 2 and 3 are the background and signal that are subtracted from classes 0 and 1."""
+    if trees.classes_.max() == 1:
+        return trees.decision_function(levels)
+    probability = np.full((4, len(levels)), 1e-9)
+    probability[trees.classes_.astype(int)] += trees.predict_proba(levels).T
+    added, subtracted = probability[:2], probability[2:]
+    background, signal = np.maximum(added - subtracted, _LEAST_NET_SHARE * (added + subtracted))
+    return np.log(signal / background)

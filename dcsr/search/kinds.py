@@ -12,7 +12,7 @@ from dcsr.trees import Nodes, Tree
 
 # Raise it when a state's layout or meaning changes, as with the scales of the columns.
 # A checkpoint of another revision carries on from its trees, on new islands.
-STATE_REVISION = 1
+STATE_REVISION = 2
 
 
 class AnyIsland(Protocol):

@@ -1,7 +1,7 @@
 """What a search minimises, and what it chooses by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,13 +55,32 @@ class Objective:
         """What the final formula is chosen by; lower is better."""
         return self.loss_on(events)
 
-    def noise_on(self, events: Indices) -> Callable[[float], float]:
+    def noise_on(self, events: Indices, effective_events: float) -> Callable[[float], float]:
         """What fitting one needless constant on these events takes off a given loss."""
         if self.frame != "free":
-            return lambda loss: abs(loss) / len(events)
+            return lambda loss: abs(loss) / effective_events
         _, lesson = self.lesson(events)
-        gain = np.sum((lesson.weight * lesson.target) ** 2) / (abs(lesson.weight).sum() or 1)
+        gain = np.sum((lesson.weight * lesson.target) ** 2) / (abs(lesson.weight.sum()) or 1)
         return lambda loss: float(gain)
+
+    def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
+        """How many events of equal weight would fix the constants of this good fit as well.
+
+        It is Σwℓ/Σw²ℓ for weights w that sum to 1 and losses ℓ. For Monte Carlo weights that is
+        the usual (Σw)²/Σw², and for weights of 1/σ² it is the number of rows.
+        """
+        shares = self.shares(events)
+        if self.frame == "free" or np.ptp(shares) == 0:
+            return len(events)
+        _, lesson = self.lesson(events)
+        lesson, values = replace(lesson, basis=None), evaluate(nodes, events)
+        loss = Judge(lesson).loss_of(values)
+        noise = Judge(replace(lesson, weight=lesson.weight * shares)).loss_of(values)
+        if not 0 < abs(noise) < np.inf:
+            return len(events)
+        # A few heavy rows measure the noise poorly, so it counts only beyond three of its errors.
+        margin = 1 + 3 * np.sqrt(2 * shares @ shares)
+        return float(np.clip(margin * abs(loss / noise), 1, len(events)))
 
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         """The loss of a fit that is exact up to this relative precision."""
@@ -127,7 +146,9 @@ class Regression(Objective):
         if callable(self.loss):
             return -np.inf
         _, lesson = self.lesson(events, scale)
-        return Judge(lesson).loss_of(lesson.target * (1 + precision))
+        return Judge(replace(lesson, weight=abs(lesson.weight))).loss_of(
+            lesson.target * (1 + precision)
+        )
 
     def guide(self, events: Indices) -> tuple[Indices, Floats]:
         is_relative = self.loss in ("relative", "relative_rms")

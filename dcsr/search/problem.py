@@ -16,6 +16,7 @@ from dcsr.search.objectives import Objective
 from dcsr.search.scoring import Scorer
 from dcsr.search.seeding import first_guesses
 from dcsr.search.sketching.groups import Groups
+from dcsr.search.subsampling import Subsample
 from dcsr.search.vocabulary import Vocabulary
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
@@ -84,22 +85,27 @@ class Problem:
 
         events = np.arange(len(objective.target))
         held_out = round(validation_fraction * len(events)) * (len(events) >= LEAST_EVENTS_TO_SPLIT)
-        self.training = events[held_out:][objective.weight[held_out:] > 0]
-        self.validation = events[:held_out] if held_out else events
-        if not len(self.training):
+        self.training = Subsample(objective, events[held_out:])
+        self.validation = Subsample(objective, events[:held_out] if held_out else events)
+        if not (objective.weight[held_out:] > 0).any():
             raise ValueError("no training event has a positive weight")
-        self.ranking = self.training[:RANKING_EVENTS]
+        self.ranking = self.training.at_most(RANKING_EVENTS)
+        # The rows of the scorer. Short stretches of them screen the children. A histogram loss
+        # subtracts each event's own noise, so there no event may be split into copies.
+        is_split = objective.frame != "free" and len(self.ranking) > BLOCK
+        self.scored = self.ranking.with_repeats() if is_split else self.ranking
+        objective, events = self.scored.objective, self.scored.events
 
         self.scale, self._leaf_scales = self._scales(target)
-        rows, lesson = objective.lesson(self.ranking, self.scale)
+        rows, lesson = objective.lesson(events, self.scale)
         columns = (self._scaled_column(leaf, rows) for leaf in vocabulary.leaves)
         self.scorer = Scorer(vocabulary.leaves, columns, lesson, vocabulary.operators)
-        self.floor = objective.floor(self.ranking, _FLOAT32_PRECISION, self.scale)
-        self._noiseless = objective.floor(self.ranking, _NOISELESS, self.scale)
-        self._nearly_exact = objective.floor(self.ranking, _NEARLY_EXACT, self.scale)
+        self.floor = objective.floor(events, _FLOAT32_PRECISION, self.scale)
+        self._noiseless = objective.floor(events, _NOISELESS, self.scale)
+        self._nearly_exact = objective.floor(events, _NEARLY_EXACT, self.scale)
 
         nudges = np.random.default_rng(0).normal(1, _NUDGE, (len(vocabulary.leaves), _PROBES))
-        probes = np.resize(self.ranking, _PROBES)
+        probes = np.resize(events, _PROBES)
         self._plain_and_nudged = {
             leaf: (self._scaled_column(leaf, probes) * [np.ones(_PROBES), nudge]).ravel()
             for leaf, nudge in zip(vocabulary.leaves, nudges, strict=True)
@@ -112,7 +118,7 @@ class Problem:
             return None
         leaves = self.vocabulary.leaves
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
-        ranges = (self._scaled_column(leaf, self.ranking) for leaf in leaves)
+        ranges = (self._scaled_column(leaf, self.ranking.events) for leaf in leaves)
         groups = Groups(zip(leaves, ranges, strict=True), self.vocabulary.target)
         return groups if groups.is_usable else None
 
@@ -132,11 +138,12 @@ class Problem:
 
     @cached_property
     def _double_scorer(self) -> tuple[Scorer, float]:
-        events, leaves = self.ranking[:BLOCK], self.vocabulary.leaves
-        rows, lesson = self.objective.lesson(events, self.scale)
+        objective, events = self.scored.objective, self.scored.events[:BLOCK]
+        leaves = self.vocabulary.leaves
+        rows, lesson = objective.lesson(events, self.scale)
         columns = self.scaled_columns(rows).values()
         scorer = Scorer(leaves, columns, lesson, self.vocabulary.operators, np.float64)
-        return scorer, self.objective.floor(events, _FLOAT64_PRECISION, self.scale)
+        return scorer, objective.floor(events, _FLOAT64_PRECISION, self.scale)
 
     def is_fragile(self, nodes: Nodes) -> bool:
         """Whether a tree of the search rests on a nearly complete cancellation.
@@ -158,10 +165,10 @@ class Problem:
         names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
         return evaluate(nodes, {name: columns[name][events] for name in names}, len(events))
 
-    def exact_scorer(self, trees: Sequence[Nodes], events: Indices) -> Scorer:
+    def exact_scorer(self, trees: Sequence[Nodes], sample: Subsample) -> Scorer:
         """A scorer in float64 and working units, for these trees' leaves alone."""
         leaves = list({node: None for tree in trees for node in tree if isinstance(node, Leaf)})
-        rows, lesson = self.objective.lesson(events)
+        rows, lesson = sample.objective.lesson(sample.events)
         columns = (self.values([leaf], rows) for leaf in leaves)
         return Scorer(leaves, columns, lesson, self.vocabulary.operators, np.float64)
 
@@ -203,10 +210,11 @@ class Problem:
     def starting_trees(self, rng: Random) -> list[Nodes]:
         """The user's starting formulas, and first guesses."""
         trees = [self.in_search_units(start) for start in self.vocabulary.starts]
-        if (guide := self.objective.guide(self.ranking[:_GUESSING_EVENTS])) and len(guide[0]):
+        objective, events = self.scored.objective, self.scored.events[:_GUESSING_EVENTS]
+        if (guide := objective.guide(events)) and len(guide[0]):
             events, weight = guide
             columns = {leaf: self._scaled_column(leaf, events) for leaf in self.grammar.leaves}
-            target = self.objective.target[events] / self.scale
+            target = objective.target[events] / self.scale
             leaves = self.grammar.leaves
             if self.objective.frame == "free":
                 # Given a scale, a fit guesses the middle of the range, which measures nothing.
@@ -235,8 +243,9 @@ class Problem:
 
         They are first sought as a change of base units, which alters no formula's constants.
         """
-        leaves, events = self.vocabulary.leaves, self.ranking[:1024]
-        samples = [self.values([leaf], events) for leaf in leaves] + [self.objective.target[events]]
+        leaves, events = self.vocabulary.leaves, self.scored.events[:1024]
+        samples = [self.values([leaf], events) for leaf in leaves]
+        samples.append(self.scored.objective.target[events])
         sizes = np.array([_typical_log_size(values) for values in samples])
         powers = [
             dict(each.powers) for each in (*(leaf.ret for leaf in leaves), target or DIMENSIONLESS)

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate, chain
 from typing import Any
 
@@ -59,6 +59,7 @@ class Judge:
             lesson.per_factor,
             np.array(basis, dtype=precision).reshape(-1, len(weight)),
             ctypes.cast(self._callback, ctypes.c_void_p).value or 0,
+            bool((weight < 0).any()),
         )
 
     def padded(self, values: Floats) -> Floats:
@@ -76,6 +77,13 @@ class Judge:
         if self._failure is not None:
             raise self._failure
         return result
+
+    @cached_property
+    def _loss_of_a_hit(self) -> Floats:
+        """The user's loss for a perfect prediction, or 0 where that is undefined."""
+        assert self._function is not None
+        target = self.goal.target.astype(float)
+        return np.nan_to_num(self._function(target, target), posinf=0, neginf=0)
 
     def _users_loss(self, address: int, start: int, length: int, with_slopes: int) -> float:
         assert self._function is not None
@@ -96,6 +104,10 @@ class Judge:
                     floor = 0.3 * np.median(abs(residual))
                     work[layout.SLOPE] = weight * slope
                     work[layout.CURVATURE] = weight * abs(slope) / np.maximum(abs(residual), floor)
+                if self.goal.is_signed:
+                    # The kernel bounds and adds the part of the loss that a miss causes.
+                    excess = np.maximum(each - self._loss_of_a_hit[start : start + length], 0)
+                    work[layout.EVENT_LOSS], each = excess, each - excess
                 return float(np.sum(weight * each))
         except BaseException as error:
             self._failure = error
@@ -171,7 +183,7 @@ class Scorer(Judge):
     def losses(self, population: Sequence[Nodes]) -> Floats:
         """Each tree's loss with its constants as they are."""
         programs = self.encode(population)
-        if self.goal.kind == layout.PROFILE or len(self.goal.basis):
+        if self.goal.kind == layout.PROFILE or len(self.goal.basis) or self.goal.is_signed:
             return self.run(programs)
         # The other losses are sums over events, so all trees can use a part while it is in cache.
         blocks = range(self.blocks)

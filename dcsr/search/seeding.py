@@ -42,13 +42,15 @@ def first_guesses(
         with np.errstate(all="ignore"):
             values = [on_leaves(term, columns, len(target)) for term in terms]
             # Weighted so that a residual of the power stands for one of the target itself.
-            design = np.array([*values, target**power]) * np.sqrt(weight) * target ** (1 - power)
+            design = np.array([*values, target**power]) * np.sqrt(abs(weight))
+            design *= target ** (1 - power)
             sizes = np.linalg.norm(design, axis=1)
         usable = np.flatnonzero(np.isfinite(sizes) & (sizes > 0))
         if len(usable) < 2 or usable[-1] != len(terms):
             continue
         design = design[usable] / sizes[usable, None]
-        for members, coefficients in _subsets(design @ design.T):
+        negative = design[:, weight < 0]
+        for members, coefficients in _subsets(design @ design.T - 2 * negative @ negative.T):
             scaled = coefficients * sizes[-1] / sizes[usable[members]]
             summands = [
                 apply(ops.MUL, [Constant(float(coefficient))], terms[index])
@@ -98,7 +100,7 @@ def _subsets(gram: Floats) -> Iterator[tuple[Indices, Floats]]:
             term = np.where(inside == is_adding, np.inf, -change if is_adding else change).argmin()
             pivot, column = swept[term, term], swept[:, term].copy()
             swept -= np.outer(column, column) / pivot
-            swept[:, term] = swept[term] = column / abs(pivot)
+            swept[:, term] = swept[term] = column / (pivot if is_adding else -pivot)
             swept[term, term] = -1 / pivot
             inside[term] = is_adding
             if inside.sum() <= _MOST_KEPT:

@@ -1,6 +1,6 @@
 """Cutting dead branches and rounding constants, as far as the loss allows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -9,8 +9,7 @@ from dcsr import operators as ops
 from dcsr.search.algebra import FRAME_SIZE
 from dcsr.search.numbers import roundings
 from dcsr.search.problem import Problem
-from dcsr.search.scoring import Scorer
-from dcsr.tables.arrays import Indices
+from dcsr.search.subsampling import Subsample
 from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
 
 # However many events there are, this share of the loss is not worth a longer formula.
@@ -22,12 +21,18 @@ _GLIMPSED_BLOCKS = 16
 
 
 class Tidier:
-    """Works in float64 and working units, on the events of `scorer`."""
+    """Works in float64 and working units, on the events of `sample`.
 
-    def __init__(self, problem: Problem, scorer: Scorer, events: Indices) -> None:
-        self.problem, self.scorer, self.events = problem, scorer, events
-        self._floor = max(problem.objective.floor(events, _EXACT_PRECISION), 0)
-        self._noise = problem.objective.noise_on(events)
+    `trees` are those to be tidied, of which the last fits best.
+    """
+
+    def __init__(self, problem: Problem, trees: Sequence[Nodes], sample: Subsample) -> None:
+        objective, events = sample.objective, sample.events
+        self.problem, self.events = problem, events
+        self.scorer = problem.exact_scorer(trees, sample)
+        self._floor = max(objective.floor(events, _EXACT_PRECISION), 0)
+        self.effective_events = objective.effective_events(events, trees[-1], problem.values)
+        self.noise = objective.noise_on(events, self.effective_events)
         # The slope and offset of a discriminant are not part of it.
         self._first = FRAME_SIZE if problem.objective.frame == "fitted" else 0
         self._aims_at_zero = (
@@ -45,9 +50,7 @@ class Tidier:
             if self.scorer.losses([zero])[0] <= fitted.loss:
                 return zero
         # What counts as a χ² of 1.
-        worth = (
-            max(_NEGLIGIBLE * abs(fitted.loss), self._noise(fitted.loss)) + self._floor or 1e-300
-        )
+        worth = max(_NEGLIGIBLE * abs(fitted.loss), self.noise(fitted.loss)) + self._floor or 1e-300
         budget = fitted.loss + _CHI2_OF_A_CUT * worth
         tidy = self.problem.simplified(fitted)
         # Rounding can make terms alike or drop them, which rescales the constants beside them.

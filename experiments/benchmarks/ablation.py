@@ -35,7 +35,7 @@ _WITH_NOISE: dict[str, Changes] = {
     "sketches on the noisy target": {"sketching.focus._LEAST_STRUCTURE": -2},
     "decimals only": {"numbers._tables": lambda: ([], [])},
     "the least validation loss chosen": {
-        "finishing.Jury._choice": lambda _, front: min(front, key=lambda each: each.demerits[0])
+        "finishing.Jury._choice": lambda _, front, __: min(front, key=lambda each: each.demerits[0])
     },
 }
 

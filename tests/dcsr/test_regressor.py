@@ -133,15 +133,12 @@ def test_pickles_and_works_in_pipelines(mass_model, hww, uniform):
         assert cross_val_score(model, table, target, cv=2).min() > 0.9999
 
 
-def test_weights_decide_even_when_tiny_and_negative_ones_are_reported(uniform):
+def test_weights_decide_even_when_tiny(uniform):
     table = uniform(a="GeV", b="GeV")
     is_first = np.arange(400) < 200
     target = np.where(is_first, table["a"], table["b"])
     for weight, expected in ((is_first + 1e-9, "a"), (1e-8 * ~is_first, "b")):
         assert str(regressor(target_unit="GeV").fit(table, target, weight).formula_) == expected
-    with pytest.warns(UserWarning, match="200 events have a negative weight"):
-        model = regressor(target_unit="GeV", generations=2).fit(table, target, is_first - 0.01)
-    assert str(model.front_["formula"][0]) == "a"
 
 
 def test_bookkeeping_columns_are_no_inputs(uniform):

@@ -97,7 +97,7 @@ class Sketcher(Island):
             )
 
     def _look_at(self, focus: Focus) -> None:
-        events = self.problem.ranking[focus.first : focus.first + BLOCK]
+        events = self.problem.scored.events[focus.first : focus.first + BLOCK]
         columns = self.groups.columns(self.problem.scaled_columns(events))
         leaves = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
         lesson = Lesson(SQUARED, np.array(focus.target), np.array(focus.weight))
