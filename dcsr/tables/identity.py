@@ -73,7 +73,7 @@ class Identity:
 
 def _entries(table: pd.DataFrame) -> tuple[Indices, Indices]:
     """The entries and sources of a plain table. An index that starts again marks a new source."""
-    stated = table["entry"] if "entry" in table else table.index
+    stated = table.get("entry", table.index)
     if stated.dtype.kind not in "iu":
         stated = pd.RangeIndex(len(table))
     entry = np.asarray(stated, np.int64)

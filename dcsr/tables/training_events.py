@@ -132,10 +132,11 @@ class TrainingEvents:
 
     def _by_identity(self, identity: Identity, values: Values) -> Indices:
         found, distance = np.full(len(identity.entry), -1), np.full(len(identity.entry), np.inf)
-        for kind, rows, ours in _indexes(identity) if self.identity is not None else ():
-            for theirs in self._candidates[kind]:
-                if not self._is_same_source(values, ours, theirs):
+        for rows, ours in _sources(identity) if self.identity is not None else ():
+            for numberings in self._numberings:
+                if (pairing := self._pairing(values, ours, numberings)) is None:
                     continue
+                kind, theirs = pairing
                 recorded = looked_up(*theirs, _keys(identity, kind)[rows])
                 paired, recorded = rows[recorded >= 0], recorded[recorded >= 0]
                 # Files that each count from 0 may all claim a row of a table that joins them.
@@ -145,29 +146,38 @@ class TrainingEvents:
         return found
 
     @cached_property
-    def _candidates(self) -> dict[str, list[_Index]]:
-        """Each recorded source under every numbering that a table of its events may have."""
+    def _numberings(self) -> list[dict[str, list[_Index]]]:
+        """For each recorded source, every numbering that a table of its events may have."""
         assert self.identity is not None
-        candidates: dict[str, list[_Index]] = {"number": [], "entry": []}
-        start = 0
-        for kind, _, index in _indexes(self.identity):
-            offsets = {0}
-            if kind == "entry":
-                # It may have been cut out of a joined table, or be joined to the earlier sources.
-                first = int(index.keys[0])
-                offsets |= {-first, start - first, start}
-                start += int(index.keys[-1]) + 1 - first * (first >= start > 0)
-            candidates[kind] += [index.shifted(it) if it else index for it in sorted(offsets)]
-        return candidates
+        sources, start = [], 0
+        for _, indexes in _sources(self.identity):
+            entries = indexes["entry"]
+            # It may have been cut out of a joined table, or be joined to the earlier sources.
+            first = int(entries.keys[0])
+            shifts = sorted({-first, start - first, start} - {0})
+            start += int(entries.keys[-1]) + 1 - first * (first >= start > 0)
+            numberings = {kind: [index] for kind, index in indexes.items()}
+            sources.append(numberings | {"entry": [entries, *map(entries.shifted, shifts)]})
+        return sources
 
-    def _is_same_source(self, values: Values, ours: _Index, theirs: _Index) -> bool:
-        """Whether rows are too often nearest to their partners, among the partners' neighbours."""
+    def _pairing(
+        self, values: Values, ours: dict[str, _Index], numberings: dict[str, list[_Index]]
+    ) -> tuple[str, _Index] | None:
+        """The numbering under which rows are those of a recorded source, if there is one."""
+        for kind in (kind for kind in ours if kind in numberings):
+            evidence = [self._log_ratio(values, ours[kind], it) for it in numberings[kind]]
+            if max(evidence) > np.log(_LEAST_RATIO):
+                return kind, numberings[kind][int(np.argmax(evidence))]
+        return None
+
+    def _log_ratio(self, values: Values, ours: _Index, theirs: _Index) -> float:
+        """The evidence in how often rows are nearer to their partners than to adjacent rows."""
         keys = min(ours.keys, theirs.keys, key=len)
         keys = keys[:: max(1, len(keys) // (8 * _TESTED_ROWS))]
         rows, places = looked_up(*ours, keys), np.searchsorted(theirs.keys[:-1], keys)
         tested = np.flatnonzero((rows >= 0) & (theirs.keys[places] == keys))
         if not len(tested):
-            return False
+            return 0.0
         tested = tested[:: -(-len(tested) // _TESTED_ROWS)]
         rows, places = rows[tested], places[tested]
         # A few rows need more rivals each to give the same evidence. The rivals are neighbours,
@@ -186,7 +196,7 @@ class TrainingEvents:
         is_hit = is_nearest[np.arange(len(tested)), places - starts]
         # Against chance stands the hypothesis that at least half of the partners are the nearest.
         ratios = (1 + is_hit / is_nearest.mean(axis=1)) / 2
-        return bool(np.log(ratios).sum() > np.log(_LEAST_RATIO))
+        return float(np.log(ratios).sum())
 
     def _distances(self, values: Values, rows: Indices, recorded: Indices) -> np.ndarray:
         """In spreads of each input, and capped so that one much changed input decides nothing."""
@@ -275,11 +285,13 @@ def _keys(identity: Identity, kind: str) -> NDArray[np.int64]:
     return identity.number.view(np.int64) if kind == "number" else identity.entry
 
 
-def _indexes(identity: Identity) -> Iterator[tuple[str, Indices, _Index]]:
-    """For each source, its rows by their event numbers, if it has any, and by their entries."""
+def _sources(identity: Identity) -> Iterator[tuple[Indices, dict[str, _Index]]]:
+    """Each source's rows, indexed by their event numbers if they have any, and by their entries."""
     order = np.argsort(identity.source, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(identity.source[order])) + 1):
+        indexes = {}
         for kind, usable in (("number", rows[identity.number[rows] > 0]), ("entry", rows)):
             if len(usable):
                 keys, first = np.unique(_keys(identity, kind)[usable], return_index=True)
-                yield kind, usable, _Index(keys, usable[first])
+                indexes[kind] = _Index(keys, usable[first])
+        yield rows, indexes
