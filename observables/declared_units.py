@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from dcsr.tables.roles import is_identifier, looks_like_weight
 from dcsr.tables.units import ENERGY, is_same
 from observables.columns import Column
 from observables.formats.layouts import layout_units
@@ -13,8 +14,6 @@ from observables.names import (
     SEPARATION,
     group_components,
     is_azimuth,
-    is_identifier,
-    is_weight,
     split_component,
     standard_column,
     standard_object,
@@ -39,7 +38,7 @@ def with_units(
             names = aliases.get(name, [name])
             if column.kind == "text" or not any(matches(alias, pattern) for alias in names):
                 continue
-            if pattern not in names and (is_identifier(name) or is_weight(name)):
+            if pattern not in names and (is_identifier(name) or looks_like_weight(name)):
                 continue
             matched[pattern].append(name)
             # `l?_*=GeV` means the momenta, not the angles, charges and counts beside them.

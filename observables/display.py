@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from dcsr.tables.roles import Roles, grouped_roles
+from observables.names import listing
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -46,6 +49,12 @@ def as_html(parts: Iterable[str | Listing]) -> str:
     shown = (f"<p>{escape(it)}</p>" if isinstance(it, str) else it.html() for it in parts if it)
     # The classes keep MathJax from typesetting what stands between two dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(shown)}</div>'
+
+
+def role_listing(roles: Roles, most: int = 20) -> Listing:
+    """A row for each role and reason, which names at most so many of its columns."""
+    rows = [[*role, listing(names, most)] for role, names in grouped_roles(roles)]
+    return Listing(["role", "reason", "columns"], rows)
 
 
 def unit_text(unit: str | None) -> str:

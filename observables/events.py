@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dcsr.tables.files import note_input
+from dcsr.tables.roles import Role, Roles, Schema, Weighting, assign_roles, is_identifier
 from dcsr.tables.units import Unit, in_gev, parse_unit
 from observables.columns import Column, as_table, converted, stored_inputs
 from observables.declared_units import matches
@@ -22,7 +24,7 @@ from observables.guards import Guard
 from observables.lists import Values, concatenated
 from observables.names import choices, find_vectors, listing
 from observables.options import Options
-from observables.resolver import Resolver, context
+from observables.resolver import Resolver, context, schema_of
 from observables.scan import Piece, scan
 from observables.tally import Tally
 
@@ -30,6 +32,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A name, a pattern, an expression, or an observable.
 Request = Any
 SHOWN_COLUMNS = 60
+FILE_NUMBER = "file_number"
 
 
 def read(
@@ -111,7 +114,11 @@ class Events:
         """`opened` is the first file, if it is open already."""
         self.paths = paths
         self.options = options
-        self.first = Resolver(opened or open_source(paths[0], options.tree), options)
+        source = opened or open_source(paths[0], options.tree)
+        stored = Schema(list(source.columns))
+        # Files may each count their events from 0, which a table of them all must still tell apart.
+        self.numbers_files = len(paths) > 1 and bool(stored.event_number) and not stored.run_numbers
+        self.first = Resolver(source, self.options_of(paths[0]))
         self.tally = Tally()
         for pattern, matched in self.first.declared.items():
             if not matched:
@@ -128,7 +135,13 @@ class Events:
         yield from map(self.resolver_of, self.paths[1:])
 
     def resolver_of(self, path: Path) -> Resolver:
-        return Resolver(open_source(path, self.options.tree), self.options)
+        return Resolver(open_source(path, self.options.tree), self.options_of(path))
+
+    def options_of(self, path: Path) -> Options:
+        if not self.numbers_files:
+            return self.options
+        number = {FILE_NUMBER: str(self.paths.index(path))}
+        return replace(self.options, definitions={**number, **self.options.definitions})
 
     def __repr__(self) -> str:
         return f"<Events of {listing(map(str, self.paths), 3)}>"
@@ -204,7 +217,40 @@ class Events:
         self.first.require_clear_weight()
         if self.first.weight is None:
             return np.ones(len(self))
-        return np.asarray(self.table([], weighted=True)["weight"], float)
+        text = self.options.weight or "weight"
+        return np.asarray(self.table([text], weighted=text == "weight")[text], float)
+
+    @property
+    def weighting(self) -> Weighting:
+        """Whether the weight is the file's own, given by the user, or a mere number."""
+        if self.options.weight is None and "weight" not in self.first.definitions:
+            return "default"
+        return "given" if self.stored_behind(self.options.weight or "weight") else "none"
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The stored and defined columns, with the roles that the file and the options state."""
+        stated = dict(self.first.schema.stated)
+        stated |= dict.fromkeys(filter(self.first.schema.is_counter, self.first.stored), "counter")
+        for new, old in self.options.mapping.items():
+            if old in self.first.stored and (role := self.first.schema.role(new)):
+                stated[old] = "event number" if is_identifier(new) else role.kind
+        if self.weighting == "given":
+            parts = self.stored_behind(self.options.weight or "weight")
+            stated |= dict.fromkeys(parts, "other weight")
+        return schema_of(map(self.first.column, self.columns), stated)
+
+    def roles(self, uses: Mapping[str, Role] | None = None, **choices: Any) -> Roles:
+        """The role of each column. The arguments are those of `dcsr.tables.roles.assign_roles`."""
+        uses, weighting = dict(uses or {}), self.weighting
+        if weighting == "given":
+            uses.setdefault(self.options.weight or "weight", Role("weight", "given"))
+        elif weighting == "default" and self.first.weight is not None:
+            uses.setdefault(
+                stored_inputs([self.first.weight])[0].name, Role("weight", "by its name")
+            )
+        weighting = "none" if weighting == "none" else "given"
+        return assign_roles(self.schema, uses=uses, weighting=weighting, **choices)
 
     def stored_behind(self, request: Request) -> list[str]:
         """The stored columns that a request is computed from."""
@@ -299,7 +345,7 @@ class Events:
             flag = {"passed": piece.passed} if keep_failed else {}
             entries = pd.Index(start + np.flatnonzero(piece.passed | keep_failed), name="entry")
             start += len(piece.passed)
-            yield as_table({**piece.values, **flag}, units, entries, jets)
+            yield self.with_roles(as_table({**piece.values, **flag}, units, entries, jets))
 
     def table(
         self, columns: Iterable[Request] | None = None, *, weighted: bool = False, gev: bool = False
@@ -315,7 +361,14 @@ class Events:
             joined[name] = concatenated(parts.pop(name))
             # Arrow would keep the chunks' memory for later reads.
             pa.default_memory_pool().release_unused()
-        return as_table(joined, units, pd.RangeIndex(self.tally.cut_flow[-1].events), jets)
+        rows = pd.RangeIndex(self.tally.cut_flow[-1].events)
+        return self.with_roles(as_table(joined, units, rows, jets))
+
+    def with_roles(self, table: pd.DataFrame) -> pd.DataFrame:
+        """State the roles that a table's names alone would not show, such as a list's counter."""
+        if stated := {name: role for name, role in self.schema.stated.items() if name in table}:
+            table.attrs["roles"] = stated
+        return table
 
     def pieces(
         self,
@@ -337,7 +390,9 @@ class Events:
                     f"only one of {self.paths[0]} and {resolver.source.path} has event weights; "
                     "read them apart, or pass --weight 1"
                 )
-            if weighted and resolver.weight is not None:
+            # With a weight of 1, a stored column of that name is ordinary data.
+            is_data = "weight" in resolver.stored and self.weighting == "none"
+            if weighted and resolver.weight is not None and not is_data:
                 wanted["weight"] = resolver.weight
             if resolver is self.first:
                 model = {

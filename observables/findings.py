@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.placeholders import spelled
+from dcsr.tables.roles import Schema, is_identifier
 from observables.coordinates import LARGEST_AZIMUTH
 from observables.lists import Values, flat
-from observables.names import group_components, is_identifier, is_momentum, listing
+from observables.names import group_components, is_momentum, listing
 from observables.scales import looks_like_mev
-from observables.sentinels import declaration, masked, spelled
+from observables.sentinels import declaration, masked
 from observables.summary import ColumnSummary, WeightSummary
 
 SHOWN = 8
@@ -43,12 +45,9 @@ def column_findings(
         yield f"neither numbers nor lists of numbers, so left out: {listing(unreadable, SHOWN)}"
 
 
-def weight_findings(weights: WeightSummary | None, candidates: list[str]) -> Iterator[str]:
+def weight_findings(weights: WeightSummary | None, doubt: str | None) -> Iterator[str]:
     if weights is None:
-        if len(candidates) == 1:
-            yield f"the event weight {candidates[0]} holds text"
-        elif candidates:
-            yield f"the event weight may be any of {listing(candidates)}; choose with --weight"
+        yield from filter(None, [doubt])
         return
     if weights.negative:
         yield f"the weight is negative in {weights.negative:,} events; its sign is kept"
@@ -92,11 +91,12 @@ def object_findings(
 
 
 def repeated_events(identifiers: pd.DataFrame) -> Iterator[str]:
-    names = [name for name, dtype in identifiers.dtypes.items() if dtype.kind in "iuf"]
-    if any(name.lower().startswith(("event", "evt")) for name in names):
+    schema = Schema.of(identifiers)
+    if schema.event_number:
+        names = [*schema.run_numbers, schema.event_number]
         distinct = len(identifiers[names].drop_duplicates())
         if distinct < len(identifiers):
             yield (
                 f"{len(identifiers):,} rows have only {distinct:,} distinct ({', '.join(names)}); "
-                "rows of one event can fall on both sides of a random split"
+                "rows with the same numbers count as one event"
             )

@@ -4,11 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from dcsr.tables.placeholders import NINES, find_placeholders, spelled
 from observables.columns import Column, Given, observed_steps, steps, stored_inputs
 from observables.formats.layouts import Layout, find_layout
 from observables.formats.source import Chunk
 from observables.lists import Values, flat
-from observables.names import is_azimuth, is_identifier, is_momentum
+from observables.names import is_azimuth, is_momentum
 from observables.resolver import Resolver
 from observables.scales import (
     GEV_SCALE,
@@ -17,7 +18,7 @@ from observables.scales import (
     looks_like_mev,
     mostly_above,
 )
-from observables.sentinels import USUAL, declaration, find_sentinels, spelled
+from observables.sentinels import declaration
 
 # Which stored columns are checked: "computed" exempts those that are merely copied.
 Guard = Literal["all", "computed", "none"]
@@ -42,7 +43,7 @@ class Guards:
     def check(self, read: Chunk, kept: Given) -> None:
         """A cut may remove placeholders, but in the wrong unit it would remove the evidence."""
         for name, only_compared in self.suspects.items():
-            refuse_sentinels(self.resolver, name, kept[name], only_compared)
+            refuse_placeholders(self.resolver, name, kept[name], only_compared)
         for name in self.angles:
             refuse_degrees(self.resolver, name, read[name])
         for name in self.momenta:
@@ -57,14 +58,13 @@ def suspects(columns: list[Column]) -> dict[str, bool]:
     for column in reversed(steps(columns)):
         if column in measured and column.kind != "condition":
             measured.update(column.inputs)
-    stored = [column for column in stored_inputs(columns) if not is_identifier(column.name)]
-    return {column.name: column not in measured for column in stored}
+    return {column.name: column not in measured for column in stored_inputs(columns)}
 
 
-def refuse_sentinels(resolver: Resolver, name: str, values: Values, only_compared: bool) -> None:
-    for value in find_sentinels(values, resolver.options.genuine, name):
+def refuse_placeholders(resolver: Resolver, name: str, values: Values, only_compared: bool) -> None:
+    for value in find_placeholders(flat(values), resolver.options.genuine, name):
         # A tagger's −1 for "not evaluated" is meant to fail its working point.
-        if only_compared and value not in USUAL:
+        if only_compared and value not in NINES:
             continue
         raise ValueError(
             f"column {name!r} of {resolver.source.path} holds {spelled(value)}, which looks like a "

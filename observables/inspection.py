@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from observables.display import Listing, as_html, as_text
+from dcsr.tables.roles import Roles, is_identifier
+from observables.display import Listing, as_html, as_text, role_listing
 from observables.events import Events, Request
 from observables.findings import column_findings, object_findings, repeated_events, weight_findings
 from observables.formats.layouts import find_layout
 from observables.lists import Lists
 from observables.mapping import NUMBERED
-from observables.names import is_identifier
 from observables.summary import HEADER, ColumnSummary, WeightSummary
 
 # Checks that compare events or columns with each other look at this many events.
@@ -30,6 +30,7 @@ class Inspection:
     columns: list[ColumnSummary]
     objects: dict[str, int]
     findings: list[str]
+    roles: Roles
 
     def parts(self) -> list[str | Listing]:
         lines = [self.format, f"{self.events:,} events, {len(self.columns):,} columns"]
@@ -43,7 +44,8 @@ class Inspection:
             lines.append(f"Events with each object: {counts}")
         table = Listing(HEADER, [column.cells() for column in self.columns], range(3, 7))
         verdict = "Suspicious:" if self.findings else "Nothing suspicious."
-        return [*lines, "", table, "", verdict, *(f"- {finding}" for finding in self.findings)]
+        findings = (f"- {finding}" for finding in self.findings)
+        return [*lines, "", table, "", role_listing(self.roles), "", verdict, *findings]
 
     def __str__(self) -> str:
         return as_text(self.parts())
@@ -89,7 +91,7 @@ def inspect(events: Events, columns: Iterable[Request] | None = None) -> Inspect
     layout = find_layout(source.columns)
     findings = [
         *column_findings(list(summaries.values()), count, source.unreadable),
-        *weight_findings(weights, [column.name for column in events.first.stored_weights]),
+        *weight_findings(weights, events.first.weight_doubt),
         *object_findings(first, summaries),
         *repeated_events(pd.concat(sample)),
         *(events.overlooked(events.columns, lambda column: True) if columns is None else ()),
@@ -101,4 +103,5 @@ def inspect(events: Events, columns: Iterable[Request] | None = None) -> Inspect
         list(summaries.values()),
         dict(+objects),
         findings,
+        {name: role for name, role in events.roles().items() if name in requests or name == weight},
     )

@@ -1,8 +1,11 @@
-"""What a column's name says: which object and component it is, or that it is bookkeeping."""
+"""What a column's name says: which object and component it is."""
 
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from dcsr.tables.roles import Schema
+from dcsr.tables.roles import is_identifier as is_identifier
 
 MOMENTA = ("px", "py", "pz", "e", "pt", "m")
 COMPONENTS = {
@@ -19,22 +22,10 @@ COMPONENT_FIRST = re.compile(
     rf"(?P<component>{ANY_COMPONENT})(?:_(?=.)|(?=(?:\d+|met)?$))(?P<object>.*)", re.IGNORECASE
 )
 
-WEIGHT = re.compile(r"weight(?!ed)|wgh?t|scalefactor", re.IGNORECASE)
 # l1_phi, phiMET, dphi_ll and deltaPhi, but not m_phi, the mass of a meson.
 AZIMUTH = re.compile(r"(?:.*[_.])?(?:d|delta_?|Δ)?(?:phi|φ)(?:\d*|met|_.+)", re.IGNORECASE)
 # dr_jj and Jet_deltaEta, but not sumPt_dr03, the momentum in a cone.
 SEPARATION = re.compile(r"(?:.*[_.])?(?:d|delta_?|Δ)(?:r|eta|η)(?:_[a-z].*)?", re.IGNORECASE)
-IDENTIFIER = re.compile(
-    r"(?:event|evt|run|rndrun|lumi|luminosity|channel|entry)"
-    r"[_. ]?(?:number|num|no|nr|id|block|section)?"
-    r"|entry_+|index|row|id|unnamed: ?\d+|__index_level_\d+__|dsid|lbnumber",
-    re.IGNORECASE,
-)
-LABEL = re.compile(
-    r"labels?|target|class|is_?sig(?:nal)?|signal|truth|passed|kaggleset|process"
-    r"|xsec|xsection|cross_?section|kfac|filteff|num_events|m_h|m_w",
-    re.IGNORECASE,
-)
 
 
 def split_component(name: str) -> tuple[str, str] | None:
@@ -107,11 +98,6 @@ def is_momentum(name: str) -> bool:
     return standard_object(name) == "met" or (parts is not None and parts[1] in MOMENTA)
 
 
-def is_mass(name: str) -> bool:
-    parts = split_component(name)
-    return parts is not None and parts[1] == "m"
-
-
 def is_azimuth(name: str) -> bool:
     """Whether a name is that of an azimuth, or of the difference of two."""
     return AZIMUTH.fullmatch(name) is not None and not re.match(r"(?:m|mass|pt|e)_", name.lower())
@@ -125,17 +111,8 @@ def transverse_owner(name: str) -> str | None:
     return standard_object(parts[0]) if parts and parts[1] in ("px", "py", "pt", "phi") else None
 
 
-def is_identifier(name: str) -> bool:
-    return IDENTIFIER.fullmatch(name) is not None
-
-
-def is_weight(name: str) -> bool:
-    return WEIGHT.search(name) is not None
-
-
 def is_bookkeeping(name: str) -> bool:
-    """Whether a column is a weight, label, generated mass or event number, and so no input."""
-    return is_identifier(name) or is_weight(name) or LABEL.fullmatch(name) is not None
+    return Schema([name]).role(name) is not None
 
 
 def listing(names: Iterable[str], most: int = 20) -> str:

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Options:
-    """See `observables.read`. `missing` pairs a pattern of column names with a placeholder."""
+    """See `observables.read`. `missing` pairs a pattern of column names with a placeholder.
+
+    `data_columns` are those that an analysis uses as inputs or as its target, and so weigh nothing.
+    """
 
     tree: str | None = None
     units: Mapping[str, str] = field(default_factory=dict)
@@ -16,3 +19,4 @@ class Options:
     definitions: Mapping[str, str] = field(default_factory=dict)
     cuts: Sequence[str] = ()
     weight: str | None = None
+    data_columns: Sequence[str] = ()

@@ -1,12 +1,13 @@
 """From a name, an expression or an observable to the column that it means in one file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from dcsr.tables.roles import Schema, UnclearWeightError
 from dcsr.tables.units import in_gev
-from observables.columns import Column, Observed, steps
+from observables.columns import Column, Observed, item, steps
 from observables.declared_units import with_units
 from observables.expressions import parse
 from observables.formats.source import Source
@@ -22,7 +23,6 @@ from observables.names import (
 )
 from observables.operations import as_condition
 from observables.options import Options
-from observables.weights import possible_weights
 
 MAX_NESTED_DEFINITIONS = 30
 STANDARD_OBJECTS = (
@@ -117,8 +117,8 @@ class Resolver:
             return renamed(parts[component], name)
         if name in self.stored and parts is None:
             return self.stored[name]
-        if name == "weight" and len(self.stored_weights) == 1:
-            return renamed(self.stored_weights[0], name)
+        if name == "weight" and self.stored_weight is not None:
+            return renamed(self.stored_weight, name)
         alike = [other for other in self.stored if other.lower() == name.lower()]
         if len(alike) == 1 and not mapped:
             return self.stored[alike[0]]
@@ -248,33 +248,62 @@ class Resolver:
         return conditions
 
     @cached_property
-    def stored_weights(self) -> list[Column]:
-        return possible_weights(self.stored.values())
+    def schema(self) -> Schema:
+        """The stored columns, as the rules for roles need them."""
+        return schema_of(self.stored.values(), getattr(self.source, "roles", {}))
+
+    @cached_property
+    def stored_weight(self) -> Column | None:
+        """The file's own event weight, if it is clear which column that is."""
+        try:
+            name = self.schema.weight(self.options.data_columns)
+        except UnclearWeightError:
+            return None
+        if name is None or self.stored[name].kind == "text":
+            return None
+        return item(self.stored[name], 0) if self.stored[name].jagged else self.stored[name]
+
+    @cached_property
+    def weight_doubt(self) -> str | None:
+        """Why the event weight is not known, though the file seems to have one."""
+        if self.weight is not None:
+            return None
+        try:
+            name = self.schema.weight(self.options.data_columns)
+        except UnclearWeightError as error:
+            names = error.candidates
+            doubt = "several possible event weights" if names[1:] else "a possible event weight"
+            return (
+                f"{self.source.path} has {doubt} ({listing(names)}); give the weight with "
+                "--weight, or pass --weight 1 for none"
+            )
+        return name and (
+            f"the event weight {name!r} of {self.source.path} holds text; save it as plain "
+            "numbers, or pass --weight 1 for none"
+        )
 
     def require_clear_weight(self) -> None:
-        if self.weight is None and len(self.stored_weights) == 1:
-            raise ValueError(
-                f"the event weight {self.stored_weights[0].name!r} of {self.source.path} holds "
-                "text; save it as plain numbers, or pass --weight 1 for none"
-            )
-        if self.weight is None and self.stored_weights:
-            raise ValueError(
-                f"{self.source.path} has several possible event weights "
-                f"({listing(column.name for column in self.stored_weights)}); "
-                "choose with --weight, or --weight 1 for none"
-            )
+        if self.weight_doubt:
+            raise ValueError(self.weight_doubt)
 
     @cached_property
     def weight(self) -> Column | None:
         if self.options.weight is None and "weight" not in self.definitions:
-            found = self.stored_weights
-            return found[0] if len(found) == 1 and found[0].kind != "text" else None
+            return self.stored_weight
         text = self.options.weight or "weight"
         with context("the weight", text):
             column = self.expression(text)
             if column.jagged or column.kind == "text":
                 raise ValueError("it must be one number an event")
         return column
+
+
+def schema_of(columns: Iterable[Column], stated: Mapping[str, str]) -> Schema:
+    named = {column.name: column for column in columns}
+    lists = {name for name, column in named.items() if column.jagged}
+    texts = {name for name, column in named.items() if column.kind == "text"}
+    units = {name: column.unit for name, column in named.items()}
+    return Schema(list(named), lists, texts, stated, units)
 
 
 def object_and_component(name: str) -> tuple[str, str]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from dcsr.tables.placeholders import NINES
 from observables.lists import Values, flat
-from observables.sentinels import USUAL, masked
+from observables.sentinels import masked
 
 # No collider's typical momentum reaches this many GeV, and few lie below it in MeV.
 MEV_SCALE = 5000.0
@@ -21,7 +22,7 @@ def mostly_above(column: Values, scale: float) -> bool:
 
 def measured_above(column: Values, scale: float) -> bool:
     """As `mostly_above`, and not for its placeholders, which take longer to look for."""
-    return mostly_above(column, scale) and mostly_above(masked(column, USUAL), scale)
+    return mostly_above(column, scale) and mostly_above(masked(column, NINES), scale)
 
 
 def looks_like_mev(column: Values) -> bool:

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.placeholders import find_placeholders
 from dcsr.tables.units import Unit
 from observables.display import unit_text
 from observables.lists import Lists, Values, flat
-from observables.names import is_identifier
-from observables.sentinels import find_sentinels
 
 MAX_CATEGORIES = 6
 HEADER = ("column", "type", "unit", "min", "mean", "max", "missing", "")
@@ -52,7 +51,7 @@ class ColumnSummary:
         self.type = str(values.dtype)
         self.infinite += int(np.isinf(values).sum())
         values = values[np.isfinite(values)]
-        found = {} if is_identifier(self.name) else find_sentinels(values, genuine, self.name)
+        found = find_placeholders(values, genuine, self.name)
         for sentinel in {*found, *self.sentinels}:
             self.sentinels[sentinel] += int(np.count_nonzero(values == sentinel))
             values = values[values != sentinel]

@@ -33,12 +33,12 @@ GENERATED_MASSES = ("m_h", "m_w")
 GENERATOR_WEIGHTS = ("genWeight", "mcWeight", "EventWeight", "Event.Weight", "event_weight")
 
 _WEIGHT = re.compile(r"(?i)weight(?!ed)|wgh?t|scalefactor")
-# NanoAOD and the generators' formats define these as factors beside the nominal weight.
+# NanoAOD, ATLAS and the generators define these as factors beside the nominal weight.
 _VARIATION = re.compile(
     r"(?i)(?:LHE)?(?:PS|PDF|Scale|Reweighting)Weights?|weight_variations|L1PreFiringWeight\w*"
-    r"|LHEWeight_\w+|Generator_weight"
+    r"|LHEWeight_\w+|Generator_weight|.*ScaleFactor.*"
 )
-_CORRECTION = re.compile(r"(?i)scalefactor|btag|pileup|prefir|^pu_?w")
+_CORRECTION = re.compile(r"(?i)btag|pileup|prefir|^pu_?w")
 _EVENT_NUMBER = re.compile(
     r"(?i)(?:.+\.)?(?:(?:event|evt)[_. ]?(?:number|num|no|nr|id|idx|index)?|__event__)"
 )
@@ -62,6 +62,7 @@ _TRUTH = re.compile(
     r"|(?i:gen|mc)(?:[_.].+)?)(?:\..+)?(?<!^mc)"
     r"|(?i:generator|lhe|true)[_.].+|(?:[Tt]rue|mc|LHE)[A-Z].*|MC(?:[a-z]{3}|[A-Z][a-z]).*"
 )
+_CROSS_SECTION = re.compile(r"[afpnµum]b|\w*barn")
 _COUNTER = re.compile(r"[nN]_?(?P<before>.+)|(?P<after>.+)_(?:n|size)")
 
 
@@ -121,6 +122,7 @@ class Schema:
     lists: Collection[str] = ()
     texts: Collection[str] = ()
     stated: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: "pd.DataFrame") -> "Schema":
@@ -128,7 +130,8 @@ class Schema:
         types = {name: it for name, it in table.dtypes.items() if name not in IDENTITY_COLUMNS}
         others = [name for name, dtype in types.items() if dtype.kind not in "biuf"]
         lists = {name for name in others if len(table) and _is_list(table[name].iloc[0])}
-        return cls(list(types), lists, set(others) - lists, table.attrs.get("roles", {}))
+        stated, units = (table.attrs.get(it, {}) for it in ("roles", "units"))
+        return cls(list(types), lists, set(others) - lists, stated, units)
 
     def role(self, name: str) -> Role | None:
         """The role that keeps a column from being an input by default, if it has one."""
@@ -144,6 +147,11 @@ class Schema:
             if (pattern.search if pattern is _WEIGHT else pattern.fullmatch)(name):
                 return role
         return None
+
+    def may_be_data(self, name: str) -> bool:
+        """Whether a column is called `weight`, and nothing else says that it weighs events."""
+        is_cross_section = _CROSS_SECTION.fullmatch(self.units.get(name) or "")
+        return name.lower() == "weight" and name not in self.stated and not is_cross_section
 
     def is_counter(self, name: str) -> bool:
         """Whether a column is the length of a list, as `nJet` is beside the list `Jet_pt`."""
@@ -251,8 +259,8 @@ def assign_roles(
             return Role("input", "named")
         role = schema.role(name)
         # Samples differ in their weights, which would tell a classifier each event's class.
-        if weighting == "none" and name.lower() == "weight" and not has_classes:
-            role = _STATED_ROLES.get(schema.stated.get(name, ""))
+        if weighting == "none" and not has_classes and schema.may_be_data(name):
+            role = None
         if role is None and (name in schema.lists or name in schema.texts):
             return NOT_A_NUMBER
         return role or (Role("input", "has no other role") if name in is_offered else NOT_CHOSEN)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dcsr.tables.roles import is_identifier
 from dcsr.tables.units import Unit
 from observables.columns import Column, Kind
 from observables.formats.cells import (
@@ -22,7 +23,6 @@ from observables.formats.cells import (
 from observables.formats.header import Grid, Row
 from observables.formats.source import FORMATS, FileError
 from observables.formats.text import Line, numbered_lines
-from observables.names import is_identifier
 
 SAMPLE_ROWS = 500
 # In order of preference: a comma beside a semicolon is a decimal mark. TTree::Scan prints stars.

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import observables
 from dcsr import Formula
+from dcsr.tables.placeholders import find_placeholders, masked, spelled
 from observables.lists import Lists
-from observables.sentinels import find_sentinels, masked, spelled
 
 
 def saved(path, units=None, **columns):
@@ -219,6 +219,9 @@ def test_an_unclear_weight_must_be_chosen(tmp_path):
     [
         ({"genWeight": [1.0], "eventWeight": [2.0]}, "several possible"),
         ({"mcWeight": [1.0], "totalWeight": [2.0]}, "several possible"),
+        ({"x": [1.0], "xsec_weight": [2.0]}, r"a possible event weight \(xsec_weight\)"),
+        ({"genWeight": [1.0], "xsec_weight": [2.0]}, "genWeight, xsec_weight"),
+        ({"x": [1.0], "mcEventWeights": [[2.0, 3.0]]}, r"mcEventWeights\[0\]"),
         ({"x": [1.0], "Weight": ["50%"]}, "'Weight' of .* holds text"),
     ],
 )
@@ -228,7 +231,7 @@ def test_no_weight_is_passed_over(tmp_path, columns, message):
 
 
 def test_a_weighted_quantity_is_no_weight(tmp_path):
-    path = saved(tmp_path / "a.parquet", pt_weighted_eta=[0.3], mcWgt=[2.0])
+    path = saved(tmp_path / "a.parquet", pt_weighted_eta=[0.3], mcWeight=[2.0])
     assert observables.read(path).weights.tolist() == [2]
 
 
@@ -306,23 +309,23 @@ def test_rounded_momenta_are_no_sentinels_but_a_spike_among_them_is(digits):
     random = np.random.default_rng(digits)
     for scale in (100, 1000, 40_000):
         values = random.normal(0, scale, 100_000).round(digits).astype(np.float32)
-        assert find_sentinels(values) == {}
+        assert find_placeholders(values) == {}
         values[:500] = -999
-        assert list(find_sentinels(values)) == [-999]
+        assert list(find_placeholders(values)) == [-999]
 
 
 def test_minus_one_is_a_sentinel_only_beside_a_positive_quantity():
     scores = np.r_[np.linspace(0.01, 0.99, 30), -1, -1, -1]
-    assert find_sentinels(scores) == {-1: 3}
-    assert find_sentinels(np.sign(scores)) == {}
+    assert find_placeholders(scores) == {-1: 3}
+    assert find_placeholders(np.sign(scores)) == {}
 
 
 @pytest.mark.parametrize("placeholder", [-10, 99, float(np.finfo(np.float32).max)])
 def test_a_spike_far_from_a_continuous_quantity_is_a_sentinel(placeholder):
     eta = np.random.default_rng(0).uniform(-4.7, 4.7, 200).astype(np.float32)
-    assert find_sentinels(np.clip(eta, -3, 3)) == {}
+    assert find_placeholders(np.clip(eta, -3, 3)) == {}
     eta[:5] = placeholder
-    assert find_sentinels(eta) == {placeholder: 5}
+    assert find_placeholders(eta) == {placeholder: 5}
     assert np.isnan(masked(eta, [float(spelled(placeholder))])).sum() == 5
 
 
