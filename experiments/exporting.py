@@ -10,7 +10,9 @@ import pandas as pd
 from experiments.inputs import report_reading
 from experiments.output import output_file
 from observables.events import Events
-from observables.writing import TREE_NAME, write, writer_for
+from observables.formats.generation import TREE_NAME
+from observables.output_normalisation import generation_of_output, mark_for_text, mark_mixed_weights
+from observables.writing import write, writer_for
 
 
 @contextmanager
@@ -25,9 +27,13 @@ def is_friend(out: Path) -> bool:
     return out.suffix.lower() == ".root"
 
 
+def is_text(out: Path) -> bool:
+    return out.suffix.lower() in (".csv", ".tsv")
+
+
 def copyable(events: Events, out: Path) -> list[str]:
     """The stored and defined columns that the output's format can hold."""
-    holds_lists = out.suffix.lower() not in (".csv", ".tsv")
+    holds_lists = not is_text(out)
     return [name for name in events.columns if holds_lists or not events.first.column(name).jagged]
 
 
@@ -38,11 +44,12 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
     keep those alone, with their `entry` number in the input.
     """
     cut, friend = bool(events.options.cuts), is_friend(out)
-    rows = width = 0
+    rows = 0
+    names: list[str] = []
 
     def tables() -> Iterator[pd.DataFrame]:
-        nonlocal rows, width
-        rows = 0
+        nonlocal rows, names
+        rows, names = 0, []
         for table in events.chunks(
             columns, weighted=weighted, keep_failed=cut and friend, guard="computed"
         ):
@@ -54,10 +61,21 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
             if len(events.paths) > 1:
                 # A later file may have more digits than the first, which sets the types.
                 table = table.astype({it: float for it in table if table[it].dtype == "float32"})
-            rows, width = rows + len(table), table.shape[1]
+            # The first chunk's attributes become those of the file.
+            if not names:
+                mark_mixed_weights(events, table)
+                if is_text(out):
+                    mark_for_text(events, table, cut)
+            rows, names = rows + len(table), list(table)
             yield table
 
-    write(tables, out, overwrite=True)
+    write(
+        tables,
+        out,
+        overwrite=True,
+        generation=lambda: generation_of_output(events, names, cut and not friend),
+    )
+    width = len(names)
     report_reading(events)
     tree = f" as the tree {TREE_NAME!r}" if friend else ""
     print(f"Wrote {rows:,} rows of {width} column{'s' * (width != 1)} to {out}{tree}")

@@ -13,20 +13,22 @@ import pandas as pd
 import pyarrow as pa
 
 from dcsr.tables.files import note_input
+from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, Schema, Weighting, assign_roles, is_identifier
 from dcsr.tables.units import Unit, in_gev, parse_unit
 from observables.columns import Column, as_table, converted, stored_inputs
-from observables.declared_units import matches
 from observables.display import Listing, as_html, unit_text
 from observables.formats.recognition import open_source
 from observables.formats.source import Source, blaming
 from observables.guards import Guard
 from observables.lists import Values, concatenated
 from observables.names import choices, find_vectors, listing
+from observables.normalisation import sum_in_runs, to_femtobarns
 from observables.options import Options
 from observables.resolver import Resolver, context, schema_of
 from observables.scan import Piece, scan
 from observables.tally import Tally
+from observables.weight_units import unit_in_table
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A name, a pattern, an expression, or an observable.
@@ -115,10 +117,11 @@ class Events:
         self.paths = paths
         self.options = options
         source = opened or open_source(paths[0], options.tree)
+        self._generated_sum: float | None = None
         stored = Schema(list(source.columns))
         # Files may each count their events from 0, which a table of them all must still tell apart.
         self.numbers_files = len(paths) > 1 and bool(stored.event_number) and not stored.run_numbers
-        self.first = Resolver(source, self.options_of(paths[0]))
+        self.first = Resolver(source, self.options_of(paths[0]), self.generated_sum)
         self.tally = Tally()
         for pattern, matched in self.first.declared.items():
             if not matched:
@@ -135,7 +138,14 @@ class Events:
         yield from map(self.resolver_of, self.paths[1:])
 
     def resolver_of(self, path: Path) -> Resolver:
-        return Resolver(open_source(path, self.options.tree), self.options_of(path))
+        source = open_source(path, self.options.tree)
+        return Resolver(source, self.options_of(path), self.generated_sum)
+
+    def generated_sum(self) -> float:
+        """The value of `genEventSumw`. Every file is opened for it, so it is found only once."""
+        if self._generated_sum is None:
+            self._generated_sum = sum_in_runs(self.paths, self.options.tree)
+        return self._generated_sum
 
     def options_of(self, path: Path) -> Options:
         if not self.numbers_files:
@@ -219,6 +229,20 @@ class Events:
             return np.ones(len(self))
         text = self.options.weight or "weight"
         return np.asarray(self.table([text], weighted=text == "weight")[text], float)
+
+    def to_femtobarns(self, cross_section: str | float | None = None) -> float:
+        """The factor that turns the event weights into fb.
+
+        So a weight times this factor times a luminosity in fb⁻¹ is a yield. The files are taken as
+        parts of one process. If nothing states their normalisation, a ValueError asks for it.
+
+        Parameters
+        ----------
+        cross_section
+            That of all the generated events, before any skim or cut: a number in fb, or a text
+            such as `"831.8 pb"`. By default, what the files or the weight's unit state.
+        """
+        return to_femtobarns(self, cross_section)
 
     @property
     def weighting(self) -> Weighting:
@@ -400,6 +424,8 @@ class Events:
                     for name, it in wanted.items()
                 }
                 units = {name: it.unit for name, it in model.items()}
+                if "weight" in units:
+                    units["weight"] = unit_in_table(resolver, wanted["weight"], units["weight"])
             wanted = {
                 name: self.like_first(resolver, it, model[name]) for name, it in wanted.items()
             }

@@ -24,8 +24,6 @@ COMPONENT_FIRST = re.compile(
 
 # l1_phi, phiMET, dphi_ll and deltaPhi, but not m_phi, the mass of a meson.
 AZIMUTH = re.compile(r"(?:.*[_.])?(?:d|delta_?|Δ)?(?:phi|φ)(?:\d*|met|_.+)", re.IGNORECASE)
-# dr_jj and Jet_deltaEta, but not sumPt_dr03, the momentum in a cone.
-SEPARATION = re.compile(r"(?:.*[_.])?(?:d|delta_?|Δ)(?:r|eta|η)(?:_[a-z].*)?", re.IGNORECASE)
 
 
 def split_component(name: str) -> tuple[str, str] | None:

@@ -1,6 +1,6 @@
 """From a name, an expression or an observable to the column that it means in one file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from dcsr.tables.units import in_gev
 from observables.columns import Column, Observed, item, steps
 from observables.declared_units import with_units
 from observables.expressions import parse
+from observables.formats.generation import SUM_OF_WEIGHTS
 from observables.formats.source import Source
 from observables.mapping import COLLECTIONS, NUMBERED, Objects
 from observables.names import (
@@ -21,7 +22,7 @@ from observables.names import (
     standard_column,
     transverse_owner,
 )
-from observables.operations import as_condition
+from observables.operations import as_condition, constant
 from observables.options import Options
 
 MAX_NESTED_DEFINITIONS = 30
@@ -46,10 +47,14 @@ class Resolver:
     a standard object's component, or an entry of the catalogue.
     """
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(
+        self, source: Source, options: Options, generated_sum: Callable[[], float]
+    ) -> None:
+        """`generated_sum` gives `genEventSumw`, which spans all the files of a sample."""
         self.source = source
+        self.generated_sum = generated_sum
         self.options = options
-        self.stored, self.declared = with_units(source.columns, options)
+        self.stored, self.declared = with_units(source, options)
         self.known: dict[str, Column] = {}
         self.defining: list[str] = []
         # Definitions that change their own column, as `met=1.02*met` does.
@@ -119,6 +124,8 @@ class Resolver:
             return self.stored[name]
         if name == "weight" and self.stored_weight is not None:
             return renamed(self.stored_weight, name)
+        if name == SUM_OF_WEIGHTS:
+            return constant(name, self.generated_sum(), None)
         alike = [other for other in self.stored if other.lower() == name.lower()]
         if len(alike) == 1 and not mapped:
             return self.stored[alike[0]]

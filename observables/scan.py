@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dcsr.tables.patterns import matches
 from observables.columns import Column, Given, Observed, evaluate, observed_steps, stored_inputs
-from observables.declared_units import matches
 from observables.formats.source import Chunk, blaming
 from observables.guards import Guard, Guards
 from observables.lists import Values
 from observables.names import is_identifier
 from observables.resolver import Resolver
 from observables.sentinels import masked
-from observables.tally import Tally
+from observables.tally import FileTotals, Tally
 
 # A few stored columns may give hundreds of observables, so the output bounds a chunk too.
 MAX_COMPUTED_VALUES = 8_000_000
@@ -63,6 +63,7 @@ def scan(
     guards = Guards(resolver, columns, guard)
     observed = observed_steps([*resolver.cuts, *columns])
     most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns), 1))
+    earlier = tally.before_cuts()
     for read in stored_chunks(resolver, needed or [next(iter(resolver.stored))], most_events):
         size = len(next(iter(read.values())))
         whole = with_computed(read, observed, size) if keep_failed else read
@@ -75,6 +76,11 @@ def scan(
             if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
                 tally.missing[name] += int(count)
         yield Piece(values, passed)
+    events, total = tally.before_cuts()
+    source = resolver.source
+    tally.files[source.path] = FileTotals(
+        events - earlier[0], total - earlier[1], source.generation
+    )
 
 
 def with_computed(chunk: Given, observed: list[Observed], size: int) -> Given:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from observables.display import Listing, as_html, as_text
+from observables.formats.generation import Generation
 from observables.names import listing
 
 SHOWN_COUNTS = 10
@@ -19,6 +21,15 @@ class CutStep:
     events: int = 0
     sum_of_weights: float = 0.0
     undefined: int = 0
+
+
+@dataclass(frozen=True)
+class FileTotals:
+    """A file's events before any cut, and what it states about their generation."""
+
+    events: int
+    sum_of_weights: float
+    generation: Generation
 
 
 class CutFlow(list[CutStep]):
@@ -47,6 +58,13 @@ class Tally:
 
     cut_flow: CutFlow = field(default_factory=CutFlow)
     missing: Counter[str] = field(default_factory=Counter)
+    # The files that were read to their end.
+    files: dict[Path, FileTotals] = field(default_factory=dict)
+
+    def before_cuts(self) -> tuple[int, float]:
+        """The number of events read so far, and the sum of their weights."""
+        first = self.cut_flow[0] if self.cut_flow else CutStep("")
+        return first.events, first.sum_of_weights
 
     def record(
         self, position: int, cut: str, events: int, weights: np.ndarray | None, undefined: int = 0

@@ -4,6 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -16,16 +18,18 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from dcsr.tables.files import atomic_write
-from dcsr.tables.units import in_gev
+from dcsr.tables.headers import join_header
 from observables.columns import without_attributes
 from observables.formats.arrow import is_list, values_of
+from observables.formats.generation import GENERATION_KEY, TREE_NAME, Generation, simulated
 from observables.formats.parquet import ATTRIBUTES
 from observables.lists import Lists
 from observables.names import listing
 
-TREE_NAME = "dcsr"
 Attributes = Mapping[str, Any]
-Writer = Callable[[IO[bytes], pa.Schema, Iterator[pa.Table], Attributes], None]
+# What the file states about its generation, which may be known only after the last chunk.
+Statement = Callable[[], Generation | None]
+Writer = Callable[[IO[bytes], pa.Schema, Iterator[pa.Table], Attributes, Statement], None]
 
 
 class NarrowTypeError(ValueError):
@@ -37,11 +41,13 @@ def write(
     path: str | Path,
     *,
     overwrite: bool = False,
+    generation: Statement | None = None,
 ) -> None:
     """Write a table, or chunks of one, in the format that the suffix names, with its units.
 
     If a later chunk needs a wider type, as fractions after whole numbers do, writing starts again.
     That takes a list of chunks or a function that gives them, since an iterator runs only once.
+    `generation` is called after the last chunk, for the normalisation that the file should state.
     """
     path = Path(path)
     writer = writer_for(path)
@@ -59,7 +65,8 @@ def write(
         # So that the first chunk, like the others, is freed once it is written.
         chunks = chain(iter([first]), chunks)
         del first
-        writer(file, types, (conformed(it, types) for it in chunks), attributes)
+        statement = generation or partial(simulated, attributes)
+        writer(file, types, (conformed(it, types) for it in chunks), attributes, statement)
 
     with atomic_write(path, overwrite=overwrite) as file:
         try:
@@ -109,20 +116,32 @@ def conformed(table: pd.DataFrame, schema: pa.Schema) -> pa.Table:
 
 
 def write_parquet(
-    file: IO[bytes], schema: pa.Schema, tables: Iterator[pa.Table], attributes: Attributes
+    file: IO[bytes],
+    schema: pa.Schema,
+    tables: Iterator[pa.Table],
+    attributes: Attributes,
+    statement: Statement,
 ) -> None:
     described = schema.with_metadata({ATTRIBUTES: json.dumps(attributes)})
     # Measured values rarely repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(file, described, use_dictionary=repeating) as writer:
+        rows = 0
         for table in tables:
+            rows += len(table)
             if len(table):
                 writer.write_table(table)
+        if (generation := statement()) is not None:
+            writer.add_key_value_metadata({GENERATION_KEY: generation.to_json(rows)})
 
 
 def text_writer(separator: str) -> Writer:
     def write_text(
-        file: IO[bytes], schema: pa.Schema, tables: Iterator[pa.Table], attributes: Attributes
+        file: IO[bytes],
+        schema: pa.Schema,
+        tables: Iterator[pa.Table],
+        attributes: Attributes,
+        statement: Statement,
     ) -> None:
         if lists := [field.name for field in schema if is_list(field.type)]:
             raise ValueError(
@@ -130,11 +149,8 @@ def text_writer(separator: str) -> Writer:
                 f"take one entry, as in {lists[0]}[0], or write Parquet or ROOT"
             )
         units = attributes.get("units", {})
-        # Other programs find a column by its plain name, so only a unit that surprises is added.
-        header = [
-            name if units.get(name) == in_gev(units.get(name)) else f"{name} [{units[name]}]"
-            for name in schema.names
-        ]
+        marked = attributes.get("skimmed")
+        header = [join_header(name, units.get(name), name == marked) for name in schema.names]
         header = inert(pa.array(header)).to_pylist()
         for position, table in enumerate(tables):
             options = pyarrow.csv.WriteOptions(include_header=position == 0, delimiter=separator)
@@ -157,7 +173,11 @@ def inert(text: Any) -> Any:
 
 
 def write_root(
-    file: IO[bytes], schema: pa.Schema, tables: Iterator[pa.Table], attributes: Attributes
+    file: IO[bytes],
+    schema: pa.Schema,
+    tables: Iterator[pa.Table],
+    attributes: Attributes,
+    statement: Statement,
 ) -> None:
     import uproot
 
@@ -182,6 +202,10 @@ def write_root(
         for table in tables:
             if len(table):
                 tree.extend({key: branch_values(name, table[name]) for key, name in names.items()})
+        if (generation := statement()) is not None:
+            branches = {name: branch for branch, name in names.items()}
+            weight = branches.get(generation.weight or "", generation.weight)
+            output[GENERATION_KEY] = replace(generation, weight=weight).to_json(tree.num_entries)
 
 
 def branch_type(arrow_type: pa.DataType) -> str:

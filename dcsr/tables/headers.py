@@ -15,6 +15,16 @@ RETYPED = {
 }
 
 
+# A text table cannot hold the sum of the weights before a skim, so its header says that it is one.
+SKIMMED = "skimmed"
+
+
+def join_header(name: str, unit: Unit, is_skimmed: bool = False) -> str:
+    """The header from which `split_header` gets this name and unit back."""
+    notes = [*([] if unit is None else [unit or "-"]), *[SKIMMED] * is_skimmed]
+    return f"{name} [{' '.join(notes)}]" if notes else name
+
+
 def split_header(header: str) -> tuple[str, Unit]:
     """The name and unit in a header such as `pt [GeV]` or `pt (MeV/c)`."""
     header = header.strip()
@@ -22,6 +32,9 @@ def split_header(header: str) -> tuple[str, Unit]:
     if match is None:
         return header, None
     name, square, round_ = match.groups()
+    if square == SKIMMED:
+        return name, None
+    square = square and square.removesuffix(f" {SKIMMED}")
     unit = header_unit(round_ if square is None else square, any_unit=square is not None)
     return (header, None) if unit is None else (name, unit)
 

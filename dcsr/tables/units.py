@@ -50,7 +50,7 @@ def parse_unit(text: str) -> str:
     if unit in ("", "1", "dimensionless"):
         return ""
     # The usual units are accepted without loading the registry.
-    if is_usual(unit):
+    if is_usual(unit) or unit == "fb":
         return unit
     refusal = ValueError(
         f"unknown unit {text[:_MAX_LENGTH]!r}; write it like GeV, MeV**2, rad or m/s"
@@ -58,7 +58,7 @@ def parse_unit(text: str) -> str:
     # pint would work out a tower of powers such as 9**9**9, however long that takes. So the only
     # numbers allowed are single, plain exponents and the 1 in 1/fb.
     marked = _EXPONENT.sub("@", unit)
-    if len(unit) > _MAX_LENGTH or re.search(r"\*\*|\^|@[\s)]*@|\b(?!1\b)\d", marked):
+    if len(unit) > _MAX_LENGTH or re.search(r"\*\*|[\^\[\]]|@[\s)]*@|\b(?!1\b)\d", marked):
         raise refusal
     try:
         registry().parse_units(unit)

@@ -8,12 +8,12 @@ from dcsr.estimators.tables import is_scale
 from dcsr.search.vectors import MAX_VECTORS
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.patterns import matches
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import (
     Reading,
 )
 from experiments.inputs import bookkeeping as weight_parts
-from observables.declared_units import matches
 from observables.events import Events
 from observables.names import (
     find_vectors,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr import Formula
+from dcsr.tables.patterns import matches
 from experiments.evolution.ingredients import recognised_vectors, with_vectors
 from experiments.inputs import (
     Reading,
@@ -26,7 +27,6 @@ from experiments.processes import (
 )
 from experiments.runs import load_formula
 from experiments.selection.options import Choosing, Learning, Samples, Steps
-from observables.declared_units import matches
 from observables.events import Events
 from observables.names import is_bookkeeping
 from stats.curves import Efficiencies, score_cut

@@ -15,10 +15,10 @@ from typing import IO
 import numpy as np
 from boltons.iterutils import chunked_iter
 
+from observables.formats.lhe_init import Init
+
 # MadGraph's setting for MLM, FxFx and UNLOPS samples, whose jet multiplicities overlap.
 TO_BE_MATCHED = re.compile(rb"(?m)^[ \t]*[134][ \t]*=[ \t]*ickkw\b")
-# With this MadGraph setting, the mean weight is not the cross section.
-NOT_AVERAGED = re.compile(rb"(?mi)^[ \t]*(?:sum|unity)[ \t]*=[ \t]*event_norm\b")
 EVENT_WEIGHT = re.compile(rb"<event[^>]*>\s*\S+\s+\S+\s+(\S+)")
 
 
@@ -62,7 +62,9 @@ def split_lhe(path: Path, events: int | None, size: int, folder: Path) -> Split:
 
 def _correction(path: Path, header: bytes, weights: np.ndarray) -> float:
     """With IDWTUP = ±3, Pythia takes every weight as ±1, and the <init> block's total as Σ|w|."""
-    strategy, stated = _strategy_and_total(path, header)
+    if (init := Init.parse(header.decode(errors="replace"))) is None:
+        raise ValueError(f"{path} is damaged: its <init> block cannot be read")
+    strategy = init.strategy
     if abs(strategy) == 3:
         taken = np.sign(weights) if strategy < 0 else np.ones_like(weights)
         if not np.allclose(weights, taken * abs(weights[:1]), rtol=1e-3, atol=0):
@@ -71,18 +73,9 @@ def _correction(path: Path, header: bytes, weights: np.ndarray) -> float:
                 "Pythia would ignore the weights; change that to -4 if their mean is in pb"
             )
         return float(len(taken) / taken.sum()) if taken.sum() > 0 else 1.0
-    if abs(strategy) == 4 and NOT_AVERAGED.search(header) and weights.sum() > 0:
-        return float(stated / weights.mean())
+    if abs(strategy) == 4 and not init.is_averaged and weights.sum() > 0:
+        return float(init.cross_section / weights.mean())
     return 1.0
-
-
-def _strategy_and_total(path: Path, header: bytes) -> tuple[int, float]:
-    """IDWTUP, and the sum of the processes' cross sections in pb."""
-    fields = re.split(rb"<init(?:\s[^>]*)?>", header)[-1].split()
-    try:
-        return int(fields[8]), sum(float(fields[10 + 4 * it]) for it in range(int(fields[9])))
-    except (IndexError, ValueError):
-        raise ValueError(f"{path} is damaged: its <init> block cannot be read") from None
 
 
 def _blocks(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from dcsr.tables.headers import SKIMMED
 from observables.formats.arrow import values_of
 from observables.formats.cells import (
     COMMENT,
@@ -23,6 +24,7 @@ from observables.formats.cells import (
     holds_data,
 )
 from observables.formats.dialect import find_dialect
+from observables.formats.generation import Generation
 from observables.formats.source import Chunk, FileError, Source
 from observables.formats.text import Line, blocks
 
@@ -43,6 +45,8 @@ class DelimitedSource(Source):
         self.positions = {
             column.name: index for index, column in enumerate(self.dialect.columns) if column
         }
+        if any(f"{SKIMMED}]" in heading for heading in self.dialect.headings):
+            self.restore(Generation(is_skim=True))
 
     def chunks(self, names: list[str]) -> Iterator[Chunk]:
         # A word in the first column, such as "Total", shows that a row is no event.

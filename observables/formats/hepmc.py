@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from observables.formats.generated import (
     collection,
     list_columns,
 )
+from observables.formats.generation import CrossSection, Generation, all_stated, in_femtobarns
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks, opened
 from observables.lists import Lists
@@ -50,9 +52,13 @@ class HepMCSource(GeneratedSource):
                 *list_columns("bhadron", CARTESIAN, "pdgid"),
             ]
         )
+        self.generator_weight = "weight" if "weight" in self.columns else None
 
     def parsed(self) -> Iterator[Any]:
         """The library's events, each after a check of its text."""
+        # Each event states the estimate so far, so a job's last event has the best one.
+        jobs: list[CrossSection | None] = []
+        in_job = 0
         with opened(self.path, "rb") as file:
             events = iter(pyhepmc.open(file, format=self.format))
             for number, text in enumerate(self.texts(), 1):
@@ -60,7 +66,14 @@ class HepMCSource(GeneratedSource):
                 # The library stops at a broken event as it does at the end of the file.
                 if (event := next(events, None)) is None:
                     raise FileError(f"{self.path} is truncated or damaged in its event {number}")
+                in_job += 1
+                if in_job == 1:
+                    jobs.append(None)
+                jobs[-1] = stated_cross_section(event, in_job) or jobs[-1]
+                # Files joined with `cat` have a listing for each job.
+                in_job = 0 if "START_EVENT_LISTING" in text else in_job
                 yield event
+        self.generation = Generation(self.generator_weight, all_stated(jobs))
 
     def texts(self) -> Iterator[str]:
         """Each event's lines, from after its E to the next event."""
@@ -116,8 +129,23 @@ class HepMCSource(GeneratedSource):
         }
 
 
-def nominal_weight(event: Any, weights: list[float]) -> float:
+def nominal_position(event: Any) -> int:
     """It need not be the first: HepMC 2 files often list their weights in alphabetical order."""
     names = [name.lower() for name in event.run_info.weight_names] if event.run_info else []
-    position = next((names.index(name) for name in NOMINAL_WEIGHTS if name in names), 0)
+    return next((names.index(name) for name in NOMINAL_WEIGHTS if name in names), 0)
+
+
+def nominal_weight(event: Any, weights: list[float]) -> float:
+    position = nominal_position(event)
     return weights[position] if position < len(weights) else np.nan
+
+
+def stated_cross_section(event: Any, events: int) -> CrossSection | None:
+    """That of the nominal weight. A record may hold one for each weight, or one for all."""
+    if (record := event.cross_section) is None:
+        return None
+    for position in (nominal_position(event), 0):
+        with suppress(IndexError, RuntimeError):
+            if stated := in_femtobarns(record.xsec(position), record.xsec_err(position), events):
+                return stated
+    return None

@@ -19,6 +19,8 @@ from observables.formats.generated import (
     collection,
     list_columns,
 )
+from observables.formats.generation import Generation, all_stated
+from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks
 from observables.lists import Lists
@@ -32,10 +34,12 @@ KEPT_CELLS = [6, 7, 8, 9, 10, 0, 1]
 MAX_EVENT_CHARACTERS = 10_000_000
 BLOCK_CHARACTERS = 1 << 20
 END = "</LesHouchesEvents"
+GROUP, GROUP_END = "<eventgroup", "</eventgroup>"
 # A comment or an event matches to the end of the block if it goes on in the next.
 # Its group is atomic and not possessive, which Python before 3.11.5 matches wrongly.
 PART = re.compile(
-    rf"<!--.*?(?:-->|\Z)|<event(?=[\s>])(?>(?:[^<]++|<(?!/event>))*)(?:</event>|\Z)|</event>|{END}",
+    rf"<!--.*?(?:-->|\Z)|<event(?=[\s>])(?>(?:[^<]++|<(?!/event>))*)(?:</event>|\Z)|</event>|{END}"
+    rf"|{INIT_TAG}[^<]*|{GROUP}(?=[\s>])|{GROUP_END}|{NOT_AVERAGED.pattern}",
     re.DOTALL,
 )
 COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|#[^\n<]*", re.DOTALL)
@@ -46,6 +50,7 @@ LISTED_WEIGHTS = re.compile(r"<weights\b[^<>]*>([^<]*)")
 
 class LheSource(GeneratedSource):
     format = "LHE"
+    generator_weight = "weight"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -62,20 +67,39 @@ class LheSource(GeneratedSource):
 
     def events(self, names: list[str]) -> Iterator[tuple[Any, ...]]:
         varied = "weight_variations" in names
-        number, part = 0, ""
+        number, is_ended = 0, False
+        # Files joined with `cat` have a header and an <init> block for each generator job.
+        jobs, header = [Job()], ""
+        group: list[float] | None = None
         for part in self.parts():
             if part == END:
-                continue
-            number += 1
-            try:
-                yield parsed(part, varied)
-            except ValueError as error:
-                raise FileError(f"{self.path}, event {number}: {str(error)[:100]}") from None
-        if part != END:
+                is_ended = True
+            elif part == GROUP:
+                group = []
+            elif part == GROUP_END:
+                jobs[-1].add(sum(group or ()))
+                group = None
+            elif part.startswith("<init"):
+                is_ended = False
+                jobs.append(Job(Init.parse(f"{header}\n{part}")))
+                header = ""
+            elif not part.startswith("<"):
+                header = part
+            else:
+                number, is_ended = number + 1, False
+                try:
+                    event = parsed(part, varied)
+                except ValueError as error:
+                    raise FileError(f"{self.path}, event {number}: {str(error)[:100]}") from None
+                (jobs[-1].add if group is None else group.append)(event[1][0])
+                yield event
+        if not is_ended:
             raise FileError(f"{self.path} is truncated after its event {number}: it has no {END}>")
+        stated = all_stated([job.cross_section() for job in jobs if job.events])
+        self.generation = Generation("weight", stated)
 
     def parts(self) -> Iterator[str]:
-        """The text of each event, and the tag that ends the file."""
+        """The text of each event, and the tags and settings that say what its weight means."""
         rest = ""
         for block in blocks(self.path, BLOCK_CHARACTERS):
             if len(rest) > MAX_EVENT_CHARACTERS:
@@ -83,11 +107,15 @@ class LheSource(GeneratedSource):
                     f"{self.path} has an event or a comment that does not end "
                     f"within {MAX_EVENT_CHARACTERS:,} characters"
                 )
-            found, rest = PART.findall(rest + block), ""
-            for part in found:
-                if not part.endswith("-->" if part.startswith("<!--") else ("</event>", END)):
+            text, rest = rest + block, ""
+            for found in PART.finditer(text):
+                part = found[0]
+                if found.end() == len(text) and not part.endswith(("-->", "</event>", END)):
                     rest = part
-                elif not part.startswith("<!--"):
+                elif part.startswith("<!--"):
+                    # Older versions of MadGraph put their run card in a comment.
+                    yield from NOT_AVERAGED.findall(part)
+                else:
                     yield part
         if rest:
             raise FileError(f"{self.path} is truncated inside an event or a comment")

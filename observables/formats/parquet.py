@@ -1,15 +1,24 @@
 """Parquet files, with the units that pandas keeps from `attrs["units"]`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
 from observables.formats.arrow import ArrowSource
+from observables.formats.generation import GENERATION_KEY, Generation, simulated
 from observables.formats.source import Chunk, chunk_events
 
 ATTRIBUTES = b"PANDAS_ATTRS"
+
+
+def pandas_attributes(metadata: Mapping[bytes, bytes]) -> dict[str, Any]:
+    """pandas stores `attrs` under a key of its own, and pyarrow in its description of the table."""
+    if ATTRIBUTES in metadata:
+        return dict(json.loads(metadata[ATTRIBUTES]))
+    return dict(json.loads(metadata.get(b"pandas", b"{}")).get("attributes") or {})
 
 
 class ParquetSource(ArrowSource):
@@ -20,7 +29,12 @@ class ParquetSource(ArrowSource):
         with pq.ParquetFile(path) as file:
             self.metadata = file.metadata
             schema = file.schema_arrow
-        attributes = json.loads((self.metadata.metadata or {}).get(ATTRIBUTES, "{}"))
+        stored = {**(schema.metadata or {}), **(self.metadata.metadata or {})}
+        attributes = pandas_attributes(stored)
+        if record := stored.get(GENERATION_KEY.encode()):
+            self.restore(Generation.from_json(record, self.count()))
+        else:
+            self.restore(simulated(attributes) or Generation())
         self.jets = attributes.get("jets")
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
         self.describe_schema(fields, attributes.get("units", {}))

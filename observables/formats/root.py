@@ -12,6 +12,14 @@ import uproot
 from uproot import interpretation
 
 from observables.columns import Column, Kind
+from observables.formats.generation import (
+    GENERATION_KEY,
+    SUM_OF_WEIGHTS,
+    TREE_NAME,
+    Generation,
+    all_stated,
+    in_femtobarns,
+)
 from observables.formats.source import Chunk, FileError, Source, chunk_events
 from observables.lists import Lists, Values
 from observables.names import listing
@@ -71,6 +79,26 @@ class RootSource(Source):
                 unit = self.checked(leaf.name, units[leaf.name]) if leaf.name in units else None
                 columns.append(Column(leaf.name, unit, *leaf.shape))
         self.describe(columns)
+        if GENERATION_KEY in file and name == TREE_NAME:
+            self.restore(Generation.from_json(str(file[GENERATION_KEY]), self.count()))
+        elif "Runs" in file and "genWeight" in self.columns:
+            self.restore(nanoaod_generation(file["Runs"]))
+        elif {"Event.Weight", "Event.CrossSection"} <= self.columns.keys() and self.count():
+            self.restore(self.delphes_generation())
+
+    def delphes_generation(self) -> Generation:
+        """Delphes copies the generator's estimate so far into each event, in pb."""
+
+        def last(name: str) -> float:
+            if name not in self.leaves:
+                return 0.0
+            values = self.leaves[name].branch.array(entry_start=self.count() - 1)
+            return float(ak.sum(values))
+
+        value = last("Event.CrossSection")
+        stated = in_femtobarns(value, last("Event.CrossSectionError"), self.count())
+        # Exactly 1 pb is a default, and no estimate.
+        return Generation("Event.Weight", all_stated([None if value == 1 else stated]))
 
     def stated_attributes(self, file: Any) -> dict[str, Any]:
         if UNITS_KEY not in file:
@@ -115,6 +143,20 @@ class RootSource(Source):
                 yield Lists(ak.to_numpy(ak.num(array)), numbers(ak.flatten(array)))
             else:
                 yield np.array(array.tolist(), object) if column.kind == "text" else numbers(array)
+
+
+def nanoaod_generation(runs: Any) -> Generation:
+    """The tree `Runs` counts the generated events, which a skim leaves as they were."""
+
+    def total(name: str) -> float | None:
+        # Some versions end these names with an underscore.
+        found = [key for key in (name, f"{name}_") if key in runs.keys()]  # noqa: SIM118
+        return float(np.sum(numbers(runs[found[0]].array()), dtype=float)) if found else None
+
+    if (weights := total(SUM_OF_WEIGHTS)) is None:
+        return Generation()
+    events = total("genEventCount")
+    return Generation("genWeight", (), True, None if events is None else int(events), weights)
 
 
 def numbers(array: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dcsr.tables.units import parse_unit
 from observables.columns import Column
+from observables.formats.generation import Generation
 from observables.lists import Values
 
 Chunk = dict[str, Values]
@@ -29,6 +30,10 @@ class Source(ABC):
     columns: dict[str, Column]
     # The jet algorithm and radius, in files that `dcsr generate` wrote.
     jets: str | None = None
+    # The column of the generator's own weights, in a file that can state their cross section.
+    generator_weight: str | None = None
+    # A format that is parsed from start to end knows this only once it has been read.
+    generation: Generation = Generation()
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -41,6 +46,11 @@ class Source(ABC):
     def count(self) -> int:
         name = next(iter(self.columns))
         return sum(len(chunk[name]) for chunk in self.chunks([name]))
+
+    def restore(self, generation: Generation) -> None:
+        """Take over what the file states about its generation."""
+        self.generation = generation
+        self.generator_weight = generation.weight if generation.cross_sections else None
 
     def checked(self, name: str, unit: object) -> str:
         """A unit that the file states for a column."""

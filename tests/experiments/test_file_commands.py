@@ -75,7 +75,7 @@ def test_after_a_cut_rows_still_line_up(cli, run, events, tmp_path):
     assert friend["passed"].tolist() == [False, True, True]
     np.testing.assert_allclose(friend["v"], [21, np.nan, 11])
     table = pd.read_csv(tmp_path / "table.csv")
-    np.testing.assert_allclose(table[["entry", "v"]], [[1, np.nan], [2, 11]])
+    np.testing.assert_allclose(table[["entry [skimmed]", "v [GeV]"]], [[1, np.nan], [2, 11]])
 
 
 def test_apply_gives_names_the_meaning_that_they_had_in_the_run(cli, run, events, tmp_path):
@@ -83,13 +83,13 @@ def test_apply_gives_names_the_meaning_that_they_had_in_the_run(cli, run, events
     outcome = cli("apply", run, events, "--out", tmp_path / "a.csv", "--name", "v")
     assert "As in the run: --define l2_pt=4*l2_pt" in outcome.err
     assert "do not allow it: --map j1=Jet[0]" in outcome.err
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["v"], [41, np.nan, 21])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["v [GeV]"], [41, np.nan, 21])
 
 
 def test_compute_adds_a_run_as_apply_does_and_refuses_runs_that_differ(cli, run, events, tmp_path):
     save_reading(Reading(define=["l2_pt=4*l2_pt"]), run)
     cli("compute", events, "--add", run, "--out", tmp_path / "a.csv")
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["formula"], [41, np.nan, 21])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["formula [GeV]"], [41, np.nan, 21])
     other = tmp_path / "other"
     save_reading(Reading(define=["l2_pt=9*l2_pt"]), other)
     Formula.parse("k", name="other").save(other / "formula.json")
@@ -101,7 +101,7 @@ def test_apply_takes_over_placeholders_and_the_units_that_a_file_lacks(cli, run,
     save_reading(Reading(unit=["l1_phi=deg", "l2_pt=TeV"], missing=["l2_pt=0"]), run)
     events.write_text("l1_pt,l1_phi,l2_pt [GeV]\n80,60,10\n80,60,0\n")
     cli("apply", run, events, "--out", tmp_path / "a.csv")
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["formula"], [21, np.nan])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["formula [GeV]"], [21, np.nan])
 
 
 def test_apply_adds_a_formula_and_a_trusted_selection_of_one_run(cli, run, events, tmp_path):
@@ -114,7 +114,7 @@ def test_apply_adds_a_formula_and_a_trusted_selection_of_one_run(cli, run, event
     assert "--trust" in cli(*arguments).err
     assert cli(*arguments, "--trust", "sklearn.tree._tree.Tree").status == 0
     table = pd.read_csv(tmp_path / "a.csv")
-    np.testing.assert_allclose(table[["v", "bdt"]], [[21, -1], [np.nan, 1], [11, -1]])
+    np.testing.assert_allclose(table[["v [GeV]", "bdt [-]"]], [[21, -1], [np.nan, 1], [11, -1]])
     assert "no run folder" in cli("apply", tmp_path, events, "--out", tmp_path / "b.csv").err
 
 
@@ -132,7 +132,7 @@ def test_apply_refuses_sentinels_and_unlabelled_mev(cli, run, events, tmp_path):
     events.write_text(CSV.replace(",,", ",-999,"))
     assert "--missing -999" in cli(*arguments).err
     assert cli(*arguments, "--missing", "-999").status == 0
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["v"], [21, np.nan, 11])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv")["v [GeV]"], [21, np.nan, 11])
 
 
 def test_compute_writes_observables_definitions_and_weights(cli, events, tmp_path):

@@ -84,7 +84,7 @@ def test_atlas_open_data_is_in_mev(tmp_path):
     events = observables.read(tmp_path / "a.root", cuts=["met > 25 GeV"])
     table = events.table(["l1_pt", "m_ll"], weighted=True)
     assert table.iloc[0].tolist() == pytest.approx([45e3, 90, -2])
-    assert table.attrs["units"] == {"l1_pt": "MeV", "m_ll": "GeV"}
+    assert table.attrs["units"] == {"l1_pt": "MeV", "m_ll": "GeV", "weight": ""}
     assert events.table(["met_x"], gev=True)["met_x"].tolist() == [30]
 
 
