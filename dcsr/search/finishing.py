@@ -11,6 +11,7 @@ import numpy as np
 from dcsr import operators as ops
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
+from dcsr.search.subsampling import Subsample
 from dcsr.search.tidying import Tidier
 from dcsr.tables.arrays import Floats
 from dcsr.trees import Constant, Nodes, apply
@@ -26,6 +27,8 @@ _VALIDATION_EVENTS = 131_072
 _POLISHING_EVENTS = 262_144
 # On so few, every formula's constants can be refitted as each is rounded.
 _FEW_EVENTS = 8192
+# On so few, the chosen formula's constants are fitted on the validation events too.
+_FEWEST_EVENTS = 1000
 # Under noise, cos(v/c) passes for sqrt(1 − v²/c²). The algebraic form is the likelier law.
 _NODES_WORTH: dict[object, int] = dict.fromkeys((ops.SIN, ops.COS, ops.EXP, ops.LOG), 4)
 _NODES_WORTH |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
@@ -35,11 +38,14 @@ _NODES_WORTH |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
 class Finalist:
     """`fitted` is the tree that the loss sees, and `shown` the formula that the user gets.
 
+    `spelled` has its fractions and π written out. It takes the place of `shown` only after the
+    choice, in which 1/(4*pi) is one number.
     `demerits` are what the choice goes by: on all validation events, then on each fold of them.
     """
 
     fitted: Nodes
     shown: Nodes
+    spelled: Nodes
     loss: float
     validation_loss: float
     demerits: Floats
@@ -70,12 +76,9 @@ class Jury:
                 "give it more generations or time, or a larger max_size"
             )
         chosen = self._choice(finalists, tidier)
-        polisher = Tidier(problem, [chosen.fitted], problem.training.at_most(_POLISHING_EVENTS))
-        polished = self._finalist(polisher, 2, chosen.fitted)
-        others = [self._spelled(each) for each in finalists if each is not chosen]
-        if polished and len(polished.shown) <= len(chosen.shown):
-            chosen = polished
-        chosen = self._spelled(chosen)
+        others = [replace(each, shown=each.spelled) for each in finalists if each is not chosen]
+        chosen = self._polished(chosen)
+        chosen = replace(chosen, shown=chosen.spelled)
         size = len(chosen.shown)
         kept = [
             each
@@ -84,19 +87,33 @@ class Jury:
         ]
         return sorted([*kept, chosen], key=lambda each: len(each.shown)), chosen
 
-    def _spelled(self, finalist: Finalist) -> Finalist:
-        """Only after the choice, in which 1/(4*pi) is one number."""
-        shown = self.problem.spelled(finalist.shown, self.problem.max_size)
-        return replace(finalist, shown=shown) if shown else finalist
+    def _polished(self, chosen: Finalist) -> Finalist:
+        """The chosen formula with its constants fitted on more events, unless that lengthens it."""
+        problem, events = self.problem, np.arange(len(self.problem.objective.target))
+        # In a small table, one validation row may be all that pins down an end of the range.
+        uses_all = problem.objective.frame == "fixed" and len(events) <= _FEWEST_EVENTS
+        sample = Subsample(problem.objective, events) if uses_all else problem.training
+        tidier = Tidier(problem, [chosen.fitted], sample.at_most(_POLISHING_EVENTS))
+        polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
+        if not polished or len(polished.shown) > len(chosen.shown):
+            return chosen
+        if not uses_all:
+            return polished
+        # The validation figures stay those of constants that never saw the validation events.
+        return replace(
+            chosen, fitted=polished.fitted, shown=polished.shown, spelled=polished.spelled
+        )
 
     def _finalists(self, tidier: Tidier, trees: Sequence[Nodes], iterations: int) -> list[Finalist]:
         finish = partial(self._finalist, tidier, iterations)
         return [each for each in (self.pool.map if self.pool else map)(finish, trees) if each]
 
-    def _finalist(self, tidier: Tidier, iterations: int, tree: Nodes) -> Finalist | None:
+    def _finalist(
+        self, tidier: Tidier, iterations: int, tree: Nodes, fractions: bool = True
+    ) -> Finalist | None:
         problem = self.problem
         objective, ranking = problem.ranking.objective, problem.ranking.events
-        fitted = tidier.tidied(tree, iterations)
+        fitted = tidier.tidied(tree, iterations, fractions)
         if fitted and objective.is_upside_down(fitted, ranking, problem.values):
             fitted = problem.simplified(apply(ops.NEG, fitted))
         if not fitted:
@@ -105,6 +122,10 @@ class Jury:
         shown = shown and problem.vocabulary.written_out(shown)
         if not shown or len(shown) > problem.max_size:
             return None
+        spelled = problem.spelled(shown)
+        if not spelled and fractions:
+            # 2/3 takes more nodes than 0.67, and without room it would show as 0.6666666666666666.
+            return self._finalist(tidier, iterations, tree, fractions=False)
         values = problem.values(shown, self._events)
         if not np.isfinite(values).all():
             return None
@@ -115,8 +136,9 @@ class Jury:
             problem.values(fitted, self._events) if objective.frame == "fitted" else values
         )
         (loss,) = tidier.scorer.losses([fitted])
+        validation_loss = self._validation_loss(seen_by_loss)
         return Finalist(
-            fitted, shown, float(loss), self._validation_loss(seen_by_loss), np.array(demerits)
+            fitted, shown, spelled or shown, float(loss), validation_loss, np.array(demerits)
         )
 
     def _choice(self, finalists: Sequence[Finalist], tidier: Tidier) -> Finalist:

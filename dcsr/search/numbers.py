@@ -12,7 +12,8 @@ from dcsr.trees import PI, Constant, Nodes, apply, branch_at, branch_end, grafte
 # A number's cost is the χ² by which it must fit better than 1 to be preferred. One digit more
 # gives ten times the choice, so it costs 2·ln 10.
 _DIGIT_COST = 2 * math.log(10)
-_MOST_DIGITS = 10
+# So many digits give any float64 back exactly.
+_MOST_DIGITS = 17
 _PRIME_COSTS = {2: 1.6, 3: 3.2, 5: 5.5, 7: 8.0}
 # Something like 5π/8 lies near any number, so it counts only where three digits would not do.
 _SPECIAL_COST, _SPECIAL_REACH = 3 * _DIGIT_COST, 1e-3
@@ -42,15 +43,30 @@ def roundings(value: float, is_pure: bool) -> list[tuple[float, float]]:
     return sorted((cost, number) for number, cost in cheapest.items())
 
 
+def is_decimal(number: float) -> bool:
+    """Whether a number reads well in digits, unlike 2/3 or π, which `spelled` writes out."""
+    return _special(number) is None
+
+
+def is_simple(number: float) -> bool:
+    """Whether a law might hold this very number: 1 to 10, a small ratio, or a special one."""
+    is_plain = bool(_near(_tables()[0], number, 1e-13))
+    return is_plain or abs(number) in range(11) or not is_decimal(number)
+
+
 def spelled(nodes: Nodes) -> Nodes:
     """With 0.0795774715…*a/b as a/(4*pi*b), and the like."""
     for site in reversed(range(len(nodes))):
         node = nodes[site]
-        if isinstance(node, Constant) and node is not PI and not node.ret.powers:
-            matches = [each for table in _tables() for each in _near(table, node.value, 1e-13)]
-            if matches and float(f"{node.value:.4g}") != node.value:
-                return spelled(_with_special(nodes, site, matches[0]))
+        is_number = isinstance(node, Constant) and node is not PI and not node.ret.powers
+        if is_number and (number := _special(node.value)):
+            return spelled(_with_special(nodes, site, number))
     return nodes
+
+
+def _special(value: float) -> Special | None:
+    matches = [each for table in _tables() for each in _near(table, value, 1e-13)]
+    return matches[0] if matches and float(f"{value:.4g}") != value else None
 
 
 def _with_special(nodes: Nodes, site: int, number: Special) -> Nodes:

@@ -21,6 +21,7 @@ from dcsr.search.vocabulary import Vocabulary
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import (
+    PI,
     Constant,
     Leaf,
     Nodes,
@@ -175,14 +176,15 @@ class Problem:
     def simplified(self, nodes: Nodes) -> Nodes | None:
         return simplified(nodes, self.vocabulary.non_negative, self.objective.frame)
 
-    def spelled(self, nodes: Nodes, max_size: int) -> Nodes | None:
-        """With fractions and π written out, unless size, operators or a column `pi` forbid it."""
+    def spelled(self, nodes: Nodes) -> Nodes | None:
+        """With fractions and π written out; None if size, operators or a column `pi` forbid it."""
         written = spelled(nodes)
         added = {node.token for node in written} - {node.token for node in nodes}
         is_allowed = self.grammar.has(*(op for op in (ops.MUL, ops.DIV, ops.SQRT) if op in added))
-        if len(written) > max_size or not is_allowed or self.vocabulary.knows("pi"):
-            return None
-        return written
+        hides_column = self.vocabulary.knows("pi") and any(node is PI for node in written)
+        return (
+            written if len(written) <= self.max_size and is_allowed and not hides_column else None
+        )
 
     def framed(self, nodes: Nodes) -> Nodes:
         """With the overall scale and offset that the loss needs, as constants to fit."""

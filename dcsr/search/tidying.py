@@ -1,13 +1,15 @@
 """Cutting dead branches and rounding constants, as far as the loss allows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
+from scipy.special import chdtri
 
 from dcsr import operators as ops
 from dcsr.search.algebra import FRAME_SIZE
-from dcsr.search.numbers import roundings
+from dcsr.search.numbers import is_decimal, is_simple, roundings
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import Subsample
 from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
@@ -15,9 +17,33 @@ from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at,
 # However many events there are, this share of the loss is not worth a longer formula.
 _NEGLIGIBLE = 1e-4
 _CHI2_OF_A_CUT = 4
+# Dropping the digits of decimals is a mere convenience, so all of it may cost only this χ².
+_CHI2_OF_DIGITS = 1
+_BEYOND_TWO_SIGMA = 0.0455
+# A fit ends when a step promises less than this share of the loss.
+_TOLERANCE = 1e-6
 _EXACT_PRECISION = 5e-8
 _EDGE_EVENTS = 20
 _GLIMPSED_BLOCKS = 16
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """`least` is the loss before any rounding, and `worth` the loss that counts as a χ² of 1."""
+
+    least: float
+    worth: float
+
+    def limit(self, loss: float, simple: int, share: float) -> float:
+        """How far rounding a `share` of the constants may raise a loss.
+
+        A simple number may be the truth, which the fit missed by chance. So a step that leaves
+        `simple` of them is allowed unless the data reject them at two standard deviations.
+        """
+        digits = loss + self.worth * _CHI2_OF_DIGITS * share
+        if not simple:
+            return digits
+        return max(digits, self.least + self.worth * chdtri(simple, _BEYOND_TWO_SIGMA))
 
 
 class Tidier:
@@ -39,9 +65,12 @@ class Tidier:
             problem.objective.frame == "fixed" and not problem.objective.target.any()
         )
 
-    def tidied(self, nodes: Nodes, iterations: int) -> Nodes | None:
-        """With `iterations`, the other constants are refitted as each is rounded."""
-        (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, tolerance=1e-6)
+    def tidied(self, nodes: Nodes, iterations: int, fractions: bool) -> Nodes | None:
+        """With `iterations`, the other constants are refitted as each is rounded.
+
+        Without `fractions`, every constant becomes a decimal, and none a number such as 2/3 or π.
+        """
+        (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, _TOLERANCE)
         if fitted.loss == np.inf:
             return None
         if self._aims_at_zero:
@@ -49,15 +78,15 @@ class Tidier:
             zero: Nodes = [Constant(0.0, nodes[0].ret)]
             if self.scorer.losses([zero])[0] <= fitted.loss:
                 return zero
-        # What counts as a χ² of 1.
-        worth = max(_NEGLIGIBLE * abs(fitted.loss), self.noise(fitted.loss)) + self._floor or 1e-300
-        budget = fitted.loss + _CHI2_OF_A_CUT * worth
+        worth = self.noise(fitted.loss) + self._floor or 1e-300
+        cut_limit = fitted.loss + _CHI2_OF_A_CUT * max(_NEGLIGIBLE * abs(fitted.loss), worth)
+        budget = _Budget(fitted.loss, worth)
         tidy = self.problem.simplified(fitted)
         # Rounding can make terms alike or drop them, which rescales the constants beside them.
         for _ in range(3):
             if tidy is None:
                 return None
-            rounded = self._rounded(self._pruned(tidy, budget), worth, iterations)
+            rounded = self._rounded(self._pruned(tidy, cut_limit), budget, iterations, fractions)
             tidy = self.problem.simplified(rounded)
             if tidy is None or len(tidy) >= len(rounded):
                 return (
@@ -81,7 +110,7 @@ class Tidier:
                     nodes = nodes[:site] + nodes[site + 1 :]
         return nodes
 
-    def _pruned(self, nodes: Nodes, budget: float) -> Nodes:
+    def _pruned(self, nodes: Nodes, most: float) -> Nodes:
         cuts = sorted(self._cuts(nodes), key=len)
         # Most cuts are ruinous, which the first events show.
         glimpse = range(min(_GLIMPSED_BLOCKS, self.scorer.blocks))
@@ -89,8 +118,8 @@ class Tidier:
         limit = whole + abs(whole) / 2 + self._floor
         cuts = [cut for cut, loss in zip(cuts, parts, strict=True) if loss <= limit]
         for cut, loss in zip(cuts, self.scorer.losses(cuts), strict=True):
-            if loss <= budget and (tidy := self.problem.simplified(cut)) and len(tidy) < len(nodes):
-                return self._pruned(tidy, budget)
+            if loss <= most and (tidy := self.problem.simplified(cut)) and len(tidy) < len(nodes):
+                return self._pruned(tidy, most)
         return nodes
 
     def _cuts(self, nodes: Nodes) -> Iterator[Nodes]:
@@ -102,42 +131,46 @@ class Tidier:
                 if part[0].ret is nodes[site].ret:
                     yield grafted(nodes, site, part)
 
-    def _rounded(self, nodes: Nodes, worth: float, iterations: int) -> Nodes:
-        """The constants that minimise their cost plus the loss, in units of `worth`."""
+    def _rounded(self, nodes: Nodes, budget: _Budget, iterations: int, fractions: bool) -> Nodes:
+        """The constants that minimise their cost plus the χ², among those within the budget."""
         sites = [i for i in range(self._first, len(nodes)) if nodes[i].token is FITTED]
-        options = [self._rounded_in_turn(nodes, sites, worth, iterations)] if sites else []
+        if not sites:
+            return nodes
+        (start,) = self.scorer.fitted([nodes], iterations, _TOLERANCE)
+        options = [self._rounded_in_turn(start, sites, budget, iterations, fractions)]
         # Constants of terms that nearly cancel can only be rounded together.
         for digits in (1, 2, 3) if len(sites) > 1 else ():
-            values = {site: float(f"{nodes[site].value:.{digits}g}") for site in sites}
-            (trial,) = self.scorer.fitted([_fixed(nodes, values)], iterations)
-            cost = sum(_cost(trial[site]) for site in sites)
-            options.append((trial.loss / worth + cost, list(trial)))
-        _, nodes = min(options, key=itemgetter(0), default=(0, nodes))
+            values = {site: float(f"{start[site].value:.{digits}g}") for site in sites}
+            (trial,) = self.scorer.fitted([_fixed(start, values)], iterations, _TOLERANCE)
+            simple = len(sites) * all(map(is_simple, values.values()))
+            if trial.loss <= budget.limit(start.loss, simple, share=1):
+                cost = sum(_cost(trial[site]) for site in sites)
+                options.append((trial.loss / budget.worth + cost, list(trial)))
+        _, nodes = min(options, key=itemgetter(0))
         return [Constant(n.value, n.ret) if i in sites else n for i, n in enumerate(nodes)]
 
     def _rounded_in_turn(
-        self, nodes: Nodes, sites: list[int], worth: float, iterations: int
+        self, tree: Tree, sites: list[int], budget: _Budget, iterations: int, fractions: bool
     ) -> tuple[float, Nodes]:
-        (loss,), costs = self.scorer.losses([nodes]), 0.0
-        for site in sorted(sites, key=lambda site: abs(abs(nodes[site].value) - 1)):
-            best = np.inf, 0.0, Tree(nodes)
-            for cost, number in roundings(nodes[site].value, not nodes[site].ret.powers):
-                if loss / worth + cost >= best[0]:
+        costs, simple = 0.0, 0
+        for site in sorted(sites, key=lambda site: abs(abs(tree[site].value) - 1)):
+            unrounded = Tree(_fixed(tree, {site: tree[site].value}))
+            unrounded.loss = tree.loss
+            best = np.inf, _cost(tree[site]), unrounded
+            for cost, number in roundings(tree[site].value, not tree[site].ret.powers):
+                if tree.loss / budget.worth + cost >= best[0]:
                     break
-                rounded = _fixed(nodes, {site: number})
-                if not self._can_spell(rounded, site):
+                if not (fractions or is_decimal(number)):
                     continue
-                (trial,) = self.scorer.fitted([rounded], iterations)
-                best = min(best, (trial.loss / worth + cost, cost, trial), key=itemgetter(0))
-            nodes, loss, costs = list(best[2]), best[2].loss, costs + best[1]
-        return loss / worth + costs, nodes
-
-    def _can_spell(self, nodes: Nodes, site: int) -> bool:
-        """2/3 takes more nodes than 0.67, and without room it would show as 0.6666666666666666."""
-        if float(f"{nodes[site].value:.12g}") == nodes[site].value:
-            return True
-        fixed = [Constant(1.0, node.ret) if node.token is FITTED else node for node in nodes]
-        return self.problem.spelled(fixed, self.problem.max_tree_size) is not None
+                rounded = _fixed(tree, {site: number})
+                (trial,) = self.scorer.fitted([rounded], iterations, _TOLERANCE)
+                limit = budget.limit(tree.loss, (simple + 1) * is_simple(number), 1 / len(sites))
+                if trial.loss <= limit:
+                    option = trial.loss / budget.worth + cost, cost, trial
+                    best = min(best, option, key=itemgetter(0))
+            _, cost, tree = best
+            costs, simple = costs + cost, simple + is_simple(tree[site].value)
+        return tree.loss / budget.worth + costs, list(tree)
 
 
 def _fixed(nodes: Nodes, values: dict[int, float]) -> Nodes:

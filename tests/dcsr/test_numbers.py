@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import sympy
+from scipy.optimize import least_squares
 
 from dcsr import DEFAULT_OPERATORS, Formula, SymbolicRegressor, define_operator
 from dcsr.formulas.parsing import Scope
@@ -64,7 +65,29 @@ def test_a_users_own_atan_takes_the_place_of_the_built_in_one():
     assert Formula.from_dict(stored)(COLUMNS) == pytest.approx(target)
 
 
-@pytest.mark.parametrize(("max_size", "expected"), [(7, "2*a*b/3"), (5, "0.6666667*a*b")])
+@pytest.mark.parametrize(("max_size", "expected"), [(7, "2*a*b/3"), (5, "0.66666667*a*b")])
 def test_a_fraction_needs_room_to_be_written(max_size, expected):
     model = SymbolicRegressor(max_size=max_size, generations=5, random_state=0, n_jobs=1)
     assert str(model.fit(COLUMNS, COLUMNS["a"] * COLUMNS["b"] * 2 / 3).formula_) == expected
+
+
+@pytest.mark.parametrize("events", [25, 40, 30_000])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_costs_only_what_the_data_cannot_tell(events, seed):
+    rng = np.random.default_rng(seed)
+    x = np.linspace(0, 6, events)
+    mean = 2137.3 * np.exp(-0.857 * x) + 32.17
+    error = np.sqrt(mean)
+    y = rng.normal(mean, error)
+    model = SymbolicRegressor(start="2000*exp(-0.8*x) + 30", max_size=8, generations=1, n_jobs=1)
+    model.set_params(random_state=seed, validation_fraction=0.2 if events < 1000 else 0)
+    chi2 = np.sum(((model.fit({"x": x}, y, error**-2).predict({"x": x}) - y) / error) ** 2)
+    fit = least_squares(lambda c: (c[0] * np.exp(c[1] * x) + c[2] - y) / error, [2000, -1, 30])
+    least = 2 * fit.cost
+    assert chi2 - least < 1.1 * least / events
+
+
+def test_a_fraction_needs_room_once_symmetric_inputs_are_written_out():
+    model = SymbolicRegressor(symmetric=[("a", "b")], max_size=7, generations=5, random_state=0)
+    target = (COLUMNS["a"] + COLUMNS["b"]) * COLUMNS["c"] * 2 / 3
+    assert str(model.set_params(n_jobs=1).fit(COLUMNS, target).formula_).startswith("0.66666667*")
