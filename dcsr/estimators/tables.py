@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,9 @@ from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, bare, stated_units
 from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
-from dcsr.tables.units import ENERGY_UNIT, conversion
+from dcsr.tables.patterns import Described, declared_unit
+from dcsr.tables.roles import Schema
+from dcsr.tables.units import conversion
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 
@@ -22,11 +23,6 @@ _BOOKKEEPING = re.compile(
     rf"{_WEIGHT.pattern}|label|target|entry|run(_?number)?"
     r"|(event|evt)_?(id|number|num|no)?|lumi(nosity)?_?block",
     re.IGNORECASE,
-)
-# Words in a column's name.
-_MOMENTA = {"pt", "px", "py", "pz", "e", "et", "m", "mt", "mass", "energy"}
-_NATURAL_UNITS = dict.fromkeys(("phi", "dphi", "deltaphi", "theta"), "rad") | dict.fromkeys(
-    ("eta", "deta", "deltaeta", "dr", "deltar", "charge", "pdgid", "btag"), ""
 )
 
 
@@ -143,10 +139,13 @@ def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict
         if isinstance(units, str) or len(units) != table.shape[1]:
             raise ValueError("units must map column names to units, or list one for each column")
         units = dict(zip(table.columns, units, strict=True))
-    given = units or {}
+    given, schema = units or {}, Schema.of(table)
+    kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
     found = {}
     for name in names:
-        unit = given[name] if name in given else _by_pattern(name, given, stated.get(name))
+        column = Described(name, stated.get(name), kinds[name], schema.is_counter(name))
+        declared = declared_unit(column, given)
+        unit = column.stated if declared is None else declared.unit
         if unit is None:
             raise ValueError(
                 f"column {name!r} has no unit; give one in units ('' for a pure number), "
@@ -158,14 +157,3 @@ def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict
             )
         found[name] = unit
     return found
-
-
-def _by_pattern(name: str, patterns: Mapping[str, str], stated: str | None) -> str | None:
-    """`l?_*` in GeV means the momenta, not the angles and charges beside them."""
-    unit = next((unit for each, unit in patterns.items() if fnmatchcase(name, each)), stated)
-    # In Electron_dr03TkSumPt, ΔR is only the size of a cone.
-    words = re.findall("[a-z]+", re.sub(r"dr0\d", "_", name.lower()))
-    natural = [_NATURAL_UNITS[word] for word in words if word in _NATURAL_UNITS]
-    if natural and _MOMENTA.isdisjoint(words) and re.search(ENERGY_UNIT, str(unit)):
-        return natural[0] if stated is None else stated
-    return unit

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dcsr.tables.roles import is_identifier, looks_like_weight
-from dcsr.tables.units import ENERGY, Unit, is_same
+from dcsr.tables.units import ANGLES, ENERGY, Unit, is_same
 
 _MASSES = {"m", "mt", "mass"}
 _MOMENTA = {*_MASSES, "pt", "px", "py", "pz", "et", "energy"}
@@ -59,24 +59,45 @@ def covers(pattern: str, unit: str, column: Described) -> bool:
 def declared_unit(column: Described, declarations: Mapping[str, str]) -> Declared | None:
     """A column's unit by the declaration that fits it best, if any covers it.
 
-    A name outranks a pattern, and a pattern outranks one that spells out fewer characters. If the
-    unit differs from a stated one, the declaration contradicts the table.
+    If the unit differs from a stated one, the declaration contradicts the table.
     """
-    names = [column.name, *column.aliases]
-    covering = [pattern for pattern, unit in declarations.items() if covers(pattern, unit, column)]
+    covering = {key: unit for key, unit in declarations.items() if covers(key, unit, column)}
+    if named := [key for key in covering if key in (column.name, *column.aliases)]:
+        return Declared(named[-1], covering[named[-1]])
     if not covering:
         return None
-    # Of equal claims, the last one wins.
-    pattern = max(reversed(covering), key=lambda it: (it in names, len(re.sub(r"[*?]", "", it))))
-    unit = declarations[pattern]
-    if pattern not in names:
-        # `l?_*=GeV` means the momenta, and not the angles, charges and counts beside them.
-        own = natural_unit(column) if ENERGY.search(unit) or column.is_counter else None
-        if column.stated is None:
-            return Declared(pattern, unit if own is None else own)
-        if own is not None or (column.stated in ("", "rad") and ENERGY.search(unit)):
-            return Declared(pattern, column.stated)
+    own = natural_unit(column)
+    pattern, unit = _best_pattern(column.name, covering, is_angle=own == "rad")
+    # `l?_*=GeV` means the momenta, and not the angles, charges and counts beside them.
+    if column.is_counter or (
+        ENERGY.search(unit) and (own is not None or column.stated in ("", "rad"))
+    ):
+        return Declared(pattern, (own or "") if column.stated is None else column.stated)
     return Declared(pattern, unit)
+
+
+def _best_pattern(name: str, patterns: Mapping[str, str], is_angle: bool) -> Declared:
+    """A pattern outranks a wider one, as `met*` does `*`, whichever was given first."""
+    angles = {key: unit for key, unit in patterns.items() if is_angle and unit in ANGLES}
+    patterns = angles or patterns
+
+    def is_within(inner: str, outer: str) -> bool:
+        return fnmatchcase(inner, outer) and not fnmatchcase(outer, inner)
+
+    best = [
+        Declared(key, unit)
+        for key, unit in patterns.items()
+        if not any(is_within(other, key) for other in patterns)
+    ]
+    # An energy is given to a whole object, and `*_dxy=cm` makes an exception to `Muon_*=GeV`.
+    first, *others = [it for it in best if not ENERGY.search(it.unit)] or best
+    for other in others:
+        if not is_same(first.unit, other.unit):
+            raise ValueError(
+                f"the patterns {first.pattern!r} and {other.pattern!r} give {name!r} different "
+                "units; give that column's unit under its own name"
+            )
+    return first
 
 
 def contradicts(declared: Declared, column: Described) -> bool:
