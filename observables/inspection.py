@@ -89,10 +89,11 @@ def inspect(events: Events, columns: Iterable[Request] | None = None) -> Inspect
         count += int(np.count_nonzero(piece.passed))
     source = events.first.source
     layout = find_layout(source.columns)
+    measured = {name: it for name, it in summaries.items() if not events.schema.is_counter(name)}
     findings = [
         *column_findings(list(summaries.values()), count, source.unreadable),
         *weight_findings(weights, events.first.weight_doubt),
-        *object_findings(first, summaries),
+        *object_findings(first, measured),
         *repeated_events(pd.concat(sample)),
         *(events.overlooked(events.columns, lambda column: True) if columns is None else ()),
     ]

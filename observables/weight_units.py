@@ -47,9 +47,10 @@ def unit_in_table(resolver: Resolver, column: Column, unit: Unit) -> Unit:
     if is_copy(column, resolver.source.generator_weight):
         return ""
     weight = resolver.weight
-    if weight is None or stored_inputs([column]) != stored_inputs([weight]):
-        return unit
-    return weight_unit(resolver)
+    if weight is not None and (column is weight or resolver.options.weight is None):
+        return weight_unit(resolver)
+    # The name may also stand for another stored weight, such as genWeight.
+    return unit if "weight" in resolver.stored else unit or ""
 
 
 def is_cross_section(unit: Unit) -> bool:
