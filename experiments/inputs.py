@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from cyclopts import Parameter
 
+from dcsr.tables.roles import is_identifier
 from dcsr.tables.units import parse_unit
 from observables.events import Events, find_files
-from observables.names import is_bookkeeping, is_identifier, listing
+from observables.names import is_bookkeeping, listing
 from observables.options import Options
 
 Files = Sequence[str | Path]

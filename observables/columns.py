@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.roles import ENTRY, NUMBER
 from dcsr.tables.units import Unit, factor
 from observables.lists import Lists, Values, each_value
 
@@ -127,8 +128,10 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
             inputs = {
                 name: part for it in batch for name, part in zip(it.names, it.inputs, strict=True)
             }
+            # A trained selection knows its own events by their identity.
+            identity = {name: given[name] for name in (ENTRY, NUMBER) if name in given}
             table = as_table(
-                {name: filled(part) for name, part in inputs.items()},
+                {name: filled(part) for name, part in inputs.items()} | identity,
                 {name: part.unit for name, part in inputs.items()},
             )
             known.update(zip(batch, observed(table, batch), strict=True))

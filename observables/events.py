@@ -19,8 +19,9 @@ from dcsr.tables.units import Unit, in_gev, parse_unit
 from observables.columns import Column, as_table, converted, stored_inputs
 from observables.display import Listing, as_html, unit_text
 from observables.formats.recognition import open_source
-from observables.formats.source import Source, blaming
+from observables.formats.source import FileError, Source, blaming
 from observables.guards import Guard
+from observables.identifying import Marker, Marks, identity_columns
 from observables.lists import Values, concatenated
 from observables.names import choices, find_vectors, listing
 from observables.normalisation import sum_in_runs, to_femtobarns
@@ -28,13 +29,15 @@ from observables.options import Options
 from observables.resolver import Resolver, context, schema_of
 from observables.scan import Piece, scan
 from observables.tally import Tally
-from observables.weight_units import unit_in_table
+from observables.weight_units import is_copy, is_cross_section, unit_in_table, weight_unit
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A name, a pattern, an expression, or an observable.
 Request = Any
 SHOWN_COLUMNS = 60
 FILE_NUMBER = "file_number"
+# The event weight's place among the columns of a pass, where `weight` may be a stored one.
+_WEIGHT = "@weight"
 
 
 def read(
@@ -245,6 +248,12 @@ class Events:
         return to_femtobarns(self, cross_section)
 
     @property
+    def states_cross_section(self) -> bool:
+        """Whether the first file says how its weights make a cross section."""
+        weight, name = self.first.weight, self.first.source.generator_weight
+        return is_cross_section(weight_unit(self.first)) or bool(name and is_copy(weight, name))
+
+    @property
     def weighting(self) -> Weighting:
         """Whether the weight is the file's own, given by the user, or a mere number."""
         if self.options.weight is None and "weight" not in self.first.definitions:
@@ -256,6 +265,8 @@ class Events:
         """The stored and defined columns, with the roles that the file and the options state."""
         stated = dict(self.first.schema.stated)
         stated |= dict.fromkeys(filter(self.first.schema.is_counter, self.first.stored), "counter")
+        if self.first.source.generator_weight in self.first.stored:
+            stated[self.first.source.generator_weight] = "other weight"
         for new, old in self.options.mapping.items():
             if old in self.first.stored and (role := self.first.schema.role(new)):
                 stated[old] = "event number" if is_identifier(new) else role.kind
@@ -375,8 +386,40 @@ class Events:
         self, columns: Iterable[Request] | None = None, *, weighted: bool = False, gev: bool = False
     ) -> pd.DataFrame:
         """All the events as one table, with units in `attrs["units"]`. See `chunks`."""
+        return self.gathered(self.pieces(columns, weighted, gev))
+
+    def identified(
+        self, columns: Iterable[Request], *, gev: bool = False, group: str | None = None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """A table whose last columns hold each row's identity, and the rows' weights.
+
+        `group` is a column or expression that takes the place of the event number.
+        """
+        files: list[list[Marks]] = []
+
+        def pieces(compares: bool) -> Iterator[tuple[Piece, dict[str, Unit], str | None]]:
+            def marker(resolver: Resolver) -> Marker:
+                files.append([])
+                found = Marker.of(resolver, True, group)
+                return found if compares else replace(found, compared=())
+
+            files.clear()
+            for described in self.pieces(columns, True, gev, marker=marker):
+                files[-1].append(described[0].marks)
+                yield described
+
+        try:
+            table = self.gathered(pieces(compares=True))
+        except FileError:
+            # A column that is read only to find copies must not make the others unreadable.
+            table = self.gathered(pieces(compares=False))
+        table.attrs["units"].pop(_WEIGHT, None)
+        weights = table.pop(_WEIGHT).to_numpy(float) if _WEIGHT in table else np.ones(len(table))
+        return table.assign(**identity_columns(files, is_grouped=group is not None)), weights
+
+    def gathered(self, pieces: Iterable[tuple[Piece, dict[str, Unit], str | None]]) -> pd.DataFrame:
         parts: dict[str, list[Values]] = {}
-        for piece, units, jets in self.pieces(columns, weighted, gev):  # noqa: B007
+        for piece, units, jets in pieces:  # noqa: B007
             for name, values in piece.values.items():
                 parts.setdefault(name, []).append(values)
         # Joined a column at a time, so that the table is never held twice.
@@ -390,7 +433,8 @@ class Events:
 
     def with_roles(self, table: pd.DataFrame) -> pd.DataFrame:
         """State the roles that a table's names alone would not show, such as a list's counter."""
-        if stated := {name: role for name, role in self.schema.stated.items() if name in table}:
+        stated = {name: role for name, role in self.schema.stated.items() if name in table}
+        if stated := {name: role for name, role in stated.items() if name != "weight"}:
             table.attrs["roles"] = stated
         return table
 
@@ -401,6 +445,7 @@ class Events:
         gev: bool = False,
         keep_failed: bool = False,
         guard: Guard = "all",
+        marker: Callable[[Resolver], Marker] | None = None,
     ) -> Iterator[tuple[Piece, dict[str, Unit], str | None]]:
         """Every file's chunks, with their units and how the file's jets were clustered."""
         requests = self.expand(columns)
@@ -416,8 +461,8 @@ class Events:
                 )
             # With a weight of 1, a stored column of that name is ordinary data.
             is_data = "weight" in resolver.stored and self.weighting == "none"
-            if weighted and resolver.weight is not None and not is_data:
-                wanted["weight"] = resolver.weight
+            if weighted and resolver.weight is not None and (marker or not is_data):
+                wanted[_WEIGHT if marker else "weight"] = resolver.weight
             if resolver is self.first:
                 model = {
                     name: converted(it, in_gev(it.unit)) if gev else it
@@ -429,7 +474,10 @@ class Events:
             wanted = {
                 name: self.like_first(resolver, it, model[name]) for name, it in wanted.items()
             }
-            for piece in scan(resolver, wanted, tally, keep_failed=keep_failed, guard=guard):
+            own = marker(resolver) if marker else None
+            for piece in scan(
+                resolver, wanted, tally, keep_failed=keep_failed, guard=guard, marker=own
+            ):
                 yield piece, units, resolver.source.jets
         if not tally.cut_flow or tally.cut_flow[0].events == 0:
             raise ValueError(f"there are no events in {listing(map(str, self.paths), 3)}")

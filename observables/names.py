@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from dcsr.tables.roles import Schema
-from dcsr.tables.roles import is_identifier as is_identifier
 
 MOMENTA = ("px", "py", "pz", "e", "pt", "m")
 COMPONENTS = {

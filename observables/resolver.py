@@ -257,7 +257,7 @@ class Resolver:
     @cached_property
     def schema(self) -> Schema:
         """The stored columns, as the rules for roles need them."""
-        return schema_of(self.stored.values(), getattr(self.source, "roles", {}))
+        return schema_of(self.stored.values(), self.source.roles)
 
     @cached_property
     def stored_weight(self) -> Column | None:

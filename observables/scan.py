@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcsr.tables.patterns import matches
+from dcsr.tables.roles import is_identifier
 from observables.columns import Column, Given, Observed, evaluate, observed_steps, stored_inputs
 from observables.formats.source import Chunk, blaming
 from observables.guards import Guard, Guards
+from observables.identifying import Marker, Marks
 from observables.lists import Values
-from observables.names import is_identifier
 from observables.resolver import Resolver
 from observables.sentinels import masked
 from observables.tally import FileTotals, Tally
@@ -21,10 +22,11 @@ MAX_COMPUTED_VALUES = 8_000_000
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk's columns, and which of the events that were read passed the cuts."""
+    """A chunk's columns, and which of the events read passed the cuts, and their identity."""
 
     values: dict[str, Values]
     passed: np.ndarray
+    marks: Marks
 
 
 def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Iterator[Chunk]:
@@ -56,16 +58,22 @@ def scan(
     *,
     keep_failed: bool = False,
     guard: Guard = "all",
+    marker: Marker | None = None,
 ) -> Iterator[Piece]:
     columns = list(wanted.values())
     weight = [] if resolver.weight is None else [resolver.weight]
-    needed = [column.name for column in stored_inputs([*columns, *resolver.cuts, *weight])]
     guards = Guards(resolver, columns, guard)
     observed = observed_steps([*resolver.cuts, *columns])
+    if marker is None and not all(column.catalogued for column in observed):
+        marker = Marker.of(resolver)
+    marked = marker.columns if marker else []
+    needed = [it.name for it in stored_inputs([*columns, *resolver.cuts, *weight, *marked])]
     most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns), 1))
-    earlier = tally.before_cuts()
+    earlier, start = tally.before_cuts(), 0
     for read in stored_chunks(resolver, needed or [next(iter(resolver.stored))], most_events):
         size = len(next(iter(read.values())))
+        marks = marker.marks(read, start, size) if marker else {}
+        read, start = {**read, **marks}, start + size
         whole = with_computed(read, observed, size) if keep_failed else read
         passed, left = apply_cuts(resolver, whole, observed, tally)
         chunk, size = (whole, size) if keep_failed else (left, int(np.count_nonzero(passed)))
@@ -75,7 +83,7 @@ def scan(
             is_real = isinstance(column, np.ndarray) and column.dtype.kind == "f"
             if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
                 tally.missing[name] += int(count)
-        yield Piece(values, passed)
+        yield Piece(values, passed, {name: np.asarray(chunk[name]) for name in marks})
     events, total = tally.before_cuts()
     source = resolver.source
     tally.files[source.path] = FileTotals(

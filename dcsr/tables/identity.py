@@ -19,6 +19,8 @@ COMPARED_COLUMNS = 6
 _BLOCK = 20
 # Rows may be copies if fewer than one in this many would have an equal by chance.
 _RARITY = 100
+# An index that falls more often than once in this many rows does not join whole tables.
+_LEAST_SOURCE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,18 @@ class Identity:
         # A loaded sample has checked the numbers of each of its files.
         return cls(source, entry, number if EVENT in table else usable_numbers(number))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Identity"]) -> "Identity":
+        """The rows of several tables in turn, none of which shares a source with another."""
+        starts = np.cumsum(
+            [0, *(it.source.max(initial=0) + 1 for it in parts[:-1])], dtype=np.int32
+        )
+        return cls(
+            np.concatenate([it.source + start for it, start in zip(parts, starts, strict=True)]),
+            np.concatenate([it.entry for it in parts]),
+            np.concatenate([it.number for it in parts]),
+        )
+
     def __getitem__(self, rows: Any) -> "Identity":
         return Identity(self.source[rows], self.entry[rows], self.number[rows])
 
@@ -74,12 +88,17 @@ class Identity:
 def _entries(table: pd.DataFrame) -> tuple[Indices, Indices]:
     """The entries and sources of a plain table. An index that starts again marks a new source."""
     stated = table.get("entry", table.index)
+    entry, source = np.arange(len(table)), np.zeros(len(table), np.int32)
     if stated.dtype.kind not in "iu":
-        stated = pd.RangeIndex(len(table))
-    entry = np.asarray(stated, np.int64)
+        return entry, source
+    values = np.asarray(stated, np.int64)
     if stated.is_unique:
-        return entry, np.zeros(len(table), np.int32)
-    return entry, pd.Series(entry).groupby(entry).cumcount().to_numpy(np.int32)
+        return values, source
+    falls = np.diff(values, prepend=values[0]) < 0
+    if falls.any() and falls.sum() * _LEAST_SOURCE_ROWS <= len(table):
+        return values, np.cumsum(falls, dtype=np.int32)
+    # Otherwise the rows were repeated or drawn with replacement, unless the index is a category.
+    return values if _tells_apart(values) else entry, source
 
 
 def event_numbers(values: np.ndarray) -> Hashes:
@@ -93,10 +112,12 @@ def event_numbers(values: np.ndarray) -> Hashes:
 
 def usable_numbers(number: Hashes) -> Hashes:
     """No numbers at all if a file's writer has filled them with a constant, or nearly."""
-    if len(number) < 2 or not number.any():
-        return number
-    is_usable = len(pd.unique(number)) >= max(2, len(number) / 100)
+    is_usable = len(number) < 2 or not number.any() or _tells_apart(number)
     return number if is_usable else np.zeros_like(number)
+
+
+def _tells_apart(keys: np.ndarray) -> bool:
+    return len(pd.unique(keys)) >= max(2, len(keys) / 100)
 
 
 def compared_columns(schema: Schema, reals: Iterable[str]) -> list[str]:
@@ -124,17 +145,34 @@ def same_events(
 ) -> Indices:
     """For each row, the first row that is the same event.
 
-    Rows are one event if they have one source, run and event number. Files may each count from 0,
-    so rows of different sources, and rows without numbers, are one only if they are copies.
+    Rows are one event if they have one source, run and event number, or else one source and
+    entry. Files may each count from 0, so other rows are one event only if they are copies.
     """
-    numbered, event = identity.number > 0, np.arange(len(identity.number))
-    if numbered.any():
-        key = _mixed(identity.number)
-        for part in (identity.source, *runs):
-            key = _mixed(key ^ event_numbers(part))
-        event = np.where(numbered, first_rows(key), event)
-        compared = [*compared, pd.factorize(identity.number)[0]]
-    return event[original_rows(compared)] if compared else event
+    numbered, rows = identity.number > 0, np.arange(len(identity.number))
+    key = _mixed(np.where(numbered, identity.number, ~identity.entry.astype(np.uint64)))
+    for part in (identity.source, *(runs if numbered.any() else ())):
+        key = _mixed(key ^ event_numbers(part))
+    event = first_rows(key)
+    if not numbered.any():
+        return event[original_rows(compared)] if compared else event
+    namesake = first_rows(identity.number)
+    if not compared or np.array_equal(namesake, event):
+        return event
+    original = original_rows([*compared, namesake])
+    # Coarse values show no single copy, but they do show a table that repeats as a whole.
+    is_repeat = namesake != event
+    prints = row_hashes(compared)
+    if np.mean(prints[is_repeat] == prints[namesake[is_repeat]]) > 0.99 and np.ptp(prints):
+        original = np.where(prints == prints[namesake], namesake, rows)
+    return event[original]
+
+
+def row_hashes(columns: Sequence[np.ndarray]) -> Hashes:
+    """A hash of each row, in the full precision of its values."""
+    prints = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        prints = _mixed(prints ^ pd.util.hash_array(values))
+    return prints
 
 
 def original_rows(columns: Sequence[np.ndarray]) -> Indices:
@@ -142,10 +180,7 @@ def original_rows(columns: Sequence[np.ndarray]) -> Indices:
 
     Rounded or whole numbers make different events equal by chance, and those are no copies.
     """
-    rows = np.arange(len(columns[0]))
-    prints = np.zeros(len(rows), np.uint64)
-    for values in columns:
-        prints = _mixed(prints ^ pd.util.hash_array(values))
+    rows, prints = np.arange(len(columns[0])), row_hashes(columns)
     ordered = np.sort(prints)
     if not (ordered[1:] == ordered[:-1]).any():
         return rows

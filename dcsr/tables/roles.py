@@ -36,7 +36,7 @@ _WEIGHT = re.compile(r"(?i)weight(?!ed)|wgh?t|scalefactor")
 # NanoAOD, ATLAS and the generators define these as factors beside the nominal weight.
 _VARIATION = re.compile(
     r"(?i)(?:LHE)?(?:PS|PDF|Scale|Reweighting)Weights?|weight_variations|L1PreFiringWeight\w*"
-    r"|LHEWeight_\w+|Generator_weight|.*ScaleFactor.*"
+    r"|LHEWeight_\w+|Generator_weight|TauSpinner_weight\w*|.*ScaleFactor.*"
 )
 _CORRECTION = re.compile(r"(?i)btag|pileup|prefir|^pu_?w")
 _EVENT_NUMBER = re.compile(

@@ -35,7 +35,7 @@ class ParquetSource(ArrowSource):
             self.restore(Generation.from_json(record, self.count()))
         else:
             self.restore(simulated(attributes) or Generation())
-        self.jets = attributes.get("jets")
+        self.jets, self.roles = attributes.get("jets"), dict(attributes.get("roles", {}))
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
         self.describe_schema(fields, attributes.get("units", {}))
 

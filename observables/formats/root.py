@@ -79,6 +79,11 @@ class RootSource(Source):
                 unit = self.checked(leaf.name, units[leaf.name]) if leaf.name in units else None
                 columns.append(Column(leaf.name, unit, *leaf.shape))
         self.describe(columns)
+        if self.is_ttree:
+            lists = (self.leaves[it.name].branch for it in columns if it.jagged)
+            counters = {it.count_branch.name for it in lists if it.count_branch is not None}
+            flat = (it.name for it in columns if it.kind == "integer" and not it.jagged)
+            self.roles = dict.fromkeys(counters.intersection(flat), "counter")
         if GENERATION_KEY in file and name == TREE_NAME:
             self.restore(Generation.from_json(str(file[GENERATION_KEY]), self.count()))
         elif "Runs" in file and "genWeight" in self.columns:

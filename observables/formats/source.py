@@ -38,6 +38,8 @@ class Source(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.unreadable: list[str] = []
+        # The roles that the file states for its columns, such as "counter".
+        self.roles: dict[str, str] = {}
 
     @abstractmethod
     def chunks(self, names: list[str]) -> Iterator[Chunk]:
