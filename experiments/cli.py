@@ -1,43 +1,15 @@
-"""The `dcsr` command: dispatch, and errors as one line."""
+"""The `dcsr` command, which reports errors as one line.
+
+This module imports little, since a Ctrl-C that comes before `main` runs gives a traceback.
+"""
 
 import atexit
 import gc
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
-from cyclopts import App, CycloptsError, Parameter
-
-from experiments.shadowing import prefer_own_libraries
-
-# Help text stands here so that `dcsr --help` imports no command.
-COMMANDS = {
-    "demo": "Learn a Higgs mass variable from the bundled sample.",
-    "evolve": "Learn a formula from event files.",
-    "export": "Print a learned formula as SymPy, LaTeX, Python or C++.",
-    "apply": "Add a learned formula or a BDT score to events.",
-    "inspect": "Show a file's events, columns, units and anything suspicious.",
-    "compute": "Write a table of columns and observables.",
-    "catalogue": "List the built-in observables.",
-    "generate": "Simulate events with Pythia 8.",
-    "bdt": "Rank variables and train a selection.",
-    "resolution": "Measure how well variables resolve a mass.",
-    "limit": "Set CLs limits.",
-    "study": "Run a whole analysis from a study file.",
-    "bench": "Measure speed and accuracy.",
-}
-
-app = App(
-    name="dcsr",
-    help="Dimensionally constrained symbolic regression for particle physics.",
-    version=lambda: version("dcsr"),
-    default_parameter=Parameter(negative_iterable=()),
-    suppress_keyboard_interrupt=False,
-    result_action="return_value",
-)
-for position, (name, summary) in enumerate(COMMANDS.items()):
-    app.command(f"experiments.commands.{name}:{name}", name=name, help=summary, sort_key=position)
+from experiments import stopping
 
 
 def _collect_garbage_sparingly() -> None:
@@ -48,23 +20,47 @@ def _collect_garbage_sparingly() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. `DCSR_TRACEBACK=1` shows where an error arose."""
-    prefer_own_libraries()
-    if arguments is None:
-        _collect_garbage_sparingly()
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        if arguments is None:
+            stopping.handle_interrupts()
+            _collect_garbage_sparingly()
+        _dispatch(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants; Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (CycloptsError, ValueError, OSError, ImportError) as error:
-        if os.environ.get("DCSR_TRACEBACK"):
+    except (Exception, KeyboardInterrupt) as error:
+        if stopping.is_interrupt(error):
+            print("interrupted", file=sys.stderr)
+            return 130
+        if os.environ.get("DCSR_TRACEBACK") or not (message := _message(error)):
             raise
-        # Cyclopts says only that a command cannot be imported, and not which package is at fault.
-        is_wrapped = isinstance(error, ImportError) and isinstance(error.__cause__, ImportError)
-        message = str(error.__cause__ if is_wrapped else error)
         print("error:", " ".join(message.split()), file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
+    finally:
+        if arguments is None:
+            stopping.end_at_next_interrupt()
     return 0
+
+
+def _dispatch(arguments: Sequence[str] | None) -> None:
+    from cyclopts import CycloptsError
+
+    from experiments.dispatch import app
+    from experiments.shadowing import prefer_own_libraries
+
+    prefer_own_libraries()
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise ValueError(str(error)) from error
+
+
+def _message(error: BaseException) -> str | None:
+    """What to tell the user, or None for a fault in dcsr, whose traceback is needed."""
+    if shortage := stopping.memory_shortage(error):
+        return shortage
+    if not isinstance(error, ValueError | OSError | ImportError):
+        return None
+    # Cyclopts says only that a command cannot be imported, and not which package is at fault.
+    is_wrapped = isinstance(error, ImportError) and isinstance(error.__cause__, ImportError)
+    return str(error.__cause__ if is_wrapped else error) or type(error).__name__

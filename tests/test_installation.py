@@ -51,7 +51,7 @@ def test_a_missing_extra_is_named_before_any_work(cli, monkeypatch, arguments, m
 def test_a_broken_dependency_is_named(cli, monkeypatch):
     broken = cyclopts.App()
     broken.command("experiments.commands.absent:absent", name="absent")
-    monkeypatch.setattr("experiments.cli.app", broken)
+    monkeypatch.setattr("experiments.dispatch.app", broken)
     assert cli("absent").err == "error: No module named 'experiments.commands.absent'\n"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import observables
 from dcsr import Formula
-from experiments.cli import COMMANDS, app
+from experiments.dispatch import COMMANDS, app
 from experiments.inputs import Reading
 from experiments.learned import save_reading
 

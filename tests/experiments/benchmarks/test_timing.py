@@ -10,7 +10,7 @@ import pytest
 from experiments.benchmarks import timing
 from experiments.benchmarks.timing.cases import CASES, SLOW
 from experiments.benchmarks.timing.usage import call_usage
-from experiments.cli import COMMANDS
+from experiments.dispatch import COMMANDS
 from experiments.measurement import Measurement, command_usage
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
