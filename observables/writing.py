@@ -13,7 +13,6 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -23,6 +22,7 @@ from observables.columns import without_attributes
 from observables.formats.arrow import is_list, values_of
 from observables.formats.generation import GENERATION_KEY, TREE_NAME, Generation, simulated
 from observables.formats.parquet import ATTRIBUTES
+from observables.formats.quoting import marked
 from observables.lists import Lists
 from observables.names import listing
 
@@ -125,7 +125,9 @@ def write_parquet(
     described = schema.with_metadata({ATTRIBUTES: json.dumps(attributes)})
     # Measured values rarely repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, described, use_dictionary=repeating) as writer:
+    with pq.ParquetWriter(
+        file, described, use_dictionary=repeating, write_page_checksum=True
+    ) as writer:
         rows = 0
         for table in tables:
             rows += len(table)
@@ -149,9 +151,9 @@ def text_writer(separator: str) -> Writer:
                 f"take one entry, as in {lists[0]}[0], or write Parquet or ROOT"
             )
         units = attributes.get("units", {})
-        marked = attributes.get("skimmed")
-        header = [join_header(name, units.get(name), name == marked) for name in schema.names]
-        header = inert(pa.array(header)).to_pylist()
+        skimmed = attributes.get("skimmed")
+        header = [join_header(name, units.get(name), name == skimmed) for name in schema.names]
+        header = marked(pa.array(header, pa.string())).to_pylist()
         for position, table in enumerate(tables):
             options = pyarrow.csv.WriteOptions(include_header=position == 0, delimiter=separator)
             cells = pa.table([as_cells(column) for column in table.columns], names=header)
@@ -161,15 +163,12 @@ def text_writer(separator: str) -> Writer:
 
 
 def as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
         # A row of empty cells would be skipped on reading, and the rows would no longer line up.
         return column.fill_null(np.nan)
-    return inert(column) if column.type in (pa.string(), pa.large_string()) else column
-
-
-def inert(text: Any) -> Any:
-    """Mark as text what a spreadsheet would run as a formula."""
-    return pc.replace_substring_regex(text, r"^([=+\-@\t\r].)", r"'\1")
+    return marked(column) if column.type in (pa.string(), pa.large_string()) else column
 
 
 def write_root(

@@ -276,7 +276,11 @@ class Sample:
         if absent := [name for name in wanted if name not in places]:
             places |= dict.fromkeys(absent, self._compute([it for it in absent if it != "weight"]))
         parts = [
-            pd.read_parquet(path, columns=[name for name in wanted if places[name] == path])
+            pd.read_parquet(
+                path,
+                columns=[name for name in wanted if places[name] == path],
+                page_checksum_verification=True,
+            )
             for path in {places[name] for name in wanted}
         ]
         units = {name: unit for part in parts for name, unit in part.attrs["units"].items()}

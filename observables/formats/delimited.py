@@ -1,6 +1,5 @@
 """CSV, TSV and blank-separated tables."""
 
-import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from dcsr.tables.headers import SKIMMED
@@ -25,8 +23,9 @@ from observables.formats.cells import (
 )
 from observables.formats.dialect import find_dialect
 from observables.formats.generation import Generation
+from observables.formats.quoting import EDGE, inner_breaks, numbered, restored, row_blocks
 from observables.formats.source import Chunk, FileError, Source
-from observables.formats.text import Line, blocks
+from observables.formats.text import Line
 
 BLOCK_CHARACTERS = 1 << 22
 SKIPPED_LINE = re.compile(r'\n[ \t,;|"]*[\n#]')
@@ -55,7 +54,7 @@ class DelimitedSource(Source):
             [*dict.fromkeys([*names, first.name])] if first and first.kind != "text" else names
         )
         number = self.dialect.first_line
-        for block in blocks(self.path, BLOCK_CHARACTERS, number - 1):
+        for block in row_blocks(self.path, BLOCK_CHARACTERS, number):
             rows = block.encode()
             codes = np.frombuffer(rows, np.uint8)
             starts = codes[np.r_[0, np.flatnonzero(codes[:-1] == ord("\n")) + 1]]
@@ -65,7 +64,7 @@ class DelimitedSource(Source):
                     chunk = self.convert(rows, self.dialect.separator, checked)
             if chunk := chunk or self.read_by_line(block, number, checked):
                 yield {name: chunk[name] for name in names}
-            number += len(starts)
+            number += len(starts) + inner_breaks(block)
 
     def may_mislead(self, block: str, starts: np.ndarray) -> bool:
         """Whether Arrow might take a line for an event that is none, or several lines for one."""
@@ -79,7 +78,7 @@ class DelimitedSource(Source):
 
     def read_by_line(self, block: str, first_line: int, names: list[str]) -> Chunk:
         """Leave out the lines that are no events, and tidy the others if Arrow refuses them."""
-        lines = list(enumerate(io.StringIO(block), first_line))
+        lines = list(numbered(block, first_line))
         self.check_comments(lines)
         headings = set(self.dialect.headings)
         # Files joined with `cat` repeat their header, with its byte-order mark.
@@ -129,9 +128,12 @@ class DelimitedSource(Source):
                 decimal_point=self.dialect.decimal,
             ),
         )
+        is_protected = b'"' in text and EDGE.encode() in text
         return {
             name: values_of(
-                pc.utf8_trim(table[key], ' "') if self.columns[name].kind == "text" else table[key]
+                restored(table[key], is_protected)
+                if self.columns[name].kind == "text"
+                else table[key]
             )
             for name, key in keys.items()
         }

@@ -21,8 +21,9 @@ from observables.formats.cells import (
     is_word,
 )
 from observables.formats.header import Grid, Row
+from observables.formats.quoting import numbered_rows, restored_name
 from observables.formats.source import FORMATS, FileError
-from observables.formats.text import Line, numbered_lines
+from observables.formats.text import Line
 
 SAMPLE_ROWS = 500
 # In order of preference: a comma beside a semicolon is a decimal mark. TTree::Scan prints stars.
@@ -56,19 +57,21 @@ def find_dialect(path: Path) -> Dialect:
     grid = split_rows(path, content, declared and declared[1])
     start = grid.first_event()
     first_line = grid.rows[start][0]
-    comments = [line for line in lines[: first_line - 1] if not holds_data(line[1])]
+    lines = [line for line in lines if line[0] < first_line]
+    comments = [line for line in lines if not holds_data(line[1])]
     above = grid.rows[:start] or grid.commented_header(comments)
+    above = [(number, list(map(restored_name, row))) for number, row in above]
     events = [(number, row) for number, row in grid.rows[start:] if len(row) == grid.width]
     columns = list(described(grid.names_and_units(above), events, has_header=bool(above)))
     refuse_printed_lists(path, columns, events)
-    headings = [line.strip() for _, line in lines[: first_line - 1] if holds_data(line)]
+    headings = [line.strip() for _, line in lines if holds_data(line)]
     return Dialect(grid.separator, find_decimal(grid, events), first_line, headings, columns)
 
 
 def first_lines(path: Path) -> tuple[list[Line], list[Line]]:
     """The start of a file, and those of its lines that hold anything."""
     lines, content = [], []
-    for line in numbered_lines(path):
+    for line in numbered_rows(path):
         lines.append(line)
         if holds_data(line[1]):
             content.append(line)
@@ -155,7 +158,7 @@ def find_decimal(grid: Grid, events: list[Row]) -> str:
         # Whole numbers so far: the first fraction decides, however far down it is.
         later = (
             marked_numbers([(number, cells(line, grid.separator))])
-            for number, line in numbered_lines(grid.path)
+            for number, line in numbered_rows(grid.path)
             if number > grid.rows[-1][0] and ("," in line or "." in line) and holds_data(line)
         )
         marked = next(filter(None, later), [])

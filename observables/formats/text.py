@@ -16,23 +16,31 @@ Line = tuple[int, str]
 
 
 @contextmanager
-def opened(path: Path, mode: str = "rt") -> Iterator[IO[Any]]:
+def opened(path: Path, mode: str = "rt", newline: str | None = None) -> Iterator[IO[Any]]:
     """Open a file as UTF-8 text or bytes, decompressing it if its suffix says so."""
     from fsspec.core import OpenFile
     from fsspec.implementations.local import LocalFileSystem
 
     compression = COMPRESSIONS.get(path.suffix.lower())
-    with OpenFile(LocalFileSystem(), str(path), mode, compression, encoding="utf-8-sig") as file:
+    with OpenFile(
+        LocalFileSystem(), str(path), mode, compression, encoding="utf-8-sig", newline=newline
+    ) as file:
         yield file
 
 
-def blocks(path: Path, size: int = 1 << 16, skipped_lines: int = 0) -> Iterator[str]:
-    """A file's text in blocks of whole lines, each of about `size` characters."""
-    with opened(path) as file:
+def blocks(
+    path: Path, size: int = 1 << 16, skipped_lines: int = 0, newline: str | None = None
+) -> Iterator[str]:
+    """A file's text in blocks of whole lines, each of about `size` characters.
+
+    As for `open`, a `newline` of "" leaves the ends of lines as they are.
+    """
+    with opened(path, newline=newline) as file:
         for _ in range(skipped_lines):
             file.readline()
         while block := file.read(size) + file.readline(MAX_LINE_CHARACTERS + 1):
-            if len(block) - block.rfind("\n", 0, -1) - 2 >= MAX_LINE_CHARACTERS:
+            body = block.removesuffix("\n").removesuffix("\r")
+            if len(body) - max(body.rfind("\n"), body.rfind("\r")) - 1 >= MAX_LINE_CHARACTERS:
                 raise FileError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters")
             yield block
 

@@ -107,6 +107,13 @@ def test_other_files_and_permissions_are_kept(tmp_path):
         write_bytes(tmp_path / "pipe", b"", overwrite=True)
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".root"])
+def test_a_table_that_starts_again_keeps_nothing_of_its_first_attempt(tmp_path, suffix):
+    whole = np.random.default_rng(0).integers(10**6, size=20_000)
+    observables.write([pd.DataFrame({"x": x}) for x in (whole, [0.5])], tmp_path / f"a{suffix}")
+    assert observables.read(tmp_path / f"a{suffix}")["x"].tolist() == [*whole, 0.5]
+
+
 def test_a_failure_leaves_no_new_folder(tmp_path):
     with pytest.raises(ZeroDivisionError), atomic_write(tmp_path / "a/b/c", overwrite=False):
         raise ZeroDivisionError

@@ -74,7 +74,7 @@ def test_names_text_blanks_and_long_event_numbers_survive(tmp_path):
     text = 'Δφ,event,p T,kind\n#N/A,9007199254740993,2," a, b"\n1,7,,c\n'
     table = table_of(tmp_path, text)
     assert table["event"].tolist() == [9007199254740993, 7]
-    assert table["kind"].tolist() == ["a, b", "c"]
+    assert table["kind"].tolist() == [" a, b", "c"]
     np.testing.assert_array_equal(table[["Δφ", "p T"]], [[np.nan, 2], [1, np.nan]])
 
 
