@@ -60,7 +60,8 @@ def masked(values: np.ndarray, placeholders: Collection[float]) -> np.ndarray:
     """The values with NaN for each of the placeholders."""
     if not placeholders or values.dtype.kind not in "fiu":
         return values
-    return np.where(np.any([values == value for value in placeholders], axis=0), np.nan, values)
+    # A Python float is rounded to the column's precision, as the placeholder was when stored.
+    return np.where(np.any([values == float(it) for it in placeholders], axis=0), np.nan, values)
 
 
 def _stands_out(values: np.ndarray, candidate: float, hits: int) -> bool:

@@ -48,7 +48,9 @@ class ParquetSource(ArrowSource):
         fields = list(dict.fromkeys(self.routes[name][0] for name in names))
         size = chunk_events(self.values_an_event(fields))
         # Without a bounded buffer, Arrow holds whole row groups, and all that it has prefetched.
-        with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=1 << 16) as file:
+        with pq.ParquetFile(
+            self.path, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
+        ) as file:
             for batch in file.iter_batches(size, columns=fields):
                 yield self.chunk(batch, names)
 

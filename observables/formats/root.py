@@ -12,6 +12,7 @@ import uproot
 from uproot import interpretation
 
 from observables.columns import Column, Kind
+from observables.formats.checksums import verify_rntuple
 from observables.formats.generation import (
     GENERATION_KEY,
     SUM_OF_WEIGHTS,
@@ -67,6 +68,8 @@ class RootSource(Source):
         name = choose_tree(path, file, tree)
         self.tree = file[name]
         self.is_ttree = isinstance(self.tree, uproot.TTree)
+        if not self.is_ttree:
+            verify_rntuple(path, self.tree)
         self.format = f"ROOT {'TTree' if self.is_ttree else 'RNTuple'} {name!r}"
         self.leaves: dict[str, Leaf] = {}
         attributes = self.stated_attributes(file)
