@@ -17,6 +17,7 @@ from stats.cuts import checked_weights
 from stats.estimates import Flags, Floats
 from stats.forest import Forest
 
+DEFAULT_LEAF = 30
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Small enough to train thousands of times.
@@ -82,7 +83,11 @@ class Discriminant(ClassifierMixin, BaseEstimator, ABC):
 
 
 class BoostedTrees(Discriminant):
-    """Gradient-boosted trees with at least `min_leaf` events a leaf, and no early stopping."""
+    """Gradient-boosted trees with at least `min_leaf` rows in a leaf, and no early stopping.
+
+    The default of 30 is lowered to half the effective events of the smaller class if those are
+    fewer, so that a leaf can hold that class alone. Any other value is used as it is.
+    """
 
     def __init__(
         self,
@@ -90,7 +95,7 @@ class BoostedTrees(Discriminant):
         depth: int = 4,
         learning_rate: float = 0.05,
         bins: int = 255,
-        min_leaf: int = 30,
+        min_leaf: int = DEFAULT_LEAF,
     ) -> None:
         self.trees = trees
         self.depth = depth
@@ -110,6 +115,8 @@ class BoostedTrees(Discriminant):
         for name, (low, high) in limits.items():
             if getattr(self, name) not in range(low, high + 1):
                 raise ValueError(f"{name} must be a whole number from {low} to {high}")
+        is_default = self.min_leaf == DEFAULT_LEAF
+        min_leaf = _default_leaf(is_signal, weights) if is_default else self.min_leaf
         # scikit-learn's own binning sorts a weighted column once for every edge.
         edges = [quantile_edges(column, self.bins) for column in events.T]
         binned = np.zeros(events.shape, order="F")
@@ -121,7 +128,7 @@ class BoostedTrees(Discriminant):
             max_depth=self.depth,
             max_leaf_nodes=None,
             learning_rate=self.learning_rate,
-            min_samples_leaf=self.min_leaf,
+            min_samples_leaf=min_leaf,
             l2_regularization=1.0,
             early_stopping=False,
             random_state=0,
@@ -131,6 +138,13 @@ class BoostedTrees(Discriminant):
 
     def _log_odds(self, events: Floats) -> Floats:
         return self.forest_(events)
+
+
+def _default_leaf(is_signal: Flags, weights: Floats) -> int:
+    """Effective events, (Σw)²/Σw², count a few heavy rows as few, whatever the weights' scale."""
+    classes = weights[is_signal], weights[~is_signal]
+    effective = min(round(each.sum() ** 2 / (each @ each)) for each in classes)
+    return int(np.clip(effective // 2, 1, DEFAULT_LEAF))
 
 
 def training_weights(events: Floats, is_signal: Flags, weights: Floats) -> Floats:
@@ -144,7 +158,8 @@ def training_weights(events: Floats, is_signal: Flags, weights: Floats) -> Float
         own = checked_weights(weights[side], side.sum(), f"{name} in training")
         if (own < 0).any():
             positive, sizes = own > 0, np.abs(own)
-            signs = BoostedTrees(60, 3, 0.15, 63, 50).fit(events[side], positive, sizes)
+            leaf = int(np.clip(len(own) // 4, 1, 50))
+            signs = BoostedTrees(60, 3, 0.15, 63, leaf).fit(events[side], positive, sizes)
             prior = np.log(sizes[positive].sum() / sizes[~positive].sum())
             mean_sign = np.tanh((signs.decision_function(events[side]) + prior) / 2)
             own = sizes * np.maximum(mean_sign, 1e-3)
