@@ -134,14 +134,15 @@ class CLs(Levels):
 class Toys:
     """How the distributions of −2 ln Q are made.
 
-    `exact` sums over all outcomes where that is feasible. `profile` fits the normalisations
-    under each hypothesis in every pseudo-experiment.
+    `exact` sums over all outcomes where that is feasible. Each bin's background is fitted within
+    its error under each hypothesis in every pseudo-experiment, and with `profile` so are the
+    normalisations. Without it they only widen the distributions, as they did at LEP.
     """
 
     size: int = 100_000
     seed: int = 0
     exact: bool = True
-    profile: bool = False
+    profile: bool = True
 
     def __post_init__(self) -> None:
         if not 100 <= self.size <= MAX_TOYS:
@@ -219,6 +220,10 @@ class Calculator:
         # A bound on the denominator says nothing about the ratio.
         log_cls = 0 if cl_b.is_bound else min(cl_sb.log - cl_b.log, 0)
         cls = _Tail(log_cls, error, cl_sb.is_bound or cl_b.is_bound)
+        if self.toys.exact and self.ensemble.is_empty_outcome(value):
+            # The signal makes that outcome rarer by exp(−s), whatever the background is.
+            cls = _Tail(-self.signals[1].sum(), 0.0)
+            cl_sb = replace(cl_b, log=cl_b.log + cls.log)
         tails = {"cls": cls, "cl_sb": cl_sb, "cl_b": cl_b, "p_value": p_value}
         tails["one_minus_cl_b"] = untied
         return Levels(
@@ -279,7 +284,7 @@ def cls(
     *,
     signal_uncertainty: float = 0.0,
     background_uncertainty: float = 0.0,
-    profile: bool = False,
+    profile: bool = True,
     exact: bool = True,
 ) -> CLs:
     """CLs for yields in any number of bins, with fractional uncertainties on their totals.

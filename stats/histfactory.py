@@ -11,8 +11,8 @@ MAX_STRENGTH = 10.0
 def to_histfactory(model: TemplateModel) -> Json:
     """A workspace for `pyhf.Workspace` or `json.dump`, with the signal strength `mu` of interest.
 
-    Normalisations become `normsys` modifiers and simulation errors `staterror`. The signal has
-    its own, since pyhf would size a shared one at `mu` = 1 and put it on the background too.
+    Normalisations become `normsys` modifiers and the signal's simulation errors a `staterror`. The
+    background's become a `shapesys`, whose Poisson constraint is the one that −2 ln Q uses here.
     A model without data gets the background as its observation.
     """
     total_signal, total_background = model.signal.sum(), model.background.sum()
@@ -50,13 +50,13 @@ def _samples(model: TemplateModel, channel: Channel) -> list[Json]:
         for sample in ("signal", "background")
     }
     modifiers["signal"].append({"name": "mu", "type": "normfactor", "data": None})
-    for sample, prefix, errors in (
-        ("signal", "signal_simulation", channel.signal_errors),
-        ("background", "simulation", channel.background_errors),
+    for sample, prefix, kind, errors in (
+        ("signal", "signal_simulation", "staterror", channel.signal_errors),
+        ("background", "simulation", "shapesys", channel.background_errors),
     ):
         if errors.any():
             name = f"{prefix}_{channel.full_name}"
-            modifiers[sample].append({"name": name, "type": "staterror", "data": errors.tolist()})
+            modifiers[sample].append({"name": name, "type": kind, "data": errors.tolist()})
     return [
         {"name": sample, "data": yields.tolist(), "modifiers": modifiers[sample]}
         for sample, yields in (("signal", channel.signal), ("background", channel.background))

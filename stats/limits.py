@@ -108,7 +108,9 @@ def strength_scan(
     2.996
     """
     _require_confidence(confidence)
-    separation = float(model.signal @ np.expm1(model.event_weights))
+    # The variance of a count is b + σ², which is b times this.
+    widening = 1 + model.background_errors**2 / np.where(model.background > 0, model.background, 1)
+    separation = float(model.signal @ (np.expm1(model.event_weights) / widening))
     if separation <= 0:
         raise ValueError("the signal is zero in every bin, so there is nothing to limit")
     # The limit of a search with no background, and that of one with plenty.

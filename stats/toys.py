@@ -1,25 +1,24 @@
 """The distribution of −2 ln Q under a hypothesis: by exact sums, by toys, and in far tails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq, minimize
-from scipy.special import exprel, logsumexp
+from scipy.special import logsumexp
 
 from stats.estimates import Floats
 from stats.model import TemplateModel
 from stats.poisson import BATCH_CELLS, add_poisson_sums, count_range, poisson_probabilities
+from stats.profile_kernel import Likelihood, likelihood_ratios
 
 MAX_OUTCOMES = 300_000
+MAX_TANGENTS = 12
 # Outcomes this improbable are left out of exact sums, which then hold down to EXACT_REACH.
 NEGLIGIBLE, EXACT_REACH = 1e-19, 1e-10
 SMALLEST = 1e-300
-
-Tilting = Callable[[Floats], Floats]
-"""From Poisson means to the logarithms of a factor on each."""
 
 
 @dataclass(frozen=True)
@@ -47,63 +46,101 @@ class Distribution:
 class Ensemble:
     """A model's pseudo-experiments, in the bins that can matter.
 
-    Each draws the normalisations and the simulation errors, then Poisson counts.
-    With `profile`, −2 ln Q compares the two hypotheses at their best normalisations.
+    Each draws the normalisations and the simulation errors, then Poisson counts. −2 ln Q compares
+    the two hypotheses with each bin's background at its best value within its error, and with
+    `profile` at their best normalisations too.
     """
 
-    def __init__(self, model: TemplateModel, profile: bool = False) -> None:
+    def __init__(self, model: TemplateModel, profile: bool = True) -> None:
         weights = model.event_weights
         slopes = model.log_slopes("signal"), model.log_slopes("background")
-        self.profile = profile and len(slopes[0]) > 0
-        self.kept = (model.background if self.profile else weights) > 0
-        self.weights = weights[self.kept]
+        # Bins without signal matter only if they measure a normalisation.
+        self.kept = (weights > 0) | (profile & slopes[1].any(axis=0) & (model.background > 0))
         self.signal, self.background = model.signal[self.kept], model.background[self.kept]
         self.signal_slopes, self.background_slopes = (each[:, self.kept] for each in slopes)
         columns = np.hstack([self.signal_slopes, self.background_slopes])
         self.distinct_slopes, numbers = np.unique(columns, axis=1, return_inverse=True)
         self.slope_numbers = numbers.reshape(2, -1)
-        relative_errors = model.background_errors[self.kept] / self.background
-        self.bin_slopes = np.sqrt(np.log1p(relative_errors**2))
-        self.bin_offsets = (self._noise_sensitivity() - 0.5) * self.bin_slopes**2
+        errors, signal_errors = model.background_errors[self.kept], model.signal_errors[self.kept]
+        variances = (errors / self.background) ** 2
+        self.bin_slopes = np.sqrt(np.log1p(variances))
         self.shared = len(self.signal_slopes)
-        self.noisy_bins = len(self.weights) if self.bin_slopes.any() else 0
-        self.signal_slope, self.signal_factor = self._signal_noise(model.signal_errors[self.kept])
+        self.noisy_bins = len(self.signal) if variances.any() else 0
+        # An uncertain signal widens its bin's count, so the statistic relies on less of it.
+        spread = self.signal + self.background + errors**2
+        self.tested = self.signal * (spread / (spread + signal_errors**2))
+        self.likelihood = self._likelihood(variances, self.shared if profile else 0)
+        self.weights = self._tangent(self.background)[0]
+        spreads = self.weights**2 * (self.background + errors**2)
+        # Each bin's share of the variance of −2 ln Q.
+        self.shares = spreads / (spreads.sum() or 1)
+        self.signal_slope, self.signal_factor = self._signal_noise(signal_errors, errors)
         self.nuisances = self.shared + self.noisy_bins + (self.signal_slope > 0)
 
-    def _signal_noise(self, errors: Floats) -> tuple[float, float]:
+    def _likelihood(self, variances: Floats, fitted: int) -> Likelihood | None:
+        """What is fitted in each pseudo-experiment, or None if −2 ln Q is linear in the counts."""
+        if not (self.signal.any() and (fitted or self.noisy_bins)):
+            return None
+        starts = np.flatnonzero(np.diff(self.slope_numbers, prepend=-1).any(axis=0))
+        on_signal, on_background = (
+            np.array(each[:fitted, starts].T, order="C")
+            for each in (self.signal_slopes, self.background_slopes)
+        )
+        together = (on_background**2).sum(axis=1, keepdims=True)
+        rates = (together / np.where(on_background > 0, on_background, np.inf)).max(axis=0)
+        # Below this, rounding would matter more than the error does.
+        variances = np.where(variances * self.background > 1e-7, variances, 0)
+        ends = np.append(starts, len(variances))
+        return Likelihood(
+            self.tested, self.background, variances, ends, on_signal, on_background, rates
+        )
+
+    def _tangent(self, counts: Floats, simulated: Floats | float = 1.0) -> tuple[Floats, Floats]:
+        """The slopes of ln Q in each bin's count, and in its simulated background.
+
+        With exact yields the first is ln(1 + s/b). An error σ makes it about s/(b + σ²).
+        """
+        if self.likelihood is None:
+            return np.log1p(self.tested / self.background), 0 * counts
+        rows = counts[None], np.full((1, len(counts)), simulated)
+        _, ratios, own_ratios = likelihood_ratios(self.likelihood, *rows)
+        variances = self.likelihood.variances
+        return np.log(ratios), np.log(own_ratios) / np.where(variances > 0, variances, np.inf)
+
+    def _signal_noise(self, errors: Floats, background_errors: Floats) -> tuple[float, float]:
         """The width of one log-normal factor on the signal, and the factor that removes a bias.
 
-        −2 ln Q is linear in the counts, so the bins' errors move it as one normalisation does.
+        −2 ln Q is nearly linear in the counts, so the errors move it as one normalisation does.
         A bin whose simulation fell high gets both too high a weight and too much signal.
         """
         shift = self.weights @ self.signal
-        if not shift:
+        if not shift > 0:
             return 0.0, 1.0
-        variances = np.divide(errors**2, self.signal, out=0 * errors, where=self.signal > 0)
-        bias = (self._noise_sensitivity() * self.weights) @ variances
+        slopes = 1 / (self.tested + self.background + background_errors**2)
+        slopes *= np.divide(self.tested, self.signal, out=0 * errors, where=self.signal > 0)
+        # Scaling all the weights changes nothing, so a bin that dominates needs no correction.
+        bias = (slopes * (1 - self.shares)) @ errors**2
         relative_error = np.linalg.norm(self.weights * errors) / shift
         return float(np.sqrt(np.log1p(relative_error**2))), float(np.exp(-bias / shift))
 
-    def _noise_sensitivity(self) -> Floats:
-        """How many relative variances each bin's background must rise in the toys.
-
-        A bin whose simulation fell low gets both too high a weight and too few expected events,
-        which would pass for a signal. To first order, this rise cancels that.
-        """
-        spreads = self.weights**2 * self.background * (1 + self.background * self.bin_slopes**2)
-        # Scaling all the weights changes nothing, so a bin that dominates needs no correction.
-        shares = spreads / (spreads.sum() or 1)
-        return exprel(-self.weights) * (1 - shares)
-
-    def statistic(self, counts: Floats) -> Floats:
+    def statistic(self, counts: Floats, simulated: Floats | float = 1.0) -> Floats:
         """−2 ln Q (Gross and Klier, eq. 2) for rows of counts in the kept bins."""
-        if self.profile:
-            return 2 * (self._best_cost(counts, self.signal) - self._best_cost(counts, 0.0))
-        return 2 * (self.signal.sum() - counts @ self.weights)
+        if self.likelihood is None:
+            return 2 * (self.tested.sum() - counts @ self.weights)
+        rows = np.ascontiguousarray(np.atleast_2d(counts), float)
+        values = likelihood_ratios(self.likelihood, rows, np.full(rows.shape, simulated))[0]
+        return values.reshape(counts.shape[:-1])
 
     def tie_width(self, value: float) -> float:
         """Outcomes this close to `value` tie with it but for rounding, or the fits' precision."""
-        return 1e-6 if self.profile else 1e-12 * (abs(value) + self.signal.sum()) + 1e-300
+        if self.likelihood is None:
+            return 1e-12 * (abs(value) + self.signal.sum()) + 1e-300
+        return 1e-6 * min(float(np.sqrt(self.weights**2 @ self.background)), 1)
+
+    def is_empty_outcome(self, value: float) -> bool:
+        """Whether `value` is that of no events where an exact signal is expected."""
+        is_exact = not (self.signal_slope or self.signal_slopes.any())
+        return is_exact and abs(value - 2 * self.signal.sum()) <= self.tie_width(value)
 
     def toys(self, signal: Floats, size: int, rng: np.random.Generator) -> Distribution:
         """With `signal` (in the kept bins) on top of the background."""
@@ -151,9 +188,7 @@ class Ensemble:
         """
         if not self.weights.any():
             return None
-        tilting = self._tilting(value)
-        shift = self._likeliest_nuisances(signal, tilting)
-        log_gain = tilting(np.add(*self._yields(signal, shift)))
+        shift, log_gain = self._likeliest_way(signal, value)
         logs = []
         for values, means, draws, counts in self._draw(signal, size, rng, shift, np.exp(log_gain)):
             log_weights = means @ np.expm1(log_gain) - draws @ shift + shift @ shift / 2
@@ -192,7 +227,22 @@ class Ensemble:
             draws = shift + rng.standard_normal((min(rows, size - start), self.nuisances))
             means = np.add(*self._yields(signal, draws))
             counts = rng.poisson(means * gain).astype(float)
-            yield self.statistic(counts), means, draws, counts
+            yield self.statistic(counts, self._simulated(draws)), means, draws, counts
+
+    def _simulated(self, nuisances: Floats) -> Floats | float:
+        """Each bin's simulated background in a toy, as a multiple of the nominal one.
+
+        Only the ratio of the true background to the simulated one is known. A bin that dominates
+        the search varies the true one, which keeps the far tails of that bin right. Many small
+        bins vary the simulated one, as a repeated analysis would. If they varied the true one,
+        bins whose simulation fell low would together pass for a signal.
+        """
+        if not self.noisy_bins:
+            return 1.0
+        slopes = (1 - self.shares) * self.bin_slopes
+        exponents = nuisances[..., self.shared : self.shared + self.noisy_bins] * -slopes
+        exponents -= slopes**2 / 2
+        return np.exp(exponents, out=exponents)
 
     def _yields(self, signal: Floats | float, nuisances: Floats) -> tuple[Floats, Floats]:
         shared, own, of_signal = np.split(
@@ -206,8 +256,7 @@ class Ensemble:
         )
         background = self.background * on_background
         if own.size:
-            exponents = own * self.bin_slopes
-            exponents += self.bin_offsets
+            exponents = own * (self.shares * self.bin_slopes)
             background *= np.exp(exponents, out=exponents)
         if of_signal.size:
             on_signal = on_signal * np.exp((of_signal - self.signal_slope / 2) * self.signal_slope)
@@ -216,80 +265,68 @@ class Ensemble:
     def _slope_sums(self, signal: Floats, background: Floats) -> Floats:
         return signal @ self.signal_slopes.T + background @ self.background_slopes.T
 
-    def _tilting(self, value: float) -> Tilting:
-        """The factors that take Poisson means to the likeliest counts with this −2 ln Q."""
-        if not self.profile:
-            target = max(self.signal.sum() - value / 2, SMALLEST)
-            return lambda means: self._tilt(means, target) * self.weights
+    def _likeliest_way(self, signal: Floats, value: float) -> tuple[Floats, Floats]:
+        """The nuisances, and the logarithms of factors on the means, that best reach `value`.
 
-        # With fitted normalisations those counts are the background plus some signal.
-        def excess(strength: float) -> float:
-            return self.statistic((self.background + strength * self.signal)[None])[0] - value
+        With fitted yields −2 ln Q is not linear, so its tangent is taken anew at each solution.
+        """
+        counts, shift = self.background + signal, np.zeros(self.nuisances)
+        simulated = self._simulated(shift)
+        miss = (self.statistic(counts[None], simulated)[0] - value) / 2
+        for _ in range(MAX_TANGENTS):
+            weights, by_simulation = self._tangent(counts, simulated)
+            target = counts @ weights + np.sum(by_simulation * simulated) + miss
+            shift = self._likeliest_nuisances(signal, weights, by_simulation, target, shift)
+            means, simulated = np.add(*self._yields(signal, shift)), self._simulated(shift)
+            log_gain = weights * _tilt(means, weights, target - np.sum(by_simulation * simulated))
+            counts = means * np.exp(log_gain)
+            miss = (self.statistic(counts[None], simulated)[0] - value) / 2
+            if self.likelihood is None or miss**2 < 0.02 * (counts @ weights**2) + 1e-12:
+                break
+        return shift, log_gain
 
-        # A bin with next to no events would never show the counts that the tail includes.
-        low, high = -0.9 / np.expm1(self.weights.max()), 1.0
-        while excess(high) > 0 and high < 1e9:
-            high *= 4
-        bracketed = excess(low) > 0 >= excess(high)
-        strength = brentq(excess, low, high, rtol=1e-4) if bracketed else low
-        counts = self.background + strength * self.signal
-        return lambda means: np.log(counts / means)
+    def _likeliest_nuisances(
+        self, signal: Floats, weights: Floats, by_simulation: Floats, target: float, start: Floats
+    ) -> Floats:
+        """The likeliest to give `weights` · counts + `by_simulation` · simulated = `target`."""
 
-    def _tilt(self, means: Floats, target: float) -> float:
-        logs = np.log(means * self.weights) - np.log(target)
-
-        def excess(tilt: float) -> float:
-            return np.logaddexp.reduce(logs + tilt * self.weights)
-
-        side = 1.0 if excess(0) < 0 else -1.0
-        while excess(side) * side < 0:
-            side *= 4
-        return brentq(excess, 0, side)
-
-    def _likeliest_nuisances(self, signal: Floats, tilting: Tilting) -> Floats:
         def improbability(nuisances: Floats) -> tuple[float, Floats]:
             above, below = self._yields(signal, nuisances)
-            log_gain = tilting(above + below)
-            gain = np.expm1(log_gain)
+            from_simulation = by_simulation * self._simulated(nuisances)
+            tilt = _tilt(above + below, weights, target - from_simulation.sum())
+            gain = np.expm1(tilt * weights)
+            own = self.shares * below * gain - (1 - self.shares) * tilt * from_simulation
             pull = np.r_[
                 self._slope_sums(above * gain, below * gain),
-                (below * gain * self.bin_slopes)[: self.noisy_bins],
+                (own * self.bin_slopes)[: self.noisy_bins],
                 above @ gain * self.signal_slope,
             ]
-            cost = nuisances @ nuisances / 2 + (above + below) @ ((gain + 1) * log_gain - gain)
+            cost = nuisances @ nuisances / 2 + (above + below) @ (
+                (gain + 1) * tilt * weights - gain
+            )
             return float(cost), nuisances - pull[: self.nuisances]
 
-        start = np.zeros(self.nuisances)
         if not self.nuisances:
             return start
         bounds = [(-40, 40)] * self.nuisances
         return minimize(improbability, start, jac=True, bounds=bounds, tol=1e-5).x
 
-    def _best_cost(self, counts: Floats, signal: Floats | float) -> Floats:
-        """−ln L at the best normalisations, by Fisher scoring on all rows at once."""
-        nuisances = np.zeros((len(counts), self.shared))
-        by_signal, by_background = self.signal_slopes, self.background_slopes
-        pairs = [
-            np.einsum("ib,jb->bij", first, second).reshape(len(self.weights), -1)
-            for first, second in [
-                (by_signal - by_background, by_signal - by_background),
-                (by_signal, by_signal),
-                (by_background, by_background),
-            ]
-        ]
-        for _ in range(200):
-            above, below = self._yields(signal, nuisances)
-            means = above + below
-            residual = 1 - counts / means
-            gradient = self._slope_sums(above * residual, below * residual) + nuisances
-            curvature = above @ pairs[1] + below @ pairs[2] - (above * below / means) @ pairs[0]
-            curvature = curvature.reshape(-1, self.shared, self.shared) + np.eye(self.shared)
-            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-            gain = (gradient * step).sum(axis=1)
-            if gain.max() < 1e-8:
-                break
-            # No yield may change by more than a factor e in a step.
-            change = abs(step) @ np.maximum(by_signal, by_background).max(axis=1)
-            nuisances -= step / np.maximum(change, 1)[:, None]
-        costs = (means - counts * np.log(means)).sum(axis=1) + (nuisances**2).sum(axis=1) / 2
-        return costs - gain / 2
+
+def _tilt(means: Floats, weights: Floats, target: float) -> float:
+    """The t for which Σ weight · mean · exp(t · weight) equals `target`."""
+    largest = abs(weights).max()
+    if not largest:
+        return 0.0
+    scaled, terms = weights / largest, means * weights
+
+    def excess(tilt: float) -> float:
+        # The cap lies far beyond any possible count, and keeps the sum from overflowing.
+        return terms @ np.exp(np.minimum(tilt * scaled, 200)) - target
+
+    side = 1.0 if excess(0) < 0 else -1.0
+    while excess(side) * side < 0:
+        if abs(side) > 1e6:
+            # Not even empty bins reach the target, and they are as near as any outcome comes.
+            return side / largest
+        side *= 4
+    return brentq(excess, 0, side) / largest

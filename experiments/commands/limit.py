@@ -46,7 +46,7 @@ def limit(
     mass: float | None = None,
     inject: float | None = None,
     uncertainties: Uncertainties | None = None,
-    profile: bool = False,
+    profile: bool = True,
     confidence: float = 0.95,
     toys: int = 20_000,
     seed: NonNegativeInt = 0,
@@ -76,7 +76,7 @@ def limit(
     inject
         Also show what a signal at this test mass would give.
     profile
-        Fit the normalisations in every pseudo-experiment, besides drawing them.
+        Fit the normalisations in every pseudo-experiment; --no-profile only draws them, as LEP did.
     confidence
         The confidence level of the limits.
     toys

@@ -50,6 +50,12 @@ def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> N
     at = _at(analysis.mass)
     report.section(f"Confidence levels{at}")
     report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
+    model = analysis.models[analysis.mass]
+    if model.background_errors.any() or any(each.size for each in model.normalisations):
+        report.text(
+            "That is the statistic for exact yields. Here each bin's background is fitted within "
+            "its error under each hypothesis, as are the normalisations unless profiling is off."
+        )
     for finding in _findings(analysis):
         report.finding(finding)
     report.table(**vars(_levels_table(analysis)))

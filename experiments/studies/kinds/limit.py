@@ -85,7 +85,7 @@ class Limit(Templates):
     background_uncertainty: Fraction = 0
     normalisation: Fraction = 0
     channel_uncertainty: dict[str, Fraction] = {}  # noqa: RUF012
-    profile: bool = False
+    profile: bool = True
     confidence: float = Field(0.95, ge=0.5, lt=1)
     toys: int = Field(20_000, ge=100, le=MAX_TOYS)
     templates: Shown[bool] = True

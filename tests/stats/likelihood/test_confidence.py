@@ -98,7 +98,7 @@ def test_signal_uncertainty_and_simulation_errors_are_folded_in():
     assert result.cls == pytest.approx(expected, abs=4 * result.cls_error)
     noisy = TemplateModel([Channel.of([10], [20], [70], background_errors=[4])])
     levels, sigma = stats.hypothesis_test(noisy).observed, np.sqrt(np.log(1.04))
-    expected = averaged(lambda z: poisson.sf(69, 20 * np.exp(sigma * z - sigma**2 / 2)))
+    expected = averaged(lambda z: poisson.sf(69, 20 * np.exp(sigma * z)))
     assert levels.p_value == pytest.approx(expected, abs=4 * levels.p_value_error)
 
 
@@ -135,19 +135,10 @@ def test_profiled_tails_beyond_the_toys_equal_an_enumeration():
 def test_no_events_limit_the_signal_with_a_profiled_background_too():
     model = TemplateModel([Channel.of([1, 2], [2, 1], [0, 0])], [Normalisation(0.1, "background")])
     limit = stats.strength_scan(model, Toys(1000, profile=True)).observed_limit
-    assert limit.value == pytest.approx(2.996 / 3, abs=3 * limit.error)
+    assert limit.value == pytest.approx(2.996 / 3, abs=1e-3)
 
 
 def test_a_p_value_out_of_reach_is_a_bound():
-    empty = stats.cls(
-        SIGNAL,
-        BACKGROUND,
-        BACKGROUND * (SIGNAL < 0.01),
-        1000,
-        background_uncertainty=0.01,
-        profile=True,
-    )
-    assert "cl_sb" in empty.bounds and empty.cl_sb == pytest.approx(0.003)
     extreme = stats.cls([5000], [1], [5000])
     assert extreme.p_value > 0 and "p_value" in extreme.bounds
 
@@ -183,7 +174,7 @@ def two_experiments():
 
 def test_channels_add_up_and_keep_their_own_uncertainties(two_experiments):
     whole, *parts = (
-        stats.hypothesis_test(model, Toys(100)).observed.minus_2_ln_q
+        stats.hypothesis_test(model, Toys(100, profile=False)).observed.minus_2_ln_q
         for model in (two_experiments, two_experiments.only("A"), two_experiments.only("B"))
     )
     assert whole == pytest.approx(sum(parts))
@@ -234,16 +225,18 @@ def test_errors_of_expected_levels_match_the_scatter_between_seeds():
         assert errors.mean() == pytest.approx(values.std(), rel=0.3)
 
 
-def test_noise_in_the_background_simulation_is_no_excess():
+@pytest.mark.parametrize(("normalisation", "allowed"), [(0, 0.25), (0.2, 0.6)])
+def test_noise_in_the_background_simulation_is_no_excess(normalisation, allowed):
     rng, pulls = np.random.default_rng(0), []
     for seed in range(150):
         simulated, observed = rng.poisson(20, (2, 60))
         channel = Channel.of(np.ones(60), simulated, observed, background_errors=simulated**0.5)
-        calculator = Calculator(TemplateModel([channel]), Toys(100, seed))
+        model = TemplateModel([channel], [Normalisation(normalisation, "background")])
+        calculator = Calculator(model, Toys(100, seed))
         toys = calculator.distributions[0].values
         pulls.append((toys.mean() - calculator.ensemble.statistic(observed)) / toys.std())
-    # Without the correction the mean is 1.2.
-    assert abs(np.mean(pulls)) < 0.25
+    # Toys that vary only the true background give over 1.
+    assert abs(np.mean(pulls)) < allowed
 
 
 def test_an_enormous_excess_is_not_bounded_by_the_number_of_toys():
@@ -298,3 +291,105 @@ def test_pyhf_gets_each_samples_own_simulation_errors():
     config = pyhf.Workspace(stats.to_histfactory(TemplateModel([channel]))).model().config
     assert config.param_set("signal_simulation_channel").width()[0] == pytest.approx(0.25)
     assert config.param_set("simulation_channel").width() == pytest.approx([0.1, 0.4])
+
+
+CLEAN = Channel.of([10], [25], [25], name="clean")
+COUNTS = np.round(5 * BACKGROUND)
+UNCERTAIN_MODELS = {
+    "a noisy channel": TemplateModel(
+        [CLEAN, Channel.of([100], [1000], [1000], background_errors=[200])]
+    ),
+    "a channel's normalisation": TemplateModel(
+        [CLEAN, Channel.of([100], [1000], [1000])], [Normalisation(0.2, "background", ("channel",))]
+    ),
+    "many noisy bins": TemplateModel(
+        [Channel.of(3 * SIGNAL[6:], COUNTS[6:], COUNTS[6:], background_errors=0.3 * COUNTS[6:])]
+    ),
+    "noisy bins and normalisations": TemplateModel(
+        [Channel.of(3 * SIGNAL[6:], COUNTS[6:], COUNTS[6:], background_errors=COUNTS[6:] ** 0.5)],
+        [Normalisation(0.2, "background"), Normalisation(0.1, "signal")],
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", UNCERTAIN_MODELS)
+def test_limits_with_uncertain_yields_are_pyhfs_and_data_at_the_background_give_them(name):
+    pyhf = pytest.importorskip("pyhf")
+    scan = stats.strength_scan(UNCERTAIN_MODELS[name], Toys(50_000))
+    expected = scan.expected_limits[2].value
+    assert scan.observed_limit.value == pytest.approx(expected, rel=0.04)
+    workspace = pyhf.Workspace(stats.to_histfactory(UNCERTAIN_MODELS[name]))
+    peer = workspace.model()
+    below, above = (
+        pyhf.infer.hypotest(factor * expected, workspace.data(peer), peer)
+        for factor in (0.95, 1.05)
+    )
+    assert below > 0.05 > above
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        Channel.of([100], [1000], background_errors=[1000]),
+        Channel.of([30, 30], [5, 500], background_errors=[40, 400]),
+        Channel.of([10], [25], signal_errors=[10]),
+        Channel.of(np.full(30, 3), np.full(30, 90), background_errors=np.full(30, 60)),
+    ],
+)
+def test_an_uncertain_channel_does_not_worsen_a_limit(added):
+    clean = Channel.of([10], [25], name="clean")
+    alone, both = (
+        stats.strength_scan(TemplateModel(channels), Toys(10_000)).expected_limits[2]
+        for channels in ([clean], [clean, added])
+    )
+    assert both.value < alone.value + 2 * both.error
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("observed", [(0, 0, 0, 0), (9, 1, 30, 2), (3, 14, 55, 0)])
+def test_pyhf_finds_the_same_likelihood_ratio_with_errors_in_each_bin(observed):
+    pyhf = pytest.importorskip("pyhf")
+    model = TemplateModel(
+        [
+            Channel.of([4, 6], [5, 2], observed[:2], background_errors=[2, 1.5], name="first"),
+            Channel.of([0, 3], [40, 1], observed[2:], background_errors=[3, 0], name="second"),
+        ],
+        [Normalisation(0.05), Normalisation(0.1, "background", ("second",))],
+    )
+    workspace = pyhf.Workspace(stats.to_histfactory(model))
+    peer = workspace.model(
+        modifier_settings={"normsys": {"interpcode": "code1"}, "histosys": {"interpcode": "code0"}}
+    )
+    with_signal, without = (
+        pyhf.infer.mle.fixed_poi_fit(mu, workspace.data(peer), peer, return_fitted_val=True)[1]
+        for mu in (1, 0)
+    )
+    found = stats.hypothesis_test(model, Toys(100)).observed.minus_2_ln_q
+    assert found == pytest.approx(with_signal - without, abs=1e-3)
+
+
+@pytest.mark.parametrize("sizes", [(0.5,), (0.3, 0.4), (1.0, 0.1)])
+def test_a_larger_excess_never_looks_less_like_a_signal(sizes):
+    normalisations = [Normalisation(size, "background") for size in sizes]
+    ensemble = Ensemble(TemplateModel([Channel.of([10], [20])], normalisations))
+    assert (np.diff(ensemble.statistic(np.arange(500.0)[:, None])) < 0).all()
+
+
+@pytest.mark.parametrize("background", [0.5, 40])
+def test_no_events_limit_the_signal_to_2_996_whatever_the_backgrounds_error(background):
+    errors = [0.3 * background, 0.1]
+    channel = Channel.of([0.3, 0.7], [background, 1], [0, 0], background_errors=errors)
+    limit = stats.strength_scan(TemplateModel([channel]), Toys(1000)).observed_limit
+    assert limit.value == pytest.approx(2.996, abs=1e-3)
+
+
+def test_far_tails_with_errors_in_each_bin_equal_plain_toys():
+    errors = 0.3 * BACKGROUND
+    channel = Channel.of(SIGNAL, BACKGROUND, background_errors=errors)
+    ensemble = Ensemble(TemplateModel([channel], [Normalisation(0.1, "background")]))
+    rng = np.random.default_rng(0)
+    for signal, share in ((0 * SIGNAL, 0.002), (SIGNAL, 0.998)):
+        value = float(ensemble.toys(signal, 200_000, rng).quantile(share))
+        log, error = ensemble.far_tail(signal, value, share > 0.5, 4000, rng)
+        assert np.exp(log) == pytest.approx(0.002, rel=0.2) and error < 0.05
