@@ -1,14 +1,22 @@
 """The Fisher information on a mass that one event's value of a variable carries."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from dcsr.tables.information import (
+    Measured,
+    linear_information,
+    mass_variance,
+    narrow_information,
+    narrowness,
+)
 from stats.display import Row, Tabulated, with_error
 from stats.estimates import Floats
-from stats.templates import finite_array, population_edges
+from stats.templates import finite_array
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Information(Tabulated):
     errors_by_hypothesis: Floats
     influence: Floats = field(repr=False)
     """Each event's first-order share of the fluctuation of `value`, for paired errors."""
+    flags: tuple[str, ...] = ()
 
     def ratio(self, reference: "Information") -> tuple[float, float]:
         """This information ÷ another variable's on the same events, and the paired error."""
@@ -42,6 +51,9 @@ class Information(Tabulated):
         rows = [*each, ("Mean", self.value, self.error)]
         return [{"Mass": mass, "Information": with_error(*figure)} for mass, *figure in rows]
 
+    def _caption(self) -> str:
+        return "; ".join(self.flags)
+
 
 def mass_information(
     values: ArrayLike,
@@ -50,7 +62,8 @@ def mass_information(
     *,
     hypotheses: Sequence[float] | Floats | None = None,
     window: float | None = None,
-    bins: int = 25,
+    bins: int | None = None,
+    narrow: bool = True,
 ) -> Information:
     """I = Σ_bins (∂p/∂M)²/p for events generated at many masses.
 
@@ -58,60 +71,71 @@ def mass_information(
     a straight-line fit, and the noise bias, (bins − 1)/Σ(M − M̄)² for equal weights, is taken off.
     By default the window is an eighth of the mass range and five hypotheses span the range: for
     120…200 GeV they are 130, 145, 160, 175 and 190 ± 10 GeV. NaN values fill a bin of their own.
+    There are 25 bins, or fewer if they would hold under 12 effective events each.
+
+    That straight line cannot find a resolution below the spread of the masses in the window. For
+    a variable that comes near it, the window is cut into narrower ones, unless `narrow` is off.
+    If the simulated masses are too far apart for that, the result has a flag and a warning.
 
     >>> rng = np.random.default_rng(0)
     >>> masses = rng.uniform(120, 200, 100_000)
     >>> round(mass_information(rng.normal(masses, 20), masses).value ** -0.5)
     21
+    >>> round(mass_information(rng.normal(masses, 0.5), masses).value ** -0.5, 1)
+    0.5
     """
     values = np.asarray(values, dtype=float)
     masses = finite_array(masses, "the masses")
     weights = np.ones_like(masses) if weights is None else finite_array(weights, "the weights")
     if not (values.ndim == 1 and values.shape == masses.shape == weights.shape and values.size):
         raise ValueError("values, masses and weights must hold one number for each event")
-    if bins < 2:
+    if bins is not None and bins < 2:
         raise ValueError(f"information needs at least 2 bins, not {bins}")
     if window is None:
-        window = float(np.ptp(masses)) / 8
+        gap = np.diff(np.unique(masses)).max(initial=0)
+        window = float(min(max(np.ptp(masses) / 8, gap), np.ptp(masses) / 2))
+        # Each hypothesis sees two masses, however few have been simulated.
+        reach = max(window, gap)
+    else:
+        reach = window
     if hypotheses is None:
         hypotheses = np.linspace(masses.min() + window, masses.max() - window, 5)
     centres = np.atleast_1d(finite_array(hypotheses, "the hypotheses"))
     estimates, errors, influence = np.empty_like(centres), np.empty_like(centres), 0 * masses
+    flags = set()
     for position, centre in enumerate(centres):
         # The margin keeps a mass on the window's edge inside it despite rounding.
-        near = np.flatnonzero(abs(masses - centre) <= window * (1 + 1e-6))
+        near = np.flatnonzero((abs(masses - centre) <= reach * (1 + 1e-6)) & (weights != 0))
         if near.size == 0 or np.ptp(masses[near]) == 0:
             raise ValueError(
-                f"fewer than two different masses lie within {window:g} of {centre:g}; "
+                f"fewer than two different masses lie within {reach:g} of {centre:g}; "
                 "widen the window or simulate more masses"
             )
-        index = _bin_index(values[near], weights[near], bins)
-        estimates[position], share = _local_information(index, masses[near], weights[near], centre)
-        errors[position] = np.linalg.norm(share)
-        influence[near] += share / len(centres)
-    error = float(np.linalg.norm(influence))
-    return Information(float(estimates.mean()), error, centres, estimates, errors, influence)
-
-
-def _bin_index(values: Floats, weights: Floats, bins: int) -> NDArray[np.intp]:
-    known = ~np.isnan(values)
-    edges = population_edges(values[known], weights[known], np.arange(1, bins) / bins)
-    index = np.where(known, np.searchsorted(edges, values, side="right"), bins)
-    return np.unique(index, return_inverse=True)[1]
+        if not (weights[near].sum() > 0 and mass_variance(masses[near], weights[near]) > 0):
+            raise ValueError(
+                f"negative weights cancel the events near mass {centre:g}; "
+                "widen the window or simulate more events"
+            )
+        found = _local_information(values[near], masses[near], weights[near], bins, narrow)
+        estimates[position], errors[position] = found.value, found.error
+        influence[near] += found.influence / len(centres)
+        flags |= {found.flag} - {""}
+    for flag in sorted(flags):
+        warnings.warn(flag, stacklevel=2)
+    value, error = float(estimates.mean()), float(np.linalg.norm(influence))
+    return Information(value, error, centres, estimates, errors, influence, tuple(sorted(flags)))
 
 
 def _local_information(
-    index: NDArray[np.intp], masses: Floats, weights: Floats, centre: float
-) -> tuple[float, Floats]:
-    contents = np.bincount(index, weights)
-    if (contents <= 0).any():
-        raise ValueError(f"negative weights empty a bin near mass {centre:g}; use fewer bins")
-    weights = weights / contents.sum()
-    fraction = contents / contents.sum()
-    offset = masses - weights @ masses
-    leverage = weights * offset / (weights @ offset**2)
-    score = np.bincount(index, leverage) / fraction
-    raw = fraction @ score**2
-    noise = leverage**2 @ (1 / fraction[index] - 1)
-    influence = 2 * leverage * (score[index] - raw * offset) - weights * (score[index] ** 2 - raw)
-    return float(raw - noise), influence
+    values: Floats, masses: Floats, weights: Floats, bins: int | None, narrow: bool
+) -> Measured:
+    linear = linear_information(values, masses, weights, bins)
+    say = narrow * narrowness(linear.value * mass_variance(masses, weights))
+    if not say:
+        return linear
+    tiled = narrow_information(values, masses, weights, bins)
+    return Measured(
+        (1 - say) * linear.value + say * tiled.value,
+        (1 - say) * linear.influence + say * tiled.influence,
+        tiled.flag,
+    )

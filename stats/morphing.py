@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from stats.estimates import Floats
 from stats.templates import finite_array
@@ -58,8 +59,9 @@ class _LogSplines:
         trials, costs = [], []
         for stiffness in STIFFNESSES:
             trial = replace(trial, stiffness=np.full_like(level, stiffness)).refit(values)
-            cost, _, curvature = trial._objective(values)
-            volume = np.linalg.slogdet(curvature)[1] - len(roughness) * np.log(stiffness)
+            cost, gradient, factor = trial._objective(values)
+            volume = 2 * np.log(factor[0]).reshape(gradient.shape).sum(axis=1)
+            volume -= len(roughness) * np.log(stiffness)
             trials.append(trial.coefficients)
             costs.append(cost + volume / 2)
         best = np.argmin(costs, axis=0)
@@ -70,8 +72,8 @@ class _LogSplines:
         """Newton's method from the present curves, at the present stiffness."""
         fit = self
         for _ in range(100):
-            _, gradient, curvature = fit._objective(values)
-            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+            _, gradient, factor = fit._objective(values)
+            step = cho_solve_banded((factor, True), gradient.ravel()).reshape(gradient.shape)
             # Only the rise of an expectation can overshoot badly, so only that is damped.
             logs, rise = fit.coefficients @ self.design.T, -step @ self.design.T
             room = np.maximum(-np.log(self.exposure) - logs, 0) + 1
@@ -82,6 +84,10 @@ class _LogSplines:
         return fit
 
     def _objective(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each column's cost and gradient, and the Cholesky factor of all their curvatures.
+
+        A spline's coefficient meets only its neighbours, so together they form one banded matrix.
+        """
         logs = self.coefficients @ self.design.T
         counts, expected = values.T * self.exposure, np.exp(logs) * self.exposure
         bends = self.coefficients @ self.roughness.T
@@ -90,11 +96,17 @@ class _LogSplines:
         cost += (pull * self.coefficients).sum(axis=1) / 2
         gradient = (expected - counts) @ self.design + pull
         gradient += self.stiffness[:, None] * bends @ self.roughness
-        curvature = (self.design.T * expected[:, None, :]) @ self.design + self.prior
-        curvature += self.stiffness[:, None, None] * (self.roughness.T @ self.roughness)
+        size, bending = len(self.basis.c), self.roughness.T @ self.roughness
+        bands = np.zeros((self.basis.k + 1, len(expected), size))
+        for lag, band in enumerate(bands):
+            band[:, : size - lag] = (
+                expected @ (self.design[:, lag:] * self.design[:, : size - lag])
+                + self.stiffness[:, None] * bending.diagonal(lag)
+                + self.prior.diagonal(lag)
+            )
         # The ridge keeps a bin that is empty at nearly every mass solvable.
-        ridge = 1e-6 + 1e-14 * curvature.max(axis=(1, 2), keepdims=True)
-        return cost, gradient, curvature + ridge * np.eye(len(self.basis.c))
+        bands[0] += 1e-6 + 1e-14 * bands[0].max(axis=1, keepdims=True)
+        return cost, gradient, cholesky_banded(bands.reshape(len(bands), -1), lower=True)
 
     def __call__(self, masses: Floats) -> Floats:
         return self.basis(masses) @ self.coefficients.T

@@ -27,6 +27,8 @@ from stats.templates import (
 
 MAX_TOYS = 1_000_000
 MAX_BINS = 500
+# A Gaussian peak with this share in one bin resolves about 8% worse than with fine bins.
+WIDE_BIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def mass_resolution(
 
     `masses` is each signal event's generated mass. Weights are expected events: at each mass the
     signal's sum to its yield. One random half of the events makes the templates and the other
-    the pseudo-data, and then they swap. `at` picks true masses among the simulated ones.
+    the pseudo-data, and then they swap. `at` picks true masses among the simulated ones. The
+    default bins are as fine as the peaks at each mass need.
     """
     signals = Sample.of("signal", signal, signal_weights)
     points, point = np.unique(finite_array(masses, "the masses"), return_inverse=True)
@@ -108,7 +111,7 @@ def mass_resolution(
     place = (np.arange(len(points)) + 0.5) / len(points)
     sizes = np.maximum(np.bincount(point, abs(signals.weights)), np.finfo(float).tiny)
     levelled = Sample(signals.values, signals.weights / (sizes * place * (1 - place))[point])
-    binning = choose_binning(levelled, halves if background is not None else (), bins)
+    binning = choose_binning(levelled, halves if background is not None else (), bins, masses=point)
     _require_few_bins(binning.size)
 
     def split(sample: Sample, part: Indices, mass: Indices, rows: int) -> SplitYields:
@@ -120,8 +123,25 @@ def mass_resolution(
         split(signals, signal_part, point, len(points)),
         split(backgrounds, background_part, 0 * background_part, 1),
         _Settings(normalisation, at, toys, seed, jobs),
+        _wide_bins(signals, point, binning),
     )
     return replace(study, binning=binning)
+
+
+def _wide_bins(signal: Sample, point: Indices, binning: Binning) -> Flags:
+    """At which masses one bin of a variable holds so much of the signal that it hides the peak."""
+    sizes = pd.Series(abs(signal.weights))
+    shares = sizes / sizes.groupby(point).transform("sum")
+    each_edges = [binning.axis.edges] if len(binning.edges) == 1 else binning.edges
+    wide = np.zeros(point.max() + 1, bool)
+    for edges, values in zip(each_edges, signal.values.T, strict=True):
+        cells = pd.DataFrame({"share": shares, "value": values}).groupby(
+            [point, np.searchsorted(edges[1:-1], values, side="right")]
+        )
+        # No finer bins could split events that all have one value.
+        is_full = (cells["share"].sum() > WIDE_BIN) & (cells["value"].max() > cells["value"].min())
+        wide |= is_full.groupby(level=0).any().to_numpy()
+    return wide
 
 
 def binned_mass_resolution(
@@ -181,7 +201,11 @@ def _require_few_bins(bins: int) -> None:
 
 
 def _study(
-    masses: Floats, signal: SplitYields, background: SplitYields, settings: _Settings
+    masses: Floats,
+    signal: SplitYields,
+    background: SplitYields,
+    settings: _Settings,
+    wide_bins: Flags | None = None,
 ) -> ResolutionStudy:
     if not 20 <= settings.toys <= MAX_TOYS:
         raise ValueError(f"toys must be from 20 to {MAX_TOYS:,}, not {settings.toys}")
@@ -207,11 +231,12 @@ def _study(
 
     summaries = Parallel(settings.jobs, prefer="threads")(delayed(experiments)(r) for r in rows)
     coarse = _coarse_steps(signal.total)[rows]
+    wide = np.zeros(len(rows), bool) if wide_bins is None else wide_bins[rows]
 
     def curve(use_rate: bool) -> ResolutionCurve:
         toys = pd.DataFrame([each[use_rate] for each in summaries])
         linear = simulation.sensitivity(rows, toys["parabola"].to_numpy(), use_rate)
-        return resolution_curve(masses[rows], toys, linear, coarse)
+        return resolution_curve(masses[rows], toys, linear, coarse, wide)
 
     return ResolutionStudy(curve(False), curve(True), whole, simulation)
 

@@ -113,7 +113,7 @@ class ResolutionCurve(Tabulated):
 
 
 def resolution_curve(
-    masses: Floats, toys: pd.DataFrame, linear: Sensitivity, coarse: Flags
+    masses: Floats, toys: pd.DataFrame, linear: Sensitivity, coarse: Flags, wide_bins: Flags
 ) -> ResolutionCurve:
     """`toys` has a row of `summarise_fits` for each mass."""
     informative = linear.informative()
@@ -150,6 +150,7 @@ def resolution_curve(
             usable & (3 * template_error > resolution)
         ),
         "the simulated masses are too far apart to interpolate this narrow peak": coarse,
+        "the bins are too wide for this peak: one holds over half of the signal": wide_bins,
     }
     return ResolutionCurve(
         mass=masses,

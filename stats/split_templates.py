@@ -58,7 +58,9 @@ class SplitYields:
 
     def half(self, half: int, without: tuple[int, ...] = ()) -> Floats:
         """One half, scaled up to the whole yield, perhaps without some of its groups."""
-        return 2 * GROUPS * np.delete(self.parts[half], without, axis=0).mean(axis=0)
+        kept = np.ones(GROUPS)
+        kept[list(without)] = 0
+        return np.tensordot(kept * (2 * GROUPS / kept.sum()), self.parts[half], 1)
 
     @property
     def replicas(self) -> Floats:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import hist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
+from dcsr.tables.information import population_edges
 from stats.cuts import checked_weights
 from stats.estimates import Floats, Indices
 
@@ -19,6 +21,12 @@ Bins = int | Sequence[float] | Sequence[Sequence[float]] | Floats
 MAX_CELLS = 10_000
 MAX_YIELD = 1e15
 DEFAULT_BINS = 25
+MAX_DEFAULT_BINS = 500
+# A Gaussian peak whose fullest bin holds this share has bins half as wide as its σ, and loses 2%
+# of its information to them.
+PEAK_SHARE = 0.2
+# Fewer events than this in a bin cannot show that it hides a narrower peak.
+_LEAST_EVENTS_TO_SPLIT = 10
 
 
 def splitting_rng(seed: int) -> np.random.Generator:
@@ -156,19 +164,26 @@ def choose_binning(
     backgrounds: Sequence[Sample] = (),
     bins: Bins | None = None,
     min_events: float = 10,
+    *,
+    masses: ArrayLike | None = None,
 ) -> Binning:
     """Bins that follow the signal, and in which no background is empty, negative or sparse.
 
     `bins` is the number for each variable (by default 25 for one, 8 each for two, then 3), or
     edges. Cells are merged with their nearest neighbours until each sample in `backgrounds` has
     `min_events` effective events, (Σw)²/Σw², in every bin.
+
+    `masses` is each signal event's generated mass. The default bins are then split further wherever
+    one holds too much of a single mass's signal, so that narrow peaks keep their shape.
     """
     dimensions = signal.values.shape[1]
     if any(sample.values.shape[1] != dimensions for sample in backgrounds):
         raise ValueError("signal and background have different numbers of variables")
     if bins is None:
-        bins = {1: DEFAULT_BINS, 2: 8}.get(dimensions, 3)
-    if isinstance(bins, int | np.integer):
+        edges = _automatic_edges(signal, backgrounds, {1: DEFAULT_BINS, 2: 8}.get(dimensions, 3))
+        if masses is not None:
+            edges = _split_peaks(edges, signal, np.unique(masses, return_inverse=True)[1])
+    elif isinstance(bins, int | np.integer):
         if not 1 <= bins <= MAX_CELLS:
             raise ValueError(f"the number of bins must be from 1 to {MAX_CELLS:,}, not {bins}")
         edges = _automatic_edges(signal, backgrounds, bins)
@@ -186,17 +201,6 @@ def choose_binning(
     templates = [grid.fill(sample.values, sample.weights) for sample in backgrounds]
     sums = np.array([(each.values(), each.variances()) for each in templates])
     return Binning(edges, _merge_sparse_cells(sums, shape, min_events))
-
-
-def population_edges(values: Floats, weights: Floats, shares: Floats) -> Floats:
-    """Inner edges with these shares of the weight below them; equal values share a bin."""
-    distinct, index = np.unique(values, return_inverse=True)
-    # Negative weights make the running sum dip; its running maximum stays sorted.
-    running = np.maximum.accumulate(np.cumsum(np.bincount(index, weights)))
-    # The margin keeps rounding, and so the scale of the weights, from moving an edge.
-    last_below = np.searchsorted(running, weights.sum() * (shares - 1e-10))
-    first_above = np.unique(np.minimum(last_below + 1, len(distinct) - 1))
-    return distinct[first_above[first_above > 0]]
 
 
 def _automatic_edges(
@@ -222,6 +226,57 @@ def _automatic_edges(
         low, high = min(low, outer[0] - span / 25), max(high, outer[1] + span / 25)
         edges.append(np.r_[low, inner, high])
     return tuple(edges)
+
+
+def _split_peaks(edges: tuple[Floats, ...], signal: Sample, mass: Indices) -> tuple[Floats, ...]:
+    """More edges, until no mass has too much of its signal in one bin of a variable."""
+    sizes = abs(signal.weights)
+    shares = sizes / np.maximum(np.bincount(mass, sizes), np.finfo(float).tiny)[mass]
+
+    def split(allowed: float) -> tuple[Floats, ...]:
+        return tuple(
+            _split_full_bins(each, column, shares, mass, allowed)
+            for each, column in zip(edges, signal.values.T, strict=True)
+        )
+
+    # A grid has few bins along each axis, so there even a broad variable fills one beyond that.
+    if len(edges) > 1 and all(map(np.array_equal, edges, split(len(edges) * PEAK_SHARE))):
+        return edges
+    for allowed in np.geomspace(PEAK_SHARE, 0.9, 20):
+        finer = split(allowed)
+        if math.prod(len(each) - 1 for each in finer) <= MAX_DEFAULT_BINS:
+            return finer
+    return edges
+
+
+def _split_full_bins(
+    edges: Floats, values: Floats, shares: Floats, mass: Indices, allowed: float
+) -> Floats:
+    """`shares` are each event's share of the signal at its mass."""
+    order = np.flatnonzero(np.isfinite(values) & (shares > 0))
+    order = order[np.argsort(values[order], kind="stable")]
+    values, shares, mass = values[order], shares[order], mass[order]
+    bounds = np.r_[0, np.searchsorted(values, edges[1:-1]), len(values)]
+    pending, added = list(pairwise(bounds)), []
+    while pending:
+        start, end = pending.pop()
+        own = slice(start, end)
+        held = np.bincount(mass[own], shares[own], 1)
+        held[np.bincount(mass[own], minlength=1) < _LEAST_EVENTS_TO_SPLIT] = 0
+        if held.max() <= allowed:
+            continue
+        # Every mass that is too concentrated here has a say in where the bin is cut.
+        crowded = shares[own] * (held > allowed)[mass[own]]
+        for edge in population_edges(values[own], crowded, np.array([0.5])):
+            middle = start + np.searchsorted(values[own], edge)
+            pending += [(start, middle), (middle, end)]
+            added.append(edge)
+    if not added:
+        return edges
+    inner = np.union1d(edges[1:-1], added)
+    # The outer edges only frame plots, but must stay beyond the inner ones.
+    margin = np.ptp(edges) / 1000
+    return np.r_[min(edges[0], inner[0] - margin), inner, max(edges[-1], inner[-1] + margin)]
 
 
 def _given_edges(bins: Sequence | Floats, dimensions: int) -> tuple[Floats, ...]:

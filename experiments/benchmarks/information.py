@@ -18,8 +18,11 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     options = {"loss": "resolution", "vectors": VECTORS, "constants": W_MASS}
 
     def over_s_mass(variable: Any, hypotheses: tuple[int, ...]) -> tuple[float, float]:
+        # The targets were set with one straight line across each window.
         own, reference = (
-            stats.mass_information(each(test), test["m_h"], hypotheses=hypotheses, window=10)
+            stats.mass_information(
+                each(test), test["m_h"], hypotheses=hypotheses, window=10, narrow=False
+            )
             for each in (variable, catalogue["s_mass"])
         )
         return own.ratio(reference)

@@ -12,7 +12,7 @@ from experiments.likelihood.samples import EventSamples, Part
 from stats.interpretations import Search, fraction_in_window
 from stats.model import Channel
 from stats.morphing import MAX_MASSES, morph_signal
-from stats.templates import DEFAULT_BINS, Binning, Bins, Sample, choose_binning
+from stats.templates import Binning, Bins, Sample, choose_binning
 
 Combination = Literal["grid", "merged", "window", "bdt"]
 Mass = float | None
@@ -221,22 +221,11 @@ def _combined(
 
 def _binning(own: ChannelEvents, columns: Sequence[str]) -> Binning:
     bins = None if own.discriminant.combine == "merged" else own.discriminant.bins
-    if bins is None and len(columns) == 1:
-        bins = _bins_for_peaks(own.signal, columns)
     levelled = replace(own.signal, weights=abs(own.signal.weights))
     levelled = levelled.scaled_to(0 * levelled.totals + 1)
     signal = Sample.of("signal", levelled.values(columns), np.nan_to_num(levelled.weights))
     background = Sample.of("background", own.background.values(columns), own.background.weights)
-    return choose_binning(signal, [background], bins)
-
-
-def _bins_for_peaks(signal: Part, columns: Sequence[str]) -> int:
-    """The test masses share their bins, so narrow peaks at many masses need more of them."""
-    values = pd.Series(signal.values(columns)[:, 0]).replace([np.inf, -np.inf], np.nan)
-    by_mass = values.groupby(signal.origin, dropna=False)
-    width = (by_mass.quantile(0.75) - by_mass.quantile(0.25)).median()
-    needed = 4 * (by_mass.median().max() - by_mass.median().min()) / width if width > 0 else np.inf
-    return int(max(DEFAULT_BINS, min(needed, 2 * by_mass.ngroups)))
+    return choose_binning(signal, [background], bins, masses=own.signal.origin)
 
 
 def _signals(

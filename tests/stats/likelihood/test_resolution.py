@@ -215,3 +215,36 @@ def test_a_small_simulation_is_flagged_and_its_noise_is_an_error_not_a_loss_of_c
     assert "simulation is small" in study.shape.flags[0][0]
     fit = study.measure(study.model.signal(160), use_rate=False)
     assert fit.total_error > 1.3 * fit.error
+
+
+@pytest.mark.parametrize("width", [0.5, 2, 5])
+def test_the_default_bins_resolve_a_narrow_peak(width):
+    masses = np.repeat(160 + width * np.arange(-12, 13), 2000)
+    values, weights = np.random.default_rng(0).normal(masses, width), np.full(len(masses), 0.05)
+    curve = stats.mass_resolution(values, masses, signal_weights=weights, toys=200, at=[160]).shape
+    assert curve.resolution[0] == pytest.approx(width / 10, rel=0.07)
+    assert curve.flags == ((),)
+
+
+def test_a_narrow_peak_on_a_background_has_its_fisher_information():
+    rng, masses = np.random.default_rng(1), np.repeat(np.arange(140, 181, 2.0), 3000)
+    study = stats.mass_resolution(
+        rng.normal(masses, 2),
+        masses,
+        rng.uniform(120, 200, 40_000),
+        signal_weights=rng.choice([1, 1, 1, 1, -1], len(masses)) * 200 / 0.6 / 3000,
+        background_weights=np.full(40_000, 800 / 40_000),
+        toys=200,
+        at=[160],
+    )
+    x = np.linspace(-20, 20, 2001)
+    peak = 200 * norm.pdf(x, 0, 2)
+    information = np.trapezoid((peak * x / 4) ** 2 / (peak + 10), x)
+    assert study.shape.resolution[0] == pytest.approx(information**-0.5, rel=0.1)
+
+
+def test_bins_that_hide_a_peak_are_flagged():
+    masses = np.repeat(np.arange(150, 171.0), 300)
+    values = np.random.default_rng(0).normal(masses, 1)
+    curve = stats.mass_resolution(values, masses, bins=6, toys=20, at=[160]).shape
+    assert any("bins are too wide" in flag for flag in curve.flags[0])
