@@ -1,17 +1,26 @@
-"""Every component of an object, from whichever of them a file holds."""
+"""Every component of an object, from whichever of them a file or a table holds.
 
-from collections.abc import Callable
-from typing import Any
+`RULES` is the only account of how components follow from each other. `completed` applies it to
+the columns of a file, and `four_momentum` to the arrays of the catalogue.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcsr.tables.units import Unit
 from observables.columns import Column, converted, derived
+from observables.kinematics import Floats, Momentum, cos_sin
+from observables.refusals import refused, unit_mismatch
 
 Components = dict[str, Column]
 
 # Room for an angle of 2π that was rounded to few digits.
 LARGEST_AZIMUTH = 2 * np.pi + 0.02
+# Every other quantity of an object is a momentum.
+PLAIN_UNITS = {"phi": "rad", "theta": "rad", "eta": "", "rapidity": "", "cos": "", "sin": ""}
 
 
 def radians(phi: np.ndarray) -> np.ndarray:
@@ -33,32 +42,95 @@ def energy(pt: np.ndarray, pz: np.ndarray, m: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(pt**2 + pz**2 + m * np.abs(m), 0))
 
 
+class Rule(NamedTuple):
+    component: str
+    function: Callable[..., Any]
+    sources: tuple[str, ...]
+    # Whether the sources must be stored, and not follow from others.
+    needs_stored: bool = False
+
+
+RULES = (
+    Rule("cos", lambda phi: np.cos(radians(phi)), ("phi",)),
+    Rule("sin", lambda phi: np.sin(radians(phi)), ("phi",)),
+    Rule("px", np.multiply, ("pt", "cos")),
+    Rule("py", np.multiply, ("pt", "sin")),
+    Rule("pt", np.hypot, ("px", "py")),
+    Rule("phi", np.arctan2, ("py", "px")),
+    Rule("pz", lambda pt, eta: pt * np.sinh(eta), ("pt", "eta")),
+    Rule("eta", lambda pt, pz: np.arcsinh(pz / pt), ("pt", "pz")),
+    # A stored pT may come from another fit than the stored px, py, pz and E.
+    Rule(
+        "m",
+        lambda e, px, py, pz: signed_mass(e, np.hypot(px, py), pz),
+        ("e", "px", "py", "pz"),
+        needs_stored=True,
+    ),
+    Rule("m", signed_mass, ("e", "pt", "pz")),
+    Rule("e", energy, ("pt", "pz", "m")),
+    # With neither mass nor energy, the object is massless.
+    Rule("e", np.hypot, ("pt", "pz")),
+    Rule("m", lambda pt, pz: 0 * np.abs(pz), ("pt", "pz")),
+)
+
+
+@cache
+def completion(given: frozenset[str]) -> dict[str, Rule]:
+    """The rule for each component that follows from those given, in the order of their use."""
+    rules: dict[str, Rule] = {}
+    for rule in RULES:
+        known = {*given, *rules}
+        usable = given if rule.needs_stored else known
+        if rule.component not in known and usable.issuperset(rule.sources):
+            rules[rule.component] = rule
+    return rules
+
+
 def completed(name: str, given: Components) -> Components:
-    """Add the components that follow from those given. With no mass or energy, it is massless."""
+    """The columns of an object, with those added that follow from the given ones."""
     parts = dict(given)
     unit = parts["pt" if "pt" in parts else "px"].unit
+    for component, rule in completion(frozenset(given)).items():
+        sources = [(source, parts[source]) for source in rule.sources]
+        parts[component] = following(name, component, unit, rule.function, *sources)
+    return {part: column for part, column in parts.items() if part not in ("cos", "sin")}
 
-    def add(component: str, function: Callable[..., Any], *sources: str) -> None:
-        if component in parts or not all(source in parts for source in sources):
-            return
-        scales: dict[str, Unit] = {"phi": "rad", "eta": None}
-        inputs = [converted(parts[source], scales.get(source, unit)) for source in sources]
-        known = all(parts[source].unit is not None for source in sources if source not in scales)
-        result = {"phi": "rad", "eta": ""}.get(component, unit) if known else None
-        parts[component] = derived(f"{name}_{component}", result, function, *inputs)
 
-    add("px", lambda pt, phi: pt * np.cos(radians(phi)), "pt", "phi")
-    add("py", lambda pt, phi: pt * np.sin(radians(phi)), "pt", "phi")
-    add("pt", np.hypot, "px", "py")
-    add("phi", np.arctan2, "py", "px")
-    add("pz", lambda pt, eta: pt * np.sinh(eta), "pt", "eta")
-    add("eta", lambda pt, pz: np.arcsinh(pz / pt), "pt", "pz")
-    add("e", energy, "pt", "pz", "m")
-    add("e", np.hypot, "pt", "pz")
-    if "e" in given and {"px", "py", "pz"} <= given.keys():
-        # A stored pT may come from another fit than the stored px, py, pz and E.
-        add("m", lambda e, x, y, z: signed_mass(e, np.hypot(x, y), z), "e", "px", "py", "pz")
-    elif "e" in given:
-        add("m", signed_mass, "e", "pt", "pz")
-    add("m", lambda pt, pz: 0 * np.abs(pz), "pt", "pz")
-    return parts
+def following(
+    name: str,
+    component: str,
+    unit: Unit,
+    function: Callable[..., Any],
+    *sources: tuple[str, Column],
+) -> Column:
+    """A component as a function of others, with momenta in `unit` and angles in radians."""
+    momenta = [column for part, column in sources if part not in PLAIN_UNITS]
+    inputs = [converted(column, PLAIN_UNITS.get(part, unit)) for part, column in sources]
+    is_known = all(column.unit is not None for column in momenta)
+    result = PLAIN_UNITS.get(component, unit) if is_known else None
+    column = derived(f"{name}_{component}", result, function, *inputs)
+    mismatch = unit_mismatch(momenta)
+    return refused(column, mismatch) if mismatch else column
+
+
+def usable_components(stored: Collection[str]) -> tuple[str, ...]:
+    """The components that give a four-momentum, Cartesian ones for choice; none if too few."""
+    for momentum, others in ((("px", "py", "pz"), "em"), (("pt", "eta", "phi"), "me")):
+        if all(part in stored for part in momentum):
+            return (*momentum, *[part for part in others if part in stored][:1])
+    return ()
+
+
+def four_momentum(given: Mapping[str, Floats]) -> Momentum:
+    """The four-momenta of arrays in GeV and radians, by component."""
+    known = dict(given)
+    if "phi" in known:
+        known["cos"], known["sin"] = cos_sin(known["phi"])
+    rules = completion(frozenset(known))
+
+    def values(part: str) -> Floats:
+        if part not in known:
+            known[part] = rules[part].function(*map(values, rules[part].sources))
+        return known[part]
+
+    return Momentum(*map(values, ("px", "py", "pz", "e")))

@@ -83,7 +83,8 @@ def momenta_without_unit(columns: list[Column]) -> set[str]:
                 names |= {
                     stored.name
                     for stored in stored_inputs([part])
-                    if is_momentum(stored.name) or (stored is part and not column.catalogued)
+                    if stored.unit is None
+                    and (is_momentum(stored.name) or (stored is part and not column.catalogued))
                 }
     return names
 

@@ -45,14 +45,13 @@ class Momentum:
         self.px, self.py, self.pz, self.e = px, py, pz, e
 
     @staticmethod
-    def from_polar(pt: Floats, eta: Floats, phi: Floats, m: Floats) -> "Momentum":
-        cos, sin = cos_sin(phi)
-        pz = pt * np.sinh(eta)
-        return Momentum(pt * cos, pt * sin, pz, np.sqrt(pt * pt + pz * pz + m * m))
-
-    @staticmethod
     def massless(px: Floats, py: Floats, pz: Floats) -> "Momentum":
         return Momentum(px, py, pz, np.sqrt(px * px + py * py + pz * pz))
+
+    @staticmethod
+    def in_plane(px: Floats, py: Floats) -> "Momentum":
+        """A transverse momentum alone, such as the missing one."""
+        return Momentum.massless(px, py, np.zeros_like(px))
 
     @property
     def components(self) -> tuple[Floats, Floats, Floats, Floats]:

@@ -11,9 +11,12 @@ from observables.columns import Column, converted, derived
 from observables.coordinates import Components, completed
 from observables.expressions import indexed
 from observables.lists import Lists, joined
-from observables.names import choices, group_components, standard_object
+from observables.names import choices, group_components, listing, standard_object
 from observables.operations import compare, number
 from observables.particles import ELECTRON, MUON, is_weak_b_hadron
+from observables.refusals import Refusable, refused, unit_mismatch
+from observables.shifts import AGREEMENT
+from observables.spellings import energy_columns, possible_energies
 
 COLLECTIONS = {"l": "lepton", "a": "photon", "j": "jet", "b": "bjet"}
 FLAVOURS = {"electron": ELECTRON, "muon": MUON}
@@ -25,15 +28,26 @@ TERM = re.compile(rf"\s*+([^\[\]+]*[^\[\]+\s])\s*+((?>(?:{SUBSCRIPT})*))\s*+(?:\
 
 
 class Objects:
-    """Finds objects among column names. `expression` gives the column of a name or formula."""
+    """Finds objects among column names.
+
+    `column` gives the column of one of those names whatever is mapped, and `expression` that of a
+    condition in a mapping.
+    """
 
     def __init__(
-        self, names: list[str], mapping: Mapping[str, str], expression: Callable[[str], Column]
+        self,
+        names: list[str],
+        mapping: Mapping[str, str],
+        column: Callable[[str], Column],
+        expression: Callable[[str], Column],
     ) -> None:
+        self.names = names
         self.groups = group_components(names)
         self.mapping = mapping
+        self.column = column
         self.expression = expression
         self.found: dict[str, Components | None] = {}
+        self.read: dict[str, Components | None] = {}
 
     def find(self, name: str) -> Components | None:
         """All the components of an object or collection, or None if the file has no such thing."""
@@ -65,11 +79,19 @@ class Objects:
         return with_charge(parts) if re.fullmatch(r"l\d+|lepton", name) else parts
 
     def stored(self, name: str) -> Components | None:
+        """The object whose columns have this name, or stand for this standard one."""
         owners = [it for it in self.groups if name.lower() in (standard_object(it), it.lower())]
         owner = name if name in self.groups else max(owners, key=len, default=None)
-        if owner is None:
-            return None
-        given = {part: self.expression(column) for part, column in self.groups[owner].items()}
+        return None if owner is None else self.of_columns(owner)
+
+    def of_columns(self, owner: str) -> Components | None:
+        if owner not in self.read:
+            self.read[owner] = self.read_columns(owner)
+        return self.read[owner]
+
+    def read_columns(self, owner: str) -> Components | None:
+        energies = energy_columns(owner, self.names)
+        given = {part: self.column(column) for part, column in self.groups[owner].items()}
         jagged = given["pt" if "pt" in given else "px"].jagged
         given = {
             part: column
@@ -85,7 +107,42 @@ class Objects:
                 # ATLAS stores a lepton's flavour, 11 or 13, as its type.
                 given["pdgid"] = pdgid(given["charge"], given["type"])
         given.pop("type", None)
-        return completed(name, given)
+        for part in energies.keys() & given.keys():
+            if (standard := f"{standard_object(owner)}_{part}") in energies[part]:
+                given[part] = self.column(standard)
+            else:
+                given[part] = self.only_one(owner, given[part], energies[part])
+        parts = completed(owner or "l1", given)
+        if "e" in parts and given.keys().isdisjoint("em") and (unclear := self.unclear(owner)):
+            name = f"{owner}_" if not owner.isdigit() else f"l{owner}_"
+            reason = (
+                f"{listing(unclear)} may be the energy or mass of {owner}; say which with "
+                f"--map '{name}e=COLUMN' or --map '{name}m=COLUMN', or pass --define '{name}m=0'"
+            )
+            parts |= {part: refused(parts[part], reason) for part in "em"}
+        return parts
+
+    def unclear(self, owner: str) -> list[str]:
+        """The columns that may be an object's energy or mass, and belong to no other object."""
+        others = {it for name, own in self.groups.items() if name != owner for it in own.values()}
+        return [name for name in possible_energies(owner, self.names) if name not in others]
+
+    def only_one(self, owner: str, chosen: Column, names: list[str]) -> Column:
+        """An energy or mass that is stored under several names, which must agree."""
+        others = [it for it in map(self.column, names) if it is not chosen and it.kind != "text"]
+        others = [converted(it, chosen.unit) for it in others if it.jagged == chosen.jagged]
+        if not others:
+            return chosen
+
+        def agreed(values: np.ndarray, *copies: np.ndarray) -> np.ndarray:
+            if any(np.any(abs(copy - values) > AGREEMENT * abs(values)) for copy in copies):
+                raise ValueError(
+                    f"{listing(names)} differ, and each may be meant for {owner}; "
+                    f"choose one, as in --map '{names[0]}={names[1]}'"
+                )
+            return values
+
+        return Refusable(**vars(derived(chosen.name, chosen.unit, agreed, chosen, *others)))
 
     def assembled(self, name: str) -> Components | None:
         """A standard object that follows from others."""
@@ -96,7 +153,7 @@ class Objects:
             rank = int(match[2]) - 1
             # An object that a mapping has chosen must not come up again under another number.
             for other in filter(None, map(NUMBERED.fullmatch, self.mapping)):
-                if other[1] == match[1] and (chosen := self.find(other[0])):
+                if other[1] == match[1] and (chosen := self.as_chosen(other[0])):
                     parts = without(parts, chosen)
                     rank -= int(other[2]) < int(match[2])
             return leading(parts, rank)
@@ -114,6 +171,10 @@ class Objects:
         if jets and "btag" in jets and jets["btag"].kind != "real" and jets["pt"].jagged:
             return subscripted(jets, compare(operator.gt, "tagged", jets["btag"], number(0)))
         return None
+
+    def as_chosen(self, name: str) -> Components | None:
+        """An object with the momentum that it has in the list that it was taken from."""
+        return self.find(name)
 
     def describes_object(self, text: str) -> bool:
         match = TERM.match(text)
@@ -173,7 +234,9 @@ def merged(collections: list[Components]) -> Components:
         if all(part in other for other in collections):
             inputs = tuple(converted(other[part], column.unit) for other in collections)
             unit = column.unit if all(other.unit is not None for other in inputs) else None
-            result[part] = replace(column, unit=unit, inputs=inputs, compute=joined)
+            result[part] = Column(column.name, unit, column.kind, True, inputs, joined)
+            if mismatch := unit_mismatch(other[part] for other in collections):
+                result[part] = refused(result[part], mismatch)
     return result
 
 

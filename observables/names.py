@@ -10,6 +10,7 @@ MOMENTA = ("px", "py", "pz", "e", "pt", "m")
 COMPONENTS = {
     **{name: name for name in (*MOMENTA, "eta", "phi", "charge", "pdgid", "btag", "status")},
     **{"energy": "e", "mass": "m", "q": "charge", "pid": "pdgid", "type": "type"},
+    **{"pe": "e", "en": "e", "fe": "e", "fm": "m", "mm": "m"},
 }
 MISSING_MOMENTUM = {"x": "px", "y": "py", "et": "pt", "met": "pt"}
 MET_COLUMNS = {"met": "pt", "met_x": "px", "met_y": "py", "met_phi": "phi"}
@@ -37,11 +38,16 @@ def split_component(name: str) -> tuple[str, str] | None:
     return None
 
 
+def is_second_choice(name: str) -> bool:
+    """LHCb's `_MM` is the mass before the vertex fit, and yields to `_M`."""
+    return name.lower().endswith(("_mm", ".mm"))
+
+
 def group_components(names: Iterable[str]) -> dict[str, dict[str, str]]:
     """For each object with a transverse momentum, the column of each of its components."""
     names = list(names)
     groups: dict[str, dict[str, str]] = {}
-    for name in names:
+    for name in sorted(names, key=is_second_choice):
         if parts := split_component(name):
             groups.setdefault(parts[0], {}).setdefault(parts[1], name)
     for name in names:
@@ -98,14 +104,6 @@ def is_momentum(name: str) -> bool:
 def is_azimuth(name: str) -> bool:
     """Whether a name is that of an azimuth, or of the difference of two."""
     return AZIMUTH.fullmatch(name) is not None and not re.match(r"(?:m|mass|pt|e)_", name.lower())
-
-
-def transverse_owner(name: str) -> str | None:
-    """The standard object whose transverse momentum a column describes."""
-    if standard_object(name) == "met":
-        return "met"
-    parts = split_component(name)
-    return standard_object(parts[0]) if parts and parts[1] in ("px", "py", "pt", "phi") else None
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from observables.kinematics import Floats
+from observables.spellings import REDEFINED
 from observables.view import ColumnRecorder, Columns, Table, View
 
 # Blocks keep intermediate arrays in the processor's cache, and bound the memory that they take.
@@ -84,4 +85,4 @@ def _values(observable: Observable, view: View) -> Floats:
 
 class _EveryName:
     def __contains__(self, name: object) -> bool:
-        return True
+        return not str(name).startswith(REDEFINED)

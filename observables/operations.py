@@ -15,6 +15,7 @@ from observables.columns import Column, Kind, converted, derived, stored_inputs
 from observables.kinematics import wrap
 from observables.lists import Values
 from observables.names import is_azimuth
+from observables.refusals import lacking_unit
 from observables.scales import looks_like_degrees
 
 # What people multiply by out of habit, and the unit that they expect from it.
@@ -47,9 +48,11 @@ def in_common_unit(*columns: Column) -> tuple[Unit, list[Column]]:
     unknown = [column for column in measured if column.unit is None]
     for column in known:
         if unknown and in_gev(column.unit) not in ("", "rad"):
+            bare = lacking_unit(unknown[0])[0]
+            owner = "it" if bare == unknown[0].name else repr(unknown[0].name)
             raise ValueError(
-                f"{unknown[0].name!r} has no unit, so it cannot stand beside {column.name!r}; "
-                "give its columns one with --unit NAME=UNIT"
+                f"{bare!r} has no unit, so {owner} cannot stand beside {column.name!r}; "
+                f"give it one with --unit '{bare}=UNIT'"
             )
     unit = known[0].unit if known else None
     if unknown and known:

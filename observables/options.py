@@ -9,6 +9,7 @@ class Options:
     """See `observables.read`. `missing` pairs a pattern of column names with a placeholder.
 
     `data_columns` are those that an analysis uses as inputs or as its target, and so weigh nothing.
+    `unlinked` are definitions that change only their own column, as in runs of release 0.3.0.
     """
 
     tree: str | None = None
@@ -20,3 +21,4 @@ class Options:
     cuts: Sequence[str] = ()
     weight: str | None = None
     data_columns: Sequence[str] = ()
+    unlinked: Sequence[str] = ()

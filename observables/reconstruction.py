@@ -1,17 +1,21 @@
 """The objects of an event by name: read from its columns, or else built from its particles."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
 from observables.collection import Collection, Indices, Mask, offsets_from
+from observables.coordinates import PLAIN_UNITS, four_momentum, usable_components
 from observables.jet_choice import TRIMMINGS, JetChoice
 from observables.jets import Jets, b_tagged, cluster, trim
-from observables.kinematics import Floats, Momentum, cos_sin
+from observables.kinematics import Momentum
 from observables.masses import w_neutrino
+from observables.names import listing
 from observables.particles import SAME_OBJECT_DISTANCE, SortedParticles, sort_particles
+from observables.spellings import KINEMATIC, REDEFINED, energy_columns, possible_energies
 from observables.view import View, shared
 
 SYSTEMS = {
@@ -32,9 +36,10 @@ MAX_ETA = {"b": 2.5, "j": 4.5}
 MIN_CLUSTERED_PT = 5.0
 
 _GENERATED = ("particle", "bhadron")
-_UNITS = {"eta": "", "phi": "rad"}
-_FORMS = [("px", "py", "pz", "e"), ("pt", "eta", "phi", "m"), ("pt", "eta", "phi", "e")]
-_MASSLESS_FORMS = [("px", "py", "pz"), ("pt", "eta", "phi")]
+_FORMS = [("px", "py", "pz", "e"), ("pt", "eta", "phi", "m")]
+
+# The column of each component.
+Form = dict[str, str]
 
 
 @shared
@@ -44,12 +49,21 @@ def momentum(view: View, name: str) -> Momentum:
         return total(view, SYSTEMS[name])
     if name == "nu":
         return w_neutrino(momentum(view, "l1"), transverse(view, "met"))
-    if form := _stored_form(view, name):
-        return _assemble(form, lambda part, unit: view.numbers(f"{name}_{part}", unit))
+    if form := _redefined_form(view, name) or _stored_form(view, name):
+        return _read(view, form)
     if name in CHARGES:
         return _lepton_of_charge(view, CHARGES[name])
     if not _form(view, "particle"):
         raise _lacking(name, "particle" if _is_reclustered(view, name) else name)
+    return from_particles(view, name)
+
+
+@shared
+def from_particles(view: View, name: str) -> Momentum:
+    """An object such as `l1`, or `met`, as the event's particles give it."""
+    if name == "met":
+        visible = particles(view).visible
+        return Momentum.in_plane(*(-visible.sum_or_missing(it) for it in (visible.px, visible.py)))
     if name[0] in DEFAULT_JETS:
         return jet(view, name)
     found = particles(view)
@@ -69,23 +83,22 @@ def transverse(view: View, name: str) -> Momentum:
         return transverse(view, "met")
     cartesian, polar = [(f"{name}_px", f"{name}_py")], [(f"{name}_pt", f"{name}_phi")]
     if name == "met":
-        cartesian.insert(0, ("met_x", "met_y"))
+        cartesian[:0] = [(f"{REDEFINED}met_px", f"{REDEFINED}met_py"), ("met_x", "met_y")]
         polar.insert(0, ("met", "met_phi"))
-    elif _is_reclustered(view, name) or _form(view, name):
+    elif _is_reclustered(view, name) or _form(view, name) or _redefined_form(view, name):
         return momentum(view, name)
     for x, y in cartesian:
         if view.has(x, y):
-            return _in_plane(view.numbers(x, "GeV"), view.numbers(y, "GeV"))
+            return Momentum.in_plane(view.numbers(x, "GeV"), view.numbers(y, "GeV"))
     for length, angle in polar:
         if view.has(length, angle):
-            pt, (cos, sin) = view.numbers(length, "GeV"), cos_sin(view.numbers(angle, "rad"))
-            return _in_plane(pt * cos, pt * sin)
+            pt, phi = view.numbers(length, "GeV"), view.numbers(angle, "rad")
+            return four_momentum({"pt": pt, "phi": phi, "pz": np.zeros_like(pt), "e": pt})
     if name != "met":
         return momentum(view, name)
     if not _form(view, "particle"):
         raise ValueError("needs the columns met_x and met_y, or met and met_phi")
-    visible = particles(view).visible
-    return _in_plane(-visible.sum_or_missing(visible.px), -visible.sum_or_missing(visible.py))
+    return from_particles(view, name)
 
 
 @shared
@@ -114,7 +127,7 @@ def all_jets(view: View, family: str) -> Collection:
     jets = _trimmed(
         jets.select((jets.pt > MIN_PT[family]) & (abs(jets.eta) < MAX_ETA["j"])), choice
     )
-    return jets.select(np.isfinite(jets.e))
+    return _with_redefined(view, jets.select(np.isfinite(jets.e)), "jb")
 
 
 @shared
@@ -133,7 +146,8 @@ def reconstructed(view: View) -> Collection:
             found = found.joined(stored)
         elif _form(view, "particle"):
             isolated = particles(view)
-            found = found.joined(isolated.leptons if kind == "l" else isolated.photons)
+            built = isolated.leptons if kind == "l" else isolated.photons
+            found = found.joined(_with_redefined(view, built, kind))
     return found
 
 
@@ -148,15 +162,14 @@ def collection(view: View, name: str) -> Collection:
     if not form:
         raise _lacking(name, name)
     lengths: list[Indices] = []
-
-    def read(part: str, unit: str) -> Floats:
-        values, counts = view.lists(f"{name}_{part}", unit)
+    given = {}
+    for part, column in form.items():
+        given[part], counts = view.lists(column, _unit(part))
         lengths.append(counts)
         if not np.array_equal(counts, lengths[0]):
-            raise ValueError(f"the lists in {name}_{form[0]} and {name}_{part} differ in length")
-        return values
-
-    return Collection(*_assemble(form, read).components, offsets_from(lengths[0]))
+            first = next(iter(form.values()))
+            raise ValueError(f"the lists in {first} and {column} differ in length")
+    return Collection(*four_momentum(given).components, offsets_from(lengths[0]))
 
 
 @shared
@@ -214,32 +227,59 @@ def _is_reclustered(view: View, name: str) -> bool:
     return view.jets is not None and name[0] in DEFAULT_JETS
 
 
-def _stored_form(view: View, name: str) -> tuple[str, ...]:
-    return () if _is_reclustered(view, name) else _form(view, name)
+def _stored_form(view: View, name: str) -> Form:
+    return {} if _is_reclustered(view, name) else _form(view, name)
 
 
-def _form(view: View, name: str) -> tuple[str, ...]:
-    """The components in which the table has an object. Leptons and photons need no mass."""
-    forms = _FORMS + _MASSLESS_FORMS if name[0] in "la" else _FORMS
-    return next((form for form in forms if view.has(*(f"{name}_{part}" for part in form))), ())
+def _redefined_form(view: View, name: str) -> Form:
+    return {} if _is_reclustered(view, name) else _form(view, REDEFINED + name)
 
 
-def _assemble(form: tuple[str, ...], read: Callable[[str, str], Floats]) -> Momentum:
-    parts = [read(part, _UNITS.get(part, "GeV")) for part in form]
-    if form[0] == "px":
-        return Momentum(*parts) if "e" in form else Momentum.massless(*parts)
-    if "m" in form:
-        return Momentum.from_polar(*parts)
-    massless = Momentum.from_polar(parts[0], parts[1], parts[2], np.zeros_like(parts[0]))
-    return Momentum(massless.px, massless.py, massless.pz, parts[3]) if "e" in form else massless
+@shared
+def _form(view: View, name: str) -> Form:
+    """The column of each component that gives an object. Leptons and photons need no mass."""
+    columns = {part: f"{name}_{part}" for part in KINEMATIC if view.has(f"{name}_{part}")}
+    if usable_components(columns) and columns.keys().isdisjoint("em"):
+        columns |= _spelled_otherwise(view, name)
+    form = {part: columns[part] for part in usable_components(columns)}
+    return form if len(form) == 4 or name[0] in "la" else {}
 
 
-def _in_plane(px: Floats, py: Floats) -> Momentum:
-    return Momentum.massless(px, py, np.zeros_like(px))
+def _spelled_otherwise(view: View, name: str) -> Form:
+    """An energy or mass such as `l1_PE` or `l1_mass`, so that the object is not made massless."""
+    names = [it for it in cast(Iterable[object], view.columns.names) if isinstance(it, str)]
+    found = energy_columns(name, names)
+    unclear = [it for columns in found.values() if len(columns) > 1 for it in columns]
+    if unclear := unclear if found else possible_energies(name, names):
+        raise ValueError(
+            f"{listing(unclear)} may be the energy or mass of {name}; "
+            f"call the right column {name}_e or {name}_m, or add a column {name}_m of zeros"
+        )
+    return {part: columns[0] for part, columns in found.items()}
+
+
+def _read(view: View, form: Form) -> Momentum:
+    return four_momentum({part: view.numbers(form[part], _unit(part)) for part in form})
+
+
+def _unit(part: str) -> str:
+    return PLAIN_UNITS.get(part, "GeV")
+
+
+def _with_redefined(view: View, built: Collection, kinds: str) -> Collection:
+    """A list that was built from particles, with the new momenta of its redefined objects."""
+    for name in (f"{kind}{rank}" for kind in kinds for rank in range(1, 10)):
+        if _redefined_form(view, name):
+            rows = Collection.of(from_particles(view, name)).nearest_rows(built, within=1e-9)
+            components = np.array(built.components)
+            components[:, rows[rows >= 0]] = np.array(momentum(view, name).components)[:, rows >= 0]
+            px, py, pz, e = components
+            built = Collection(px, py, pz, e, built.offsets)
+    return built
 
 
 def _lacking(wanted: str, stored: str) -> ValueError:
-    cartesian, polar = (" ".join(f"{stored}_{part}" for part in form) for form in _FORMS[:2])
+    cartesian, polar = (" ".join(f"{stored}_{part}" for part in form) for form in _FORMS)
     purpose = "" if wanted == stored else f" to cluster {wanted} anew"
     origin = " (as from HepMC, or `dcsr generate --particles`)" if stored in _GENERATED else ""
     return ValueError(f"needs the columns {cartesian}, or {polar}{origin}{purpose}")

@@ -1,13 +1,14 @@
 """From a name, an expression or an observable to the column that it means in one file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from dcsr.tables.roles import Schema, UnclearWeightError
 from dcsr.tables.units import in_gev
-from observables.columns import Column, Observed, item, steps
+from observables.columns import Column, Observed, item
 from observables.declared_units import with_units
 from observables.expressions import parse
 from observables.formats.generation import SUM_OF_WEIGHTS
@@ -20,10 +21,11 @@ from observables.names import (
     is_momentum,
     listing,
     standard_column,
-    transverse_owner,
 )
 from observables.operations import as_condition, constant
 from observables.options import Options
+from observables.redefinitions import Identities, RedefinedObjects, object_columns, possible_changes
+from observables.refusals import unit_mismatch
 
 MAX_NESTED_DEFINITIONS = 30
 STANDARD_OBJECTS = (
@@ -48,18 +50,26 @@ class Resolver:
     """
 
     def __init__(
-        self, source: Source, options: Options, generated_sum: Callable[[], float]
+        self,
+        source: Source,
+        options: Options,
+        generated_sum: Callable[[], float],
+        ignored: Collection[str] = (),
     ) -> None:
-        """`generated_sum` gives `genEventSumw`, which spans all the files of a sample."""
+        """`generated_sum` gives `genEventSumw`, which spans all the files of a sample.
+
+        The definitions that are `ignored` yield to any other meaning that their names have.
+        """
         self.source = source
         self.generated_sum = generated_sum
         self.options = options
         self.stored, self.declared = with_units(source, options)
         self.known: dict[str, Column] = {}
         self.defining: list[str] = []
-        # Definitions that change their own column, as `met=1.02*met` does.
-        self.adjusted: set[str] = set()
-        in_file = Objects(list(self.stored), {}, self.expression)
+        self.ignored = ignored
+        self.components: dict[str, Column | None] = {}
+        self.redefined: RedefinedObjects | None = None
+        in_file = Objects(list(self.stored), {}, self.unmapped, self.expression)
         mapped = {
             new: old
             for new, old in options.mapping.items()
@@ -67,12 +77,36 @@ class Resolver:
         }
         renamed = {new: old for new, old in options.mapping.items() if new not in mapped}
         self.definitions = {**renamed, **options.definitions}
-        self.objects = Objects([*self.definitions, *self.stored], mapped, self.expression)
+        names = [name for name in self.definitions if name not in ignored]
+        self.objects = Objects(
+            object_columns(names, self.stored), mapped, self.unmapped, self.expression
+        )
+        self.unchanged = self
+        if not ignored:
+            self.apply_changes(renamed)
         for name, text in mapped.items():
             with context("the mapping", f"{name}={text}"):
                 self.objects.find(name)
-        for name in self.definitions:
+        for name in () if ignored else self.definitions:
             self.column(name)
+
+    def apply_changes(self, renamed: Mapping[str, str]) -> None:
+        """Find the definitions that change an object's components, and let the others follow."""
+        changes = possible_changes(self.definitions, self.stored, renamed)
+        changes = [name for name in changes if name not in self.options.unlinked]
+        while changes:
+            unchanged = Resolver(self.source, self.options, self.generated_sum, ignored=changes)
+            identities = Identities(unchanged.objects, self.stored)
+            # What an object lacks is no change but a part of it, which others may then change.
+            absent = [name for name in changes if identities.of_definition(name) is None]
+            if not absent:
+                self.unchanged = unchanged
+                self.objects = self.redefined = RedefinedObjects(self, identities, changes)
+                for key in self.redefined.changed:
+                    self.redefined.change(key)
+                return
+            added = [name for name in absent if name not in self.stored] or absent
+            changes = [name for name in changes if name not in added]
 
     def states_unit(self, name: str) -> bool:
         """Whether the file or the user gave a stored column its unit, rather than its name."""
@@ -88,10 +122,39 @@ class Resolver:
             return self.column(text)
         return parse(text, self.column)
 
+    @property
+    def is_settled(self) -> bool:
+        return self.redefined is None or self.redefined.is_settled
+
     def column(self, name: str) -> Column:
-        if name in self.defining:
-            # Within its own definition, a name keeps its earlier meaning.
-            self.adjusted.add(name)
+        return self.changed_component(name) or self.as_named(name)
+
+    def changed_component(self, name: str) -> Column | None:
+        """The column of a name, if that is a component of an object which a definition changes."""
+        if self.redefined is None:
+            return None
+        if self.is_settled and name in self.components:
+            return self.components[name]
+        column = self.redefined.component(name)
+        column = None if column is None else renamed(column, name)
+        if self.is_settled:
+            self.components[name] = column
+        return column
+
+    def unmapped(self, name: str) -> Column:
+        """A defined or stored column, even if a mapping gives its name to another object's."""
+        is_defined = name in self.definitions and name not in self.ignored
+        if is_defined and not (name in self.defining and name in self.stored):
+            return self.as_named(name)
+        return self.stored[name]
+
+    def as_named(self, name: str) -> Column:
+        """The column of a name, before the changes to the object that it may belong to."""
+        if name in self.ignored:
+            with suppress(ValueError):
+                return self.undefined(name)
+        # Within its own definition, a name keeps its earlier meaning.
+        if name in self.defining or not (name in self.definitions or self.is_settled):
             return self.undefined(name)
         if name not in self.known:
             self.known[name] = (
@@ -128,7 +191,7 @@ class Resolver:
             return constant(name, self.generated_sum(), None)
         alike = [other for other in self.stored if other.lower() == name.lower()]
         if len(alike) == 1 and not mapped:
-            return self.stored[alike[0]]
+            return self.changed_component(alike[0]) or self.stored[alike[0]]
         if parts is None and (built := self.from_particles(name, owner, component)):
             return built
         return self.catalogued(name)
@@ -137,15 +200,13 @@ class Resolver:
         """A component of an object that must first be isolated or clustered, as in HepMC."""
         units = {**dict.fromkeys(MOMENTA, "GeV"), "eta": "", "phi": "rad"}
         single = owner == "met" or NUMBERED.fullmatch(owner)
-        if not (single and component in units and self.objects.find("particle")):
+        if not (single and component in units and self.unchanged.objects.find("particle")):
             return None
         from observables.observable import Observable
-        from observables.reconstruction import momentum, transverse
-
-        build = transverse if owner == "met" else momentum
+        from observables.reconstruction import from_particles
 
         def values(view: Any) -> Any:
-            return getattr(build(view, owner), component)
+            return getattr(from_particles(view, owner), component)
 
         return self.catalogued(name, Observable(name, units[component], "", "", "", values))
 
@@ -164,7 +225,8 @@ class Resolver:
                 "as in 'l1=Muon[0]' or 'bjet=Jet[Jet_btag > 0.8]'"
             ) from None
         inputs = tuple(self.column(needed) for needed in names)
-        self.require_adjustments_used(name, names, inputs)
+        if mismatch := unit_mismatch(compress(inputs, map(is_momentum, names))):
+            raise ValueError(f"{name} of {self.source.path}: {mismatch}")
         unit = entry.unit
         if in_gev(unit) not in ("", "rad") and any(
             part.unit is None and is_momentum(needed)
@@ -181,21 +243,6 @@ class Resolver:
             catalogued=True,
             clusterings=frozenset(clusterings(entry, names, self.source.jets)),
         )
-
-    def require_adjustments_used(
-        self, name: str, names: Sequence[str], inputs: Sequence[Column]
-    ) -> None:
-        """Refuse to compute from px and py as they were, where the user has shifted the pT."""
-        shifted = sorted(self.adjusted - set(self.defining))
-        used = set(steps(inputs)) if shifted else set()
-        for owner in filter(None, map(transverse_owner, shifted)):
-            own = [it for it in shifted if transverse_owner(it) == owner]
-            needed = [it for it in names if transverse_owner(it) == owner]
-            if needed and used.isdisjoint(map(self.column, own)):
-                raise ValueError(
-                    f"{name} is computed from {listing(needed)}, which the definition of "
-                    f"{listing(own)} does not change; define those as well"
-                )
 
     def unknown(self, name: str) -> ValueError:
         from observables.catalogue import catalogue
@@ -230,6 +277,8 @@ class Resolver:
     @cached_property
     def standard(self) -> dict[str, list[str]]:
         """The standard objects that this file has, each with its columns."""
+        if self.unchanged is not self:
+            return self.unchanged.standard
         found = {}
         for owner in dict.fromkeys([*self.objects.mapping, *STANDARD_OBJECTS]):
             if parts := self.objects.find(owner):
@@ -239,7 +288,10 @@ class Resolver:
     @cached_property
     def available(self) -> set[str]:
         standard = (name for names in self.standard.values() for name in names)
-        return {*self.stored, *self.definitions, *standard}
+        defined = set(self.definitions).difference(self.ignored)
+        if self.redefined is not None:
+            defined = defined.difference(self.redefined.changes).union(self.redefined.built_columns)
+        return {*self.stored, *defined, *standard}
 
     @cached_property
     def cuts(self) -> list[Column]:

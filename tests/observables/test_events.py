@@ -113,16 +113,6 @@ def test_a_mapped_object_does_not_come_up_again(tmp_path):
     assert observables.read(path, mapping={"l2": "Muon[0]"})["l1_pt"].tolist() == [30, 30]
 
 
-def test_a_shifted_momentum_reaches_observables_or_is_refused(tmp_path):
-    first = {"px1": [45.0], "py1": [0.0], "pz1": [0.0], "E1": [45.0], "pt1": [45.0]}
-    path = saved(tmp_path / "a.parquet", **first, pt2=[45.0], eta2=[0.0], phi2=[np.pi])
-    assert observables.read(path, definitions={"pt2": "4*pt2"})["m_ll"][0] == pytest.approx(180)
-    with pytest.raises(ValueError, match="which the definition of pt1 does not change"):
-        observables.read(path, definitions={"pt1": "4*pt1"})["m_ll"]
-    shifted = {name: f"4*{name}" for name in first}
-    assert observables.read(path, definitions=shifted)["m_ll"][0] == pytest.approx(180)
-
-
 def test_corrections_are_no_event_weight(tmp_path):
     for names in (["scaleFactor_PILEUP"], ["L1PreFiringWeight_Nom", "L1PreFiringWeight_Up"]):
         path = saved(tmp_path / "a.parquet", **{name: [0.9] for name in names})

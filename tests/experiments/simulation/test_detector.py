@@ -11,8 +11,8 @@ from experiments.simulation import DETECTORS, Detector
 from experiments.simulation.reconstruction import reconstruct
 from experiments.simulation.record import Record, last_with_bottom, prompt
 from observables.collection import Collection
+from observables.coordinates import four_momentum
 from observables.jet_choice import JetChoice
-from observables.kinematics import Momentum
 
 LHC, VH = DETECTORS["lhc"], DETECTORS["vh"]
 COPIES = 10_000
@@ -20,7 +20,7 @@ COPIES = 10_000
 
 def repeated(rows, copies):
     pt, eta, phi = np.tile(np.reshape(rows, (-1, 3)).astype(float), (copies, 1)).T
-    momenta = Momentum.from_polar(pt, eta, phi, np.zeros_like(pt))
+    momenta = four_momentum({"pt": pt, "eta": eta, "phi": phi})
     return Collection(*momenta.components, np.arange(copies + 1) * len(rows))
 
 

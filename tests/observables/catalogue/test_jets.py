@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from observables import jets, observable, reconstruction
 from observables.catalogue import catalogue, compute
 from observables.collection import Collection, offsets_from
-from observables.kinematics import Momentum
+from observables.coordinates import four_momentum
 
 fastjet = pytest.importorskip("fastjet")
 ALGORITHMS = {
@@ -264,12 +264,13 @@ def test_subjets_are_those_of_fastjet(algorithm, radius):
     counts = np.concatenate([[0, 1, 2, 300], random.integers(0, 40, 200)])
     size = counts.sum()
     # Sprays that straddle φ = π, with masses from nothing to more than the p_T.
-    momenta = Momentum.from_polar(
+    polar = (
         random.exponential(3, size),
         random.normal(2, 0.3, size),
         random.normal(np.pi, 0.3, size),
         random.choice([0, 0.14, 0.94], size),
     )
+    momenta = four_momentum(dict(zip(("pt", "eta", "phi", "m"), polar, strict=True)))
     parts = Collection(*momenta.components, offsets_from(counts))
     found = jets.subjets(jets.Jets(parts, np.array([0, len(counts)]), 1.0), algorithm, radius)
     expected = jets.cluster(parts, algorithm, radius, min_pt=0)
