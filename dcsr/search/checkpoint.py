@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from dcsr.search.encoding import State
+from dcsr.search.vectors import with_present_names
 from dcsr.tables.files import locked, write_bytes
 
 FORMAT, VERSION = "dcsr-checkpoint", 1
@@ -35,12 +36,26 @@ class Identity:
     events: int
     data: dict[str, str]
 
+    def spellings(self, name: str) -> list[Any]:
+        """A setting as it was saved, and as it is written since invariants were renamed."""
+        saved = self.settings.get(name)
+        if name not in ("blocks", "start") or not self.settings.get("vectors"):
+            return [saved]
+        columns = self.settings.get("inputs") or ()
+
+        def present(each: Any) -> Any:
+            return with_present_names(each, columns) if isinstance(each, str) else each
+
+        if isinstance(saved, dict):
+            return [saved, {key: present(each) for key, each in saved.items()}]
+        return [saved, list(map(present, saved)) if isinstance(saved, list) else present(saved)]
+
     def differences(self, saved: "Identity") -> list[str]:
         left_alone = set(self.defaults) - (saved.settings.keys() - saved.defaults)
         found = [
             f"{name} is {_shown(value)}, but was {_shown(saved.settings.get(name))}"
             for name, value in self.settings.items()
-            if value != saved.settings.get(name) and name not in left_alone
+            if value not in saved.spellings(name) and name not in left_alone
         ]
         if self.seed != saved.seed:
             found.append(f"the seed is {self.seed}, but was {saved.seed}")

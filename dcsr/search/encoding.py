@@ -8,6 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from dcsr import operators as ops
+from dcsr.search.vectors import former_name
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import FITTED, Call, Constant, Leaf, Node, Nodes, Tree, call, restored_constant
 
@@ -23,6 +24,11 @@ class Codec:
 
     def __init__(self, leaves: Iterable[Leaf], operators: Iterable[ops.Operator]) -> None:
         self._leaves = {_word(leaf): leaf for leaf in leaves}
+        for leaf in list(self._leaves.values()):
+            if leaf.definition and (former := former_name(leaf.name)):
+                # The underscore was added where a column had the name.
+                self._leaves.setdefault(f"${former}", leaf)
+                self._leaves.setdefault(f"${former}_", leaf)
         self._operators = ops.BUILT_IN | {operator.name: operator for operator in operators}
 
     def encode(self, nodes: Nodes) -> list[Any]:

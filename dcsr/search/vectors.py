@@ -4,7 +4,7 @@ None changes under a rotation about the beam, or a boost along it.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import combinations
 
 from dcsr.formulas.printing import quoted
@@ -12,6 +12,9 @@ from dcsr.formulas.printing import quoted
 MAX_VECTORS = 12
 # With more objects than this, their triples and the products of two pairs grow too many.
 _FEW = 4
+# The catalogue of observables gives these names to other quantities, as `mt_w` to the transverse
+# mass of a lepton and the missing momentum. An invariant of such a name gets an underscore.
+_RESERVED = {"mt_w", "mt_true", "mt_approx", "mt_cms", "pt_sum", "pt_imbalance"}
 
 Vectors = Mapping[str, Sequence[str]]
 Group = tuple[str, ...]
@@ -47,7 +50,7 @@ def invariants(vectors: Vectors) -> dict[str, str]:
         found[f"pt_{label(group)}"] = f"sqrt({x} + {y})"
         if has_energy(group):
             z, e = (f"{total(group, axis)}**2" for axis in (2, 3))
-            found[f"et_{label(group)}"] = f"sqrt(max(0, {e} - {z}))"
+            found[f"mt_{label(group)}"] = f"sqrt(max(0, {e} - {z}))"
             found[f"m_{label(group)}"] = f"sqrt(max(0, {e} - {z} - {x} - {y}))"
     for first, second in combinations(groups, 2):
         if set(first) & set(second) or len(first + second) > (_FEW if is_few else 3):
@@ -59,7 +62,20 @@ def invariants(vectors: Vectors) -> dict[str, str]:
         found[f"dotT_{pair}"] = f"{x} + {y}"
         if rest:
             found[f"dot_{pair}"] = f"{rest[1]} - {rest[0]} - {x} - {y}"
-    return found
+    return {name + "_" * (name in _RESERVED): text for name, text in found.items()}
+
+
+def former_name(name: str) -> str | None:
+    """What checkpoints of release 0.3.0 call a transverse mass, or a leaf that is made of one."""
+    former = re.sub(r"(?<!\S)mt_([^\W_]+)_*$", r"et_\1", name)
+    return None if former == name else former
+
+
+def with_present_names(text: str, columns: Container[str] = ()) -> str:
+    """A formula of release 0.3.0, with `mt_l1l2` for its `et_l1l2` unless that is a column."""
+    return re.sub(
+        r"(?<![\w.`])et_([^\W_]+)\b", lambda it: it[0] if it[0] in columns else f"mt_{it[1]}", text
+    )
 
 
 def sibling_columns(vectors: Vectors, columns: Iterable[str], *spellings: str) -> list[str]:

@@ -30,7 +30,7 @@ def test_invariants_agree_with_vector(hww, leptons):
     expected = {
         "pt_l1": l1.pt,
         "m_l1l2": pair.mass,
-        "et_l1l2": pair.Mt,
+        "mt_l1l2": pair.Mt,
         "pt_l1l2met": (pair.to_2D() + met).pt,
         "dot_l1_l2": l1.dot(l2),
         "dotT_l1l2_met": pair.to_2D().dot(met),
@@ -131,7 +131,7 @@ def test_a_vector_takes_its_azimuth_and_a_light_mass_with_it(hww):
 
 def test_a_learned_formula_is_a_start_that_can_be_varied(hww, leptons):
     definitions = invariants(leptons)
-    text = "m_l1l2*(2 + cos(9*et_l1l2/pt_l1l2met))"
+    text = "m_l1l2*(2 + cos(9*mt_l1l2/pt_l1l2met))"
     start = Formula.parse(text, hww.attrs["units"], definitions=definitions)
     truth = Formula.parse(text.replace("2 +", "3 +"), hww.attrs["units"], definitions=definitions)
     model = fitted(hww.assign(m_h=truth(hww)), vectors=leptons, start=start, generations=1)
