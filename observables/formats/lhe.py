@@ -73,7 +73,7 @@ class LheSource(GeneratedSource):
         group: list[float] | None = None
         for part in self.parts():
             if part == END:
-                is_ended = True
+                is_ended, header = True, ""
             elif part == GROUP:
                 group = []
             elif part == GROUP_END:
@@ -82,7 +82,6 @@ class LheSource(GeneratedSource):
             elif part.startswith("<init"):
                 is_ended = False
                 jobs.append(Job(Init.parse(f"{header}\n{part}")))
-                header = ""
             elif not part.startswith("<"):
                 header = part
             else:
