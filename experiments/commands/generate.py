@@ -76,7 +76,7 @@ def generate(
     jets
         Cluster jets. On by default, except for hww and wlv with no detector.
     hadronise
-        On by default if there are jets.
+        On by default if there are jets. Taus decay either way.
     underlying_event
         Off by default, since it takes several times as long as the rest.
     particles

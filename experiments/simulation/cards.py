@@ -98,3 +98,8 @@ def setting(commands: Sequence[str], name: str) -> str | None:
     pattern = re.compile(rf"\s*{name.replace(':', '::?')}[\s=]+(\S+)", re.IGNORECASE)
     values = [found[1] for command in commands if (found := pattern.match(command))]
     return values[-1] if values else None
+
+
+def is_off(commands: Sequence[str], name: str) -> bool:
+    """Whether the last value that the commands give to a switch turns it off."""
+    return bool(re.match("off|false|no|0", setting(commands, name) or "", re.IGNORECASE))

@@ -23,7 +23,7 @@ from observables.formats.parquet import ATTRIBUTES
 
 FORMAT, VERSION = "dcsr-chunk", 1
 # Raise this with any change to the code that alters events, so that caches start afresh.
-PHYSICS_REVISION = 1
+PHYSICS_REVISION = 2
 
 
 def digest(content: object) -> str:
@@ -32,7 +32,7 @@ def digest(content: object) -> str:
 
 @dataclass(frozen=True)
 class Totals:
-    """A chunk's event count, the sum of Pythia's weights, and its cross section in fb."""
+    """A chunk's event count, the sum of its events' weights, and its cross section in fb."""
 
     events: int
     weights: float
@@ -61,7 +61,7 @@ class Chunk:
         return f"{digest([settings, pythia_version(), VERSION, PHYSICS_REVISION])[:32]}.parquet"
 
     def simulate(self, folder: Path) -> None:
-        """Write the events, with Pythia's own weights. The file appears only once complete."""
+        """Write the events, with unscaled weights. The file appears only once complete."""
         commands = self.commands
         if self.lhe:
             commands += ("Beams:frameType = 4", f"Beams:LHEF = {self.lhe}")

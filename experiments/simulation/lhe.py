@@ -5,7 +5,7 @@ import hashlib
 import re
 import zlib
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,10 +15,9 @@ from typing import IO
 import numpy as np
 from boltons.iterutils import chunked_iter
 
+from experiments.simulation.merging import require_merged
 from observables.formats.lhe_init import Init
 
-# MadGraph's setting for MLM, FxFx and UNLOPS samples, whose jet multiplicities overlap.
-TO_BE_MATCHED = re.compile(rb"(?m)^[ \t]*[134][ \t]*=[ \t]*ickkw\b")
 EVENT_WEIGHT = re.compile(rb"<event[^>]*>\s*\S+\s+\S+\s+(\S+)")
 
 
@@ -30,21 +29,19 @@ class Split:
     correction: float
 
 
-def split_lhe(path: Path, events: int | None, size: int, folder: Path) -> Split:
+def split_lhe(
+    path: Path, commands: Sequence[str], events: int | None, size: int, folder: Path
+) -> Split:
     """Cut the first events of an LHE file into complete files, each named after its content.
 
     Pythia could skip to its share of one file, but the time for that grows with the square of
-    the file's size.
+    the file's size. `commands` are the user's, which say whether the file is to be merged.
     """
     pieces, weights = [], array("d")
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         blocks = _blocks(file, path)
         header = next(blocks)
-        if TO_BE_MATCHED.search(header):
-            raise ValueError(
-                f"{path} was made for jet matching (ickkw), without which its jets would count "
-                "twice; shower it with MadGraph's own Pythia, and read the HepMC file"
-            )
+        require_merged(path, header.decode(errors="replace"), commands)
         for group in chunked_iter(islice(blocks, events), size):
             text = b"".join([header, *group, b"</LesHouchesEvents>\n"])
             piece = folder / f"{hashlib.sha256(text).hexdigest()}.lhe"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from experiments.simulation.cards import card_commands, named_files, setting
+from experiments.simulation.cards import card_commands, is_off, named_files, setting
 from experiments.simulation.chunks import Chunk, digest
 from experiments.simulation.columns import Content
 from experiments.simulation.lhe import split_lhe
@@ -32,13 +32,14 @@ class Part:
 def plan(simulation: Simulation, scratch: Path) -> list[Part]:
     """The parts of a sample. Pieces of an LHE file are put in `scratch`."""
     card = card_of(simulation)
-    _refuse_conflicts(simulation, (*card, *simulation.pythia))
+    given = (*card, *simulation.pythia)
+    _refuse_conflicts(simulation, given)
     if placed := _users_commands(simulation):
         check_commands(placed)
     content = _content(simulation)
     split = None
     if simulation.lhe:
-        split = split_lhe(simulation.lhe, simulation.events, EVENTS_A_CHUNK, scratch)
+        split = split_lhe(simulation.lhe, given, simulation.events, EVENTS_A_CHUNK, scratch)
     by_channel = [split.pieces] if split else _pieces(simulation, card)
     channels = list(zip(simulation.definition.channels, by_channel, strict=True))
     masses: list[float | None] = [*simulation.masses] or [None]
@@ -141,9 +142,14 @@ def _commands(
         if simulation.decay == "ww" and mass < 100:
             options.append(f"24:mMin = {mass / 10}")
     if simulation.process == "card":
-        return (*card, *options, *simulation.pythia)
-    own = (*channel.commands, *simulation.higgs_decay.commands)
-    return (*own, *options, *card, *simulation.pythia)
+        commands = (*card, *options, *simulation.pythia)
+    else:
+        own = (*channel.commands, *simulation.higgs_decay.commands)
+        commands = (*own, *options, *card, *simulation.pythia)
+    # HadronLevel:all also stops taus from decaying. Only the user's own input can ask for taus.
+    if (card or simulation.lhe or simulation.pythia) and is_off(commands, "HadronLevel:all"):
+        commands += ("HadronLevel:all = on", "HadronLevel:Hadronize = off")
+    return commands
 
 
 def _refuse_conflicts(simulation: Simulation, commands: tuple[str, ...]) -> None:

@@ -1,17 +1,23 @@
 """Running Pythia in this process."""
 
-import re
+import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import combinations
 from typing import IO, Any
 
+import numpy as np
+
 from dcsr.extras import require_extra
 from experiments.simulation.cards import require_read_as_meant
+from experiments.simulation.forced_decays import ForcedDecays, decay_table
+from experiments.simulation.merging import require_supported_merging
 from experiments.simulation.processes import Requirement
-from experiments.simulation.record import Record
+from experiments.simulation.record import TAU, Record
+from observables.kinematics import Floats
 
 # Enough to hide the cost of a call, and few enough for the records to stay small.
 EVENTS_A_BATCH = 500
@@ -23,9 +29,9 @@ B_QUARK_PT, B_QUARK_ETA = 5.0, 3.2
 B_PAIR_MASS, B_PAIR_SCALE = 50.0, 12.0
 # Pythia's code for a shower in a resonance's decay, which comes after that of the hard process.
 RESONANCE_SHOWER = 5
+# The codes under which Pythia keeps the decay tables of a Z and a W that a shower emits.
+SHOWER_BOSONS = (93, 94)
 JET_PT, JET_RADIUS, JET_ETA = 15.0, 0.4, 5.5
-# Pythia accepts these, but they act only through hooks or weights that a main program adds.
-NEED_A_PROGRAM = re.compile(r"(?i)JetMatching:(?:merge|doFxFx)|Merging:do(?:NL3|UMEPS|UNLOPS)\w+")
 
 
 def pythia_version() -> str:
@@ -43,6 +49,7 @@ class Generator:
 
         self.log = log
         self.pythia = pythia = pythia8mc.Pythia("", False)
+        tau_channels = decay_table(pythia.particleData, TAU)
         for command in commands:
             _read(pythia, command)
         self._refuse_unsupported()
@@ -53,8 +60,12 @@ class Generator:
             # Pythia does not keep the Python half of the object alive.
             self.hooks = _vetoing_hooks(requirements)
             pythia.setUserHooksPtr(self.hooks)
+        self.forced_decays = ForcedDecays(pythia, commands, tau_channels)
         if not pythia.init():
             raise ValueError(f"Pythia cannot start: {self._complaints()}")
+        # Each batch's event weights, and the factor in them that Pythia's cross section includes.
+        self.weights: list[Floats] = []
+        self.included: list[Floats] = []
 
     def records(self, events: int) -> Iterator[Record]:
         """That many events in batches, or fewer if an LHE file ends."""
@@ -66,18 +77,24 @@ class Generator:
             made += len(batch)
             failures += wanted - len(batch)
             if len(batch):
-                yield Record.from_batch(batch, self.pythia.particleData.isVisible)
+                yield self._weighted_record(batch)
             if not made or failures > max(made, EVENTS_A_BATCH):
                 raise ValueError(f"Pythia cannot make these events: {self._complaints()}")
 
     def cross_section(self) -> tuple[float, float]:
         """In fb with its error, for the events that met the requirements."""
         info = self.pythia.infoPython()
-        scale = FB_A_MILLIBARN
-        # Pythia's figure includes the hard process's weights, but not the shower's.
-        if self.pythia.flag("Enhancements:doEnhance"):
-            scale *= info.weightSum() / info.nAccepted()
-        return scale * info.sigmaGen(), scale * info.sigmaErr()
+        factor, error = mean_factor(np.concatenate(self.weights), np.concatenate(self.included))
+        total, total_error = FB_A_MILLIBARN * info.sigmaGen(), FB_A_MILLIBARN * info.sigmaErr()
+        return total * factor, math.hypot(total_error * factor, total * error)
+
+    def _weighted_record(self, batch: Any) -> Record:
+        record = Record.from_batch(batch, self.pythia.particleData.isVisible)
+        # Pythia's cross section includes the hard process's weights, but not the shower's.
+        enhanced = self.pythia.flag("Enhancements:doEnhance")
+        self.included.append(np.ones(len(batch)) if enhanced else record.weights)
+        self.weights.append(record.weights * self.forced_decays.branching_ratios(batch))
+        return replace(record, weights=self.weights[-1])
 
     def _refuse_unsupported(self) -> None:
         flag = self.pythia.flag
@@ -86,19 +103,30 @@ class Generator:
         weighted = flag("PhaseSpace:bias2Selection") or self.pythia.mode("Beams:frameType") == 4
         if weighted and flag("Enhancements:doEnhance"):
             raise ValueError("enhanced splittings cannot be combined with other event weights")
-        flags = (name for name in self.pythia.settings.getFlagMap("") if flag(name))
-        if any(map(NEED_A_PROGRAM.fullmatch, flags)) or self.pythia.mode("POWHEG:veto"):
+        tables = (decay_table(self.pythia.particleData, code) for code in SHOWER_BOSONS)
+        if any(mode != 1 for table in tables for mode, *_ in table):
             raise ValueError(
-                "POWHEG's vetoes, jet matching and NLO merging are not available, and Pythia would "
-                "ignore their settings; shower such events elsewhere, and read the HepMC file"
+                "the decays of the weak shower's bosons, 93 and 94, cannot be forced, since no "
+                "weight would make up for it"
             )
-        if not flag("Merging:includeWeightInXsection"):
-            raise ValueError("with Merging:includeWeightInXsection off, merging weights are lost")
+        require_supported_merging(self.pythia)
 
     def _complaints(self) -> str:
         self.log.seek(0)
         lines = [line.strip() for line in self.log if "Error" in line or "Abort" in line]
         return "; ".join(line.removeprefix("PYTHIA ") for line in lines[:3])
+
+
+def mean_factor(weights: Floats, included: Floats) -> tuple[float, float]:
+    """The ratio of the sums of two weights of the same events, and its statistical error.
+
+    >>> mean_factor(np.array([1.0, 1.0, 3.0, 3.0]), np.ones(4))
+    (2.0, 0.5)
+    """
+    if (total := included.sum()) == 0:
+        return 1.0, 0.0
+    ratio = weights.sum() / total
+    return float(ratio), float(np.linalg.norm(weights - ratio * included) / abs(total))
 
 
 @contextmanager

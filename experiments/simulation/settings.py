@@ -43,7 +43,7 @@ class Simulation:
         Whether to cluster jets. By default yes, except for "hww" and "wlv" with no detector.
     hadronise, underlying_event
         By default events are hadronised if they have jets, and have no underlying event.
-        A card keeps its own settings.
+        A card keeps its own settings. Taus decay with or without hadronisation.
     particles
         Keep every stable particle, and the B hadrons.
     observables

@@ -11,7 +11,7 @@ from stats.display import html_table
 
 @dataclass(frozen=True)
 class CrossSection:
-    """Of one mass before the cuts, in fb. The error is that of Pythia's own figure."""
+    """Of one mass before the cuts, in fb. `pythia` and its `error` leave out the K-factor."""
 
     mass: float | None
     events: int
