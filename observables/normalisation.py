@@ -133,10 +133,10 @@ def unknown_cross_section(resolver: Resolver) -> ValueError:
             f"the weight {weight.name!r} is still in {unit}, and would be converted to fb a second "
             "time; leave out the factor, or put it in brackets if it is meant"
         )
-    way_out = ", or the weight's unit if it is a cross section" if weight.unit is None else ""
+    way_out = "the weight's unit if it has one, or else " if weight.unit is None else ""
     return ValueError(
         f"the weight {weight.name!r} of {path} is not normalised to a cross section, so a "
-        f"luminosity cannot turn it into a yield; give the sample's cross section{way_out}"
+        f"luminosity cannot turn it into a yield; give {way_out}the sample's cross section"
     )
 
 

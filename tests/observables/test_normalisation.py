@@ -194,7 +194,7 @@ def test_the_sum_of_weights_spans_the_files_of_a_sample():
         ("w [pb],k", "1000*w", "a second time"),
         ("weight [-],k", None, "not normalised"),
         ("Weight,k", None, "not normalised"),
-        ("genWeight,k", None, "or the weight's unit"),
+        ("genWeight,k", None, "give the weight's unit"),
         ("genWeight,k", "genWeight", "not normalised"),
         ("mcWeight,scaleFactor_PILEUP", "mcWeight*scaleFactor_PILEUP", "not normalised"),
         ("x,k", None, "no event weights"),
