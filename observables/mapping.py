@@ -107,6 +107,8 @@ class Objects:
                 # ATLAS stores a lepton's flavour, 11 or 13, as its type.
                 given["pdgid"] = pdgid(given["charge"], given["type"])
         given.pop("type", None)
+        if "btag" in given and self.groups[owner]["btag"].endswith(".BTag"):
+            given["btag"] = delphes_b_tag(given["btag"])
         for part in energies.keys() & given.keys():
             if (standard := f"{standard_object(owner)}_{part}") in energies[part]:
                 given[part] = self.column(standard)
@@ -242,6 +244,16 @@ def merged(collections: list[Components]) -> Components:
 
 def pdgid(charge: Column, flavour: Column) -> Column:
     return derived("pdgid", charge.unit, lambda q, f: -q * f, charge, flavour, kind="integer")
+
+
+def delphes_b_tag(bits: Column) -> Column:
+    """Delphes keeps one bit for each tagger of its card, and bit 0 for the default b tagger.
+
+    The other bits may be further working points or charm tags, which the file does not record.
+    """
+    if bits.kind == "real":
+        return bits
+    return derived("btag", bits.unit, lambda values: values % 2, bits, kind="integer")
 
 
 def with_charge(lepton: Components) -> Components:
