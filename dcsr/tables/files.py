@@ -91,6 +91,8 @@ def locked(path: StrPath, *, is_folder: bool = False, wait: bool = False) -> Ite
     if file in _held.locks:
         raise _busy(path)
     made = list(takewhile(lambda folder: not folder.exists(), file.parents))
+    if not (nearest := file.parents[len(made)]).is_dir():
+        raise NotADirectoryError(f"cannot write {path}, since {nearest} is not a folder")
     # The library's fallback is a marker file, which would outlast a job killed on another machine.
     lock = FileLock(file, blocking=wait, fallback_to_soft=False)
     try:

@@ -199,9 +199,9 @@ def test_a_full_disk_loses_nothing(events, path, monkeypatch, caplog):
 def test_a_checkpoint_that_cannot_be_written_is_an_error_at_once(events, tmp_path):
     (tmp_path / "file").touch()
     seen = []
-    with pytest.raises(OSError):
+    with pytest.raises(NotADirectoryError):
         regressor(checkpoint=tmp_path / "file" / "inside", callback=seen.append).fit(*events)
-    assert len(seen) == 1
+    assert not seen
 
 
 def test_a_long_history_is_thinned_evenly(monkeypatch):
