@@ -20,6 +20,8 @@ def _collect_garbage_sparingly() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. `DCSR_TRACEBACK=1` shows where an error arose."""
+    # Untouched, this takes only addresses. Freeing it leaves room to report a lack of memory.
+    reserve = bytes(16 << 20)
     try:
         if arguments is None:
             stopping.handle_interrupts()
@@ -29,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has all it wants; Python would complain again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Exception, KeyboardInterrupt) as error:
+        del reserve
         if stopping.is_interrupt(error):
             print("interrupted", file=sys.stderr)
             return 130

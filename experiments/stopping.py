@@ -43,7 +43,7 @@ def handle_interrupts() -> None:
     def dropped(details: "sys.UnraisableHookArgs") -> None:
         if isinstance(details.exc_value, KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
-        else:
+        elif not isinstance(details.exc_value, MemoryError):
             sys.__unraisablehook__(details)
 
     # A job that was started with Ctrl-C switched off keeps it so, and Windows has no such timer.

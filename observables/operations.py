@@ -12,6 +12,7 @@ import pandas as pd
 
 from dcsr.tables.units import Unit, combined, in_gev
 from observables.columns import Column, Kind, converted, derived, stored_inputs
+from observables.comparisons import compared
 from observables.kinematics import wrap
 from observables.lists import Values
 from observables.names import is_azimuth
@@ -138,10 +139,8 @@ def compare(function: Callable[..., Any], name: str, left: Column, right: Column
 
         return Column(name, "", "condition", False, (left, right), matches)
 
-    def holds(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(a) | np.isnan(b), np.nan, function(a, b))
-
-    return derived(name, "", holds, *in_common_unit(left, right)[1], kind="condition")
+    sides = in_common_unit(left, right)[1]
+    return compared(function, name, sides[0], sides[1], is_converted=sides != [left, right])
 
 
 def as_condition(column: Column) -> Column:

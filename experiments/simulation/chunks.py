@@ -84,7 +84,7 @@ class Chunk:
         }
         table = table.replace_schema_metadata({ATTRIBUTES: json.dumps(attributes)})
         with storing(folder / self.file_name) as file:
-            pq.write_table(table, file, use_dictionary=False)
+            pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
 
 
 def storing(path: Path) -> Any:
@@ -96,7 +96,7 @@ def storing(path: Path) -> Any:
 def load(path: Path) -> tuple[pa.Table, dict[str, str], Totals]:
     """A chunk's events, their units and its totals."""
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"the cached file {path} is damaged; delete it and run again") from error
