@@ -77,6 +77,9 @@ class SymbolicSearch(BaseEstimator):
         Formulas to start from.
     symmetric : sequence of pairs
         Objects whose exchange must leave the formula unchanged: `[("l1", "l2")]`.
+    forbid : sequence of str
+        Inputs or invariants that no formula may contain, as names or patterns: `["m_l1l2"]`. Any
+        leaf or branch that orders the events in nearly the same way is forbidden with them.
     operators : str or sequence
         Names or signs of built-in operators, and results of `define_operator`. By default all.
     max_size : int
@@ -105,6 +108,11 @@ class SymbolicSearch(BaseEstimator):
         What the formula is called.
     callback : callable
         Called with a `Progress` after each generation; a true result stops the search.
+
+    Attributes
+    ----------
+    forbidden_ : dict
+        Each input or invariant that `forbid` took out, with the forbidden quantity that it is.
     """
 
     units: Units = None
@@ -115,6 +123,7 @@ class SymbolicSearch(BaseEstimator):
     blocks: Mapping[str, str | Formula] | None = None
     start: Sequence[str | Formula] | str | Formula = ()
     symmetric: Sequence[Sequence[str]] = ()
+    forbid: Sequence[str] | str = ()
     operators: str | Sequence[str | Operator] | None = None
     max_size: int = 40
     population_size: int = 256
@@ -273,6 +282,7 @@ class SymbolicSearch(BaseEstimator):
             starts,
             self.symmetric,
             self.name,
+            self.forbid or (),
         )
         operators = operator_set(self.operators)
         return Vocabulary(sample.columns, self.inputs_, target_unit, operators, wishes)
@@ -304,6 +314,7 @@ class SymbolicSearch(BaseEstimator):
         # BLAS sums in an order that depends on its number of threads.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             problem = build()
+            self.forbidden_ = problem.vocabulary.barred
             crew: Crew | None = None
             if cluster:
                 crew = ClusterWorkers(problem, layout, cluster)

@@ -10,9 +10,11 @@ from sklearn.linear_model import LogisticRegression
 
 from dcsr import operators as ops
 from dcsr.estimators.base import SymbolicSearch, balanced
+from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.formulas.formula import Formula
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.classification import METRICS, Classification
+from dcsr.search.decorrelation import Protected
 from dcsr.search.problem import Problem
 from dcsr.tables.arrays import Floats, Table
 from dcsr.trees import Constant, Leaf, Nodes, apply
@@ -33,7 +35,8 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
     metric : "auc" or "sic"
         What the formula is chosen by on validation events: AUC or maximum SIC.
     decorrelate : str or observable
-        A column or formula, such as a mass, to stay uncorrelated with in the background.
+        A column or formula, such as a mass, in which the background's efficiency is to be flat
+        at every cut from 50% to 1%. Only separation at equal values of it counts.
 
     Attributes
     ----------
@@ -66,15 +69,18 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
             sample = replace(sample, extra={"nuisance": extra})
         checkpoint = self._checkpoint(sample)
         sample = sample.shuffled(self.seed_)
-        objective = Classification(
-            sample.target,
-            balanced(sample).weight,
-            metric=self.metric,
-            nuisance=sample.extra.get("nuisance"),
-        )
-        problem, outcome = self._search(
-            lambda: self._problem(self._vocabulary(sample), objective, None), start, checkpoint
-        )
+        weight, protected = balanced(sample).weight, None
+        if self.decorrelate is not None:
+            protected = Protected(sample.extra["nuisance"], sample.target, weight)
+            weight = protected.equalised
+        objective = Classification(sample.target, weight, protected=protected, metric=self.metric)
+
+        def build() -> Problem:
+            vocabulary = prepare_leaves(self, self._vocabulary(sample), protected)
+            return self._problem(vocabulary, objective, None)
+
+        problem, outcome = self._search(build, start, checkpoint)
+        warn_of_sculpting(self.name, outcome.chosen)
         merits = [-each.demerits[0] for each in outcome.front]
         self._keep(problem, outcome, None, **{f"validation_{self.metric}": merits})
         self.calibration_ = self._calibration(problem, outcome.chosen.shown, sample.weight)
@@ -99,7 +105,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
     def _calibration(self, problem: Problem, discriminant: Nodes, weight: Floats) -> Formula:
         target = problem.objective.target
         classes = [np.flatnonzero((weight > 0) & (target == side)) for side in (0, 1)]
-        shares = problem.objective.weight.copy()
+        shares = weight / np.bincount(target.astype(int), weight)[target.astype(int)]
         for each in classes:
             shares[each] *= shares[each].sum() / shares[each[:_CALIBRATION_EVENTS]].sum()
         events = np.sort(np.concatenate([each[:_CALIBRATION_EVENTS] for each in classes]))

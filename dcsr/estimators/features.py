@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch, balanced
+from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import Sample
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
 from dcsr.search.checkpoint import holding_checkpoint
+from dcsr.search.decorrelation import Protected
 from dcsr.search.improvement import (
     Improvement,
     out_of_fold_logits,
@@ -50,6 +52,10 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     n_formulas : int
     baseline : sequence of str
         The columns that the classifier has already. By default, the inputs.
+    decorrelate : str or observable
+        A column or formula, such as a mass. Formulas then gain only by what they add at equal
+        values of it, and the background's efficiency for cuts on each is flat in it. Events in
+        which it is missing are left out of the search.
 
     Attributes
     ----------
@@ -64,6 +70,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
 
     n_formulas: int = 3
     baseline: Sequence[str] | None = None
+    decorrelate: Any = None
     max_size: int = 20
 
     def __sklearn_tags__(self) -> Any:
@@ -94,19 +101,28 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         known = {name: column_of(table, name) for name in (*offered, *self.baseline_)}
         weight = self._weights(table, sample_weight, known)
         given = Sample(known, self._labels(y, len(table)), weight)
-        sample, vectors = self._complete_sample(table, offered, given)
+        if (variable := self.decorrelate) is not None:
+            values = variable(table) if callable(variable) else column_of(table, variable)
+            values = np.asarray(values, float)
+            refuse_placeholder(values, "the variable to decorrelate from", self.genuine)
+            given = replace(given, extra={"nuisance": values})
+        sample, vectors, protected = self._complete_sample(table, offered, given)
         checkpoint = self._checkpoint(given, baseline=list(self.baseline_))
         vocabulary = copy(self).set_params(vectors=vectors)._vocabulary(sample)
+        prepare_leaves(self, vocabulary, protected)
 
         self.formulas_: list[Formula] = []
         self.gains_: list[float] = []
         features = list(sample.extra.values())
         for number, name in enumerate(names):
             logits = out_of_fold_logits(features, sample.target, sample.weight)
-            objective = Improvement(sample.target, sample.weight, baseline=logits)
+            objective = Improvement(
+                sample.target, sample.weight, protected=protected, baseline=logits
+            )
             build = partial(self._problem, vocabulary, objective, None)
             _, outcome = self._search(build, start, checkpoint, number)
             chosen = outcome.chosen
+            warn_of_sculpting(name, chosen)
             nodes = unwrapped(chosen.shown, vocabulary.non_negative)
             self.formulas_.append(Formula.from_tree(nodes, name))
             self.gains_.append(-chosen.validation_loss)
@@ -171,7 +187,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
 
     def _complete_sample(
         self, table: pd.DataFrame, offered: list[str], given: Sample
-    ) -> tuple[Sample, Vectors]:
+    ) -> tuple[Sample, Vectors, Protected | None]:
         """The vectors and the shuffled, balanced events to search on; `extra` is the baseline."""
         # Only events that agree in the baseline too are copies of one another.
         sample = balanced(given.shuffled(self.seed_))
@@ -186,13 +202,20 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
                 "every input is missing (NaN) or infinite in over a tenth of the signal or of the "
                 "background, so no formula can be learned"
             )
+        if self.decorrelate is not None:
+            complete &= np.isfinite(sample.extra["nuisance"])
         sample = sample.take(np.flatnonzero(complete))
         sample = balanced(replace(sample, weight=without_outliers(sample.weight, sample.target)))
+        protected = None
+        if self.decorrelate is not None:
+            masses = sample.extra["nuisance"]
+            protected = Protected(masses, sample.target, sample.weight, both_tails=True)
+            sample = replace(sample, weight=protected.equalised)
         units = tables.input_units(table, names, self.units)
         self.inputs_ = units or dict.fromkeys(names)
         columns = self._columns(pd.DataFrame({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
-        return replace(sample, columns=columns, extra=extra), vectors
+        return replace(sample, columns=columns, extra=extra), vectors, protected
 
 
 def _seldom_missing(sample: Sample, offered: list[str]) -> tuple[list[str], Any]:

@@ -110,7 +110,8 @@ def linearise(
     for a in range(len(free)):
         for b in range(a + 1):
             for mode in range(1, fixed_rows):
-                hessian[a, b] += losses.mode_sign(goal) * overlaps[a, mode] * overlaps[b, mode]
+                sign = losses.mode_sign(goal, mode - 1)
+                hessian[a, b] += sign * overlaps[a, mode] * overlaps[b, mode]
     return hessian, overlaps
 
 

@@ -41,7 +41,7 @@ class Goal(NamedTuple):
 
     Under PROFILE, `group` says which of `groups` histograms an event falls in. Their gains are
     added if `per_factor` is 0; otherwise that many make each factor of a geometric mean.
-    Under LOGISTIC, the probability is kept uncorrelated with each row of `basis`.
+    If `basis` has rows, LOGISTIC and PROFILE add the penalty of `flatness.py`.
     Under CALLBACK, `callback` is the address of a C function that stands in for `losses.assess`.
     `is_signed` says that some weights are negative; see `signed.py`.
     """

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.kernels import elementary
+from dcsr.kernels import elementary, flatness
 from dcsr.kernels.compiling import allocating, call_address, helper, inlined, pointer, summing
 from dcsr.kernels.histograms import PROFILE_MODES, profile
 from dcsr.kernels.layout import (
@@ -17,7 +17,6 @@ from dcsr.kernels.layout import (
     CURVATURE,
     EVENT_LOSS,
     LOGISTIC,
-    MODES,
     PREDICTION,
     PROFILE,
     SLOPE,
@@ -26,20 +25,18 @@ from dcsr.kernels.layout import (
 )
 from dcsr.kernels.signed import bounded_mean
 
-# Large enough to hold a correlation at the level of its statistical error.
-_DECORRELATION_STRENGTH = 100.0
 # The absolute loss is fitted as a Huber loss that is rounded within this share of the mean error.
 _ROUNDED_SHARE = 0.3
 
 
 @helper
 def mode_count(goal: Any) -> int:
-    return PROFILE_MODES if goal.kind == PROFILE else len(goal.basis)
+    return PROFILE_MODES * (goal.kind == PROFILE) + flatness.mode_count(goal.basis)
 
 
 @helper
-def mode_sign(goal: Any) -> float:
-    return -1.0 if goal.kind == PROFILE else 1.0
+def mode_sign(goal: Any, mode: int) -> float:
+    return -1.0 if goal.kind == PROFILE and mode < PROFILE_MODES else 1.0
 
 
 @allocating
@@ -55,8 +52,6 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
         loss = _logistic(target, weight, work)
         if goal.is_signed:
             loss = bounded_mean(weight, work, with_slopes)
-        if len(goal.basis):
-            loss += _correlation(target, weight, goal.basis, start, work)
     elif goal.kind == CALLBACK:
         place = (np.int64(work.ctypes.data), np.int64(start), np.int64(work.shape[1]))
         loss = call_address(goal.callback, (*place, np.int64(with_slopes)))
@@ -66,6 +61,9 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
         loss = profile(
             target, weight, goal.group[start:], goal.groups, goal.per_factor, work, with_slopes
         )
+    if len(goal.basis) and np.isfinite(loss):
+        ends = flatness.BOTH_TAILS if goal.kind == PROFILE else flatness.UPPER_TAIL
+        loss += flatness.penalty(goal.basis, start, ends, work, with_slopes)
     return loss if np.isfinite(loss) else np.inf
 
 
@@ -144,28 +142,3 @@ def _logistic(target: Any, weight: Any, work: Any) -> float:
         # The floor keeps a step finite where the model is sure of itself and wrong.
         curvature[j] = weight[j] * (probability[j] * (one - probability[j]) + np.float32(1e-3))
     return total
-
-
-@summing
-def _correlation(target: Any, weight: Any, basis: Any, start: int, work: Any) -> float:
-    """A penalty on the background's covariance of the probability with each row of the basis."""
-    probability, slope = work[SPARE], work[SLOPE]
-    one = work.dtype.type(1)
-    background = mean = work.dtype.type(0)
-    for j in range(len(probability)):
-        background += weight[j] * (one - target[j])
-        mean += weight[j] * (one - target[j]) * probability[j]
-    mean /= background
-    scale = work.dtype.type(np.sqrt(2 * _DECORRELATION_STRENGTH / background))
-    penalty = 0.0
-    for row in range(len(basis)):
-        shape, mode = basis[row, start:], work[MODES + row]
-        covariance = work.dtype.type(0)
-        for j in range(len(probability)):
-            share = scale * weight[j] * (one - target[j]) * shape[j]
-            covariance += share * (probability[j] - mean)
-            mode[j] = share * probability[j] * (one - probability[j])
-        for j in range(len(probability)):
-            slope[j] += covariance * mode[j]
-        penalty += 0.5 * covariance**2
-    return penalty

@@ -70,7 +70,7 @@ def best_terms(
             add_products(weighted, rows[fixed_rows:], len(free), events, shared)
             slope, novelty = own[0], sums[0]
             for mode in range(1, fixed_rows):
-                signed = losses.mode_sign(goal) * own[mode]
+                signed = losses.mode_sign(goal, mode - 1) * own[mode]
                 novelty += signed * own[mode]
                 for index in range(len(free)):
                     shared[index] += signed * overlaps[index, mode]

@@ -41,6 +41,7 @@ class Finalist:
     `spelled` has its fractions and π written out. It takes the place of `shown` only after the
     choice, in which 1/(4*pi) is one number.
     `demerits` are what the choice goes by: on all validation events, then on each fold of them.
+    `sculpting` is added to the first, for a dependence on a protected variable.
     """
 
     fitted: Nodes
@@ -49,6 +50,7 @@ class Finalist:
     loss: float
     validation_loss: float
     demerits: Floats
+    sculpting: float
 
 
 class Jury:
@@ -97,6 +99,8 @@ class Jury:
         polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
         if not polished or len(polished.shown) > len(chosen.shown):
             return chosen
+        if polished.sculpting > chosen.sculpting + problem.objective.tolerance:
+            return chosen
         if not uses_all:
             return polished
         # The validation figures stay those of constants that never saw the validation events.
@@ -120,7 +124,7 @@ class Jury:
             return None
         shown = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
         shown = shown and problem.vocabulary.written_out(shown)
-        if not shown or len(shown) > problem.max_size:
+        if not shown or len(shown) > problem.max_size or problem.vocabulary.forbidden_in(shown):
             return None
         spelled = problem.spelled(shown)
         if not spelled and fractions:
@@ -137,9 +141,9 @@ class Jury:
         )
         (loss,) = tidier.scorer.losses([fitted])
         validation_loss = self._validation_loss(seen_by_loss)
-        return Finalist(
-            fitted, shown, spelled or shown, float(loss), validation_loss, np.array(demerits)
-        )
+        figures = float(loss), validation_loss, np.array(demerits)
+        sculpting = objective.sculpting(shown, problem.values)
+        return Finalist(fitted, shown, spelled or shown, *figures, sculpting)
 
     def _choice(self, finalists: Sequence[Finalist], tidier: Tidier) -> Finalist:
         """The simplest that is as good as the best, within the tolerance or by chance."""
@@ -152,7 +156,8 @@ class Jury:
             if objective.frame == "fixed":
                 chi2 = _compounded(chi2, finalist.shown, len(self.problem.ranking))
             optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
-            return float((1 - say) * finalist.demerits[0] + say * (finalist.loss + optimism))
+            mixed = (1 - say) * finalist.demerits[0] + say * (finalist.loss + optimism)
+            return float(mixed + finalist.sculpting)
 
         best = min(finalists, key=demerit)
         size = abs(demerit(best))

@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from dcsr import operators as ops
 from dcsr.kernels import layout
 from dcsr.search.algebra import Frame, is_non_negative
-from dcsr.search.objectives import Objective, centred, quantile_bins
+from dcsr.search.decorrelation import TwoClasses
+from dcsr.search.objectives import centred, quantile_bins
 from dcsr.search.scoring import Lesson
 from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Indices
@@ -33,7 +34,7 @@ _MONOTONE = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.EXP, ops.LOG, ops.T
 
 
 @dataclass
-class Improvement(Objective):
+class Improvement(TwoClasses):
     """The log-loss that a histogram of the formula takes off a baseline classifier's.
 
     `baseline` is that classifier's out-of-fold logit, and the gain is one Newton step's. Each
@@ -62,7 +63,8 @@ class Improvement(Objective):
         groups = int(np.clip(len(self.target) // _EVENTS_PER_GROUP, 1, _MOST_GROUPS))
         # Centred in finer bins, a formula earns nothing by recalibrating the baseline.
         finer = quantile_bins(probability, weight, 3 * groups)
-        return events, Lesson(layout.PROFILE, centred(step, weight, finer), weight, finer // 3)
+        step, basis = centred(step, weight, finer), self.flatness_basis(events)
+        return events, Lesson(layout.PROFILE, step, weight, finer // 3, basis=basis)
 
 
 def unwrapped(nodes: Nodes, non_negative: Container[Leaf]) -> Nodes:

@@ -1,10 +1,11 @@
 """One population. Python breeds a generation, and the kernels score it in a few calls."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from random import Random
 
+import numpy as np
 from boltons.iterutils import partition
 
 from dcsr.kernels.layout import BLOCK
@@ -14,7 +15,9 @@ from dcsr.search.problem import Problem
 from dcsr.search.scoring import decoded
 from dcsr.search.selection import elite, pareto_front, pareto_order, tournament
 from dcsr.search.variation import Variation
-from dcsr.trees import FIXED, Nodes, Tree
+from dcsr.search.vocabulary import PROBE_EVENTS
+from dcsr.tables.arrays import Floats
+from dcsr.trees import FIXED, Leaf, Nodes, Tree
 
 _PATIENCE = 30
 _CHILDREN_PER_MEMBER, _ENTRANTS_PER_MEMBER = 3, 9
@@ -196,9 +199,21 @@ class Island:
         for tree in trees:
             nodes = self.problem.simplified(tree) if tree.loss < inf else None
             if nodes and len(nodes) <= self.problem.max_tree_size and nodes[0].token is not FIXED:
+                if self._is_forbidden(nodes):
+                    continue
                 tidy.append(Tree(nodes))
                 tidy[-1].loss = self._ranking_loss(nodes, tree.loss)
         self.admit(tidy)
+
+    def _is_forbidden(self, nodes: Nodes) -> bool:
+        forbidden = self.problem.vocabulary.forbidden
+        return bool(forbidden.names and forbidden.found_in(nodes, self._probe))
+
+    @cached_property
+    def _probe(self) -> dict[Leaf, Floats]:
+        """The leaves, as the search scales them, on the events that define what is forbidden."""
+        events = min(PROBE_EVENTS, len(self.problem.objective.target))
+        return self.problem.scaled_columns(np.arange(events))
 
     def _ranking_loss(self, nodes: Nodes, loss: float) -> float:
         problem = self.problem

@@ -90,6 +90,10 @@ class Objective:
         """Events and weights on which fitting the target gives useful first guesses."""
         return None
 
+    def sculpting(self, nodes: Nodes, evaluate: Evaluate) -> float:
+        """What the choice adds to a formula's demerit for depending on a protected variable."""
+        return 0.0
+
     def is_upside_down(self, nodes: Nodes, events: Indices, evaluate: Evaluate) -> bool:
         """Whether a tree, whose sign the loss cannot see, should be negated."""
         return False

@@ -50,6 +50,9 @@ class Judge:
         weight[self.events :] = 0
         group = np.zeros(1) if lesson.group is None else np.resize(lesson.group, len(weight))
         basis = [] if lesson.basis is None else [self.padded(row) for row in lesson.basis]
+        # The first row of a basis holds weights too.
+        for row in basis[:1]:
+            row[self.events :] = 0
         self.goal = Goal(
             lesson.kind,
             self.padded(lesson.target),

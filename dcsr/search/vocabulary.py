@@ -10,13 +10,14 @@ from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
 from dcsr.formulas.printing import to_text
 from dcsr.search.algebra import is_non_negative
+from dcsr.search.forbidding import Forbidden, matching
 from dcsr.search.vectors import Vectors, invariants, sibling_columns
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import Dimension
 from dcsr.trees import Leaf, Nodes, apply, evaluate, expanded, leaves_of, substituted
 
 MAX_LEAVES = 2000
-_PROBE_EVENTS = 512
+PROBE_EVENTS = 512
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,14 @@ class Wishes:
     start: Sequence[str | Formula] = ()
     symmetric: Sequence[Sequence[str]] = ()
     name: str = "learned"
+    forbid: Sequence[str] | str = ()
 
 
 class Vocabulary:
-    """`target` is the dimension to reach, and `target_factor` takes its unit to working units."""
+    """`target` is the dimension to reach, and `target_factor` takes its unit to working units.
+
+    `barred` names the leaves that `forbid` has removed, each with the forbidden quantity it is.
+    """
 
     def __init__(
         self,
@@ -45,13 +50,19 @@ class Vocabulary:
         self.columns, self.operators = columns, list(operators)
         self._scope = Scope(units, {}, operators)
         self.target, self.target_factor = self._scope.system.resolve(target_unit)
-        self._probe = {name: values[:_PROBE_EVENTS] for name, values in columns.items()}
+        self._probe = {name: values[:PROBE_EVENTS] for name, values in columns.items()}
         # Leaves that stand for a branch only during the search.
         self._unnamed: dict[Leaf, Nodes] = {}
 
         raw = self._components(wishes.vectors) | self._light_masses(wishes.vectors)
         self.leaves = [self._scope.leaf(name) for name in columns if name not in raw]
         self._add_invariants(wishes.vectors)
+        self.barred: dict[str, str] = {}
+        self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
+        self.forbidden = Forbidden(
+            {n: self._values(self._scope.leaf(n)) for n in matching(wishes.forbid, self._offered)}
+        )
+        self._drop_forbidden()
         self.constants = [
             self._define(name, constant_text(name, quantity), "constant")
             for name, quantity in wishes.constants.items()
@@ -63,8 +74,13 @@ class Vocabulary:
         self.starts = [
             self._start(start, number, wishes.name) for number, start in enumerate(wishes.start, 1)
         ]
+        for name in wishes.blocks:
+            self._refuse_forbidden([self._scope.leaf(name)], f"the block {name!r}")
+        for number, start in enumerate(self.starts, 1):
+            self._refuse_forbidden(start, f"starting formula {number}")
         for pair in wishes.symmetric:
             self._symmetrise(pair, wishes.vectors)
+            self._drop_forbidden()
         if len(self.leaves) > MAX_LEAVES:
             raise ValueError(
                 f"the search has {len(self.leaves)} inputs, and the limit is {MAX_LEAVES}"
@@ -84,6 +100,22 @@ class Vocabulary:
             nodes = substituted(nodes, self._unnamed)
         return nodes
 
+    def add_leaf(self, name: str, formula: Nodes | Formula) -> None:
+        """Offer the search a named formula of the inputs, unless it is a forbidden quantity."""
+        while self.knows(name):
+            name += "_"
+        text = formula if isinstance(formula, Formula) else to_text(self.written_out(formula))
+        leaf = self._define(name, self._text(text), "leaf")
+        self.leaves += [leaf] * (not self.forbidden_in([leaf]))
+
+    def forbidden_in(self, nodes: Nodes) -> str | None:
+        """The name of a forbidden quantity that a tree in working units contains."""
+        if not self.forbidden.names:
+            return None
+        nodes = self.written_out(nodes)
+        values = {node: self._values(node) for node in nodes if isinstance(node, Leaf)}
+        return self.forbidden.found_in(nodes, values)
+
     def knows(self, name: str) -> bool:
         return self._scope.knows(name)
 
@@ -101,6 +133,23 @@ class Vocabulary:
             return self._scope.leaf(name)
         except ValueError as error:
             raise ValueError(f"{kind} {name!r}: {error}") from None
+
+    def _drop_forbidden(self) -> None:
+        found = {leaf: self.forbidden_in([leaf]) for leaf in self.leaves}
+        self.leaves = [leaf for leaf in self.leaves if not found[leaf]]
+        self.barred |= {
+            leaf.name: name for leaf, name in found.items() if name and leaf not in self._unnamed
+        }
+        if any(found.values()) and all(each.definition for each in leaves_of(self.leaves)):
+            raise ValueError("every input is forbidden, so nothing is left to learn from")
+
+    def _refuse_forbidden(self, nodes: Nodes, what: str) -> None:
+        """The user's own definitions are looked into, but not those of the invariants."""
+        if name := self.forbidden_in(nodes):
+            raise ValueError(f"{what} contains {name!r} or its equivalent, which is forbidden")
+        for node in nodes:
+            if isinstance(node, Leaf) and node.definition and node.name not in self._offered:
+                self._refuse_forbidden(node.definition, what)
 
     def _text(self, formula: str | Formula) -> str:
         if isinstance(formula, str):

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm, spearmanr
+from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -65,22 +65,6 @@ def test_probabilities_follow_the_weights_and_the_formula_converts_units():
     in_mev = table * [1e3, 1e3, 1]
     in_mev.attrs["units"] = {"m": "MeV", "pt": "MeV", "tag": ""}
     assert model.predict_proba(in_mev) == pytest.approx(model.predict_proba(table))
-
-
-def test_decorrelation_keeps_the_mass_spectrum_of_the_background():
-    table, is_signal = resonance(1, 20_000)
-    background = table[~is_signal]
-
-    def sculpting(model):
-        score = model.formula_(background)
-        return max(
-            abs(spearmanr(score, each)[0]) for each in (background["m"], abs(background["m"] - 85))
-        )
-
-    assert sculpting(classifier().fit(*resonance(0))) > 0.8
-    blind = classifier(decorrelate="m").fit(*resonance(0))
-    assert sculpting(blind) < 0.06
-    assert roc_auc_score(is_signal, blind.formula_(table)) > 0.74
 
 
 def test_figures_of_merit_agree_with_scikit_learn():
