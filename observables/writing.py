@@ -66,7 +66,9 @@ def write(
         chunks = chain(iter([first]), chunks)
         del first
         statement = generation or partial(simulated, attributes)
-        writer(file, types, (conformed(it, types) for it in chunks), attributes, statement)
+        can_widen = schema is None and not isinstance(tables, Iterator)
+        parts = (conformed(it, types, can_widen) for it in chunks)
+        writer(file, types, parts, attributes, statement)
 
     with atomic_write(path, overwrite=overwrite) as file:
         try:
@@ -107,10 +109,18 @@ def to_arrow(table: pd.DataFrame) -> pa.Table:
     return pa.table({name: pa.array(column.array, from_pandas=True) for name, column in columns})
 
 
-def conformed(table: pd.DataFrame, schema: pa.Schema) -> pa.Table:
-    """A chunk in the file's types. Arrow refuses a cast that would change a whole number."""
+def conformed(table: pd.DataFrame, schema: pa.Schema, can_widen: bool) -> pa.Table:
+    """A chunk in the file's types. Arrow refuses a cast that would change a whole number.
+
+    It rounds doubles to single precision silently, so that is refused here if writing `can_widen`.
+    """
     try:
-        return to_arrow(table).cast(schema)
+        chunk = to_arrow(table)
+        for own, wanted in zip(chunk.schema.types, schema.types, strict=False) if can_widen else ():
+            own, wanted = (it.value_type if is_list(it) else it for it in (own, wanted))
+            if (own, wanted) == (pa.float64(), pa.float32()):
+                raise NarrowTypeError("a column has more digits in a later file")
+        return chunk.cast(schema)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise NarrowTypeError(f"a column changes its type between the files: {error}") from None
 

@@ -48,6 +48,12 @@ def test_units_definitions_and_lists_keep_the_match(tmp_path, cut, unit, value):
     assert kept(tmp_path, neighbours(value), cut, unit, definitions=define) == [1]
 
 
+def test_a_later_chunk_of_doubles_is_not_rounded(tmp_path):
+    chunks = [pd.DataFrame({"m": np.array([125.1], dtype)}) for dtype in ("f4", "f8")]
+    observables.write(chunks, tmp_path / "a.parquet")
+    assert pd.read_parquet(tmp_path / "a.parquet")["m"].tolist()[1] == 125.1
+
+
 def test_a_double_keeps_its_precision(tmp_path):
     values = np.array([float(np.float32(125.1)), *neighbours(125.1, np.float64)[1:]])
     assert kept(tmp_path, values, "m == 125.1") == [1]
