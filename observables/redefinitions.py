@@ -6,7 +6,7 @@ back into its list, and into its copies in other columns, which are recognised b
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import combinations
 from typing import NamedTuple, Protocol
@@ -82,18 +82,24 @@ def names_behind(name: str, definitions: Mapping[str, str]) -> set[str]:
 
 
 def possible_changes(
-    definitions: Mapping[str, str], stored: Mapping[str, Column], renamed: Mapping[str, str]
+    defined: Mapping[str, str], renamed: Mapping[str, str], stored: Container[str]
 ) -> list[str]:
-    """The definitions that name a component, less those that together make a new object."""
+    """The definitions and renamings of components, less those that together make a new object."""
+    definitions = {**defined, **renamed}
     places = {name: place for name in definitions if (place := place_of(name))}
     for owner, group in group_components(places).items():
         names = set(group.values())
         is_whole = not group.keys().isdisjoint({"pz", "eta"}) or names <= renamed.keys()
         used = (place_of(it) for name in names for it in names_behind(name, definitions))
         uses_itself = any(it and standard_object(it[0]) == standard_object(owner) for it in used)
-        if is_whole and not uses_itself and names.isdisjoint(stored):
+        if is_whole and not uses_itself and not any(name in stored for name in names):
             places = {name: place for name, place in places.items() if place[0] != owner}
-    return list(places)
+    # A definition of a renamed column changes what the renaming gave.
+    return [
+        it
+        for it in definitions
+        if it in places or (it in defined and it in renamed and place_of(it))
+    ]
 
 
 def object_columns(definitions: Iterable[str], stored: Mapping[str, Column]) -> list[str]:
@@ -326,9 +332,8 @@ class RedefinedObjects(Objects):
         self, label: str, before: Components, own: Mapping[str, str], given: Components
     ) -> Components:
         """`given` has definitions by name, and `own` says which component each name is."""
-        stored = {part for part in KINEMATIC if part in before and not before[part].inputs}
         # With nothing left to hold fixed, the new lists may even have another length.
-        is_whole = stored == set(own.values()) and is_independent(stored)
+        is_whole = is_all_stored(before, set(own.values()))
         defined: Components = {}
         checks = []
         for name, column in given.items():
@@ -419,7 +424,7 @@ class RedefinedObjects(Objects):
         if earlier is None or stored.jagged != earlier["pt"].jagged or stored.kind == "text":
             return None
         if part in DEPENDENT:
-            return converted(dependent(name, part, stored, earlier, parts), stored.unit)
+            return dependent(name, part, stored, earlier, parts)
         is_own_definition = key in self.changing and (name in self.changes or part in ("e", "m"))
         if key.is_stored and (is_own_definition or not parts[part].inputs):
             return stored
@@ -439,9 +444,11 @@ class RedefinedObjects(Objects):
         )
 
 
-def is_independent(parts: set[str]) -> bool:
-    """Whether none of these components follows from the others."""
-    return len(parts & TRANSVERSE) == 2 and not ({"pz", "eta"} <= parts or {"e", "m"} <= parts)
+def is_all_stored(parts: Components, chosen: set[str]) -> bool:
+    """Whether the chosen components are just the stored ones, and none follows from others."""
+    stored = stored_inputs(column for part, column in parts.items() if part in KINEMATIC)
+    is_repeated = len(chosen & TRANSVERSE) != 2 or {"pz", "eta"} <= chosen or {"e", "m"} <= chosen
+    return not is_repeated and set(stored) == {parts[part] for part in chosen}
 
 
 def like_component(column: Column, old: Column, pt: Column, part: str, is_whole: bool) -> Column:

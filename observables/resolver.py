@@ -77,6 +77,7 @@ class Resolver:
         }
         renamed = {new: old for new, old in options.mapping.items() if new not in mapped}
         self.definitions = {**renamed, **options.definitions}
+        self.stored |= self.renamed_then_defined(renamed)
         names = [name for name in self.definitions if name not in ignored]
         self.objects = Objects(
             object_columns(names, self.stored), mapped, self.unmapped, self.expression
@@ -90,9 +91,24 @@ class Resolver:
         for name in () if ignored else self.definitions:
             self.column(name)
 
+    def renamed_then_defined(self, renamings: Mapping[str, str]) -> dict[str, Column]:
+        """A mapped column that is also defined, as in a shift, counts as stored under its name."""
+
+        def stored(name: str) -> Column:
+            if name not in self.stored:
+                raise ValueError(f"a column that is also defined needs stored ones, not {name!r}")
+            return self.stored[name]
+
+        columns = {}
+        for name, text in renamings.items():
+            if name in self.options.definitions and name not in self.options.unlinked:
+                with context("the mapping", f"{name}={text}"):
+                    columns[name] = renamed(self.stored.get(text) or parse(text, stored), name)
+        return columns
+
     def apply_changes(self, renamed: Mapping[str, str]) -> None:
         """Find the definitions that change an object's components, and let the others follow."""
-        changes = possible_changes(self.definitions, self.stored, renamed)
+        changes = possible_changes(self.options.definitions, renamed, self.source.columns)
         changes = [name for name in changes if name not in self.options.unlinked]
         while changes:
             unchanged = Resolver(self.source, self.options, self.generated_sum, ignored=changes)

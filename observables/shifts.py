@@ -11,6 +11,7 @@ even in a file whose pT comes from another fit than its px and py.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,16 @@ def dependent(
         half = len(both) // 2
         return moved(part, old, implied(part, *both[:half]), implied(part, *both[half:]))
 
-    sources = [(part, stored), *cartesian(before), *cartesian(after)]
-    return following(name, part, before["pt"].unit, values, *sources)
+    sources = [(part, beside(before["pt"], part, stored)), *cartesian(before), *cartesian(after)]
+    column = following(name, part, before["pt"].unit, values, *sources)
+    return replace(column, unit=None) if stored.unit is None else converted(column, stored.unit)
+
+
+def beside(pt: Column, part: str, column: Column) -> Column:
+    """A stored |p| or E_T needs no unit of its own, since it only changes by a factor."""
+    if column.unit is not None or part in PLAIN_UNITS:
+        return column
+    return derived(column.name, pt.unit, lambda values: values, column)
 
 
 class Shift:
@@ -82,6 +91,9 @@ class Shift:
     """
 
     def __init__(self, name: str, before: Components, defined: Components) -> None:
+        before, defined = dict(before), dict(defined)
+        for parts in (before, defined):
+            parts |= {it: beside(before["pt"], it, parts[it]) for it in DEPENDENT if it in parts}
         self.name, self.before, self.defined = name, before, defined
         self.unit = before["pt"].unit
         self.after = {**before, **defined}

@@ -281,6 +281,19 @@ def test_a_renamed_component_is_part_of_the_object_that_changes(read):
     assert_is(events, "l1_{}", polar(FIRST, pt=2 * FIRST.pt))
 
 
+def test_a_column_may_be_both_mapped_and_shifted(read):
+    form = FORMS["cylindrical with an energy"]
+    columns = flat("my{}", FIRST, form) | lists("Muon_{}", SECOND)
+    mapping = {f"l1_{part}": f"my{part}" for part in form}
+    units = {"mypt": "GeV", "mye": "GeV", "Muon_*": "GeV"}
+    events = read(columns, {"l1_pt": "2*l1_pt"}, units, mapping=mapping)
+    assert_is(events, "l1_{}", polar(FIRST, pt=2 * FIRST.pt))
+    assert_is(events, "Muon_{}[0]", SECOND)
+    columns = {"MET_pt": [1.0], "MET_phi": [0.0], "size": [5.0]}
+    events = read(columns, {"met": "2*met"}, mapping={"met": "size"})
+    assert events.table(["met", "met_x"]).iloc[0].tolist() == [10, 10]
+
+
 def test_the_length_of_the_momentum_follows_and_leads(read):
     columns = flat("K_{}", FIRST, ("px", "py", "pz", "m")) | {"K_P": FIRST.p, "K_PE": FIRST.e}
     expected = polar(FIRST, pt=1.1 * FIRST.pt)
@@ -288,6 +301,8 @@ def test_the_length_of_the_momentum_follows_and_leads(read):
         events = read(columns, {name: f"1.1*{name}"})
         assert_is(events, "K_{}", expected)
         np.testing.assert_allclose(events.table(["K_P", "K_PE"]).T, [expected.p, expected.e])
+        events = read(columns, {name: f"1.1*{name}"}, {"l1_*": "MeV"}, mapping={"l1": "K"})
+        np.testing.assert_allclose(events.table(["K_P", "l1_e"]).T, [expected.p, expected.e])
 
 
 def test_objects_built_from_particles_change(read):
