@@ -4,6 +4,9 @@ With z a likelihood's score, that is the Fisher information in the histogram. Th
 numbers of events, so no monotonic function of the prediction changes it. Each event is shared
 between two neighbouring bins, which makes it smooth, and what noise alone gives is subtracted.
 Sorting would be slow, so events first fall into narrow cells, and the cells are then ranked.
+
+Weights keep their sign. A bin in which they nearly cancel would give a gain without bound, so no
+bin counts as emptier than the noise of that cancellation.
 """
 
 from typing import Any
@@ -16,7 +19,8 @@ from dcsr.kernels.layout import CURVATURE, MODES, PREDICTION, SLOPE, SPARE
 PROFILE_MODES = 2
 _MOST_BINS = 36
 _CELLS_PER_BIN = 16
-_COUNT, _WEIGHT, _PULL, _NOISE = range(4)
+_CANCELLATION_SIGMAS = 3
+_COUNT, _WEIGHT, _PULL, _NOISE, _NEGATIVE = range(5)
 
 
 @allocating
@@ -40,14 +44,19 @@ def profile(
         sums[cell, _WEIGHT] += weight[j]
         sums[cell, _PULL] += pull
         sums[cell, _NOISE] += pull * pull
+    # The sum of w² over the events of negative weight in each cell, if there are any.
+    negative = np.zeros(groups * cells * _has_negative(weight, events), work.dtype)
+    if len(negative):
+        for j in range(events):
+            negative[cell_of[j]] += weight[j] * min(weight[j], np.float32(0))
 
     level, rise = np.zeros(len(sums), work.dtype), np.zeros(len(sums), work.dtype)
-    binned = np.empty((bins, 4))
+    binned = np.empty((bins, 5))
     gains, say = np.empty(groups), np.ones(groups, work.dtype)
     gain = 0.0
     for index in range(groups):
         own = slice(index * cells, (index + 1) * cells)
-        gains[index] = _rebin(sums[own], binned, level[own], rise[own])
+        gains[index] = _rebin(sums[own], negative[own], binned, level[own], rise[own])
         gain += gains[index]
     if per_factor:
         gain = _geometric_mean(gains, sums, per_factor, say)
@@ -56,9 +65,17 @@ def profile(
             change = rise[cell_of[j]] * curvature[j]
             doubled = np.float32(2) * weight[j] * say[np.uint32(group[j])]
             slope[j] = doubled * change * (level[cell_of[j]] - target[j])
-            curvature[j] = doubled * change * change
+            curvature[j] = abs(doubled) * change * change
         _affine_modes(work)
     return -gain
+
+
+@summing
+def _has_negative(weight: Any, events: int) -> bool:
+    found = False
+    for j in range(events):
+        found |= weight[j] < 0
+    return found
 
 
 @helper
@@ -85,7 +102,7 @@ def _geometric_mean(gains: Any, sums: Any, per_factor: int, say: Any) -> float:
 
 
 @helper
-def _rebin(sums: Any, binned: Any, level: Any, rise: Any) -> float:
+def _rebin(sums: Any, negative: Any, binned: Any, level: Any, rise: Any) -> float:
     """One histogram's gain, with the mean of z at each cell and its rise from cell to cell."""
     count = total = 0.0
     for cell in range(len(sums)):
@@ -95,6 +112,7 @@ def _rebin(sums: Any, binned: Any, level: Any, rise: Any) -> float:
         return 0.0
     for index in range(len(binned)):
         binned[index, _WEIGHT] = binned[index, _PULL] = binned[index, _NOISE] = 0
+        binned[index, _NEGATIVE] = 0
     passed, per_event = 0.0, 0.9999 * (len(binned) - 1) / count
     for cell in range(len(sums)):
         level[cell] = (passed + 0.5 * sums[cell, _COUNT]) * per_event
@@ -105,13 +123,16 @@ def _rebin(sums: Any, binned: Any, level: Any, rise: Any) -> float:
             binned[index, _WEIGHT] += share * sums[cell, _WEIGHT]
             binned[index, _PULL] += share * sums[cell, _PULL]
             binned[index, _NOISE] += share * share * sums[cell, _NOISE]
+            if len(negative):
+                binned[index, _NEGATIVE] += share * share * negative[cell]
 
     gain = 0.0
     for index in range(len(binned)):
+        # As many positive events as negative ones take part in the cancellation.
+        least = _CANCELLATION_SIGMAS * np.sqrt(2 * binned[index, _NEGATIVE])
+        content = max(binned[index, _WEIGHT], least)
         # Two events' worth of prior keeps a nearly empty bin from counting.
-        content = (
-            binned[index, _WEIGHT] + 2 * total / count if binned[index, _WEIGHT] > 0 else np.inf
-        )
+        content = content + 2 * total / count if content > 0 else np.inf
         gain += (binned[index, _PULL] ** 2 - binned[index, _NOISE]) / content
         binned[index, _PULL] /= content
     for cell in range(len(sums)):

@@ -87,7 +87,14 @@ class Jury:
             for each in _front(others)
             if len(each.shown) != size and (len(each.shown) < size) == (each.loss > chosen.loss)
         ]
+        *kept, chosen = self._reported([*kept, chosen])
         return sorted([*kept, chosen], key=lambda each: len(each.shown)), chosen
+
+    def _reported(self, finalists: list[Finalist]) -> list[Finalist]:
+        ranking = self.problem.ranking
+        trees, losses = [each.shown for each in finalists], [each.loss for each in finalists]
+        losses = ranking.objective.final_losses(trees, losses, ranking.events, self.problem.values)
+        return [replace(each, loss=loss) for each, loss in zip(finalists, losses, strict=True)]
 
     def _polished(self, chosen: Finalist) -> Finalist:
         """The chosen formula with its constants fitted on more events, unless that lengthens it."""
@@ -161,6 +168,7 @@ class Jury:
 
         best = min(finalists, key=demerit)
         size = abs(demerit(best))
+        size /= objective.sensitivity_on(self.problem.ranking.events)(size)
         allowance = objective.tolerance * size + max(exact, 0)
         for finalist in sorted(finalists, key=_intricacy):
             with np.errstate(invalid="ignore", over="ignore"):

@@ -43,6 +43,20 @@ class Objective:
         """A kernel's loss as users know it."""
         return loss
 
+    def progress_figure(self, events: Indices, scale: float) -> Callable[[float], float]:
+        """`figure` for the losses that the kernels give on these events during the search."""
+        return lambda loss: self.figure(loss, scale)
+
+    def final_losses(
+        self, trees: list[Nodes], losses: list[float], events: Indices, evaluate: Evaluate
+    ) -> list[float]:
+        """The training losses to report for finished formulas, given those of the kernels."""
+        return losses
+
+    def sensitivity_on(self, events: Indices) -> Callable[[float], float]:
+        """At a given loss, how many times its relative changes count in what is reported."""
+        return lambda loss: 1.0
+
     def loss_on(self, events: Indices) -> Callable[[Floats], float]:
         """The kernels' loss as a function of a value for each of these events."""
         rows, lesson = self.lesson(events)

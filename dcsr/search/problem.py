@@ -1,6 +1,6 @@
 """What a search is about: its leaves, its objective, and its events, split and scaled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -111,6 +111,11 @@ class Problem:
             leaf: (self._scaled_column(leaf, probes) * [np.ones(_PROBES), nudge]).ravel()
             for leaf, nudge in zip(vocabulary.leaves, nudges, strict=True)
         }
+
+    @cached_property
+    def figure(self) -> Callable[[float], float]:
+        """From the loss of a tree of the search to that loss as users know it."""
+        return self.ranking.objective.progress_figure(self.ranking.events, self.scale)
 
     @cached_property
     def groups(self) -> Groups | None:

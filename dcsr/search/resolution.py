@@ -1,8 +1,12 @@
 """The objective of a variable that a template fit is to measure the target with."""
 
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from scipy.special import logit
 
 from dcsr import operators as ops
 from dcsr.kernels import layout
@@ -10,6 +14,7 @@ from dcsr.search.algebra import Frame
 from dcsr.search.objectives import Evaluate, Objective, centred, quantile_bins
 from dcsr.search.scoring import Lesson
 from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.information import Background, mass_variance, narrow_information, narrowness
 from dcsr.tables.units import without_round_off
 from dcsr.trees import Constant, Leaf, Nodes, apply, arguments_at
 
@@ -17,6 +22,12 @@ from dcsr.trees import Constant, Leaf, Nodes, apply, arguments_at
 MOST_MASS_POINTS = 200
 _GIVEN_BINS = 8
 _LEAST_WINDOW_EVENTS = 8
+# The bins' own width leaves about this share of a window's variance, even to an exact variable.
+_LEAST_UNEXPLAINED = 0.01
+_NARROW_BESIDE_GIVEN = (
+    "with given, the resolution loss understates what so narrow a variable adds; "
+    "set a window of about the variable's own width"
+)
 
 
 @dataclass
@@ -26,6 +37,9 @@ class Resolution(Objective):
     Within a window of the target, an event's score is taken as linear in it, (M − M̄)/Var M.
     Background events, whose target is NaN, enter every window with the score 0. With `given`,
     only what a two-dimensional histogram adds to that variable's own counts.
+
+    That measure cannot exceed 1/Var M. It still ranks narrow variables, so the search keeps it,
+    but the figures that users see are measured again in narrower windows.
     """
 
     frame: Frame = "free"
@@ -73,33 +87,44 @@ class Resolution(Objective):
         target = self.target[events]
         reach = self._half_width * (1 + 1e-9)
         windows = [np.flatnonzero(abs(target - centre) <= reach) for centre in self._centres]
-        return [w for w in windows if len(w) >= _LEAST_WINDOW_EVENTS and np.ptp(target[w]) > 0]
+        return [
+            rows
+            for rows in windows
+            if len(rows) >= _LEAST_WINDOW_EVENTS and self._has_spread(events[rows])
+        ]
+
+    def _has_spread(self, signal: Indices) -> bool:
+        """Whether the events lie at several masses, once negative weights have cancelled."""
+        if not (np.ptp(self.target[signal]) > 0 and self.weight[signal].sum() > 0):
+            return False
+        yields = self._yields(signal, 1.0)
+        variance = mass_variance(self.target[signal], yields)
+        return bool(variance > 1e-9 * np.ptp(self.target[signal]) ** 2)
 
     def _yields(self, signal: Indices, all_signal: float) -> Floats:
         """Weights that sum to the signal expected at one mass, and give each mass an equal say."""
         weight = self.weight[signal]
         if self._is_continuous:
-            return weight * all_signal / abs(weight).sum()
+            return weight * all_signal / weight.sum()
         _, point = np.unique(self.target[signal], return_inverse=True)
         totals = np.bincount(point, weight)
         totals = np.where(totals > 0, totals, np.inf)
         return weight / totals[point] * weight.sum() / len(totals) ** 2
 
+    def _weighted_windows(self, events: Indices) -> Iterator[tuple[Indices, Floats]]:
+        """The places of each window's signal, and its yields."""
+        all_signal = abs(self.weight[events[~np.isnan(self.target[events])]].sum()) or 1.0
+        for window in self._windows(events):
+            yield window, self._yields(events[window], all_signal)
+
     def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
-        is_background = np.isnan(self.target[events])
-        background = np.flatnonzero(is_background)
-        all_signal = self.weight[events[~is_background]].sum()
+        background = np.flatnonzero(np.isnan(self.target[events]))
         parts = []
-        for index, window in enumerate(self._windows(events)):
-            mass, yields = (
-                self.target[events[window]] / scale,
-                self._yields(events[window], all_signal),
-            )
-            offsets = mass - np.average(mass, weights=abs(yields))
-            score = offsets / np.average(offsets**2, weights=abs(yields))
+        for index, (window, yields) in enumerate(self._weighted_windows(events)):
+            mass = self.target[events[window]] / scale
+            score = (mass - np.average(mass, weights=yields)) / mass_variance(mass, yields)
             places = np.concatenate([window, background])
-            weight = np.concatenate([yields, self.weight[events[background]]])
-            weight /= abs(yields).sum()
+            weight = np.concatenate([yields, self.weight[events[background]]]) / yields.sum()
             group = np.full(len(places), index)
             if self.given is not None:
                 group = group * _GIVEN_BINS + quantile_bins(
@@ -123,6 +148,102 @@ class Resolution(Objective):
     def figure(self, loss: float, scale: float = 1.0) -> float:
         """1/√I: the resolution that one event gives."""
         return scale / self.unit_factor / float(np.sqrt(-loss)) if loss < 0 else np.inf
+
+    def loss_on(self, events: Indices) -> Callable[[Floats], float]:
+        """−I, which for a narrow variable is measured in narrower windows than the search's."""
+        is_signal = ~np.isnan(self.target[events])
+        search_loss, ceiling = self.demerit_on(events), self._ceiling(events)
+        signal_loss = None if is_signal.all() else self.demerit_on(events[is_signal])
+
+        def loss(values: Floats) -> float:
+            wide = search_loss(values)
+            alone = signal_loss(values[is_signal]) if signal_loss else wide
+            say = narrowness(-alone / ceiling)
+            if say and self.given is not None:
+                warnings.warn(_NARROW_BESIDE_GIVEN, stacklevel=1)
+            if not say or self.given is not None:
+                return wide
+            return (1 - say) * wide - say * self._narrow_information(events, values)
+
+        return loss
+
+    def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
+        """The search's own loss, whose noise is smaller than that of narrow windows."""
+        return Objective.loss_on(self, events)
+
+    def _ceiling(self, events: Indices) -> float:
+        """The mean of 1/Var M over the windows: what the search would find in the target itself."""
+        inverses = [
+            1 / mass_variance(self.target[events[window]], yields)
+            for window, yields in self._weighted_windows(events)
+        ]
+        return float(np.mean(inverses)) if inverses else np.inf
+
+    def _narrow_information(self, events: Indices, values: Floats) -> float:
+        is_background = np.isnan(self.target[events])
+        background = Background.of(values[is_background], self.weight[events[is_background]])
+        found = [
+            narrow_information(
+                values[window],
+                self.target[events[window]],
+                yields,
+                background=background.over(yields.sum()) if is_background.any() else None,
+            )
+            for window, yields in self._weighted_windows(events)
+        ]
+        for flag in sorted({each.flag for each in found} - {""}):
+            warnings.warn(flag, stacklevel=1)
+        each = np.array([each.value for each in found])
+        return float(np.prod(each ** (1 / len(each))) if is_background.any() else each.mean())
+
+    def final_losses(
+        self, trees: list[Nodes], losses: list[float], events: Indices, evaluate: Evaluate
+    ) -> list[float]:
+        has_background = np.isnan(self.target[events]).any()
+        if not (has_background or narrowness(-min(losses) / self._ceiling(events))):
+            return losses
+        loss = self.loss_on(events)
+        return [loss(evaluate(nodes, events)) for nodes in trees]
+
+    def progress_figure(self, events: Indices, scale: float) -> Callable[[float], float]:
+        """For a narrow variable, the width of the Gaussian to which the search gives that loss."""
+        if self.given is not None or np.isnan(self.target[events]).any():
+            return super().progress_figure(events, scale)
+        ceiling = self._ceiling(events)
+
+        @cache
+        def gaussians() -> tuple[Floats, Floats]:
+            loss, mass = self.demerit_on(events), self.target[events]
+            noise = np.random.default_rng([0, 0x6A55]).standard_normal(len(events))
+            # Below a fifth of the gap between masses, all widths look alike.
+            least = max(np.median(np.diff(np.unique(mass))) / 5, 0.03 / ceiling**0.5)
+            widths = np.geomspace(4 / ceiling**0.5, least, 24)
+            shares = np.array([-loss(mass + width * noise) / ceiling for width in widths])
+            return np.maximum.accumulate(logit(shares.clip(1e-6, 1 - 1e-6))), np.log(widths)
+
+        def figure(loss: float) -> float:
+            wide = -loss / scale**2
+            if not (say := narrowness(wide / ceiling)):
+                return self.figure(loss, scale)
+            width = np.exp(np.interp(logit(min(wide / ceiling, 1 - 1e-6)), *gaussians()))
+            return self.figure(-(1 - say) * wide - say / width**2)
+
+        return figure
+
+    def sensitivity_on(self, events: Indices) -> Callable[[float], float]:
+        """Near its ceiling, a small change of the loss is a large one of the resolution."""
+        ceiling = self._ceiling(events)
+
+        def factor(loss: float) -> float:
+            share = min(abs(loss) / ceiling, 1)
+            return 1 / max(1 - narrowness(share) * share, _LEAST_UNEXPLAINED)
+
+        return factor
+
+    def noise_on(self, events: Indices, effective_events: float) -> Callable[[float], float]:
+        """Only the variance of the target that a formula leaves unexplained is noise to it."""
+        noise, sensitivity = super().noise_on(events, effective_events), self.sensitivity_on(events)
+        return lambda loss: noise(loss) / sensitivity(loss)
 
     def guide(self, events: Indices) -> tuple[Indices, Floats]:
         signal = events[~np.isnan(self.target[events])]

@@ -66,7 +66,7 @@ class Progress:
                     else node
                     for node in nodes
                 ]
-                loss = problem.objective.figure(tree.loss, problem.scale)
+                loss = problem.figure(tree.loss)
                 rows.append((len(nodes), loss, to_text(short)))
         return rows
 
@@ -160,7 +160,7 @@ class _Search:
         while not self._is_complete():
             evolution.step()
             now = time.perf_counter()
-            loss = evolution.problem.objective.figure(evolution.best_loss, evolution.problem.scale)
+            loss = evolution.problem.figure(evolution.best_loss)
             self.history.add(
                 Row(evolution.generation, now - self.start, evolution.candidates, loss)
             )

@@ -20,7 +20,7 @@ def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> 
     variation = Variation(problem.grammar, problem.max_tree_size, rng)
 
     def evaluate(tree: Tree) -> tuple[float]:
-        return (problem.objective.figure(float(problem.scorer.losses([tree])[0]), problem.scale),)
+        return (problem.figure(float(problem.scorer.losses([tree])[0])),)
 
     def select(trees: Sequence[Tree], k: int, tournsize: int = 3) -> list[Tree]:
         return [

@@ -53,7 +53,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Background:
-    """Values in rising order, and the weight below each, over the signal's yield at one mass."""
+    """Values in rising order, and the weight below each."""
 
     values: Floats
     weight_below: Floats
@@ -62,6 +62,9 @@ class Background:
     def of(cls, values: Floats, weights: Floats) -> "Background":
         order = np.argsort(values)
         return cls(values[order], np.r_[0, np.cumsum(weights[order])])
+
+    def over(self, signal_yield: float) -> "Background":
+        return Background(self.values, self.weight_below / signal_yield)
 
     def between(self, edges: Floats) -> Floats:
         return np.diff(self.weight_below[np.searchsorted(self.values, edges)])
@@ -107,7 +110,10 @@ def narrow_information(
     bins: int | None = None,
     background: Background | None = None,
 ) -> Measured:
-    """The information from the narrowest tiles that the events can afford."""
+    """The information from the narrowest tiles that the events can afford.
+
+    The `background`'s weights are relative to the signal's yield at one mass.
+    """
     order = np.argsort(masses, kind="stable")
     distinct, starts = np.unique(masses[order], return_index=True)
     starts = np.append(starts, len(order))
@@ -193,7 +199,7 @@ class _Tile:
         self.influence = fit.weights * (squares - self.unexplained * fit.offsets**2 / fit.variance)
         self.log_odds = _gaussian_log_odds(_layout(masses, fit.weights), bins)
         self.gap, self.bin_width = np.diff(masses).max(), np.ptp(masses) / bins
-        self.dilution = 1.0 if background is None else _dilution(fit, values, background)
+        self.diluted, self.undiluted = _dilution(fit, values, background)
 
     def gaussian_unexplained(self, log_width: float) -> float:
         relative, widths = log_width - np.log(self.spread), np.log(_WIDTHS)
@@ -206,9 +212,10 @@ def _pooled(tiles: list[_Tile], events: int) -> tuple[Measured, float]:
     """The information of the Gaussian that explains as much of the tiles, and that share."""
     say = np.array([tile.say for tile in tiles])
     say /= say.sum()
-    unexplained, spread, gap, bin_width, dilution = say @ [
-        (tile.unexplained, tile.spread, tile.gap, tile.bin_width, tile.dilution) for tile in tiles
+    unexplained, spread, gap, bin_width, diluted, undiluted = say @ [
+        (it.unexplained, it.spread, it.gap, it.bin_width, it.diluted, it.undiluted) for it in tiles
     ]
+    dilution = np.clip(diluted / undiluted, 0, 1) if undiluted > 0 else 0.0
 
     def excess(log_width: float) -> float:
         return say @ [tile.gaussian_unexplained(log_width) for tile in tiles] - unexplained
@@ -259,11 +266,16 @@ def _gaussian_log_odds(layout: tuple[tuple[float, float], ...], bins: int) -> Fl
     return np.maximum.accumulate(-logit(np.minimum(explained, 1 - 1e-9)))
 
 
-def _dilution(fit: _Lines, values: Floats, background: Background) -> float:
-    """The share of the signal's information that is left with a background in its bins."""
+def _dilution(fit: _Lines, values: Floats, background: Background | None) -> tuple[float, float]:
+    """The explained share of the variance with the background in the bins, and without it."""
+    if background is None:
+        return 1.0, 1.0
     # The outer bins end with the signal, since the background beyond it does no harm.
     low, high = np.nanquantile(values, [0.001, 0.999])
     edges = np.r_[min(low, *fit.edges, high), fit.edges, max(low, *fit.edges, high)]
     below = np.append(np.maximum(background.between(edges), 0), 0)
-    each = fit.shares * fit.scores**2
-    return float(each @ (1 / (1 + below * fit.inverse_shares)) / (each.sum() or 1))
+    # Noise is the same in every bin, and would give the pure ones in the middle too much say.
+    pulls = fit.weights * (fit.offsets / fit.variance - fit.scores[fit.index])
+    noise = np.bincount(fit.index, pulls**2, len(fit.shares)) * fit.inverse_shares
+    each = (fit.shares * fit.scores**2 - noise) * fit.variance
+    return float(each @ (1 / (1 + below * fit.inverse_shares))), float(each.sum())
