@@ -1,5 +1,7 @@
 """How a variable does on test events, with statistical errors."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -54,11 +56,52 @@ def rank_correlation(first: Floats, second: Floats, weight: Floats) -> Estimate:
 
 def best_factor(values: Floats, target: Floats, weight: Floats) -> float:
     """The factor on a variable that minimises its relative error: a weighted median."""
-    usable = np.isfinite(values) & (values != 0) & (weight > 0)
+    usable = np.isfinite(values) & (values != 0) & (target != 0)
     ratios = target[usable] / values[usable]
-    return float(
-        np.quantile(ratios, 0.5, weights=weight[usable] / abs(ratios), method="inverted_cdf")
-    )
+    if not len(ratios):
+        return 1.0
+    order = np.argsort(ratios)
+    below = np.cumsum((weight[usable] / abs(ratios))[order])
+    return float(ratios[order][np.argmax(below >= below[-1] / 2)])
+
+
+def calibration(
+    loss: str, values: Floats, target: Floats, weight: Floats, shifts: bool = False
+) -> tuple[float, float]:
+    """The factor and the shift that a search under this loss would give a variable.
+
+    The resolution loss matches the target's mean, and its slope too if the search `shifts`. Any
+    other loss takes its best factor. A variable that no factor suits stays as it is.
+    """
+    usable = np.isfinite(values)
+    values, target, weight = values[usable], target[usable], weight[usable]
+    if not (weight.sum() > 0 and values[weight > 0].any()):
+        return 1.0, 0.0
+    shift = 0.0
+    with np.errstate(all="ignore"):
+        if loss == "resolution":
+            # As in the search, rare values far out do not count.
+            values = np.clip(values, *np.quantile(values, [0.001, 0.999]))
+            mean, mean_target = (np.average(each, weights=weight) for each in (values, target))
+            factor = mean_target / mean
+            if shifts:
+                lever = weight * (target - mean_target)
+                factor = _three_digits(lever @ target / (lever @ values))
+                shift = mean_target - factor * mean
+        elif loss in ("relative", "absolute"):
+            factor = best_factor(
+                values, target, weight if loss == "relative" else weight * abs(target)
+            )
+        else:
+            weight = weight / target**2 if loss == "relative_rms" else weight
+            factor = (weight * values) @ target / ((weight * values) @ values)
+    if not (np.isfinite([factor, shift]).all() and factor):
+        return 1.0, 0.0
+    return _three_digits(factor), _three_digits(shift)
+
+
+def _three_digits(value: float) -> float:
+    return float(f"{value:.3g}")
 
 
 def regression_scores(
@@ -78,9 +121,19 @@ def regression_scores(
     return scores
 
 
+def by_event(information: "stats.Information", event: Indices) -> "stats.Information":
+    """With the errors of rows that fluctuate together if they have the same `event`."""
+    influence = np.bincount(np.unique(event, return_inverse=True)[1], information.influence)
+    return replace(information, influence=influence, error=float(np.linalg.norm(influence)))
+
+
 def resolution_per_event(information: "stats.Information") -> Estimate:
-    """1/√I: a fit of the shape to N signal events resolves this, divided by √N."""
-    if not information.value > 2 * information.error:
+    """1/√I: a fit of the shape to N signal events resolves this, divided by √N.
+
+    The error is half the range that I ± its error spans. If that range has no end, because I is
+    within its error of zero, the resolution is infinite.
+    """
+    value, error = information.value, information.error
+    if not value > error:
         return Estimate(np.inf, 0.0)
-    value = information.value**-0.5
-    return Estimate(value, value * information.error / (2 * information.value))
+    return Estimate(value**-0.5, ((value - error) ** -0.5 - (value + error) ** -0.5) / 2)

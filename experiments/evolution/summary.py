@@ -1,14 +1,16 @@
 """A finished search's report: its formula, its scores on test events, and its figures."""
 
 import sys
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import stats
-from dcsr.tables.arrays import Floats
-from dcsr.tables.units import conversion
+from dcsr import Formula
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.units import conversion, is_convertible
 from experiments.evolution import plots, scores
 from experiments.evolution.loading import Loaded
 from experiments.evolution.options import Task
@@ -17,8 +19,6 @@ from experiments.report import Report
 from stats.curve_plots import plot_curves
 from stats.display import with_error
 from stats.estimates import Estimate
-
-_LEAST_EVENTS_FOR_INFORMATION = 2000
 
 
 @dataclass
@@ -145,22 +145,18 @@ class Summary:
         shown = {formula.name: variables.pop(formula.name)[is_scored]}
         for name, values in variables.items():
             values = values * conversion(name, units.get(name), formula.unit or None)
-            shown[name] = values[is_scored]
-            if loss == "relative":
-                # No rival is to lose for want of a factor, so it gets its best on training events.
-                factor = scores.best_factor(
-                    *(x[is_training] for x in (values, all_targets, loaded.weight))
-                )
-                if abs(factor - 1) > 0.05:
-                    shown[f"{factor:.3g} × {name}"] = float(f"{factor:.3g}") * shown.pop(name)
+            # No rival is to lose for want of a calibration, so it gets one on training events.
+            training = (x[is_training] for x in (values, all_targets, loaded.weight))
+            factor, shift = scores.calibration(loss, *training, shifts=self._shifts())
+            label = name if factor == 1 else f"{factor:g} × {name}"
+            label += f" {'+' if shift > 0 else '−'} {abs(shift):g}" if shift else ""
+            shown[label] = factor * values[is_scored] + shift
         for name, values in shown.items():
             self.scores[name] = scores.regression_scores(
                 loss, values, target, weight, loaded.event[is_scored]
             )
-        if (loss == "resolution" or loaded.compared) and len(
-            target
-        ) >= _LEAST_EVENTS_FOR_INFORMATION:
-            self._add_information(shown, target, weight)
+        if loss == "resolution" or (loaded.compared and np.ptp(target)):
+            self._add_information(shown, target, weight, loaded.event[is_scored])
         self.report.table(*self.table())
 
         label = self._labelled(str(task.target), formula.unit)
@@ -171,27 +167,46 @@ class Summary:
                 ratios = {name: (values / target, weight) for name, values in shown.items()}
                 plots.plot_distributions(ratios, f"Value ÷ true {task.target}", ax)
 
+    def _shifts(self) -> bool:
+        """Whether the resolution loss could add a constant to the formula, besides scaling it."""
+        unit, constants = self.model.formula_.unit or "", self.model.constants or {}
+        units = ["", *(Formula.parse("k", constants={"k": it}).unit for it in constants.values())]
+        return not self.task.given and any(is_convertible(each, unit) for each in units)
+
     def _add_information(
-        self, variables: dict[str, Floats], target: Floats, weight: Floats
+        self, variables: dict[str, Floats], target: Floats, weight: Floats, event: Indices
     ) -> None:
         hypotheses = None if self.task.hypothesis is None else [self.task.hypothesis]
-        try:
-            found = {
-                name: stats.mass_information(
-                    values, target, weight, hypotheses=hypotheses, window=self.task.window
-                )
-                for name, values in variables.items()
-            }
-        except ValueError as error:
-            self._warn(f"The test events give no information figure: {error}.")
-            return
-        rival = list(found)[1] if len(found) > 1 else None
+        found = {}
+        for name, values in variables.items():
+            try:
+                # The flags are reported below, with the variable's name.
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    information = stats.mass_information(
+                        values, target, weight, hypotheses=hypotheses, window=self.task.window
+                    )
+            except ValueError as error:
+                self._warn(f"The test events give no information figure: {error}.")
+                return
+            found[name] = scores.by_event(information, event)
+        resolutions = {name: scores.resolution_per_event(each) for name, each in found.items()}
+        # A ratio's error means little unless the denominator stands clear of zero.
+        clear = [name for name in list(found)[1:] if found[name].value > 2 * found[name].error]
         for name, information in found.items():
-            self.scores[name]["resolution × √N"] = scores.resolution_per_event(information)
-            if rival is not None:
-                self.scores[name][f"information ÷ {rival}'s"] = Estimate(
-                    *information.ratio(found[rival])
+            row = self.scores[name]
+            row["resolution × √N"] = resolutions[name]
+            if any(np.isinf(each.value) for each in resolutions.values()):
+                row["information"] = Estimate(information.value, information.error)
+            if clear:
+                row[f"information ÷ {clear[0]}'s"] = Estimate(*information.ratio(found[clear[0]]))
+            if np.isinf(resolutions[name].value) and information.error:
+                bound = (max(information.value, 0) + 1.645 * information.error) ** -0.5
+                self._warn(
+                    f"The test events cannot tell the information in {name} from none. Its "
+                    f"resolution × √N is above {bound:.2g}, at 95% confidence."
                 )
+            for flag in information.flags:
+                self._warn(f"For {name}, {flag}.")
         self.report.text(
             "Resolution × √N is 1/√I, with I the Fisher information on the target in one signal "
             "event's value. It counts no background; dcsr resolution --add does."
