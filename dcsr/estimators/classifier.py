@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +17,7 @@ from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.classification import METRICS, Classification
 from dcsr.search.decorrelation import Protected
 from dcsr.search.problem import Problem
+from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Table
 from dcsr.trees import Constant, Leaf, Nodes, apply
 
@@ -104,16 +106,10 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
     def _calibration(self, problem: Problem, discriminant: Nodes, weight: Floats) -> Formula:
         target = problem.objective.target
-        classes = [np.flatnonzero((weight > 0) & (target == side)) for side in (0, 1)]
-        shares = weight / np.bincount(target.astype(int), weight)[target.astype(int)]
-        for each in classes:
-            shares[each] *= shares[each].sum() / shares[each[:_CALIBRATION_EVENTS]].sum()
-        events = np.sort(np.concatenate([each[:_CALIBRATION_EVENTS] for each in classes]))
-        values = problem.values(discriminant, events)
-        events, values = events[np.isfinite(values)], values[np.isfinite(values)]
+        classes = [_ordered_class(problem, discriminant, weight, side) for side in (0, 1)]
+        values, is_signal, shares = map(np.concatenate, zip(*classes, strict=True))
         centre = np.median(values)
         width = np.mean(abs(values - centre)) or 1.0
-        is_signal, shares = target[events], shares[events]
         # Fitted on balanced classes, which keeps a rare one from being swamped, then shifted.
         # Large weights weaken the penalty, whose parameter scikit-learn 1.10 renamed.
         line = LogisticRegression(solver="newton-cholesky")
@@ -131,3 +127,20 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         return Formula.from_tree(
             apply(ops.SUB if offset < 0 else ops.ADD, scaled, shift), "log_odds"
         )
+
+
+def _ordered_class(
+    problem: Problem, discriminant: Nodes, weight: Floats, side: int
+) -> tuple[Floats, Floats, Floats]:
+    """One class's values in rising order, with its label and with weights that sum to 1.
+
+    Each negative weight is merged with its neighbours until none is left. That keeps the
+    distribution of the values, which is all that the calibration depends on.
+    """
+    members = np.flatnonzero(problem.objective.target == side)
+    places, chance = drawn(importance(weight[members]), _CALIBRATION_EVENTS)
+    values, shares = problem.values(discriminant, members[places]), weight[members[places]] / chance
+    order = np.argsort(values, kind="stable")
+    order = order[np.isfinite(values[order])]
+    cumulative = isotonic_regression(np.cumsum(shares[order]) / shares[order].sum()).x.clip(0, 1)
+    return values[order], np.full(len(order), side), np.diff(cumulative, prepend=0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
 from dcsr.formulas.parsing import Scope
@@ -93,6 +94,7 @@ def two_classes(events=24_000):
 def test_a_classifier_and_its_probabilities_follow_the_signed_sample():
     X, y, weight = two_classes()
     model = SymbolicClassifier(**QUICK).fit(X, y, weight)
+    assert np.mean(abs(model.predict_proba(X)[y == 1, 1] - expit(2 * X["x"][y == 1]))) < 0.015
     assert list(model.formula_.inputs) == ["x"]
 
 
