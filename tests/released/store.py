@@ -123,6 +123,7 @@ def store_events():
     for suffix in ("parquet", "csv"):
         observables.write(mev, f"mixed.{suffix}")
     run("generate hww --mass 130,160 --events 15 --jobs 1 --cache cache --out generated.parquet")
+    shutil.copytree("cache/samples", "cached/samples")
 
 
 def store_from_python():

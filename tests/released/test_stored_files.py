@@ -26,7 +26,7 @@ RUNS = [*COMMANDS, "study/stages/formula", "study/stages/score"]
 EVOLVED = "regression", "defined", "discriminant", "experiment"
 
 # A checkpoint of another release opens with a warning that says so.
-pytestmark = pytest.mark.filterwarnings(r"ignore:.*\b0\.3\.0\b")
+pytestmark = pytest.mark.filterwarnings("ignore:the checkpoint is from another release")
 
 
 @pytest.fixture(autouse=True)
@@ -202,6 +202,16 @@ def test_a_generated_sample_opens_with_its_weights_and_its_record():
     assert table["weight"].sum() == pytest.approx(2040.423485)
     totals = {each.mass: each.total for each in summary(stored).cross_sections}
     assert totals == pytest.approx(table.groupby("m_h")["weight"].sum().to_dict())
+
+
+def test_cached_events_open_but_are_simulated_again(run):
+    """Release 0.3.0 left some branching ratios out of their weights."""
+    chunks = sorted(Path("cached/samples").iterdir())
+    cached = observables.read(chunks).table(["l1_pt"])["l1_pt"]
+    assert sorted(cached) == pytest.approx(sorted(pd.read_parquet("generated.parquet")["l1_pt"]))
+    pytest.importorskip("pythia8mc")
+    run("generate hww --mass 130,160 --events 15 --jobs 1 --cache cached --out again.parquet")
+    assert len(list(Path("cached/samples").glob("*.parquet"))) == 2 * len(chunks)
 
 
 def test_a_study_file_gives_the_same_numbers():
