@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 from boltons.iterutils import chunked_iter
 
-from experiments.simulation.merging import require_merged
+from experiments.simulation.merging import matching_commands, require_merged
 from observables.formats.lhe_init import Init
 
 EVENT_WEIGHT = re.compile(rb"<event[^>]*>\s*\S+\s+\S+\s+(\S+)")
@@ -27,6 +27,8 @@ class Split:
 
     pieces: list[tuple[Path, int]]
     correction: float
+    matching: tuple[str, ...]
+    """The Pythia commands that the file's NLO generator relies on."""
 
 
 def split_lhe(
@@ -41,7 +43,9 @@ def split_lhe(
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         blocks = _blocks(file, path)
         header = next(blocks)
-        require_merged(path, header.decode(errors="replace"), commands)
+        stated = header.decode(errors="replace")
+        require_merged(path, stated, commands)
+        matching = matching_commands(path, stated, commands)
         for group in chunked_iter(islice(blocks, events), size):
             text = b"".join([header, *group, b"</LesHouchesEvents>\n"])
             piece = folder / f"{hashlib.sha256(text).hexdigest()}.lhe"
@@ -54,7 +58,7 @@ def split_lhe(
     found = sum(count for _, count in pieces)
     if found < (events or 1):
         raise ValueError(f"{path} holds only {found:,} events")
-    return Split(pieces, _correction(path, header, np.array(weights)))
+    return Split(pieces, _correction(path, header, np.array(weights)), matching)
 
 
 def _correction(path: Path, header: bytes, weights: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Samples whose jet multiplicities overlap, and so must be merged or matched when showered."""
+"""Merging and matching, which keep a shower from repeating the emissions in an LHE file."""
 
 import re
 from collections.abc import Sequence
@@ -16,6 +16,39 @@ CKKWL_SWITCHES = tuple(
 )
 # MadGraph's names for a CKKW-L merging scale, with the switch that merges at such a scale.
 MERGING_SCALES = {"ktdurham": "Merging:doKTMerging", "ptlund": "Merging:doPTLundMerging"}
+# The shower starts at each event's scale, since the file has the harder emissions already.
+FROM_THE_SCALE = ("SpaceShower:pTmaxMatch = 1", "TimeShower:pTmaxMatch = 1")
+# MC@NLO has subtracted the first emission of exactly this shower (Pythia's manual, "aMC@NLO
+# Matching"). The choices for the global recoil are those that MadGraph5_aMC@NLO recommends.
+MC_AT_NLO = (
+    *FROM_THE_SCALE,
+    "SpaceShower:MEcorrections = off",
+    "TimeShower:MEcorrections = off",
+    "TimeShower:weightGluonToQuark = 1",
+    "TimeShower:globalRecoil = on",
+    "TimeShower:globalRecoilMode = 2",
+    "TimeShower:limitPTmaxGlobal = on",
+    "TimeShower:nMaxGlobalRecoil = 1",
+    "TimeShower:nMaxGlobalBranch = 1",
+)
+MATCHED_SHOWER = re.compile(r"(?mi)^[ \t]*'?(\w+)'?[ \t]*=[ \t]*parton_shower\b")
+
+
+def matching_commands(path: Path, header: str, commands: Sequence[str]) -> tuple[str, ...]:
+    """The shower settings that the NLO generator named in an LHE file's header relies on."""
+    if "POWHEG-BOX" in header:
+        return FROM_THE_SCALE
+    if (found := MATCHED_SHOWER.search(header)) is None:
+        return ()
+    if found[1].upper() == "PYTHIA8":
+        return MC_AT_NLO
+    if setting(commands, "TimeShower:globalRecoil"):
+        return ()
+    raise ValueError(
+        f"{path} was matched to the shower of {found[1][:20]}, so Pythia's would count emissions "
+        "twice; make it with parton_shower = PYTHIA8, or give the Pythia command "
+        "TimeShower:globalRecoil = off if its events are of leading order"
+    )
 
 
 def require_merged(path: Path, header: str, commands: Sequence[str]) -> None:

@@ -46,8 +46,12 @@ def plan(simulation: Simulation, scratch: Path) -> list[Part]:
     parts = []
     for mass, (channel, pieces) in product(masses, channels):
         commands = _commands(simulation, channel, mass, card)
+        first_seed = _first_seed(simulation, commands)
+        if split:
+            # These come first, so that the user's own commands can change them.
+            commands = (*split.matching, *commands)
         chunks = []
-        for number, (lhe, size) in enumerate(pieces, _first_seed(simulation, commands)):
+        for number, (lhe, size) in enumerate(pieces, first_seed):
             seed = number % PYTHIA_SEEDS + 1
             chunks.append(
                 Chunk(commands, channel.requirements, seed, size, simulation.detector, content, lhe)

@@ -197,6 +197,7 @@ MERGED = "Merging:doPTLundMerging = on", "Merging:Process = pp>h", "Merging:nJet
     ("header", "commands", "message"),
     [
         ("15 = ptlund", (), "doPTLundMerging = on, Merging:TMS = 15,"),
+        (" HERWIG6 = parton_shower", (), "matched to the shower of HERWIG6"),
         ("2 = ickkw", (), "made for jet matching"),
         ("", MERGED[:1], "needs Merging:Process"),
         ("", (*MERGED, "Merging:Process = guess"), "needs Merging:Process"),
@@ -212,6 +213,23 @@ def test_what_would_give_a_wrong_rate_is_refused(lhe, header, commands, message)
     path, _ = lhe(hard_events(HIGGS_TO_TAUS, 40), header=header)
     with pytest.raises(ValueError, match=message):
         shower(path, *commands)
+
+
+@pytest.mark.parametrize(
+    ("header", "commands", "limited"),
+    [
+        ("", (), False),
+        ("file generated with POWHEG-BOX-V2", (), True),
+        ("# HERWIG6 = parton_shower\n PYTHIA8 = parton_shower", (), True),
+        ("PYTHIA8 = parton_shower", ("SpaceShower:pTmaxMatch = 2",), False),
+    ],
+)
+def test_the_shower_of_an_nlo_file_stays_below_the_events_scale(lhe, header, commands, limited):
+    events, picobarns = hard_events(("WeakSingleBoson:ffbar2W = on", *W_TO_E), 600)
+    at_5_gev = [re.sub(r"\{\} \S+", "{} 5", event) for event in events[:200]]
+    table = shower(lhe((at_5_gev, picobarns), header=header)[0], *commands)
+    w_pt = np.hypot(table["l1_px"] + table["met_x"], table["l1_py"] + table["met_y"])
+    assert ((w_pt > 25).mean() < 0.03) == limited
 
 
 def test_the_error_of_an_enhanced_sample_includes_the_spread_of_its_weights():
