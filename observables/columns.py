@@ -11,6 +11,7 @@ import pandas as pd
 from dcsr.tables.roles import ENTRY, NUMBER
 from dcsr.tables.units import Unit, factor
 from observables.lists import Lists, Values, each_value
+from observables.names import is_momentum
 
 # A condition is 1 where it holds, 0 where it does not, and NaN where an input is missing.
 Kind = Literal["real", "integer", "condition", "text"]
@@ -125,6 +126,7 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
 
     for batch, others in rounds([it for it in steps(columns, given) if it not in given]):
         if batch:
+            require_units(batch)
             inputs = {
                 name: part for it in batch for name, part in zip(it.names, it.inputs, strict=True)
             }
@@ -138,6 +140,20 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
         for column in others:
             known[column] = run(column, given, [known[part] for part in column.inputs])
     return [filled(column) for column in columns]
+
+
+def require_units(batch: list[Observed]) -> None:
+    """The catalogue would refuse too, but cannot tell which stored column lacks its unit."""
+    from observables.refusals import unit_mismatch
+
+    momenta = (
+        part
+        for column in batch
+        for name, part in zip(column.names, column.inputs, strict=True)
+        if part.unit is not None or (column.catalogued and is_momentum(name))
+    )
+    if mismatch := unit_mismatch(momenta):
+        raise ValueError(mismatch)
 
 
 def run(column: Column, given: Given, arguments: list[Any]) -> Any:

@@ -127,10 +127,15 @@ def four_momentum(given: Mapping[str, Floats]) -> Momentum:
     if "phi" in known:
         known["cos"], known["sin"] = cos_sin(known["phi"])
     rules = completion(frozenset(known))
+    return Momentum(*(_values(part, known, rules) for part in ("px", "py", "pz", "e")))
 
-    def values(part: str) -> Floats:
-        if part not in known:
-            known[part] = rules[part].function(*map(values, rules[part].sources))
-        return known[part]
 
-    return Momentum(*map(values, ("px", "py", "pz", "e")))
+def _values(part: str, known: dict[str, Floats], rules: Mapping[str, Rule]) -> Floats:
+    if part not in known:
+        sources = [_values(source, known, rules) for source in rules[part].sources]
+        if rules[part].function is np.hypot:
+            # It guards against an overflow that no momentum reaches, at five times the cost.
+            known[part] = np.sqrt(sources[0] * sources[0] + sources[1] * sources[1])
+        else:
+            known[part] = rules[part].function(*sources)
+    return known[part]

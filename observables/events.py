@@ -26,6 +26,7 @@ from observables.lists import Values, concatenated
 from observables.names import choices, find_vectors, listing
 from observables.normalisation import sum_in_runs, to_femtobarns
 from observables.options import Options
+from observables.refusals import lacking_unit
 from observables.resolver import Resolver, context, schema_of
 from observables.scan import Piece, scan
 from observables.tally import Tally
@@ -492,9 +493,11 @@ class Events:
             )
         known = unit if column.unit is None else column.unit
         if (column.unit is None) != (unit is None) and known not in ("", "rad"):
+            bare, path = (first, self.paths[0]) if unit is None else (column, resolver.source.path)
             raise ValueError(
                 f"{column.name!r} is in {known} in only one of {self.paths[0]} and "
-                f"{resolver.source.path}; give the other's unit with --unit"
+                f"{resolver.source.path}; give {listing(lacking_unit(bare), 5)} of {path} a unit "
+                "with --unit"
             )
         return converted(column, unit)
 

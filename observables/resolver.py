@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 from dcsr.tables.roles import Schema, UnclearWeightError
@@ -25,7 +24,6 @@ from observables.names import (
 from observables.operations import as_condition, constant
 from observables.options import Options
 from observables.redefinitions import Identities, RedefinedObjects, object_columns, possible_changes
-from observables.refusals import unit_mismatch
 
 MAX_NESTED_DEFINITIONS = 30
 STANDARD_OBJECTS = (
@@ -241,8 +239,6 @@ class Resolver:
                 "as in 'l1=Muon[0]' or 'bjet=Jet[Jet_btag > 0.8]'"
             ) from None
         inputs = tuple(self.column(needed) for needed in names)
-        if mismatch := unit_mismatch(compress(inputs, map(is_momentum, names))):
-            raise ValueError(f"{name} of {self.source.path}: {mismatch}")
         unit = entry.unit
         if in_gev(unit) not in ("", "rad") and any(
             part.unit is None and is_momentum(needed)

@@ -11,7 +11,7 @@ from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
 from dcsr.formulas.printing import to_text
 from dcsr.search.algebra import is_non_negative
 from dcsr.search.forbidding import Forbidden, matching
-from dcsr.search.vectors import Vectors, invariants, sibling_columns
+from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import Dimension
 from dcsr.trees import Leaf, Nodes, apply, evaluate, expanded, leaves_of, substituted
@@ -158,12 +158,16 @@ class Vocabulary:
             if operator.name not in self._scope.functions:
                 raise ValueError(f"{formula.name} uses {operator.name!r}; add it to the operators")
         ours = self._scope.definitions
+
+        def present(text: str) -> str:
+            return with_present_names(text, {*ours, *formula.inputs})
+
         # Names that mean the same here stay, so that the search can vary the formula's parts.
         shares_names = all(
-            name in ours and to_text(self._scope.parse(ours[name])) == text
+            present(name) in ours and to_text(self._scope.parse(ours[present(name)])) == text
             for name, text in formula.definitions.items()
         )
-        text = str(formula if shares_names else formula.expand())
+        text = present(str(formula)) if shares_names else str(formula.expand())
         return with_pi_in_digits(text) if self.knows("pi") else text
 
     def _components(self, vectors: Vectors) -> set[str]:

@@ -129,9 +129,10 @@ def test_a_vector_takes_its_azimuth_and_a_light_mass_with_it(hww):
     assert not {"phi1", "m1"} & {name for each in model.front_["formula"] for name in each.inputs}
 
 
-def test_a_learned_formula_is_a_start_that_can_be_varied(hww, leptons):
-    definitions = invariants(leptons)
-    text = "m_l1l2*(2 + cos(9*mt_l1l2/pt_l1l2met))"
+@pytest.mark.parametrize("name", ["mt_l1l2", "et_l1l2"], ids=["present name", "name in 0.3.0"])
+def test_a_learned_formula_is_a_start_that_can_be_varied(hww, leptons, name):
+    definitions = invariants(leptons) | {name: invariants(leptons)["mt_l1l2"]}
+    text = f"m_l1l2*(2 + cos(9*{name}/pt_l1l2met))"
     start = Formula.parse(text, hww.attrs["units"], definitions=definitions)
     truth = Formula.parse(text.replace("2 +", "3 +"), hww.attrs["units"], definitions=definitions)
     model = fitted(hww.assign(m_h=truth(hww)), vectors=leptons, start=start, generations=1)

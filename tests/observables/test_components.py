@@ -385,6 +385,7 @@ def test_the_kaon_pion_mass_of_lhcb(data):
         ({"Jet_m": "MeV"}, "j1_e", "'Jet_pt' has no unit"),
         ({"Jet_pt": "GeV"}, "j1_e > 5 GeV", "'Jet_m' has no unit"),
         ({"Jet_*": "MeV"}, "dphi_j1_l1", "'Muon_pt', 'Electron_pt'|'Electron_pt', 'Muon_pt'"),
+        ({"Jet_*": "MeV"}, ["m_jj", "px_l1"], "'Muon_pt'"),
         ({"Muon_*": "MeV"}, "l1_pt", "'Electron_pt' has no unit"),
     ],
 )
@@ -394,4 +395,4 @@ def test_the_column_without_a_unit_is_named(read, units, wanted, blamed):
     columns = lists("Jet_{}", jets, jets, form=form)
     columns |= lists("Muon_{}", FIRST, form=form) | lists("Electron_{}", SECOND, form=form)
     with pytest.raises(ValueError, match=blamed):
-        read(columns, units=units)[wanted]
+        read(columns, units=units).table(wanted)
