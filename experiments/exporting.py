@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from dcsr.tables.roles import Role
 from experiments.inputs import report_reading
 from experiments.output import output_file
+from experiments.samples.roles import say_roles
 from observables.events import Events
 from observables.formats.generation import TREE_NAME
 from observables.output_normalisation import generation_of_output, mark_for_text, mark_mixed_weights
@@ -44,6 +47,8 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
     keep those alone, with their `entry` number in the input.
     """
     cut, friend = bool(events.options.cuts), is_friend(out)
+    if weighted:
+        events, columns = _keeping_stored_weight(events, columns)
     rows = 0
     names: list[str] = []
 
@@ -77,5 +82,25 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
     )
     width = len(names)
     report_reading(events)
+    # Nothing is learned here, so the ordinary columns are only written or not.
+    written, omitted = Role("input", "written"), Role("unused", "not written")
+    say_roles(
+        {
+            name: (written if name in names else omitted) if it.kind in ("input", "unused") else it
+            for name, it in events.roles().items()
+        }
+    )
     tree = f" as the tree {TREE_NAME!r}" if friend else ""
     print(f"Wrote {rows:,} rows of {width} column{'s' * (width != 1)} to {out}{tree}")
+
+
+def _keeping_stored_weight(events: Events, columns: Sequence[Any]) -> tuple[Events, Sequence[Any]]:
+    """The event weight is written as `weight`, so a stored column of that name gets another."""
+    is_replaced = events.weighting == "given" and events.options.weight not in (None, "weight")
+    if not (is_replaced and "weight" in events.first.stored and "weight" in events.expand(columns)):
+        return events, columns
+    name = "stored_weight"
+    while name in events.columns:
+        name += "_"
+    options = replace(events.options, definitions={**events.options.definitions, name: "weight"})
+    return Events(events.paths, options, events.first.source), [*columns, name]

@@ -1,19 +1,16 @@
 """How every command reads event files."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
-import pandas as pd
 from cyclopts import Parameter
 
-from dcsr.tables.roles import is_identifier
 from dcsr.tables.units import parse_unit
 from observables.events import Events, find_files
-from observables.names import is_bookkeeping, listing
+from observables.names import listing
 from observables.options import Options
 
 Files = Sequence[str | Path]
@@ -98,72 +95,6 @@ def options_of(reading: Reading | None) -> Options:
 def open_events(files: Files, reading: Reading | None = None) -> Events:
     """The events of files and globs, to ask what columns they have or to read them in chunks."""
     return Events(find_files(files), options_of(reading))
-
-
-def load_table(
-    files: Files | Events,
-    reading: Reading | None = None,
-    columns: Iterable[Any] | None = None,
-    *,
-    gev: bool = True,
-) -> pd.DataFrame:
-    """Read columns after the cuts, and report the cut flow and missing values.
-
-    `columns` are names, patterns, expressions, catalogue names or observables; None means every
-    column with one number an event. The event weight, if any, is added as `weight`. With `gev`,
-    energies come in GeV and angles in radians, so that tables from different files agree.
-    """
-    events = files if isinstance(files, Events) else open_events(files, reading)
-    requests = events.expand(columns)
-    table = events.table(requests.values(), weighted=True, gev=gev)
-    report_reading(events)
-    if len(table) == 0:
-        raise ValueError(f"no event of {listing(map(str, events.paths), 3)} passes the cuts")
-    table.attrs["declared_units"] = [
-        name for name, request in requests.items() if events.has_declared_unit(request)
-    ]
-    table.attrs["bookkeeping"] = bookkeeping(events)
-    return table
-
-
-def bookkeeping(events: Events) -> list[str]:
-    """The columns that the weight is made of, or that were renamed to a label or event number."""
-    names = [name for name in events.first.definitions if is_bookkeeping(name)]
-    renamed = [events.options.mapping[name] for name in names if name in events.options.mapping]
-    weight = events.options.weight
-    return renamed + ([] if weight is None else [weight, *events.stored_behind(weight)])
-
-
-def event_number(sources: list[Events]) -> str | None:
-    """The event-number column, if every sample has it."""
-    for name in sources[0].flat_columns:
-        numbers_events = is_identifier(name) and name.lower().startswith("ev")
-        if numbers_events and all(name in source.flat_columns for source in sources):
-            return name
-    return None
-
-
-def event_weights(table: pd.DataFrame) -> np.ndarray:
-    """The signed weights of a loaded table; ones if its files have none."""
-    if "weight" not in table:
-        return np.ones(len(table))
-    weights = table["weight"].to_numpy(float)
-    if bad := np.count_nonzero(~np.isfinite(weights)):
-        raise ValueError(
-            f"the event weight is missing or infinite in {bad} events; "
-            "remove them with --cut 'not missing(weight)'"
-        )
-    return weights
-
-
-def default_inputs(table: pd.DataFrame, exclude: Iterable[str] = ()) -> list[str]:
-    """A table's numeric columns, less weights, labels, event numbers and `exclude` (the target)."""
-    barred = {*exclude, *table.attrs.get("bookkeeping", ())}
-    return [
-        name
-        for name, dtype in table.dtypes.items()
-        if dtype.kind in "biuf" and name not in barred and not is_bookkeeping(name)
-    ]
 
 
 def report_reading(events: Events) -> None:

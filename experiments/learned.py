@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,10 @@ from dcsr.tables.files import note_input
 from dcsr.tables.units import parse_unit
 from experiments.inputs import Reading, options_of
 from experiments.output import write_json
-from experiments.processes import require_same_units
 from observables.events import Events
 from observables.expressions import with_numbers_meant
 from observables.options import Options
-from stats.estimates import Flags, Floats
-from stats.tables import in_units, units_of
+from stats.estimates import Flags
 
 READING_FILE = "reading.json"
 READING_FORMAT = {"format": "dcsr-reading", "version": 1}
@@ -77,31 +75,10 @@ def seen_by(run: Path, learned: Any, table: Any) -> Flags:
 
     A selection's other training events are scored out of fold, and so do not count.
     """
-    from experiments.runs import recorded_rows
-
-    folder = folder_of(run)
-    seen = recorded_rows(folder, learned, table, len(table))
-    is_selection = hasattr(learned, "choosing_keys")
-    if is_selection and (learned.choosing_keys is not None or (folder / SEARCH_FILE).exists()):
-        seen |= learned.seen(table)
-    return seen
-
-
-def evaluated(
-    run: Path, learned: Any, samples: Mapping[str, Events]
-) -> dict[str, tuple[Floats, Flags]]:
-    """A run's values in each sample, and the events that it has seen."""
-    # A formula learned without units expects the signal's own, as the run read them, and not GeV.
-    tables = {
-        name: read_as_in_run(events, run).table(learned.inputs) for name, events in samples.items()
-    }
-    require_same_units(tables)
-    units = units_of(next(iter(tables.values())))
-    return {
-        name: (np.asarray(learned(same), float), seen_by(run, learned, same))
-        for name, table in tables.items()
-        for same in [in_units(table, units)]
-    }
+    is_selection = hasattr(learned, "choosing")
+    if is_selection and learned.choosing is None and not (folder_of(run) / SEARCH_FILE).exists():
+        return np.zeros(len(table), bool)
+    return learned.seen(table)
 
 
 def folder_of(run: Path) -> Path:

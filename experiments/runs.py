@@ -1,24 +1,21 @@
 """The files of a run folder: its formulas, and which events they have seen."""
 
-import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dcsr import Formula
-from dcsr.tables.arrays import Table, stated_units
+from dcsr.formulas.formula import SEEN_FILE
+from dcsr.tables.arrays import Table
 from dcsr.tables.files import note_input
-from dcsr.tables.units import conversion
 from experiments.output import write_bytes, write_json
 
-RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 1}
+RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 2}
 FRONT_FORMAT: dict[str, Any] = {"format": "dcsr-front", "version": 1}
-SETTINGS_FILE, FRONT_FILE, SEEN_FILE = "settings.json", "front.json", "seen.npz"
+SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
 
 
@@ -58,7 +55,7 @@ def save_results(
     front = model.front_
     if merged is not None:
         front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
-    record_seen(folder, model.formula_, seen, front["formula"], rows)
+    record_seen(folder, [model.formula_, *front["formula"]], seen, rows)
     write_json(folder / FORMULA_FILE, model.formula_.to_dict())
     if hasattr(model, "calibration_"):
         write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())
@@ -68,63 +65,16 @@ def save_results(
 
 
 def record_seen(
-    folder: Path, learned: Any, seen: Table, others: Iterable[Formula] = (), rows: Any = slice(None)
+    folder: Path, formulas: Iterable[Formula], seen: Table, rows: Any = slice(None)
 ) -> None:
-    """Store what it takes to recognise these events, for a formula or selection and any others."""
-    units = {name: each.units.get(name) for each in (learned, *others) for name in each.inputs}
-    names = sorted(units)
-    marks = np.array([_marks(seen, name, units[name])[rows] for name in names])
-    content = io.BytesIO()
-    np.savez(content, version=1, names=np.array(names, dtype=str), marks=marks)
-    write_bytes(folder / SEEN_FILE, content.getvalue())
+    """Store the record of these events, which serves every formula file in the folder."""
+    # Imported here so that `dcsr export` need not wait for pandas.
+    from dcsr.tables.training_events import TrainingEvents
 
-
-def seen_rows(run: str | Path, table: Table) -> NDArray[np.bool_]:
-    """Which rows the run trained or chose on, recognised by the values of the formula's inputs.
-
-    A formula file counts as part of the run in whose folder it lies.
-    """
-    formula = load_formula(run)
-    return recorded_rows(_formula_file(run).parent, formula, table, len(formula(table)))
-
-
-def recorded_rows(folder: Path, learned: Any, table: Table, rows: int) -> NDArray[np.bool_]:
-    """The rows that `record_seen` stored there for this formula or selection."""
-    record, inputs = folder / SEEN_FILE, learned.inputs
-    nothing = np.zeros(rows, dtype=bool)
-    if not record.exists():
-        return nothing
-    note_input(record)
-    try:
-        with record.open("rb") as file, np.load(file) as stored:
-            if stored["version"] != 1:
-                raise ValueError("it was written by a newer dcsr")
-            theirs = dict(zip(stored["names"].tolist(), stored["marks"], strict=True))
-    except (ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise ValueError(f"cannot read {record}: {error}") from None
-    if not inputs or not set(inputs) <= set(theirs):
-        return nothing
-    ours = [_marks(table, name, learned.units.get(name)) for name in inputs]
-    return _recognised(ours, [theirs[name] for name in inputs])
+    units = {name: unit for formula in formulas for name, unit in formula.units.items()}
+    events = TrainingEvents.of(seen, dict(sorted(units.items())), rows)
+    write_bytes(folder / SEEN_FILE, events.to_bytes())
 
 
 def _formula_file(run: str | Path) -> Path:
     return Path(run) / FORMULA_FILE if Path(run).is_dir() else Path(run)
-
-
-def _marks(table: Table, name: str, unit: str | None) -> NDArray[np.uint32]:
-    """Single precision, so that an event is recognised after a change of unit or of file type."""
-    factor = conversion(name, stated_units(table).get(name), unit)
-    with np.errstate(over="ignore"):
-        return (np.asarray(table[name], dtype=float) * factor).astype(np.float32).view(np.uint32)
-
-
-def _recognised(*marks: Sequence[NDArray[np.uint32]]) -> NDArray[np.bool_]:
-    """Which rows of the first columns of marks are among those of the second."""
-    # Imported here so that `dcsr export` need not wait for pandas.
-    import pandas as pd
-
-    from stats.tables import fingerprints, recognised
-
-    ours, theirs = (fingerprints(pd.DataFrame(np.array(it).view(np.float32).T)) for it in marks)
-    return recognised(ours, theirs)

@@ -51,10 +51,13 @@ def as_html(parts: Iterable[str | Listing]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(shown)}</div>'
 
 
-def role_listing(roles: Roles, most: int = 20) -> Listing:
-    """A row for each role and reason, which names at most so many of its columns."""
-    rows = [[*role, listing(names, most)] for role, names in grouped_roles(roles)]
-    return Listing(["role", "reason", "columns"], rows)
+def role_lines(roles: Roles, most: int = 20) -> list[str]:
+    """A line for each role and reason, which names at most so many of its columns."""
+    titles = {"unused": "left out"}
+    return [
+        f"{titles.get(kind, kind).capitalize()} ({reason}): {listing(names, most)}"
+        for (kind, reason), names in grouped_roles(roles)
+    ]
 
 
 def unit_text(unit: str | None) -> str:

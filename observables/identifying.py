@@ -64,7 +64,7 @@ class Marker:
         """For a chunk of `size` rows that begins at the entry `start`."""
         found = dict(zip(self.columns, evaluate(self.columns, chunk, size), strict=True))
         values = {column: np.asarray(it) for column, it in found.items()}
-        marks = {ENTRY: np.arange(start, start + size), NUMBER: np.zeros(size, np.uint64)}
+        marks: Marks = {ENTRY: np.arange(start, start + size), NUMBER: np.zeros(size, np.uint64)}
         if self.entry is not None and np.all(values[self.entry] % 1 == 0):
             marks[ENTRY] = values[self.entry].astype(np.int64)
         if self.number is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr.tables.roles import Roles, is_identifier
-from observables.display import Listing, as_html, as_text, role_listing
+from observables.display import Listing, as_html, as_text, role_lines
 from observables.events import Events, Request
 from observables.findings import column_findings, object_findings, repeated_events, weight_findings
 from observables.formats.layouts import find_layout
@@ -45,7 +45,7 @@ class Inspection:
         table = Listing(HEADER, [column.cells() for column in self.columns], range(3, 7))
         verdict = "Suspicious:" if self.findings else "Nothing suspicious."
         findings = (f"- {finding}" for finding in self.findings)
-        return [*lines, "", table, "", role_listing(self.roles), "", verdict, *findings]
+        return [*lines, "", table, "", *role_lines(self.roles), "", verdict, *findings]
 
     def __str__(self) -> str:
         return as_text(self.parts())

@@ -10,20 +10,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from dcsr.tables.frames import as_frame, in_units, units_of
+from dcsr.tables.identity import Identity, event_numbers, events_of, first_rows
+from dcsr.tables.roles import (
+    NOT_CHOSEN,
+    Role,
+    Roles,
+    Schema,
+    assign_roles,
+    left_out,
+    role_table,
+    with_role,
+)
+from dcsr.tables.weights import columns_holding, table_weights, without_events
 from stats.cuts import UNGROUPED, Groups, SortedSample, checked_groups, checked_weights
 from stats.display import Row, Tabulated
 from stats.estimates import Flags, Floats, Indices
-from stats.tables import (
-    as_table,
-    event_column,
-    fingerprints,
-    in_units,
-    is_bookkeeping,
-    likely_leaks,
-    numeric_columns,
-    units_of,
-    weight_column,
-)
+from stats.tables import likely_leaks, numeric_columns
+
+LEAK = "separates the classes perfectly, a likely leak"
 
 
 class LeakWarning(UserWarning):
@@ -36,8 +41,9 @@ class Dataset(Tabulated):
 
     `variables` are the inputs that methods use unless told otherwise; `table` may hold more
     columns. `process` numbers each row's entry in `processes`. Rows with the same number in
-    `groups` always share a fold. Methods train with `weights` and take their figures with
-    `judging_weights`, which differ only after `not_judged_on`.
+    `groups` always share a fold, and those with the same `first_row` are one event. Methods train
+    with `weights` and take their figures with `judging_weights`, which differ only after
+    `not_judged_on`.
     """
 
     table: pd.DataFrame
@@ -49,6 +55,9 @@ class Dataset(Tabulated):
     process: Indices
     groups: Indices
     leaks: tuple[str, ...]
+    identity: Identity
+    first_row: Indices
+    column_roles: Roles
 
     @classmethod
     def of(
@@ -63,29 +72,57 @@ class Dataset(Tabulated):
     ) -> "Dataset":
         """From a table or 2-d array, and labels that are 1 for signal and 0 for background.
 
-        `weights` and `groups` default to columns named like `weight` and `event`; a weight of 1
-        means none.
-        `process` names each event's sample. `variables` defaults to every numeric column but
-        weights, labels, event numbers and likely leaks.
+        `weights` defaults to the column `weight` or a generator's weight, and 1 means none.
+        `groups` are event numbers, and default to a column such as `event`. `process` names each
+        event's sample. `variables` defaults to every numeric column that has no other role.
         """
-        table = as_table(events)
+        table = as_frame(events)
         label = _one_a_row(labels, table, "labels")
         if not np.isin(label, (0, 1)).all():
             raise ValueError("labels must be 1 for signal and 0 for background")
-        is_signal = label.astype(bool)
-        weight = _one_a_row(_weights_or_default(weights, table), table, "weights").astype(float)
-        checked_weights(weight[is_signal], is_signal.sum(), "signal")
-        checked_weights(weight[~is_signal], (~is_signal).sum(), "background")
+        uses = dict.fromkeys(columns_holding(label, table), Role("label", "passed as labels"))
+        identity = Identity.of(table)
+        if groups is not None:
+            numbers = _one_a_row(groups, table, "event numbers")
+            identity = replace(identity, number=event_numbers(numbers))
+            role = Role("event number", "passed as groups")
+            uses |= dict.fromkeys(columns_holding(numbers, table), role)
+        if weights is not None and np.ndim(weights):
+            _one_a_row(weights, table, "weights")
+        weight, used = table_weights(table, weights, {*uses, *(variables or ())}, "weights")
         if process is None:
-            process = np.array(["background", "signal"], object)[is_signal.astype(int)]
-        codes, names = pd.factorize(_one_a_row(process, table, "processes"), use_na_sentinel=False)
+            process = np.array(["background", "signal"], object)[label.astype(int)]
+        process = _one_a_row(process, table, "processes")
+        parts = label.astype(bool), weight, process, identity
+        return cls._checked(table, *parts, variables, uses | used)
+
+    @classmethod
+    def _checked(
+        cls,
+        table: pd.DataFrame,
+        is_signal: Flags,
+        weight: Floats,
+        process: NDArray[Any],
+        identity: Identity,
+        variables: Sequence[str] | None,
+        uses: Roles,
+    ) -> "Dataset":
+        codes, names = pd.factorize(process, use_na_sentinel=False)
         for code, name in enumerate(names):
             checked_weights(weight[codes == code], (codes == code).sum(), f"sample {str(name)!r}")
-        inputs, leaks = _choose_inputs(table, is_signal, variables)
-        groups = _default_groups(table, inputs) if groups is None else groups
-        group = pd.factorize(_one_a_row(groups, table, "event numbers"), use_na_sentinel=False)[0]
-        processes = tuple(map(str, names))
-        return cls(table, inputs, is_signal, weight, weight, processes, codes, group, leaks)
+        checked_weights(weight[is_signal], is_signal.sum(), "signal")
+        checked_weights(weight[~is_signal], (~is_signal).sum(), "background")
+        table = table.reset_index(drop=True)
+        roles, leaks = _choose_inputs(table, is_signal, variables, uses)
+        # Samples number their events independently, so each is a source of its own.
+        source = pd.factorize(identity.source.astype(np.int64) * len(names) + codes)[0]
+        identity = replace(identity, source=source.astype(np.int32))
+        first_row = np.asarray(events_of(table, identity), np.intp)
+        # Rows of different samples may come from one collision, if they have one event number.
+        together = np.where(identity.number > 0, first_rows(identity.number), first_row)
+        inputs, processes = tuple(with_role(roles, "input")), tuple(map(str, names))
+        parts = processes, codes, pd.factorize(together)[0], leaks, identity, first_row, roles
+        return cls(table, inputs, is_signal, weight, weight, *parts)
 
     @classmethod
     def from_samples(
@@ -101,7 +138,7 @@ class Dataset(Tabulated):
 
         Columns are converted to the signal's units. `group_by` names the event-number column.
         """
-        tables = [as_table(sample) for sample in (signal, *backgrounds)]
+        tables = [as_frame(sample) for sample in (signal, *backgrounds)]
         if names is None:
             numbered = [f"background {number}" for number in range(1, len(tables))]
             names = ["signal", *(["background"] if len(numbered) == 1 else numbered)]
@@ -109,24 +146,30 @@ class Dataset(Tabulated):
             weights = [weights] * len(tables)
         if not len(set(names)) == len(names) == len(weights) == len(tables):
             raise ValueError(f"{len(tables)} samples need as many weights and different names")
-        _require_same_weighting(names[1:], tables[1:], weights[1:])
-        weight = [
-            checked_weights(_weights_or_default(given, table), len(table), f"sample {name!r}")
-            for name, table, given in zip(names, tables, weights, strict=True)
-        ]
-        table = _stack(dict(zip(names, tables, strict=True)), variables, group_by)
+        taken = {*(variables or ()), *filter(None, [group_by])}
+        parts, uses = [], {group_by: Role("event number", "passed as group_by")} if group_by else {}
+        is_weighted: dict[str, bool] = {}
+        for name, table, given in zip(names, tables, weights, strict=True):
+            own, used = table_weights(table, given, taken, "weights")
+            parts.append(checked_weights(own, len(table), f"sample {name!r}"))
+            uses |= used
+            is_weighted |= {name: bool(used)} if given is None and name != names[0] else {}
+        _require_same_weighting(is_weighted)
+        table = _stack(dict(zip(names, tables, strict=True)), variables, group_by, uses)
         process = np.repeat(np.array(names, object), [len(part) for part in tables])
-        groups = None if group_by is None else table[group_by]
-        if group_by is not None and variables is None:
-            table = table.drop(columns=group_by)
-        return cls.of(
-            table,
-            process == names[0],
-            np.concatenate(weight),
-            variables=variables,
-            groups=groups,
-            process=process,
-        )
+        identity = Identity.joined([Identity.of(it) for it in tables])
+        if group_by is not None:
+            identity = replace(identity, number=event_numbers(table[group_by].to_numpy()))
+        weight = np.concatenate(parts)
+        return cls._checked(table, process == names[0], weight, process, identity, variables, uses)
+
+    @property
+    def roles(self) -> pd.DataFrame:
+        """Each column's role, and the reason for it."""
+        inputs = with_role(self.column_roles, "input")
+        dropped = dict.fromkeys(set(inputs) - set(self.variables), NOT_CHOSEN)
+        added = dict.fromkeys(set(self.variables) - set(inputs), Role("input", "named"))
+        return role_table(self.column_roles | dropped | added)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -136,7 +179,7 @@ class Dataset(Tabulated):
         rows = []
         for code, name in enumerate(self.processes):
             weights = self.weights[self.process == code]
-            by_event = np.bincount(self.groups[self.process == code], weights)
+            by_event = np.bincount(self.first_row[self.process == code], weights)
             effective = round(weights.sum() ** 2 / (by_event @ by_event))
             rows.append((name, len(weights), weights.sum(), effective, (weights < 0).sum()))
         columns = ["name", "events", "sum_of_weights", "effective_events", "negative_weights"]
@@ -165,10 +208,10 @@ class Dataset(Tabulated):
     @cached_property
     def events(self) -> Indices | None:
         """Each row's event, or None if no two rows are one event."""
-        if self.groups.max() + 1 == len(self):
-            return None
-        # Samples number their events independently, so a group spreads only within its own.
-        return checked_groups(self.groups * len(self.processes) + self.process, len(self), "table")
+        # A copy that stands in two samples is an event of each.
+        return checked_groups(
+            self.first_row * len(self.processes) + self.process, len(self), "table"
+        )
 
     @property
     def class_groups(self) -> Groups:
@@ -205,15 +248,9 @@ class Dataset(Tabulated):
         """
         event = np.arange(len(self)) if self.events is None else self.events
         used = np.bincount(event, _one_a_row(rows, self.table, "flags"))[event] > 0
-        weights = np.where(used, 0, self.judging_weights)
-        left, yields = np.bincount(self.process, weights), np.bincount(self.process, self.weights)
-        for name, weight in zip(self.processes, left, strict=True):
-            if weight <= 0:
-                raise ValueError(
-                    f"the events of {name!r} were all used to choose the variables, or cannot be "
-                    "told from those, which leaves none to judge them on; give independent events"
-                )
-        return replace(self, judging_weights=weights * (yields / left)[self.process])
+        names = np.array(self.processes, object)[self.process]
+        used |= (self.judging_weights == 0) & (self.weights != 0)
+        return replace(self, judging_weights=without_events(self.weights, used, names))
 
     def folds(self, count: int, seed: int) -> Indices:
         """Each row's fold: groups are shuffled and dealt out sample by sample."""
@@ -241,63 +278,48 @@ def _one_a_row(values: Any, table: pd.DataFrame, what: str) -> NDArray[Any]:
     return array
 
 
-def _weights_or_default(weights: ArrayLike | None, table: pd.DataFrame) -> ArrayLike:
-    if weights is None:
-        column = weight_column(table)
-        weights = 1.0 if column is None else table[column]
-    return np.full(len(table), weights) if np.ndim(weights) == 0 else weights
-
-
-def _require_same_weighting(
-    names: Sequence[str], backgrounds: Sequence[pd.DataFrame], weights: Sequence[ArrayLike | None]
-) -> None:
+def _require_same_weighting(is_weighted: Mapping[str, bool]) -> None:
     """A count of rows beside a sum of cross sections would mix the backgrounds at random."""
-    samples = zip(names, backgrounds, weights, strict=True)
-    columns = {name: weight_column(table) for name, table, given in samples if given is None}
-    if any(columns.values()):
-        for name in (name for name, column in columns.items() if column is None):
-            raise ValueError(
-                f"the background {name!r} has no weight column, but another has; give `weights`"
-            )
+    if any(is_weighted.values()) and not all(is_weighted.values()):
+        name = min(is_weighted, key=is_weighted.__getitem__)
+        raise ValueError(
+            f"the background {name!r} has no weight column, but another has; give `weights`"
+        )
 
 
-def _candidates(table: pd.DataFrame) -> list[str]:
-    return [name for name in table.select_dtypes(["number", "bool"]) if not is_bookkeeping(name)]
+def _roles(table: pd.DataFrame, variables: Sequence[str] | None, uses: Roles) -> Roles:
+    named = list(variables or ())
+    uses = {name: role for name, role in uses.items() if name not in named and name in table}
+    choices: dict[str, Any] = {"offered": variables, "named": named, "uses": uses}
+    return assign_roles(Schema.of(table), weighting="given", has_classes=True, **choices)
 
 
 def _choose_inputs(
-    table: pd.DataFrame, is_signal: Flags, variables: Sequence[str] | None
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The inputs and the likely leaks, which stay in only if they were asked for by name."""
-    names = list(dict.fromkeys(_candidates(table) if variables is None else variables))
-    leaks = likely_leaks(numeric_columns(table, names), is_signal)
+    table: pd.DataFrame, is_signal: Flags, variables: Sequence[str] | None, uses: Roles
+) -> tuple[Roles, tuple[str, ...]]:
+    """The roles and the likely leaks, which stay inputs only if they were asked for by name."""
+    roles = _roles(table, variables, uses)
+    leaks = likely_leaks(numeric_columns(table, with_role(roles, "input")), is_signal)
     message = f"likely leak: {', '.join(map(repr, leaks))} separates the classes perfectly"
     if variables is None:
-        names = [name for name in names if name not in leaks]
+        roles = left_out(roles, dict.fromkeys(leaks, LEAK))
         message += ", and is used only if named as a variable"
-    if not names:
+    if not with_role(roles, "input"):
         raise ValueError(message if leaks else "the events have no numeric column to use as input")
     if leaks:
-        warnings.warn(message, LeakWarning, stacklevel=3)
-    return tuple(names), tuple(leaks)
-
-
-def _default_groups(table: pd.DataFrame, inputs: Sequence[str]) -> ArrayLike:
-    """Groups that keep the copies of an event together, lest it be trained on and scored."""
-    if column := event_column(table):
-        return table[column]
-    keys = fingerprints(numeric_columns(table, inputs))
-    # Where inputs take few values, equal rows are different events.
-    copies = len(pd.unique(keys)) >= max(100, len(keys) / 10)
-    return keys if copies else np.arange(len(keys))
+        warnings.warn(message, LeakWarning, stacklevel=4)
+    return roles, tuple(leaks)
 
 
 def _stack(
-    samples: Mapping[str, pd.DataFrame], variables: Sequence[str] | None, group_by: str | None
+    samples: Mapping[str, pd.DataFrame],
+    variables: Sequence[str] | None,
+    group_by: str | None,
+    uses: Roles,
 ) -> pd.DataFrame:
     tables = list(samples.values())
-    needed = [name for table in tables for name in _candidates(table)]
-    needed = [*(needed if variables is None else variables), *([group_by] if group_by else [])]
+    needed = [name for it in tables for name in with_role(_roles(it, variables, uses), "input")]
+    needed += filter(None, [group_by])
     for sample, table in samples.items():
         if lacking := [name for name in dict.fromkeys(needed) if name not in table]:
             raise ValueError(
@@ -305,6 +327,8 @@ def _stack(
                 "name the variables that all of them have"
             )
     units = {name: unit for table in reversed(tables) for name, unit in units_of(table).items()}
+    units = {name: unit for name, unit in units.items() if name not in uses}
     stacked = pd.concat([in_units(t, units) for t in tables], join="inner", ignore_index=True)
-    stacked.attrs["units"] = units
+    stated = {name: role for table in tables for name, role in Schema.of(table).stated.items()}
+    stacked.attrs = {"units": units, "roles": stated}
     return stacked

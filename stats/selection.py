@@ -9,16 +9,19 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dcsr.tables.files import note_input, write_bytes
+from dcsr.tables.fingerprints import fingerprints
+from dcsr.tables.frames import as_frame, in_units
+from dcsr.tables.identity import Identity
+from dcsr.tables.training_events import TrainingEvents
 from stats.display import Row, Tabulated
 from stats.estimates import Flags, Floats, Indices
-from stats.tables import as_table, fingerprints, in_units, numeric_columns, recognised
+from stats.tables import numeric_columns
 from stats.training import score
 
 FILE_NAME = "selection.skops"
-_FORMAT, _VERSION = "dcsr-selection", 1
+_FORMAT, _VERSION = "dcsr-selection", 2
 _MAX_UNPACKED_BYTES = 2**31
 _OWN_TYPES = (
     "dcsr.estimators.features.SymbolicFeatures",
@@ -39,27 +42,31 @@ _UNREADABLE = (
 class Selection(Tabulated):
     """The classifiers of all folds. Called on a table, it gives each event a score from −1 to 1.
 
-    A training event, recognised by its inputs, is scored by the classifier that never saw it.
-    Any other goes to a classifier picked by the same hash, so both follow one distribution.
-    `choosing_keys` is None in a file that has no record of the events that chose the inputs.
+    A training event, or a varied copy of one, is scored by the classifier that never saw it. Any
+    other goes to a classifier that its event number or entry picks, so that both follow one
+    distribution. `choosing` is None in a file with no record of the events that chose the inputs.
     """
 
     name: str
     inputs: tuple[str, ...]
     units: dict[str, str]
     models: tuple[Any, ...]
-    training_keys: NDArray[np.uint64]
+    training: TrainingEvents
     training_folds: Indices
-    choosing_keys: NDArray[np.uint64] | None = None
+    choosing: TrainingEvents | None = None
 
     unit = ""
 
     def __call__(self, table: Any) -> Floats:
-        inputs = self._inputs(table)
-        keys = fingerprints(inputs)
-        nearest = np.searchsorted(self.training_keys[:-1], keys)
-        by_hash = (keys % len(self.models)).astype(int)
-        folds = np.where(self.training_keys[nearest] == keys, self.training_folds[nearest], by_hash)
+        events = self._events(table)
+        inputs = in_units(numeric_columns(events, self.inputs), self.units)
+        if self.training.identity is None:
+            # A file of version 1 keeps the scores that it has always given.
+            others = (fingerprints(inputs.to_numpy().T) % len(self.models)).astype(int)
+        else:
+            others = (Identity.of(events).place(0) * len(self.models)).astype(int)
+        recorded = self.training.find(events)
+        folds = np.where(recorded < 0, others, self.training_folds[recorded])
         scores = np.empty(len(inputs))
         for fold in np.unique(folds):
             scores[folds == fold] = score(self.models[fold], inputs[folds == fold])
@@ -70,16 +77,15 @@ class Selection(Tabulated):
 
         Without a record of those, every training event may be one.
         """
-        keys = self.training_keys if self.choosing_keys is None else self.choosing_keys
-        return recognised(fingerprints(self._inputs(table)), keys)
+        return (self.training if self.choosing is None else self.choosing).seen(self._events(table))
 
-    def _inputs(self, table: Any) -> pd.DataFrame:
-        events = as_table(table)
+    def _events(self, table: Any) -> pd.DataFrame:
+        events = as_frame(table)
         if np.ndim(table) == 2 and not hasattr(table, "columns"):
             if events.shape[1] != len(self.inputs):
                 raise ValueError(f"the selection takes the columns {', '.join(self.inputs)}")
             events.columns = list(self.inputs)
-        return in_units(numeric_columns(events, self.inputs), self.units)
+        return events
 
     def _rows(self) -> list[Row]:
         return [{"Input": name, "Unit": self.units.get(name)} for name in self.inputs]
@@ -92,6 +98,7 @@ class Selection(Tabulated):
         import skops.io  # It imports all of scikit-learn.
 
         content = {field.name: getattr(self, field.name) for field in fields(self)}
+        content |= {it: content[it] and content[it].arrays() for it in ("training", "choosing")}
         packed = skops.io.dumps(
             {"format": _FORMAT, "version": _VERSION, **content}, compression=ZIP_DEFLATED
         )
@@ -123,6 +130,21 @@ class Selection(Tabulated):
                 raise ValueError("it holds something else")
             if content["version"] > _VERSION:
                 raise ValueError(f"it has version {content['version']}; update dcsr to read it")
-            return cls(**{it.name: content[it.name] for it in fields(cls) if it.name in content})
+            content = _from_version_1(content) if content["version"] == 1 else content
+            units = {name: content["units"].get(name) for name in content["inputs"]}
+            for key in ("training", "choosing"):
+                content[key] = content[key] and TrainingEvents.from_arrays(content[key], units)
+            return cls(**{it.name: content[it.name] for it in fields(cls)})
         except _UNREADABLE as error:
             raise ValueError(f"cannot read {file} as a selection: {error}") from error
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew events only by hashes of their inputs."""
+
+    def record(prints: Any) -> dict[str, Any] | None:
+        arrays = TrainingEvents({}, {}, None, prints).arrays()
+        return None if prints is None else arrays
+
+    records = {key: record(content.get(f"{key}_keys")) for key in ("training", "choosing")}
+    return content | records

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.frames import units_of
 from stats.boosting import training_weights
 from stats.curves import SicCurve, sic_curve
 from stats.cuts import UNGROUPED
 from stats.dataset import Dataset
 from stats.estimates import Flags, Floats, Indices
 from stats.screening import Codes, coarse_codes, expected_gains
-from stats.tables import units_of
 from stats.training import score, train
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
+from dcsr.tables.frames import units_of
+from dcsr.tables.training_events import TrainingEvents
 from stats.boosting import NEGATIVE_WEIGHTS
 from stats.curves import SicCurve, auc_tally, curve_of
 from stats.cuts import FOLDS, MIN_BACKGROUND, choice_error
@@ -16,8 +18,10 @@ from stats.dataset import Dataset
 from stats.display import Row, Tabulated, with_error
 from stats.estimates import Estimate, Flags, Floats, Indices, Tally
 from stats.selection import Selection
-from stats.tables import fingerprints, units_of
 from stats.training import score, train
+
+# A selection stores the values of this many inputs, by which it knows its events' sources.
+_RECORDED_INPUTS = 4
 
 
 @dataclass(frozen=True)
@@ -62,18 +66,13 @@ class CrossValidation(Tabulated):
     def selection(self, name: str = "bdt") -> Selection:
         """The classifiers as an observable, to save or to apply to other events."""
         inputs = self.data.inputs(self.variables)
-        keys = fingerprints(inputs)
-        distinct, rows = np.unique(keys, return_index=True)
-        choosing = keys[(self.data.judging_weights == 0) & (self.data.weights != 0)]
-        return Selection(
-            name,
-            self.variables,
-            units_of(inputs),
-            self.models,
-            distinct,
-            self.folds[rows],
-            choosing,
+        data, units = self.data, units_of(inputs)
+        every = {name: units.get(name) for name in self.variables}
+        training = TrainingEvents.of(inputs, every, identity=data.identity).compact(
+            _RECORDED_INPUTS
         )
+        choosing = training[(data.judging_weights == 0) & (data.weights != 0)]
+        return Selection(name, self.variables, units, self.models, training, self.folds, choosing)
 
     def _rows(self) -> list[Row]:
         cut = self.curve.best_cut.describe("score")

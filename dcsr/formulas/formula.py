@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcsr.formulas import code, latex
 from dcsr.formulas.parsing import Scope, constant_text
@@ -14,13 +15,17 @@ from dcsr.formulas.printing import to_text
 from dcsr.operators import Operator
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
-from dcsr.tables.files import note_input, write_bytes
+from dcsr.tables.files import atomic_write, note_input, write_bytes
 from dcsr.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 
 if TYPE_CHECKING:
     import sympy
 
+    from dcsr.tables.training_events import TrainingEvents
+
 FORMAT, VERSION = "dcsr-formula", 1
+# The record of a formula's training events lies beside it, or serves all those of a run folder.
+SEEN_SUFFIX, SEEN_FILE = ".seen.npz", "seen.npz"
 MAX_FILE_BYTES = 1_000_000
 # Blocks of events this long keep the intermediate arrays in the processor's cache.
 _CHUNK = 16_384
@@ -36,6 +41,9 @@ class Formula:
     >>> mt({"pt": [40.0], "met": [40.0], "dphi": [180.0]})
     array([80.])
     """
+
+    # The record itself, or its file until it is first needed.
+    _training: "TrainingEvents | Path | None" = None
 
     def __init__(self, text: str, scope: Scope, name: str, unit: str | None) -> None:
         if not isinstance(name, str) or not name:
@@ -103,12 +111,38 @@ class Formula:
         """The number of nodes; a name counts as one."""
         return len(self._nodes)
 
+    @property
+    def training_events(self) -> "TrainingEvents | None":
+        """The record of the events that it was learned from, if it has one."""
+        if isinstance(self._training, Path):
+            # Imported here so that `dcsr export` need not wait for pandas.
+            from dcsr.tables.training_events import TrainingEvents
+
+            self._training = TrainingEvents.load(self._training).of_inputs(self.units)
+        return self._training
+
+    def learned_from(self, events: "TrainingEvents | None") -> "Formula":
+        """Note the events that this formula was learned from, and return it."""
+        self._training = events and events.of_inputs(self.units)
+        return self
+
+    def seen(self, table: Table) -> NDArray[np.bool_]:
+        """Which rows are events that it was learned from, or varied copies of them."""
+        from dcsr.tables.frames import as_frame
+
+        events = self.training_events
+        return np.zeros(_length(table), bool) if events is None else events.seen(as_frame(table))
+
     def renamed(self, name: str) -> "Formula":
-        return Formula.from_dict(self.to_dict() | {"name": name})
+        return self._alike(Formula.from_dict(self.to_dict() | {"name": name}))
+
+    def _alike(self, other: "Formula") -> "Formula":
+        other._training = self._training
+        return other
 
     def expand(self) -> "Formula":
         """The same formula in raw columns alone."""
-        return Formula.from_tree(expanded(self._nodes), self.name, self.unit)
+        return self._alike(Formula.from_tree(expanded(self._nodes), self.name, self.unit))
 
     def __call__(self, table: Table) -> Floats:
         """One value an event, in `unit`. Columns stated in other units are converted."""
@@ -139,7 +173,7 @@ class Formula:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Formula.from_dict, (self.to_dict(),)
+        return Formula.from_dict, (self.to_dict(),), {"_training": self._training}
 
     def to_sympy(self, expand: bool = True) -> "sympy.Expr":
         """In plain symbols named as the columns; `expand=False` keeps defined names as symbols."""
@@ -194,9 +228,16 @@ class Formula:
             raise ValueError(f"the formula's units or operators are damaged: {error!r}") from error
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write versioned JSON, atomically."""
+        """Write versioned JSON, atomically. A record of its events goes to NAME.seen.npz."""
         content = json.dumps(self.to_dict(), indent=2) + "\n"
-        write_bytes(path, content.encode(), overwrite=overwrite)
+        events, record = self.training_events, Path(path).with_suffix(SEEN_SUFFIX)
+        with atomic_write(path, overwrite=overwrite) as file:
+            file.write(content.encode())
+            # First, so that the formula never lies there without its record, or with another's.
+            if events is not None:
+                write_bytes(record, events.to_bytes(), overwrite=overwrite)
+            elif Path(path).exists():
+                record.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Formula":
@@ -204,9 +245,14 @@ class Formula:
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{path} is not a formula file: it is over {MAX_FILE_BYTES} bytes")
         try:
-            return cls.from_dict(json.loads(Path(path).read_bytes()))
+            formula = cls.from_dict(json.loads(Path(path).read_bytes()))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"cannot read a formula from {path}: {error}") from error
+        records = Path(path).with_suffix(SEEN_SUFFIX), Path(path).with_name(SEEN_FILE)
+        if record := next(filter(Path.is_file, records), None):
+            note_input(record)
+            formula._training = record.absolute()
+        return formula
 
 
 _FIELDS = {

@@ -1,18 +1,18 @@
 """One checked column of floats, from whatever holds it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Floats, Table, bare, stated_units
+from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.units import conversion
 
-_PLACEHOLDERS = (999.0, 9999.0, 99999.0, 999999.0)
 
-
-def numbers(values: Any, name: str, length: int | None = None) -> Floats:
+def numbers(values: Any, name: str, length: int | None = None) -> NDArray[np.float64]:
     """One float an event, or an error that names the culprit."""
     try:
         values = bare(values)
@@ -28,7 +28,7 @@ def numbers(values: Any, name: str, length: int | None = None) -> Floats:
     return array
 
 
-def finite(values: Any, name: str, length: int | None = None) -> Floats:
+def finite(values: Any, name: str, length: int | None = None) -> NDArray[np.float64]:
     array = numbers(values, name, length)
     if len(bad := np.flatnonzero(~np.isfinite(array))):
         kind = "NaN" if np.isnan(array[bad[0]]) else "infinity"
@@ -39,17 +39,8 @@ def finite(values: Any, name: str, length: int | None = None) -> Floats:
     return array
 
 
-def refuse_placeholder(values: Floats, name: str, genuine: Iterable[float]) -> None:
-    """One such as −999 or 9999, far beyond all the other values."""
-    for extreme in (np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)):
-        if abs(extreme) in _PLACEHOLDERS and extreme not in genuine:
-            others = values[values != extreme]
-            # Alone, a positive one may as well be measured: a single event's pT in MeV.
-            if (len(others) or extreme < 0) and not (others / extreme > 0.5).any():
-                raise ValueError(
-                    f"{name} holds {extreme:g}, which looks like a missing value; remove those "
-                    f"events, leave the column out, or pass genuine=[{extreme:g}]"
-                )
+def refuse_placeholder(values: Floats, label: str, genuine: Collection[float]) -> None:
+    refuse_placeholders(values, label, genuine, only_nines=True)
 
 
 def column_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Floats:
@@ -66,13 +57,18 @@ def column_of(table: Table, name: str, unit: str | None = None, what: str = "the
 
 
 def measured(
-    table: Table, name: str, unit: str | None, genuine: Iterable[float], what: str = "the table"
+    table: Table,
+    name: str,
+    unit: str | None,
+    genuine: Collection[float],
+    what: str = "the table",
+    only_nines: bool = True,
 ) -> Floats:
     """As `column_of`, with neither gaps nor placeholders."""
     label = f"column {name!r}"
     values = finite(column_of(table, name, None, what), label)
     # Before the conversion, which would disguise −999 MeV as −0.999 GeV.
-    refuse_placeholder(values, label, genuine)
+    refuse_placeholders(values, label, genuine, name, only_nines)
     return _converted(values, table, name, unit)
 
 

@@ -38,6 +38,7 @@ class Identity:
     def of(cls, table: pd.DataFrame) -> "Identity":
         """As a loaded sample states it, or else from the event numbers and the table's index."""
         schema = Schema.of(table)
+        source: Indices
         if ENTRY in table:
             entry, source = table[ENTRY].to_numpy(), np.zeros(len(table), np.int32)
         else:

@@ -35,7 +35,7 @@ _LEAST_RATIO = 1000
 class _Index(NamedTuple):
     """One source's distinct entries or event numbers in order, with the first row of each."""
 
-    keys: NDArray[np.int64]
+    keys: Indices
     rows: Indices
 
     def shifted(self, offset: int) -> "_Index":
@@ -82,14 +82,17 @@ class TrainingEvents:
     def joined(self, other: "TrainingEvents") -> "TrainingEvents":
         """With the events of another table, which count as other sources."""
         assert self.identity is not None and other.identity is not None
-        ours, theirs = self.identity, other.identity
-        identity = Identity(
-            np.append(ours.source, theirs.source + ours.source.max(initial=0) + 1),
-            np.append(ours.entry, theirs.entry),
-            np.append(ours.number, theirs.number),
-        )
         values = {name: np.append(it, other.values[name]) for name, it in self.values.items()}
-        return TrainingEvents(self.units, values, identity)
+        return TrainingEvents(self.units, values, Identity.joined([self.identity, other.identity]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the indexes, which are built again when they are needed."""
+        return TrainingEvents, (self.units, self.values, self.identity, self.prints)
+
+    def __getitem__(self, rows: Any) -> "TrainingEvents":
+        values = {name: it[rows] for name, it in self.values.items()}
+        identity = None if self.identity is None else self.identity[rows]
+        return TrainingEvents(self.units, values, identity, self._prints[rows])
 
     def find(self, table: pd.DataFrame) -> Indices:
         """For each row of a table, its row in this record, or −1."""
@@ -281,7 +284,7 @@ def _aligned(values: np.ndarray, model: np.ndarray) -> np.ndarray:
     return (values.astype(float) - centre) * (wanted_spread / spread) + wanted_centre
 
 
-def _keys(identity: Identity, kind: str) -> NDArray[np.int64]:
+def _keys(identity: Identity, kind: str) -> Indices:
     return identity.number.view(np.int64) if kind == "number" else identity.entry
 
 

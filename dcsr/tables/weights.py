@@ -1,14 +1,17 @@
 """Event weights: those that the user gives or the table holds, and rescaling them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from dcsr.tables.arrays import Floats, bare
+from dcsr.tables.arrays import bare
 from dcsr.tables.columns import finite
 from dcsr.tables.roles import Role, Roles, Schema, UnclearWeightError, Weighting
+
+Weights = NDArray[np.float64]
 
 
 def weighting_of(given: Any) -> Weighting:
@@ -26,7 +29,7 @@ def weight_column(table: pd.DataFrame, taken: Collection[str], parameter: str) -
 
 def table_weights(
     table: pd.DataFrame, given: Any, taken: Collection[str], parameter: str
-) -> tuple[Floats, Roles]:
+) -> tuple[Weights, Roles]:
     """Each row's signed weight, and the roles of the columns that hold it.
 
     `given` is an array, one number for all rows, or None for the table's own weights.
@@ -40,7 +43,7 @@ def table_weights(
         return finite(np.full(len(table), given), parameter), {}
     weights = finite(given, parameter, len(table))
     # Every column of ones equals unit weights, and is none the less data.
-    holders = columns_holding(weights, table) if np.ptp(weights) else []
+    holders = columns_holding(weights, table) if len(weights) and np.ptp(weights) else []
     holders = [name for name in holders if name not in taken]
     return weights, dict.fromkeys(holders, Role("weight", f"passed as {parameter}"))
 
@@ -61,8 +64,8 @@ def _equal(column: pd.Series, values: np.ndarray) -> bool:
 
 
 def without_events(
-    weights: Floats, dropped: np.ndarray, names: Sequence[Any], *groups: np.ndarray
-) -> Floats:
+    weights: Weights, dropped: np.ndarray, names: Any, *groups: np.ndarray
+) -> Weights:
     """Zero for the dropped rows, with the others scaled up to the yield of their sample.
 
     `names` gives each row's sample, and `groups` divide the samples further, as masses do.

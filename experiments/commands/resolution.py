@@ -24,6 +24,7 @@ from experiments.likelihood.resolution_report import (
 )
 from experiments.report import Report
 from experiments.run_folder import run_folder
+from experiments.samples.roles import add_roles
 from experiments.scheduler import Scheduler, on_scheduler
 
 
@@ -68,6 +69,7 @@ def resolution(
         run_folder(out, layouts.RESOLUTION, overwrite=overwrite) if out else nullcontext() as folder
     ):
         settings = {"normalisation": normalisation, "at": at, "toys": toys, "seed": seed}
+        roles = {}
         with on_scheduler(scheduler):
             if samples.yields is not None:
                 yields = read_yields(samples.yields, reading)
@@ -86,7 +88,7 @@ def resolution(
                     name: study_events(events, variables, samples.binning, jobs=jobs, **settings)
                     for name, variables in templates.items()
                 }
-                unit, notes = events.mass_unit, events.notes
+                unit, notes, roles = events.mass_unit, events.notes, events.roles
         model = next(iter(studies.values())).study.model
         totals = model.signal(model.signal.masses).sum(axis=1)
         expected = (
@@ -107,5 +109,6 @@ def resolution(
             add_findings(report, studies, unit)
             add_resolution(report, studies, unit)
             report.results |= resolution_results(studies, unit)
+            add_roles(report, roles)
             write_workspaces(folder.path, workspaces(studies))
             print(f"Report: {report.write(folder.path, folder.is_foreign)}")

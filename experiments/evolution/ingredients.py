@@ -1,50 +1,43 @@
 """Which columns and vectors a search learns from, and why others are left out."""
 
-import warnings
+from collections.abc import Sequence
 
 import pandas as pd
 
 from dcsr.estimators.tables import is_scale
 from dcsr.search.vectors import MAX_VECTORS
-from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import UnitSystem
-from dcsr.tables.patterns import matches
+from dcsr.tables.roles import Roles, left_out, with_role
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import (
     Reading,
 )
-from experiments.inputs import bookkeeping as weight_parts
+from experiments.samples.roles import TARGET, choose_inputs
+from experiments.samples.sample import Sample
 from observables.events import Events
-from observables.names import (
-    find_vectors,
-    group_components,
-    is_bookkeeping,
-    split_component,
-)
-from stats.estimates import Flags
+from observables.names import find_vectors, group_components, split_component
 
 
 def offered_inputs(
-    events: Events, task: Task, wanted: Ingredients, reading: Reading
-) -> tuple[list[str], dict[str, str], bool]:
-    """The inputs, why other columns are none, and whether the search has units."""
-    offered = [name for name in events.expand(wanted.variable or None) if name != task.target]
-    left_out = {}
-    for name in offered:
-        if name not in wanted.variable and (is_bookkeeping(name) or name in weight_parts(events)):
-            left_out[name] = "a weight, label or event number"
-        elif name not in wanted.variable and task.target in events.stored_behind(name):
-            left_out[name] = "computed from the target"
-    for pattern in wanted.exclude:
-        if not (excluded := [name for name in offered if matches(name, pattern)]):
-            raise ValueError(f"--exclude {pattern!r} matches no input")
-        left_out |= dict.fromkeys(excluded, "excluded")
-    candidates = [name for name in offered if name not in left_out]
+    samples: Sequence[Sample], task: Task, wanted: Ingredients, reading: Reading
+) -> tuple[Roles, bool]:
+    """The role of each column, and whether the search has units."""
+    events, uses = samples[0].outline, {task.target: TARGET} if task.target else {}
+    roles = choose_inputs(samples, wanted.variable, wanted.exclude, uses=uses, has_classes=not uses)
+    reasons = {
+        name: "computed from the target"
+        for name in with_role(roles, "input")
+        if name not in wanted.variable and task.target in events.stored_behind(name)
+    }
+    candidates, offered = (
+        [it for it in with_role(roles, "input") if it not in reasons],
+        events.flat_columns,
+    )
     if not wanted.variable and group_components(offered).keys() <= {"met", "MET"}:
         # As in an LHE file, whose flat columns hold next to nothing.
         for name, (x, *_) in events.vectors.items():
             if name[-1] in "12" and not set(events.stored_behind(x)) <= set(offered):
-                left_out[f"{name}_*"] = "picked from a list; name it in --variable to use it"
+                reasons[f"{name}_*"] = "picked from a list; name it in --variable to use it"
 
     named = [*candidates, *filter(None, [task.target])]
     units = {name: events.first.expression(name).unit for name in named}
@@ -60,12 +53,10 @@ def offered_inputs(
             )
         covered = [name for name in candidates if events.has_declared_unit(name)]
         if covered and not wanted.variable:
-            left_out |= {
-                name: "not covered by --unit" for name in candidates if name not in covered
-            }
+            reasons |= {name: "not covered by --unit" for name in candidates if name not in covered}
         else:
-            left_out |= {name: "no unit" for name in candidates if units[name] is None}
-    return [name for name in candidates if name not in left_out], left_out, has_units
+            reasons |= {name: "no unit" for name in candidates if units[name] is None}
+    return left_out(roles, reasons), has_units
 
 
 def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str, ...]]:
@@ -108,13 +99,3 @@ def constant_inputs(table: pd.DataFrame, names: list[str]) -> dict[str, str]:
         if table[name].dtype.kind in "biuf"
         and is_scale(table[name].to_numpy(float), table.attrs["units"].get(name))
     }
-
-
-def leaking_inputs(table: pd.DataFrame, is_background: Flags, weight: Floats) -> dict[str, str]:
-    from stats.dataset import Dataset, LeakWarning
-
-    if table.columns.empty:
-        return {}
-    with warnings.catch_warnings(action="ignore", category=LeakWarning):
-        leaks = Dataset.of(table, ~is_background, weight).leaks
-    return dict.fromkeys(leaks, "separates the classes perfectly, a likely leak")

@@ -1,50 +1,38 @@
 """From the files and options of `dcsr evolve` to one table, its inputs and its test events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.columns import column_of
+from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
 from dcsr.tables.units import conversion
 from experiments.evolution.ingredients import (
     constant_inputs,
-    leaking_inputs,
     offered_inputs,
     recognised_vectors,
     with_vectors,
 )
 from experiments.evolution.options import Ingredients, Task
-from experiments.inputs import (
-    Reading,
-    event_number,
-    event_weights,
-    load_table,
-    open_events,
-    options_of,
-)
-from experiments.processes import (
-    SIGNAL,
-    named_processes,
-    require_same_units,
-    require_same_weighting,
-    scale_factors,
-)
-from experiments.runs import seen_rows
-from observables.names import (
-    listing,
-)
+from experiments.evolution.released_split import released_test_events
+from experiments.inputs import Reading, options_of
+from experiments.runs import load_formula
+from experiments.samples import rows as loader
+from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
+from experiments.samples.roles import require_in_all
+from observables.names import listing
+from stats.dataset import LEAK
 from stats.estimates import Flags
-from stats.tables import tells_events_apart
-
-LEAST_TEST_EVENTS = 10
+from stats.tables import likely_leaks, numeric_columns
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """Signal and background in one table, in the signal's units. `left_out` gives the reasons."""
+    """Signal and background in one table, in the signal's units and with each row's identity."""
 
     table: pd.DataFrame
     weight: Floats
@@ -55,102 +43,107 @@ class Loaded:
     inputs: list[str]
     vectors: dict[str, tuple[str, ...]]
     has_units: bool
-    left_out: dict[str, str]
+    roles: Roles
+    incomplete_events: int
     compared: list[str]
 
 
-def load(files: list[str], task: Task, wanted: Ingredients, reading: Reading, seed: int) -> Loaded:
+def load(
+    files: list[str],
+    task: Task,
+    wanted: Ingredients,
+    reading: Reading,
+    seed: int,
+    released: Mapping[str, Any] | None = None,
+) -> Loaded:
+    """`released` are the settings of a run that release 0.3.0 began, and that is resumed."""
     if bool(files) == bool(task.signal):
         raise ValueError("give the event files either as arguments or with --signal")
-    processes = named_processes(files or task.signal, task.background)
-    scales = scale_factors(task.scale, processes)
-    sources = [open_events(paths, reading) for paths in processes.values()]
-    events = sources[0]
+    places = named_places(files or task.signal, task.background)
+    samples = open_samples(places, reading, [*wanted.variable, task.target])
+    # A discriminant gives both classes one total weight, so only its backgrounds have to match.
+    matched = [name for name in places if task.target is not None or name != SIGNAL]
+    normalising = Normalising(task.scale, task.cross_section, task.luminosity)
+    samples = normalising.applied(samples, matched if matched[1:] else [])
+    events = samples[0].outline
     for option in ("target", "given", "decorrelate"):
         if (name := getattr(task, option)) and len(events.expand([name])) != 1:
             raise ValueError(f"--{option} {name!r} names several columns")
-    inputs, left_out, has_units = offered_inputs(events, task, wanted, reading)
+    roles, has_units = offered_inputs(samples, task, wanted, reading)
+    if released:
+        roles |= {it: Role("input", "as in the run") for it in released["inputs"] if it in roles}
+    offered = with_role(roles, "input")
     vectors = wanted.vectors or (
-        {} if wanted.raw or not has_units else recognised_vectors(events, inputs)
+        {} if wanted.raw or not has_units else recognised_vectors(events, offered)
     )
-    inputs = with_vectors(events, inputs, vectors)
+    inputs = with_vectors(events, offered, vectors)
+    replaced = dict.fromkeys({*offered} - {*inputs}, "an azimuth, which the vectors replace")
+    roles = left_out(roles, replaced)
+    for name in (name for name in inputs if name not in offered):
+        # A vector's component is wanted whatever its name says, unless an option has left it out.
+        if roles.get(name, NOT_CHOSEN) == NOT_CHOSEN or roles[name].kind != "unused":
+            roles[name] = Role("input", "a vector's component")
+    inputs = [name for name in inputs if roles[name].kind == "input"]
 
-    group = event_number(sources)
-    extras = [name for name in (task.given, task.decorrelate, group, *task.compare) if name]
-    own = {SIGNAL: [task.target] if task.target else []}
-    samples = {
-        name: load_table(source, columns=[*inputs, *extras, *own.get(name, ())], gev=False)
-        for name, source in zip(processes, sources, strict=True)
-    }
-    # A discriminant gives both classes one total weight, so only its backgrounds have to match.
-    require_same_weighting(samples, scales, with_signal=task.target is not None)
-    require_same_units(samples)
-    tables = list(samples.values())
-    weight = np.concatenate(
-        [event_weights(it) * scales.get(name, 1) for name, it in samples.items()]
-    )
-    is_background = np.arange(len(weight)) >= len(tables[0])
-    is_grouped = group and all(tells_events_apart(table[group]) for table in tables)
-    table = _joined(tables)
+    require_in_all(samples, inputs)
+    compared = list(events.expand(task.compare))
+    extras = [*filter(None, (task.given, task.decorrelate)), *compared]
+    targets = [task.target] if task.target else []
+    rows = loader.load(samples, [*inputs, *extras], first_only=targets, gev=False)
     if not has_units:
-        table.attrs["units"] = {}
+        rows.table.attrs["units"] = {}
+    is_test = rows.test_events(task.test_fraction, seed)
 
-    if wanted.drop_missing == "columns":
-        left_out |= {name: "missing values" for name in inputs if table[name].isna().any()}
-    if has_units:
-        declared = [*wanted.variable, *options_of(reading).units, *chain(*vectors.values())]
-        left_out |= constant_inputs(table, [name for name in inputs if name not in declared])
-    if task.target is None:
-        left_out |= leaking_inputs(
-            table[[name for name in inputs if name not in wanted.variable]], is_background, weight
-        )
-    inputs = [name for name in inputs if name not in left_out]
-    for name, parts in wanted.vectors.items():
-        if lost := next((part for part in parts if part in left_out), None):
-            raise ValueError(f"--vector {name} needs {lost!r}, which is left out: {left_out[lost]}")
+    reasons = _unusable(rows, inputs, vectors, task, wanted, reading, has_units)
+    inputs, roles = [name for name in inputs if name not in reasons], left_out(roles, reasons)
+    unused = {name: role.reason for name, role in roles.items() if name not in inputs}
+    for name, components in wanted.vectors.items():
+        if lost := next((part for part in components if part in unused), None):
+            raise ValueError(f"--vector {name} needs {lost!r}, which is left out: {unused[lost]}")
     vectors = {name: parts for name, parts in vectors.items() if set(parts) <= set(inputs)}
     needed = [*inputs, *filter(None, (task.target, task.given, task.decorrelate))]
-    kept = _complete(table, needed, task, wanted, is_background)
+    kept = _complete(rows.table, needed, task, wanted, rows.sample != SIGNAL)
     if not kept.all():
-        left_out[f"{np.count_nonzero(~kept)} events"] = "missing values"
-        table, weight, is_background = (
-            table[kept].reset_index(drop=True),
-            weight[kept],
-            is_background[kept],
-        )
+        rows, is_test = rows[kept], is_test[kept]
     if not inputs:
-        raise ValueError(f"no input is left to learn from; left out: {listing(left_out)}")
-    identity = pd.util.hash_pandas_object(table[[group] if is_grouped else inputs], index=False)
-    event = pd.factorize(identity, sort=True)[0]
-    is_test = _test_events(event, task.test_fraction, seed)
-    # Equal values keep rows on one side of the split, but do not make them one measurement.
-    event = event if is_grouped else np.arange(len(event))
+        raise ValueError(f"no input is left to learn from; left out: {listing(unused)}")
+    table = rows.identified.reset_index(drop=True)
+    if released:
+        is_test = released_test_events(rows, inputs, task.test_fraction, seed)
     for run in wanted.starting_runs:
         # A starting formula brings along what it learned from its own events.
-        is_test &= ~seen_rows(run, table)
-    compared = list(events.expand(task.compare))
+        is_test &= ~load_formula(run).seen(table)
     if task.target is not None:
         units = table.attrs["units"]
         for name in compared:
             # Refused now rather than after the search.
             conversion(name, units.get(name), units.get(task.target) or None)
-    return Loaded(
-        table, weight, is_background, event, is_test, inputs, vectors, has_units, left_out, compared
-    )
+    events_and_split = rows.weights, rows.sample != SIGNAL, rows.events, is_test
+    dropped = int(np.count_nonzero(~kept))
+    return Loaded(table, *events_and_split, inputs, vectors, has_units, roles, dropped, compared)
 
 
-def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    signal, *others = tables
-    units = signal.attrs["units"]
-    for index, other in enumerate(others):
-        names = [name for name in other if name != "weight"]
-        others[index] = pd.DataFrame(
-            {name: other[name] for name in names}
-            | {name: column_of(other, name, units[name]) for name in names if units.get(name)}
-        )
-    table = pd.concat([signal, *others], ignore_index=True) if others else signal
-    table.attrs = {"units": units}
-    return table
+def _unusable(
+    rows: loader.Rows,
+    inputs: list[str],
+    vectors: dict[str, tuple[str, ...]],
+    task: Task,
+    wanted: Ingredients,
+    reading: Reading,
+    has_units: bool,
+) -> dict[str, str]:
+    """The inputs that their values rule out, each with the reason."""
+    table = rows.table
+    reasons: dict[str, str] = {}
+    if wanted.drop_missing == "columns":
+        reasons |= {name: "missing values" for name in inputs if table[name].isna().any()}
+    if has_units:
+        declared = [*wanted.variable, *options_of(reading).units, *chain(*vectors.values())]
+        reasons |= constant_inputs(table, [name for name in inputs if name not in declared])
+    if task.target is None:
+        unnamed = numeric_columns(table, [name for name in inputs if name not in wanted.variable])
+        reasons |= dict.fromkeys(likely_leaks(unnamed, rows.sample == SIGNAL), LEAK)
+    return reasons
 
 
 def _complete(
@@ -186,10 +179,3 @@ def _complete(
     if not kept.any():
         raise ValueError("every event has a missing value; pass --drop-missing columns")
     return kept
-
-
-def _test_events(event: Indices, fraction: float, seed: int) -> Flags:
-    """Rows that are one event, by their number or by their values, fall on one side."""
-    places = np.random.default_rng(seed).permutation(event.max() + 1)
-    count = round(fraction * len(places))
-    return places[event] < (count if count >= LEAST_TEST_EVENTS else 0)

@@ -25,11 +25,16 @@ class Task:
     loss
         How to judge a formula of the target. By default squared.
     signal
-        Signal files, to learn a discriminant instead.
+        Signal files, to learn a discriminant instead. FILE:TREE or 'FILE:label == 1' takes a part.
     background
         Background files, for a discriminant or for the resolution loss. NAME=FILE names one.
     scale
         A factor on one sample's weights: ttbar=1.5, or signal=0.01.
+    cross_section
+        A sample's cross section before any skim or cut, to which its weights are scaled:
+        'ttbar=831 pb'. LHE and HepMC files state their own.
+    luminosity
+        In fb⁻¹. It turns cross sections into expected events.
     hypothesis
         With the resolution loss: the one target value to be best around.
     window
@@ -53,6 +58,8 @@ class Task:
     signal: Annotated[list[str], Several] = field(default_factory=list)
     background: Annotated[list[str], Several] = field(default_factory=list)
     scale: list[str] = field(default_factory=list)
+    cross_section: list[str] = field(default_factory=list)
+    luminosity: float | None = None
     hypothesis: float | None = None
     window: float | None = None
     given: str | None = None
@@ -73,13 +80,13 @@ class Task:
             "a discriminant, without --target": (self.target is None, ["metric", "decorrelate"]),
             "a discriminant or --loss resolution": (
                 self.target is None or self.loss == "resolution",
-                ["background", "scale"],
+                ["background", "scale", "cross_section", "luminosity"],
             ),
         }
         for purpose, (applies, options) in only_for.items():
             for option in options:
                 if not applies and getattr(self, option) not in (None, []):
-                    raise ValueError(f"--{option} is for {purpose}")
+                    raise ValueError(f"--{option.replace('_', '-')} is for {purpose}")
 
 
 @Parameter(name="*", group="What to learn from")
@@ -91,7 +98,7 @@ class Ingredients:
     ----------
     variable
         Inputs: columns, patterns, expressions or catalogue names. By default those that --unit
-        covers, or else those with a unit, less weights, labels and event numbers.
+        covers, or else those with a unit, less those that have another role.
     exclude
         Names or patterns to leave out of the inputs.
     drop_missing

@@ -4,7 +4,7 @@ import shlex
 import sys
 import warnings
 from contextlib import nullcontext
-from itertools import count, groupby
+from itertools import count
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from experiments.evolution import folder
 from experiments.evolution.display import progress_display, text_table
 from experiments.evolution.loading import Loaded, load
 from experiments.evolution.options import Ingredients, Repeats, Search, Task, grid_options
+from experiments.evolution.released_split import BY_VALUES, SPLIT_KEY, released_settings
 from experiments.inputs import Reading
 from experiments.learned import save_reading
 from experiments.output import write_bytes, write_json
 from experiments.run_folder import RunFolder
-from observables.names import listing
+from experiments.samples.roles import add_roles, say_roles
 
 
 def run_evolution(
@@ -61,7 +62,8 @@ def _evolve(
     resume: bool,
 ) -> Any:
     out, grid = held.path, repeats.parameters(task)
-    loaded = load(files, task, ingredients, reading, search.seed)
+    released = released_settings(out) if resume else None
+    loaded = load(files, task, ingredients, reading, search.seed, released)
     if task.name in loaded.table:
         raise ValueError(f"the events already have a column {task.name!r}; choose another --name")
     if "units" in grid and not loaded.has_units:
@@ -83,7 +85,12 @@ def _evolve(
         "seed": search.seed,
         "inputs": {name: loaded.table.attrs["units"].get(name) for name in loaded.inputs},
         "vectors": loaded.vectors,
-        "left_out": loaded.left_out,
+        "left_out": {
+            name: role.reason
+            for name, role in loaded.roles.items()
+            if role.kind not in ("input", "target")
+        },
+        **({SPLIT_KEY: BY_VALUES} if released else {}),
     }
 
     groups, events = [], _events(loaded, task)
@@ -174,6 +181,7 @@ def _write_results(
         report.warning(f"{remark[0].upper()}{remark[1:]}.")
     summary = Summary(report, model, loaded, task)
     summary.compose()
+    add_roles(report, loaded.roles)
     tables: list[Any] = [summary.table()] if summary.scores else []
     if experiment and group:
         experiment.save(out, reading)
@@ -224,15 +232,16 @@ def _events(loaded: Loaded, task: Task) -> dict[str, Any]:
 
 
 def _say_inputs(loaded: Loaded) -> None:
-    lines = [f"Inputs: {listing(loaded.inputs)}"]
+    say_roles(loaded.roles)
+    lines = []
     if not loaded.has_units:
         lines.append("There are no units, so this is ordinary symbolic regression.")
     if loaded.vectors:
         lines.append(f"Vectors, searched through their invariants: {', '.join(loaded.vectors)}")
-    reason_of = loaded.left_out.__getitem__
-    for reason, names in groupby(sorted(loaded.left_out, key=reason_of), key=reason_of):
-        lines.append(f"Left out ({reason}): {listing(names)}")
-    print("\n".join(lines), file=sys.stderr)
+    if loaded.incomplete_events:
+        lines.append(f"Left out (missing values): {loaded.incomplete_events:,} events")
+    for line in lines:
+        print(line, file=sys.stderr)
 
 
 def _say_formula(model: Any, remarks: list[str]) -> None:

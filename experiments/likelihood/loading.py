@@ -2,36 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dcsr import Formula
-from dcsr.tables.units import conversion, in_gev
-from experiments.inputs import Reading, event_number, event_weights, load_table, open_events
-from experiments.learned import evaluated, folder_of, load_learned, read_as_in_run
+from dcsr.tables.frames import units_of
+from dcsr.tables.roles import Role
+from experiments.inputs import Reading
+from experiments.learned import read_as_in_run, result_files
 from experiments.likelihood.options import Samples
 from experiments.likelihood.samples import (
     EventSamples,
     Part,
     generated_masses,
     seen_data_notes,
+    simulated_part,
     undefined_notes,
-    without_seen,
 )
-from experiments.processes import (
-    SIGNAL,
-    named_processes,
-    require_same_units,
-    require_same_weighting,
-    scale_factors,
-)
-from experiments.runs import SEEN_FILE
+from experiments.runs import load_formula
+from experiments.samples.naming import SIGNAL, Normalising, Place, named_places, open_samples
+from experiments.samples.roles import choose_inputs, say_roles
+from experiments.samples.rows import Rows, load
+from experiments.samples.sample import FileSample, common_units
 from observables.events import Events
-from stats.estimates import Flags
-from stats.tables import tells_events_apart
 
 USUAL_TARGET = "m_h"
 # As its option is spelled, which no background is called.
@@ -45,58 +38,34 @@ def load_samples(
 
     Simulated events that a run learned from are left out, and the rest make up their yield.
     """
-    processes = named_processes(samples.signal, samples.background)
-    scales, backgrounds = scale_factors(samples.scale, processes), list(processes)[1:]
-    signals = {SIGNAL: samples.signal}
-    if samples.signal_masses:
-        signals = {f"--signal {file}": [file] for file in samples.signal}
-    files = signals | {name: processes[name] for name in backgrounds}
-    sources = {name: open_events(paths, reading) for name, paths in files.items()}
-    if samples.data:
-        sources[DATA] = open_events(samples.data, replace(reading, weight="1"))
-    sources = {name: read_as_in_run(it, *samples.runs.values()) for name, it in sources.items()}
-    first, target = next(iter(signals)), samples.target
-    if target is None and not samples.signal_masses and USUAL_TARGET in sources[first]:
+    signals, backgrounds, observed = _opened(samples, reading)
+    learned, notes = samples.runs, _checked_runs(samples, [*signals, *backgrounds, *observed])
+    target = samples.target
+    # Only this very name is the generated mass; a reconstructed m_H is a variable like any other.
+    is_usual = USUAL_TARGET in signals[0].outline.columns and USUAL_TARGET not in variables
+    if target is None and not samples.signal_masses and is_usual:
         target = USUAL_TARGET
+    uses = dict.fromkeys(keys, Role("label", "splits the events into channels"))
+    uses |= {target: Role("target", "the generated mass")} if target else {}
+    plain = [name for name in variables if name not in learned]
+    every = [*signals, *backgrounds]
+    roles = choose_inputs(every, plain, uses=uses, offered=plain, has_classes=True)
+    roles |= dict.fromkeys(learned, Role("input", "a run's result"))
+    say_roles(roles)
 
-    plain = [name for name in variables if name not in samples.runs]
-    numbers = {name: event_number([events]) for name, events in sources.items()}
-    tables = {}
-    for name, events in sources.items():
-        extra = filter(None, [numbers[name], target if name in signals else None])
-        tables[name] = load_table(events, columns=dict.fromkeys([*plain, *keys, *extra]))
-    units = _common_units(tables, plain)
-    if len({"weight" in tables[name] for name in signals}) > 1 and not samples.signal_events:
-        raise ValueError("only some --signal files have event weights; pass --signal-events")
-    require_same_weighting(
-        {SIGNAL: tables[first]} | {name: tables[name] for name in backgrounds},
-        scales,
-        with_signal=not (samples.signal_events or samples.background_events),
+    rows = load(
+        every,
+        [*variables, *keys],
+        learned,
+        first_only=[target] if target else [],
+        trusted=samples.trust,
     )
-    notes: list[str] = []
-    seen = {name: np.zeros(len(table), bool) for name, table in tables.items()}
-    for name, run in samples.runs.items():
-        learned = load_learned(run, samples.trust)
-        if isinstance(learned, Formula) and not (folder_of(run) / SEEN_FILE).exists():
-            notes.append(f"{name} has no record of its training events; these must be other ones.")
-        units[name] = _add_run(name, run, learned, sources, tables, seen)
-
-    def simulated(what: str, origins: dict[str, Any]) -> Part:
-        parts, flags = [], []
-        for name, origin in origins.items():
-            table, scale = tables[name], scales.get(SIGNAL if name in signals else name, 1)
-            weights = samples.luminosity * scale * event_weights(table)
-            part = Part(table, weights, np.full(len(table), origin))
-            part, rows = _without_copies(part, numbers[name], [*variables, *keys])
-            if copies := len(table) - len(part.table):
-                notes.append(f"{copies:,} rows of {name} repeat an event, and add to its weight.")
-            parts.append(part)
-            flags.append(seen[name][rows])
-        return without_seen(what, Part.joined(parts), np.concatenate(flags), notes)
-
-    masses: Any = samples.signal_masses or [np.nan]
-    masses = [generated_masses(tables[SIGNAL], target)] if target else masses
-    signal = simulated("signal", dict(zip(signals, masses, strict=True)))
+    _require_numbers(rows, variables)
+    is_signal = rows.sample.codes < len(signals)
+    own = rows[is_signal]
+    masses = np.array(samples.signal_masses or [np.nan])[own.sample.codes]
+    masses = generated_masses(own.table, target) if target else masses
+    signal = simulated_part("signal", own, masses, notes)
     for mass, total in signal.totals[signal.totals <= 0].items():
         where = "" if pd.isna(mass) else f" at mass {mass:g}"
         raise ValueError(f"the signal weights{where} sum to {total:g}, not a positive yield")
@@ -104,69 +73,92 @@ def load_samples(
         signal = signal.scaled_to(0 * signal.totals + samples.signal_events)
     background = data = None
     if backgrounds:
-        # As an object, a name is held once, and not spelled out for every event.
-        origins = {name: np.array(name, object) for name in backgrounds}
-        background = simulated("background", origins)
+        others = rows[~is_signal]
+        background = simulated_part("background", others, np.asarray(others.sample), notes)
         if samples.background_events is not None:
             factor = samples.background_events / background.weights.sum()
             background = replace(background, weights=abs(factor) * background.weights)
-    if samples.data:
-        data = Part(tables[DATA], np.ones(len(tables[DATA])), np.full(len(tables[DATA]), np.nan))
-        notes += seen_data_notes(seen[DATA])
+    number = None
+    if observed:
+        schema = observed[0].outline.schema
+        number = schema.event_number and schema.first_entry(schema.event_number)
+        measured = load(
+            observed, [*variables, *keys, *filter(None, [number])], learned, trusted=samples.trust
+        )
+        _require_numbers(measured, variables)
+        _require_same_units(rows, measured)
+        data = Part(measured.table, np.ones(len(measured)), np.full(len(measured), np.nan))
+        notes += seen_data_notes(measured.seen)
     notes += undefined_notes([signal, background, data], variables)
-    mass_unit = tables[first].attrs["units"].get(target, "")
-    return EventSamples(signal, background, data, units, mass_unit, notes, numbers.get(DATA))
+    units = units_of(rows.table)
+    mass_unit = units.get(target or "", "")
+    return EventSamples(signal, background, data, units, mass_unit, notes, number, roles)
+
+
+def signal_events(samples: Samples, reading: Reading) -> Events:
+    """The signal's files, to ask what columns they have."""
+    return open_samples(named_places(samples.signal, []), reading)[0].outline
 
 
 def expanded(samples: Samples, reading: Reading, names: Sequence[str]) -> list[str]:
     """Variable names with patterns and catalogue groups spelled out."""
-    events, runs = open_events(samples.signal, reading), samples.runs
+    events, runs = signal_events(samples, reading), samples.runs
     return [each for name in names for each in ([name] if name in runs else events.expand([name]))]
 
 
-def _common_units(tables: dict[str, pd.DataFrame], variables: Sequence[str]) -> dict[str, str]:
-    require_same_units(tables)
-    units: dict[str, str] = {}
-    for sample, table in tables.items():
-        for name in variables:
-            if table[name].dtype.kind not in "biuf":
-                raise ValueError(f"{name!r} does not hold one number an event")
-            unit = table.attrs["units"].get(name)
-            if unit is not None and units.setdefault(name, unit) != unit:
-                raise ValueError(f"{name!r} is in {unit} in {sample} but {units[name]} elsewhere")
-    return units
+def _opened(
+    samples: Samples, reading: Reading
+) -> tuple[list[FileSample], list[FileSample], list[FileSample]]:
+    """The signal, or one sample for each of its masses; the backgrounds; and any data."""
+    places = named_places(samples.signal, samples.background)
+    own = places.pop(SIGNAL)
+    by_mass = {f"--signal {it}": [it] for it in own} if samples.signal_masses else {SIGNAL: own}
+    opened = open_samples(by_mass | places, reading)
+    if samples.data:
+        observed = {DATA: [Place.of(str(it)) for it in samples.data]}
+        opened += open_samples(observed, replace(reading, weight="1"))
+    for at, sample in enumerate(opened):
+        parts = [
+            replace(it, events=read_as_in_run(it.events, *samples.runs.values()))
+            for it in sample.parts
+        ]
+        opened[at] = replace(sample, parts=parts)
+    count, simulated = len(by_mass), len(by_mass) + len(places)
+    if len({it.is_weighted for it in opened[:count]}) > 1 and not samples.signal_events:
+        raise ValueError("only some --signal files have event weights; pass --signal-events")
+    is_free = samples.signal_events or samples.background_events
+    normalised = Normalising(samples.scale, samples.cross_section, samples.luminosity).applied(
+        opened[:simulated],
+        [*([] if samples.signal_events else [SIGNAL]), *places],
+        [SIGNAL] * count + list(places),
+        matched=list(places) if is_free else None,
+    )
+    # A sample that is scaled to a number of events needs no cross section.
+    if samples.signal_events:
+        normalised[:count] = [replace(it, luminosity=None) for it in normalised[:count]]
+    if samples.background_events and len(places) == 1:
+        normalised[count] = replace(normalised[count], luminosity=None)
+    return normalised[:count], normalised[count:], opened[simulated:]
 
 
-def _add_run(
-    name: str,
-    run: Path,
-    learned: Any,
-    sources: dict[str, Events],
-    tables: dict[str, pd.DataFrame],
-    seen: dict[str, Flags],
-) -> str:
-    """Add its column to `tables`, in GeV like the others, and its events to `seen`. The unit."""
-    if any(name in events.columns for events in sources.values()):
-        raise ValueError(f"the run {name!r} has the name of a column; rename its folder")
-    unit = in_gev(learned.unit) or ""
-    for sample, (values, flags) in evaluated(run, learned, sources).items():
-        tables[sample][name] = values * conversion(name, learned.unit or "", unit)
-        seen[sample] |= flags
-    return unit
+def _checked_runs(samples: Samples, opened: Sequence[FileSample]) -> list[str]:
+    """A note for each run of --add that does not know its training events."""
+    notes = []
+    for name, run in samples.runs.items():
+        if any(name in sample.outline.columns for sample in opened):
+            raise ValueError(f"the run {name!r} has the name of a column; rename its folder")
+        if result_files(run)[0].suffix != ".skops" and load_formula(run).training_events is None:
+            notes.append(f"{name} has no record of its training events; these must be other ones.")
+    return notes
 
 
-def _without_copies(part: Part, number: str | None, columns: Sequence[str]) -> tuple[Part, Flags]:
-    """Rows with one event number and the same values as one, and which rows are kept.
+def _require_numbers(rows: Rows, variables: Sequence[str]) -> None:
+    for name in (name for name in variables if rows.table[name].dtype.kind not in "biuf"):
+        raise ValueError(f"{name!r} does not hold one number an event")
 
-    Copies would shrink the errors, and pass noise off as information in a split of the events.
-    """
-    if number is None or part.table[number].is_unique:
-        return part, np.ones(len(part.table), bool)
-    values = pd.util.hash_pandas_object(part.table[list(columns)], index=False)
-    # Files may each count from 1, and then only values that vary widely show a true copy.
-    if not (tells_events_apart(part.table[number]) and tells_events_apart(values)):
-        return part, np.ones(len(part.table), bool)
-    keys = [values, part.table[number], part.origin]
-    event = values.groupby(keys, sort=False, dropna=False).ngroup()
-    rows = ~event.duplicated().to_numpy()
-    return replace(part[rows], weights=np.bincount(event, part.weights)), rows
+
+def _require_same_units(simulated: Rows, observed: Rows) -> None:
+    units = common_units([SIGNAL, DATA], [simulated.table, observed.table])
+    for name, unit in units_of(observed.table).items():
+        if units[name] != unit:
+            raise ValueError(f"{name!r} is in {unit} in {DATA} but {units[name]} elsewhere")

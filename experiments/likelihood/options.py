@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from experiments.inputs import Several
 from experiments.learned import folder_of
-from experiments.processes import positive
+from experiments.samples.naming import positive
 from stats.model import Normalisation
 from stats.templates import Bins
 
@@ -21,7 +21,7 @@ class Samples:
     Parameters
     ----------
     signal
-        Signal files or globs, from simulation.
+        Signal files or globs, from simulation. FILE:TREE or 'FILE:label == 1' takes a part.
     background
         Background files or globs, each its own sample. NAME=FILE names one, or adds to it.
     data
@@ -40,8 +40,11 @@ class Samples:
         The generated mass of each --signal file, if no column holds it.
     scale
         A factor on one sample's weights: ttbar=1.5.
+    cross_section
+        A sample's cross section before any skim or cut, to which its weights are scaled:
+        'ttbar=831 pb'. LHE and HepMC files state their own.
     luminosity
-        A factor on all weights that turns them into expected events: fb⁻¹ for weights in fb.
+        In fb⁻¹. It turns cross sections into expected events.
     signal_events
         Scale the signal to this many events at each mass instead.
     background_events
@@ -62,7 +65,8 @@ class Samples:
     target: str | None = None
     signal_masses: Annotated[list[float], Several] = field(default_factory=list)
     scale: list[str] = field(default_factory=list)
-    luminosity: float = 1.0
+    cross_section: list[str] = field(default_factory=list)
+    luminosity: float | None = None
     signal_events: float | None = None
     background_events: float | None = None
     bins: int | None = None

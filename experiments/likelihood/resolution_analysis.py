@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from experiments.inputs import Reading, open_events
+from experiments.inputs import Reading
 from experiments.likelihood.binned_yields import BinnedYields, signal_series
-from experiments.likelihood.loading import expanded
+from experiments.likelihood.loading import expanded, signal_events
 from experiments.likelihood.options import Samples
 from experiments.likelihood.samples import EventSamples
 from stats.mass_fit import MassFit
@@ -47,7 +47,7 @@ def choose_variables(samples: Samples, reading: Reading) -> dict[str, list[str]]
     """The columns of each template. `a:b` is one template in two variables."""
     names = samples.variable
     if not names:
-        events = open_events(samples.signal, reading)
+        events = signal_events(samples, reading)
         names = [name for name in USUAL_VARIABLES if name in events]
     chosen: dict[str, list[str]] = {}
     for name in [*names, *samples.runs]:

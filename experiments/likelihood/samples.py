@@ -1,12 +1,15 @@
 """The simulated and observed events behind `dcsr resolution` and `dcsr limit`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.identity import first_rows, row_hashes
+from dcsr.tables.roles import Roles
+from experiments.samples.rows import Rows
 from stats.templates import Binning
 
 
@@ -35,14 +38,6 @@ class Part:
         factors = (totals / self.totals).reindex(self.origin).to_numpy()
         return replace(self, weights=self.weights * factors)
 
-    @staticmethod
-    def joined(parts: Sequence["Part"]) -> "Part":
-        return Part(
-            pd.concat([each.table for each in parts], ignore_index=True),
-            np.concatenate([each.weights for each in parts]),
-            np.concatenate([each.origin for each in parts]),
-        )
-
     @property
     def totals(self) -> pd.Series:
         return pd.Series(self.weights).groupby(self.origin, dropna=False).sum()
@@ -58,6 +53,7 @@ class EventSamples:
     notes: list[str]
     data_number: str | None
     """The data's column of event numbers."""
+    roles: Roles = field(default_factory=dict)
 
     def data_labels(self, data: Part) -> dict[str, Any]:
         """What lets a user find these observed events again."""
@@ -78,24 +74,28 @@ def generated_masses(table: pd.DataFrame, target: str) -> np.ndarray:
     return np.array([float(f"{mass:.6g}") for mass in distinct])[index]
 
 
-def without_seen(what: str, whole: Part, seen: np.ndarray, notes: list[str]) -> Part:
-    """Less the events that a variable was learned from. The rest make up each origin's yield."""
-    if not seen.any():
-        return whole
-    kept = whole[~seen]
-    left = kept.totals.reindex(whole.totals.index, fill_value=0)
-    for origin in left.index[left <= 0]:
-        where = "" if pd.isna(origin) else f" of {origin}"
-        raise ValueError(
-            f"a variable was learned from all the {what} events{where}, or cannot tell them from "
-            "its own, which leaves none to judge it on; give independent events, and if its inputs "
-            "are rounded or whole numbers, add its column to them with dcsr apply"
+def simulated_part(what: str, rows: Rows, origin: np.ndarray, notes: list[str]) -> Part:
+    """Less the events that a variable was learned from. The rest make up each origin's yield.
+
+    Rows of one event that have the same values become one, since copies would shrink the errors.
+    """
+    if rows.seen.any():
+        notes.append(
+            f"{rows.seen.sum():,} of {len(rows):,} {what} events were used to learn a variable. "
+            "They are left out for every variable, and the rest are scaled to the same yields."
         )
-    notes.append(
-        f"{seen.sum():,} of {len(seen):,} {what} events were used to learn a variable. They are "
-        "left out for every variable, and the rest are scaled to the same yields."
+        masses = [origin] if origin.dtype.kind == "f" else []
+        rows, origin = rows.unseen(*masses), origin[~rows.seen]
+    part, events = Part(rows.table, rows.weights, origin), rows.events
+    if np.array_equal(events, np.arange(len(events))):
+        return part
+    first = first_rows(
+        row_hashes([events, origin, *(it.to_numpy() for _, it in rows.table.items())])
     )
-    return kept.scaled_to(whole.totals)
+    is_first = first == np.arange(len(first))
+    if copies := np.count_nonzero(~is_first):
+        notes.append(f"{copies:,} rows of the {what} repeat an event, and add to its weight.")
+    return replace(part[is_first], weights=np.bincount(first, part.weights, len(first))[is_first])
 
 
 def seen_data_notes(seen: np.ndarray) -> list[str]:

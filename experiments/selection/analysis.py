@@ -52,7 +52,7 @@ class Analysis:
         out: Path,
     ) -> None:
         data = loaded.data
-        variables_report.samples(self.report, data, loaded.group)
+        variables_report.samples(self.report, data, loaded.roles)
         reference = self.reference(data, samples)
         data = self.choose_variables(data, loaded.always, choosing, out / SEARCH_FILE)
         if choosing.rank_only:

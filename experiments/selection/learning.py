@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.frames import units_of
 from experiments.inputs import Reading
 from experiments.learned import save_reading
 from experiments.output import write_json
@@ -22,7 +23,6 @@ from experiments.selection.loading import Material
 from experiments.selection.options import Training
 from observables.names import listing
 from stats.estimates import Flags
-from stats.tables import units_of
 from stats.training import steps_for, train
 
 FOLDER = "formulas"
@@ -64,7 +64,7 @@ class Learned:
         for folder, (features, seen) in fits.items():
             for formula in features.formulas_:
                 write_json(folder / f"{formula.name}.json", formula.to_dict())
-            record_seen(folder, features.formulas_[0], seen, features.formulas_)
+            record_seen(folder, features.formulas_, seen)
             save_reading(reading, folder)
         return [run / FOLDER / f"{each.name}.json" for each in self.overall.formulas_]
 

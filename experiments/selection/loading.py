@@ -1,39 +1,24 @@
 """From the files and options of `dcsr bdt` to a checked data set."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
-import pandas as pd
+from pathlib import Path
 
 from dcsr import Formula
-from dcsr.tables.patterns import matches
+from dcsr.tables.roles import Role, Roles, left_out, with_role
 from experiments.evolution.ingredients import recognised_vectors, with_vectors
-from experiments.inputs import (
-    Reading,
-    default_inputs,
-    event_number,
-    event_weights,
-    load_table,
-    open_events,
-)
-from experiments.learned import evaluated
-from experiments.processes import (
-    named_processes,
-    positive,
-    require_same_units,
-    require_same_weighting,
-    scale_factors,
-)
+from experiments.inputs import Reading
 from experiments.runs import load_formula
+from experiments.samples import rows as loader
+from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
+from experiments.samples.roles import choose_inputs, require_in_all, say_roles
+from experiments.samples.sample import FileSample
 from experiments.selection.options import Choosing, Learning, Samples, Steps
-from observables.events import Events
-from observables.names import is_bookkeeping
 from stats.curves import Efficiencies, score_cut
 from stats.cuts import Cut
-from stats.dataset import Dataset, LeakWarning
+from stats.dataset import LEAK, Dataset
 from stats.estimates import Flags
-from stats.tables import likely_leaks, tells_events_apart
+from stats.tables import likely_leaks
 from stats.two_step import check_goal
 
 
@@ -64,7 +49,7 @@ class Loaded:
     always: list[str]
     look_alike: str | None
     second_variables: list[str] | None
-    group: str | None
+    roles: Roles
     added: list[Added]
     material: Material | None
 
@@ -78,47 +63,50 @@ def load(
     counts_events: bool,
 ) -> Loaded:
     """With `counts_events`, some figure takes the weights as expected events."""
-    files = named_processes(samples.signal, samples.background, steps.look_alike)
-    events = {name: open_events(paths, reading) for name, paths in files.items()}
+    places = named_places(samples.signal, samples.background, steps.look_alike)
+    named = [*samples.variable, *learning.learn_from]
+    normalising = Normalising(samples.scale, samples.cross_section, samples.luminosity)
+    opened = normalising.applied(
+        open_samples(places, reading, named, samples.group),
+        [name for name in places if counts_events or (name != SIGNAL and len(places) > 2)],
+    )
+    signal = opened[0].outline
     formulas = [load_formula(run) for run in samples.add]
-    always = list(events["signal"].expand(choosing.always))
-    second = list(events["signal"].expand(steps.second_variable))
-    group = samples.group or event_number(list(events.values()))
-    extras = [name for name in (samples.mass, samples.reference, group) if name]
-    offered = _offered(events, samples.variable, samples.exclude, group)
-    material = _material(events["signal"], offered["signal"], learning, group)
-    extras += [*always, *second, *(material.columns if material else ())]
-    tables, inputs = _read(events, offered, samples.variable, extras)
-    if group and not (samples.group or all(tells_events_apart(t[group]) for t in tables.values())):
-        group = None
-    with warnings.catch_warnings(action="ignore", category=LeakWarning):
-        data = Dataset.from_samples(
-            *tables.values(),
-            names=list(tables),
-            weights=_weights(tables, samples, counts_events),
-            variables=inputs,
-            group_by=group,
-        )
-    data = _without_leaks(data, named=samples.variable)
-    if material:
-        named = [*samples.variable, *learning.learn_from]
-        material = _usable(material, data, tables["signal"], named)
-    added = []
+    always, second = (list(signal.expand(it)) for it in (choosing.always, steps.second_variable))
+    roles = choose_inputs(opened, samples.variable, samples.exclude, has_classes=True)
+    if not (inputs := with_role(roles, "input")):
+        raise ValueError("no column is left as an input; name the inputs with --variable")
+    require_in_all(opened, inputs)
+    material = _material(opened, inputs, learning)
+    names = [*inputs, *filter(None, (samples.mass, samples.reference)), *always, *second]
+    names += material.columns if material else ()
+    runs: dict[str, Path] = {}
     for number, (run, formula) in enumerate(zip(samples.add, formulas, strict=True), 1):
-        column = f"{formula.name}_{number}" if formula.name in data.table else formula.name
-        values, seen = map(
-            np.concatenate, zip(*evaluated(run, formula, events).values(), strict=True)
-        )
-        added.append(Added(column, formula, seen))
-        data = data.with_column(column, values, formula.unit)
-    if added:
+        is_taken = formula.name in (*names, *runs)
+        runs[f"{formula.name}_{number}" if is_taken else formula.name] = run
+    rows = loader.load(opened, [*names, *runs], runs)
+    data = _without_leaks(rows.dataset(SIGNAL, inputs), named=samples.variable)
+    roles = left_out(roles, dict.fromkeys(set(inputs) - set(data.variables), LEAK))
+    if material:
+        leaks = set(likely_leaks(data.inputs(material.columns), data.is_signal)) - set(named)
+        material = replace(material, columns=[it for it in material.columns if it not in leaks])
+    for columns, reason in (
+        (material.columns if material else (), "of the learned formulas"),
+        (second, "of the second step"),
+        (always, "in every set of the search"),
+        (runs, "a run's formula"),
+    ):
+        roles |= {name: Role("input", reason) for name in columns if name not in data.variables}
+    say_roles(roles)
+    added = [Added(name, it, rows.seen) for name, it in zip(runs, formulas, strict=True)]
+    if rows.seen.any():
         # Refuses now, before any training, formulas that have seen every event.
-        data.not_judged_on(np.any([formula.seen for formula in added], axis=0))
+        data.not_judged_on(rows.seen)
     look_alike = None
     if steps.signal_yield is not None:
-        look_alike = list(files)[-1]
+        look_alike = list(places)[-1]
         check_goal(data, look_alike, steps.signal_yield)
-    return Loaded(data, always, look_alike, second or None, group, added, material)
+    return Loaded(data, always, look_alike, second or None, roles, added, material)
 
 
 def passing(data: Dataset, condition: str) -> Flags:
@@ -133,62 +121,17 @@ def kept_by(data: Dataset, passed: Flags) -> Efficiencies:
     return score_cut(Cut(low=1), *data.by_class(passed), groups=data.class_groups)
 
 
-def _offered(
-    events: dict[str, Events], variables: list[str], exclude: list[str], group: str | None
-) -> dict[str, list[str]]:
-    """Each sample's possible inputs. Bookkeeping is one only if named in full."""
-    offered = {name: list(it.expand(variables or None)) for name, it in events.items()}
-    every = {column for columns in offered.values() for column in columns}
-    barred = {name for name in every - set(variables) if is_bookkeeping(name) or name == group}
-    for pattern in exclude:
-        if not (excluded := {name for name in every if matches(name, pattern)}):
-            raise ValueError(f"--exclude {pattern!r} matches no input")
-        barred |= excluded
-    return {name: [c for c in columns if c not in barred] for name, columns in offered.items()}
-
-
-def _read(
-    events: dict[str, Events], offered: dict[str, list[str]], named: list[str], extras: list[str]
-) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Each sample's table, and the inputs."""
-    tables, inputs = {}, []
-    for name, source in events.items():
-        tables[name] = load_table(source, columns=[*offered[name], *extras])
-        allowed = {*default_inputs(tables[name]), *named}
-        inputs += [column for column in offered[name] if column in allowed]
-    require_same_units(tables)
-    return tables, inputs
-
-
 def _material(
-    signal: Events, inputs: list[str], learning: Learning, group: str | None
+    samples: Sequence[FileSample], inputs: list[str], learning: Learning
 ) -> Material | None:
     if learning.learn is None:
         return None
     if learning.learn_from:
-        inputs = _offered({"signal": signal}, learning.learn_from, [], group)["signal"]
-    vectors = learning.ingredients.vectors
+        inputs = with_role(choose_inputs(samples, learning.learn_from, has_classes=True), "input")
+    signal, vectors = samples[0].outline, learning.ingredients.vectors
     if not vectors and not learning.raw:
         vectors = recognised_vectors(signal, inputs)
     return Material(with_vectors(signal, inputs, vectors), vectors, tuple(signal.options.genuine))
-
-
-def _usable(material: Material, data: Dataset, signal: pd.DataFrame, named: list[str]) -> Material:
-    """Without what may be no input of the BDT either: parts of the weight, and likely leaks."""
-    allowed = {*default_inputs(signal), *named}
-    columns = [name for name in material.columns if name in allowed]
-    leaks = likely_leaks(data.inputs(columns), data.is_signal)
-    columns = [name for name in columns if name in named or name not in leaks]
-    return replace(material, columns=columns)
-
-
-def _weights(
-    tables: dict[str, pd.DataFrame], samples: Samples, counts_events: bool
-) -> list[np.ndarray]:
-    scales = scale_factors(samples.scale, tables)
-    require_same_weighting(tables, scales, with_signal=counts_events)
-    luminosity = 1 if samples.luminosity is None else positive("--luminosity", samples.luminosity)
-    return [event_weights(it) * (luminosity * scales.get(name, 1)) for name, it in tables.items()]
 
 
 def _without_leaks(data: Dataset, named: list[str]) -> Dataset:

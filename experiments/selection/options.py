@@ -23,18 +23,21 @@ class Samples:
     Parameters
     ----------
     signal
-        Signal files or globs.
+        Signal files or globs. FILE:TREE or 'FILE:label == 1' takes a part of a file.
     background
         Background files or globs, each its own sample. NAME=FILE names one, or adds to it.
     variable
         Inputs: columns, patterns, expressions or catalogue names. By default every numeric
-        column but weights, labels, event numbers and likely leaks.
+        column that has no other role, and is no likely leak.
     exclude
         Names or patterns to leave out of the inputs.
     scale
         A factor on one sample's weights: ttbar=1.5.
+    cross_section
+        A sample's cross section before any skim or cut, to which its weights are scaled:
+        'ttbar=831 pb'. LHE and HepMC files state their own.
     luminosity
-        A factor on all weights that turns them into expected events: fb⁻¹ for weights in fb.
+        In fb⁻¹. It turns cross sections into expected events.
     group
         The column whose equal values share a fold. By default the event number, if there is one.
     add
@@ -50,6 +53,7 @@ class Samples:
     variable: Annotated[list[str], Several] = field(default_factory=list)
     exclude: Annotated[list[str], Several] = field(default_factory=list)
     scale: list[str] = field(default_factory=list)
+    cross_section: list[str] = field(default_factory=list)
     luminosity: float | None = None
     group: str | None = None
     add: Annotated[list[Path], Several] = field(default_factory=list)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from dcsr.tables.roles import Roles
 from experiments.report import Report
+from experiments.samples.roles import show_roles
 from experiments.selection.sections import (
     TALL,
     correlation_figures,
@@ -29,13 +31,14 @@ from stats.search import VariableSearch
 _RANKED_ROWS = 40
 
 
-def samples(report: Report, data: Dataset, group: str | None) -> None:
+def samples(report: Report, data: Dataset, roles: Roles) -> None:
     report.section("Samples")
     summary = data.summary()
     header = "Sample", "Events", "Sum of weights", "Effective events", "Negative weights"
-    caption = f"Rows with one value of {group} share a fold, and are one event in errors."
-    report.table(header, summary.itertuples(index=False), caption if group else "")
+    caption = "Some rows are one event. They share a fold, and count as one in errors."
+    report.table(header, summary.itertuples(index=False), "" if data.events is None else caption)
     report.results["samples"] = summary.to_dict("records")
+    report.results["roles"] = show_roles(report, roles)
     report.results["leaks"] = data.leaks
     for name in data.leaks:
         fate = "used, since it was named" if name in data.variables else "left out"

@@ -5,52 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from experiments.learned import load_learned, seen_by
-from experiments.studies.samples import Sample
+from dcsr.tables.roles import Role, with_role
+from experiments.samples.roles import choose_inputs
+from experiments.samples.rows import Rows, load
+from experiments.studies.samples import StudySample
 from experiments.studies.settings import unknown
 from experiments.studies.stage import Stage
-from stats.estimates import Flags, Floats
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Events of one or more samples, with weights in expected events."""
-
-    table: pd.DataFrame
-    weights: Floats
-    sample: np.ndarray
-    seen: Flags
-    """Whether the event shaped a formula, or chose a BDT's inputs, in or behind the columns."""
-
-    def __getitem__(self, rows: Any) -> "Rows":
-        return Rows(self.table[rows], self.weights[rows], self.sample[rows], self.seen[rows])
-
-    def values(self, names: str | Sequence[str]) -> Floats:
-        """One column, or a matrix with a column a name."""
-        columns = names if isinstance(names, str) else list(names)
-        return self.table[columns].to_numpy(float, na_value=np.nan)
-
-    def unit(self, name: str) -> str:
-        return self.table.attrs["units"].get(name) or ""
-
-    def unseen(self, by: str | None = None) -> "Rows":
-        """The other events, scaled to the yield of each sample and value of the column `by`."""
-        if not self.seen.any():
-            return self
-        groups = [self.sample, *([self.values(by)] if by else [])]
-        weights = pd.DataFrame({"all": self.weights, "left": np.where(self.seen, 0, self.weights)})
-        totals = weights.groupby(groups, dropna=False).transform("sum")
-        if (emptied := (totals["left"] <= 0).to_numpy()).any():
-            raise ValueError(
-                f"a formula was learned from all the events of {str(self.sample[emptied][0])!r}, "
-                "or its inputs are too coarse to tell them from its own, which leaves none to "
-                "judge it on; use an independent sample, or inputs with more digits"
-            )
-        scaled = self.weights * (totals["all"] / totals["left"]).to_numpy()
-        return replace(self, weights=scaled)[~self.seen]
 
 
 @dataclass(frozen=True)
@@ -60,7 +20,7 @@ class Inputs:
     name: str
     seed: int
     jobs: int
-    samples: Mapping[str, Sample]
+    samples: Mapping[str, StudySample]
     stages: Mapping[str, Stage]
     """The earlier stages."""
     learned: Mapping[str, Path]
@@ -88,37 +48,23 @@ class Inputs:
                 raise
         return list(dict.fromkeys(expanded))
 
+    def inputs(
+        self,
+        samples: Sequence[str],
+        names: Sequence[str],
+        uses: Mapping[str, Role] | None = None,
+        has_classes: bool = True,
+    ) -> list[str]:
+        """The inputs that names stand for. A column with another role must be named in full."""
+        own, offered = [self.samples[name] for name in samples], self.expand(samples[0], names)
+        roles = choose_inputs(own, names, uses=uses, offered=offered, has_classes=has_classes)
+        return [str(name) for name in with_role(roles, "input") if name in offered]
+
     def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:
         """The named columns of the samples in turn, after their cuts, in GeV and radians."""
         samples = [samples] if isinstance(samples, str) else samples
         if len(set(samples)) < len(samples):
             raise ValueError("a sample is named twice, so its events would count twice")
         names = self.expand(samples[0], names)
-        parts = [self._read(sample, names) for sample in samples]
-        units = {name: unit for part in parts for name, unit in part.table.attrs["units"].items()}
-        table = pd.concat([part.table[names] for part in parts], ignore_index=True)
-        table.attrs = {"units": {name: units[name] for name in names if name in units}}
-        weights, origin, seen = (
-            np.concatenate([getattr(part, field) for part in parts])
-            for field in ("weights", "sample", "seen")
-        )
-        return Rows(table, weights, origin, seen)
-
-    def _read(self, sample: str, names: Sequence[str]) -> Rows:
-        table = self.samples[sample].table([name for name in names if name not in self.learned])
-        seen = np.zeros(len(table), bool)
-        for name in (name for name in names if name in self.learned):
-            observable = load_learned(self.learned[name])
-            source = self._read(sample, observable.inputs)
-            for column in observable.inputs:
-                unit = observable.units.get(column)
-                if unit not in (None, "", "rad") and column not in source.table.attrs["units"]:
-                    raise ValueError(
-                        f"{name!r} was learned from {column!r} in {unit}, which has no unit in "
-                        f"the sample {sample!r}; give it with units"
-                    )
-            table[name] = observable(source.table)
-            if observable.unit is not None:
-                table.attrs["units"][name] = observable.unit
-            seen |= source.seen | seen_by(self.learned[name], observable, source.table)
-        return Rows(table, table["weight"].to_numpy(), np.full(len(table), sample), seen)
+        rows = load([self.samples[name] for name in samples], names, self.learned)
+        return replace(rows, table=rows.table[names])

@@ -3,6 +3,7 @@
 import glob
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,15 +14,18 @@ from typing import Any
 
 from dcsr import Formula
 from dcsr.notebook import equation_html
+from dcsr.tables.roles import Role
 from experiments import layouts
 from experiments.output import write_bytes
 from experiments.report import Report
 from experiments.run_folder import RunFolder
+from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
 from experiments.simulation.pythia import pythia_version
 from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.studies.loading import Study
 from experiments.studies.sample_settings import GeneratedSample
-from experiments.studies.samples import Sample
+from experiments.studies.samples import StudySample
+from experiments.studies.settings import SampleReference, VariableReference
 from experiments.studies.stage import Stage
 from stats.display import MAX_ROWS, cell_text, html_table, with_error
 from stats.estimates import Estimate
@@ -58,7 +62,10 @@ class StudyResults:
 
 
 def publish(
-    study: Study, samples: Mapping[str, Sample], finished: Mapping[str, Finished], folder: RunFolder
+    study: Study,
+    samples: Mapping[str, StudySample],
+    finished: Mapping[str, Finished],
+    folder: RunFolder,
 ) -> StudyResults:
     heading = study.heading
     report = Report(heading.title, kind="study", settings=_settings(study))
@@ -74,6 +81,7 @@ def publish(
     report.results["claims"] = _show_claims(report, heading.claims, numbers)
     report.results["numbers"] = numbers
     report.results["samples"] = _show_samples(report, samples)
+    report.results["roles"] = _show_roles(report, study, samples)
     report.results["stages"] = {
         name: _show_stage(report, name, stage, finished[name].result, own[name])
         for name, stage in study.stages.items()
@@ -146,13 +154,13 @@ def _show_claims(
     return records
 
 
-def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, Any]:
+def _show_samples(report: Report, samples: Mapping[str, StudySample]) -> dict[str, Any]:
     if not samples:
         return {}
     report.section("Samples")
     rows = []
     for name, sample in samples.items():
-        flow, weights = sample.cut_flow, sample.table([])["weight"]
+        flow, weights = sample.cut_flow, sample.read([])[1]
         counts = (f"{flow['events'].iloc[row]:,}" for row in (0, -1))
         expected = with_error(weights.sum(), math.sqrt((weights**2).sum()))
         rows.append([name, " ".join(sample.settings.text.split()), *counts, expected])
@@ -160,7 +168,7 @@ def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, An
     summed = "Expected events are the sum of weights, over all masses where there are several."
     report.table(header, rows, summed)
     # Samples with the same cuts share a table.
-    alike: dict[tuple[str, ...], list[Sample]] = {}
+    alike: dict[tuple[str, ...], list[StudySample]] = {}
     for sample in samples.values():
         alike.setdefault(tuple(sample.cut_flow["cut"]), []).append(sample)
     for cuts, group in alike.items():
@@ -174,7 +182,27 @@ def _show_samples(report: Report, samples: Mapping[str, Sample]) -> dict[str, An
     return {name: {"cut_flow": it.cut_flow} | it.provenance for name, it in samples.items()}
 
 
-def _flow_cells(sample: Sample) -> list[str]:
+def _show_roles(report: Report, study: Study, samples: Mapping[str, StudySample]) -> dict[str, Any]:
+    """A table for each set of samples whose columns have the same roles."""
+    alike: dict[tuple[tuple[str, Role], ...], list[str]] = {}
+    for name, sample in samples.items():
+        stages = [it for it in study.stages.values() if name in it.named(SampleReference)]
+        named = [variable for stage in stages for variable in stage.named(VariableReference)]
+        offered = [member for variable in named for member in sample.members(variable)]
+        targets = {getattr(stage, "target", "") for stage in stages}
+        uses = dict.fromkeys(targets.intersection(sample.outline.columns), TARGET)
+        roles = choose_inputs([sample], named, uses=uses, offered=offered, has_classes=True)
+        alike.setdefault(tuple(roles.items()), []).append(name)
+    results: dict[str, Any] = {}
+    for items, names in alike.items():
+        caption = f"What the stages take each column of {', '.join(names)} for."
+        print(caption, file=sys.stderr)
+        say_roles(dict(items))
+        results |= dict.fromkeys(names, show_roles(report, dict(items), caption))
+    return results
+
+
+def _flow_cells(sample: StudySample) -> list[str]:
     cells = []
     for _, events, expected in sample.cut_flow.itertuples(index=False):
         shown = f"{expected:,.0f}" if abs(expected) >= 1000 else cell_text(expected)

@@ -20,7 +20,7 @@ from experiments.studies.compatibility import require_recognisable, require_same
 from experiments.studies.inputs import Inputs
 from experiments.studies.loading import Size, Study, load_study
 from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
-from experiments.studies.samples import Sample
+from experiments.studies.samples import StudySample
 from experiments.studies.settings import (
     SampleReference,
     StageReference,
@@ -90,7 +90,7 @@ def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
     with at_key(study.path.name):
         for name, settings in study.samples.items():
             with at_key(f"samples.{name}"):
-                samples[name] = Sample(name, settings, study.path.parent, cache, jobs)
+                samples[name] = StudySample(name, settings, study.path.parent, cache, jobs)
                 samples[name].check()
         inputs = Inputs("", study.heading.seed, jobs, samples, {}, {}, {}, Path())
         numbers = []

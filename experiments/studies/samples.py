@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import joblib
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from pyarrow import ArrowInvalid
 
 from dcsr.tables.files import locked, note_input
+from dcsr.tables.roles import IDENTITY_COLUMNS
 from dcsr.tables.units import Unit, in_gev
 from experiments.caching import file_digest
-from experiments.inputs import event_weights
+from experiments.samples.sample import Sample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
@@ -28,16 +28,19 @@ from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.catalogue import catalogue
 from observables.events import Events, find_files, resolve
 from observables.writing import write
+from stats.estimates import Floats
 
 # Enough to show which columns a generated sample will have.
 PROBE_EVENTS = 4
+# The column of the files' weights among the stored columns, where `weight` may be a variable.
+WEIGHT = "@weight"
 KEYS_OF_FLAGS = {"unit": "units", "cut": "cuts"} | {
     name: name for name in ("map", "define", "missing", "genuine", "weight", "tree")
 }
 
 
-class Sample:
-    """Nothing is generated or read in full before `events`, `table` or `cut_flow` is used."""
+class StudySample(Sample):
+    """Nothing is generated or read in full before `events`, `read` or `cut_flow` is used."""
 
     def __init__(
         self,
@@ -92,6 +95,8 @@ class Sample:
         stated = isinstance(settings, GeneratedSample) or settings.weight or settings.observed
         if not settings.luminosity or settings.cross_section or settings.expected_events:
             return
+        if self._states_cross_section:
+            return
         unit = first.weight and first.weight.unit
         # An expression keeps its columns' unit even where it converts them.
         if unit and unit != "fb" and settings.weight in (None, *first.stored):
@@ -111,13 +116,13 @@ class Sample:
         settings, weight = self.settings, self.outline.first.weight
         if settings.luminosity or settings.expected_events:
             return "in events"
-        if settings.cross_section or (weight is not None and weight.unit == "fb"):
+        if settings.cross_section or self._states_cross_section or (weight and weight.unit == "fb"):
             return "in fb"
         return (
             "absent" if weight is None and "scale" not in settings.model_fields_set else "in events"
         )
 
-    def overlaps(self, other: "Sample") -> bool:
+    def overlaps(self, other: "StudySample") -> bool:
         """Whether one is the other or a region of it. Other cuts are taken to exclude."""
         ours, theirs = (replace(it.settings.options(), cuts=()) for it in (self, other))
         alike = (ours.definitions, ours.mapping) == (theirs.definitions, theirs.mapping)
@@ -126,7 +131,7 @@ class Sample:
         nested = self._cuts <= other._cuts or other._cuts <= self._cuts
         return nested and bool(self._sources & other._sources) and (alike or not self.files)
 
-    def disguises(self, other: "Sample") -> bool:
+    def disguises(self, other: "StudySample") -> bool:
         """Whether the two share generated events, but give them other values."""
         return bool(self._sources & other._sources) and self._response != other._response
 
@@ -144,12 +149,30 @@ class Sample:
                     raise ValueError(f"{member!r} does not hold one number an event")
         return names
 
-    def table(self, names: Sequence[str]) -> pd.DataFrame:
-        """Columns in GeV and radians, and `weight` in expected events."""
-        table = self._columns([name for name in names if name != "weight"])
-        table["weight"] = self._factor * table["weight"]
-        table.attrs["units"]["weight"] = ""
-        return table
+    def members(self, name: str) -> list[str]:
+        """As `expand`, but none for a name that is not this sample's, such as a learned one."""
+        try:
+            return self.expand(name)
+        except ValueError:
+            return []
+
+    @property
+    def sources(self) -> list[object]:
+        # Whether two samples share events is checked before any is read, by `overlaps`.
+        return [(self.name, source) for source in sources_of(self.events)]
+
+    def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
+        """Stages get all columns in GeV and radians, and so do the variables that they learn."""
+        table = self._columns(list(names))
+        return table, self._factor * table.pop(WEIGHT).to_numpy()
+
+    def check_units(self, name: str, observable: Any) -> None:
+        for column, unit in observable.units.items():
+            if unit not in (None, "", "rad") and self.members(column) and self.unit(column) is None:
+                raise ValueError(
+                    f"{name!r} was learned from {column!r} in {unit}, which has no unit in "
+                    f"the sample {self.name!r}; give it with units"
+                )
 
     @cached_property
     def cut_flow(self) -> pd.DataFrame:
@@ -219,9 +242,23 @@ class Sample:
                 / self._positive(flow[-1 - len(settings.more_cuts)][2])
             )
         factor = settings.scale * (settings.luminosity or 1)
+        if self.files and (settings.cross_section or self._states_cross_section):
+            with self.explaining():
+                return factor * self.events.to_femtobarns(settings.cross_section)
         if settings.cross_section:
             factor *= settings.cross_section / self._positive(flow[0][2])
         return factor
+
+    @property
+    def _states_cross_section(self) -> bool:
+        """As for the commands, weights that are only scaled by hand stay as they are written."""
+        settings = self.settings
+        is_by_hand = settings.scale != 1 and not settings.luminosity
+        weight = self.outline.first.weight
+        is_in_fb = weight is not None and weight.unit == "fb"
+        return (
+            bool(self.files) and self.outline.states_cross_section and (is_in_fb or not is_by_hand)
+        )
 
     def _positive(self, total: float) -> float:
         if not 0 < total < math.inf:
@@ -267,14 +304,14 @@ class Sample:
 
     def _columns(self, names: list[str]) -> pd.DataFrame:
         """Each request's new columns make one file, which later requests draw on."""
-        wanted = list(dict.fromkeys([*names, "weight"]))
+        wanted = list(dict.fromkeys([*names, *IDENTITY_COLUMNS, WEIGHT]))
         places: dict[str, Path] = {}
         for path in self._folder.glob("*.parquet"):
             # The columns of a damaged file are computed again.
             with suppress(ArrowInvalid):
                 places |= dict.fromkeys(pq.read_schema(path).names, path)
         if absent := [name for name in wanted if name not in places]:
-            places |= dict.fromkeys(absent, self._compute([it for it in absent if it != "weight"]))
+            places |= dict.fromkeys(absent, self._compute([it for it in absent if it in names]))
         parts = [
             pd.read_parquet(
                 path,
@@ -290,8 +327,8 @@ class Sample:
 
     def _compute(self, names: list[str]) -> Path:
         with self.explaining():
-            table = self.events.table(names, weighted=True, gev=True)
-            table["weight"] = np.asarray(event_weights(table))
+            table, weights = read_events(self.events, names, gev=True)
+        table[WEIGHT] = weights
         flow = [(it.cut, it.events, it.sum_of_weights) for it in self.events.tally.cut_flow]
         generated = stored(self.events.paths[0].parent) if self.simulation else None
         if generated:

@@ -68,7 +68,7 @@ def test_a_search_leaves_a_quarter_and_one_without_a_record_nothing(files, tmp_p
     selection.save(run / "selection.skops")
     samples = Samples(**files, add=[run])
     assert len(load_samples(samples, Reading(), ["run"]).signal.table) == SIZE / 4
-    replace(selection, choosing_keys=None).save(run / "selection.skops", overwrite=True)
+    replace(selection, choosing=None).save(run / "selection.skops", overwrite=True)
     assert len(load_samples(samples, Reading(), ["run"]).signal.table) == SIZE
     (run / "search.json").touch()
     with pytest.raises(ValueError, match="give independent events"):
@@ -78,7 +78,7 @@ def test_a_search_leaves_a_quarter_and_one_without_a_record_nothing(files, tmp_p
 @pytest.mark.parametrize(("units", "factor"), [(None, 1), ({"x": "MeV"}, 1e-3)])
 def test_a_formula_gets_the_units_that_it_was_learned_in(files, tmp_path, units, factor):
     formula, signal = Formula.parse("2*x", units=units), pd.read_parquet(files["signal"][0])
-    record_seen(tmp_path / "run", formula, signal[:300])
+    record_seen(tmp_path / "run", [formula], signal[:300])
     formula.save(tmp_path / "run" / "formula.json")
     files["background"] = [write(tmp_path / "gev.parquet", events(1), x="GeV")]
     loaded = load_samples(Samples(**files, add=[tmp_path / "run"]), Reading(), ["run"])
@@ -107,7 +107,8 @@ def test_samples_that_cannot_be_compared_are_refused(
     cli, files, tmp_path, command, table, units, message
 ):
     other = write(tmp_path / "file.parquet", table, **units)
-    samples = "--signal", *files["signal"], "--background", f"other={other}", "--luminosity", 1
+    samples = "--signal", *files["signal"], "--background", f"other={other}"
+    samples += ("--background-uncertainty", 0.1)
     assert message in cli(command, *samples, "--variable", "x", "--out", tmp_path / "out").err
 
 

@@ -12,7 +12,7 @@ from experiments import layouts
 from experiments.cli import main
 from experiments.output import write_json
 from experiments.run_folder import run_folder
-from experiments.runs import record_seen, seen_rows
+from experiments.runs import load_formula, record_seen
 
 QUICK = "--param", "trees=15", "--param", "learning_rate=0.3", "--folds", 3, "--jobs", 1
 ODD_NAME = r"<script>$\bad$"
@@ -60,7 +60,7 @@ def run(folder):
     formula = Formula.parse("x - y", units={"x": "GeV", "y": "GeV"})
     (folder / "learned").mkdir()
     formula.save(folder / "learned" / "formula.json")
-    record_seen(folder / "learned", formula, pd.read_parquet(folder / "top.parquet")[:600])
+    record_seen(folder / "learned", [formula], pd.read_parquet(folder / "top.parquet")[:600])
     arguments = (
         *samples(folder),
         *("--look-alike", f"{ODD_NAME}={folder / 'ggf.parquet'}", "--signal-yield", 50),
@@ -157,7 +157,7 @@ def test_the_saved_selection_uses_each_folds_formulas(learning_run, folder):
     assert area.value == pytest.approx(results(learning_run)["selection"]["auc"]["value"])
     files = [learning_run / f"formulas/fold-{fold}/learned_1.json" for fold in (1, 2)]
     assert [model[0].formulas_[0] for model in selection.models] == list(map(Formula.load, files))
-    first, second = (seen_rows(file, signal) for file in files)
+    first, second = (load_formula(file).seen(signal) for file in files)
     assert (first != second).all()
 
 

@@ -12,7 +12,7 @@ from experiments.evolution.loading import load
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import Reading
 from experiments.measurement import dcsr_command
-from experiments.runs import load_formula, seen_rows
+from experiments.runs import load_formula
 from experiments.samples import HWW
 
 BRIEF = ("--generations", 3, "--population-size", 64, "--jobs", 1)
@@ -48,7 +48,7 @@ def test_from_a_csv_file_to_every_export_and_a_new_column(cli, events, tmp_path)
     assert {"front", "history", "response"} <= {
         path.stem for path in tmp_path.glob("run/figures/*.pdf")
     }
-    assert seen_rows("run", events).sum() == 240
+    assert load_formula("run").seen(events).sum() == 240
 
     expression = sympy.sympify(cli("export", "run", "--to", "sympy").out)
     assert float(
@@ -83,7 +83,7 @@ def test_the_demo_beats_s_mass_on_events_that_it_never_saw(cli, tmp_path):
     scores = json.loads((tmp_path / "dcsr-demo-2/results.json").read_text())["results"]["test"]
     assert scores["m_learned"]["relative error"]["value"] < 0.185
     sample = pd.read_parquet(HWW)
-    unseen = sample[~seen_rows("dcsr-demo-2", sample)]
+    unseen = sample[~load_formula("dcsr-demo-2").seen(sample)]
     error = np.mean(abs(load_formula("dcsr-demo-2")(unseen) / unseen["m_h"] - 1))
     assert (len(unseen), error) == (
         19_800,
@@ -255,7 +255,7 @@ def test_events_that_a_starting_run_saw_are_no_test_events(cli, events):
     common = ("evolve", "events.csv", "--target", "m", *UNITS, *BRIEF, "--test-fraction", 0.5)
     cli(*common, "--out", "first")
     assert cli(*common, "--start", "first", "--seed", 1, "--out", "second").status == 0
-    first, second = (seen_rows(run, events) for run in ("first", "second"))
+    first, second = (load_formula(run).seen(events) for run in ("first", "second"))
     assert second[first].all() and not second.all()
 
 
@@ -274,7 +274,7 @@ def test_rivals_are_checked_first_and_their_gaps_are_told(cli, events, tmp_path)
     assert "not convertible" in cli(*common, "--unit", "gappy=rad").err
     assert not (tmp_path / "run").exists()
     outcome = cli(*common, "--unit", "gappy=GeV")
-    is_test = ~seen_rows("run", events)
+    is_test = ~load_formula("run").seen(events)
     assert f"not finite on {(is_test & (events['E'] <= 50)).sum()} test event(s)" in outcome.err
     assert f"On {(is_test & (events['E'] > 50)).sum()} events" in outcome.out
 

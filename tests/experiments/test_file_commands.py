@@ -7,10 +7,15 @@ import uproot
 from sklearn.tree import DecisionTreeClassifier
 
 from dcsr import Formula
+from dcsr.tables.roles import with_role
+from dcsr.tables.training_events import TrainingEvents
 from experiments.benchmarks import reading as benchmark
-from experiments.inputs import Reading, default_inputs, event_weights, load_table
+from experiments.inputs import Reading
 from experiments.learned import save_reading
 from experiments.measurement import Setup
+from experiments.samples.naming import named_places, open_samples
+from experiments.samples.roles import choose_inputs
+from experiments.samples.rows import load
 from stats.selection import Selection
 
 CSV = """event,l1_pt [MeV],l1_phi,l2_pt [MeV],l2_phi,label,Weight,k
@@ -34,15 +39,18 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-def test_load_table_gives_gev_weights_and_safe_inputs(events, capsys):
-    table = load_table([events], Reading(weight="Weight*k", cut=["l1_pt > 30 GeV"]))
-    assert table["l1_pt"].tolist() == [40, 90]
-    assert event_weights(table).tolist() == [3, -1]
-    assert default_inputs(table, exclude=["l2_phi"]) == ["l1_pt", "l1_phi", "l2_pt"]
+def test_the_loader_gives_gev_weights_and_safe_inputs(events, capsys):
+    places = named_places([events], [])
+    samples = open_samples(places, Reading(weight="Weight*k", cut=["l1_pt > 30 GeV"]))
+    inputs = with_role(choose_inputs(samples, exclude=["l2_phi"], has_classes=True), "input")
+    assert inputs == ["l1_pt", "l1_phi", "l2_pt"]
+    rows = load(samples, inputs)
+    assert rows.table["l1_pt"].tolist() == [40, 90]
+    assert rows.weights.tolist() == [3, -1]
     report = " ".join(capsys.readouterr().err.split())
     assert "l1_pt > 30 GeV 2 66.7% 2 missing in 1 events: l2_pt" in report
     with pytest.raises(ValueError, match=r"no event of .* passes the cuts"):
-        load_table([events], Reading(cut=["event > 5"]))
+        load(open_samples(places, Reading(cut=["event > 5"])), inputs)
 
 
 def test_inspect_shows_counts_units_ranges_and_findings(cli, events):
@@ -106,10 +114,9 @@ def test_apply_takes_over_placeholders_and_the_units_that_a_file_lacks(cli, run,
 
 def test_apply_adds_a_formula_and_a_trusted_selection_of_one_run(cli, run, events, tmp_path):
     model = DecisionTreeClassifier().fit(pd.DataFrame({"l1_pt": [40.0, 90.0]}), [0, 1])
-    keys, folds = np.zeros(1, np.uint64), np.zeros(1, int)
-    Selection("bdt", ("l1_pt",), {"l1_pt": "GeV"}, (model,), keys, folds).save(
-        run / "selection.skops"
-    )
+    training = TrainingEvents.of(pd.DataFrame({"l1_pt": [1.0]}), {"l1_pt": "GeV"})
+    selection = Selection("bdt", ("l1_pt",), {"l1_pt": "GeV"}, (model,), training, np.zeros(1, int))
+    selection.save(run / "selection.skops")
     arguments = ("apply", run, events, "--out", tmp_path / "a.csv", "--name", "v")
     assert "--trust" in cli(*arguments).err
     assert cli(*arguments, "--trust", "sklearn.tree._tree.Tree").status == 0

@@ -44,7 +44,7 @@ def files(tmp_path_factory):
     for name, seen in (("run", signal[:5000]), ("greedy", signal)):
         (folder / name).mkdir()
         formula.save(folder / name / "formula.json")
-        record_seen(folder / name, formula, seen)
+        record_seen(folder / name, [formula], seen)
     return folder
 
 

@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 import dcsr
 from experiments.benchmarks import reproducibility
 from experiments.measurement import Setup, dcsr_command
-from experiments.runs import load_formula, load_front, seen_rows
+from experiments.runs import load_formula, load_front
 from experiments.samples import HWW
 
 pytest.importorskip("distributed")
@@ -95,7 +95,7 @@ def test_an_experiment_that_is_killed_here_ends_the_same_on_a_cluster(
     table = pd.read_csv("here/runs.csv")
     assert table["generations"].tolist() == [3, 3, 3, 20, 20, 20]
     assert load_formula("here") in [load_formula(f"here/{name}") for name in table["formula"]]
-    is_seen = seen_rows(f"here/{table['formula'][2]}", events)
+    is_seen = load_formula(f"here/{table['formula'][2]}").seen(events)
     values = load_formula(f"here/{table['formula'][2]}")(events)
     assert is_seen.sum() == 400 and load_front("here")
     assert table["test"][2] == pytest.approx(np.mean(abs(values / events["m_h"] - 1)[~is_seen]))

@@ -17,7 +17,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import stats
 from stats.forest import Forest
-from stats.tables import fingerprints, recognised
 
 QUICK = stats.BoostedTrees(20, 3, 0.3, 32)
 
@@ -363,20 +362,3 @@ def test_weights_and_event_numbers_are_found_under_their_usual_names():
     assert (stats.Dataset.of(table.assign(mcWeight=1), label, 1).weights == 1).all()
     with pytest.raises(ValueError, match="'background 2' has no weight column"):
         stats.Dataset.from_samples(table, table, table.drop(columns="genWeight"))
-
-
-@pytest.mark.parametrize("share", [0, 0.75])
-def test_values_that_many_events_share_are_flagged_as_often_as_others(share):
-    recorded = np.r_[np.zeros(300), 1:751].astype(np.uint64)
-    keys = np.r_[np.zeros(400), np.arange(1, 1001) + (0 if share else 5000)].astype(np.uint64)
-    flags = recognised(keys, recorded)
-    assert flags[:400].mean() == flags[400:].mean() == share
-
-
-@pytest.mark.parametrize("decimals", [0, 1, 2])
-def test_rounded_values_thin_out_no_peak_and_copies_are_still_recognised(decimals):
-    values = np.random.default_rng(0).normal(100, 20, (2, 10_000))
-    recorded, other = (fingerprints(pd.DataFrame(it)) for it in values.round(decimals))
-    assert recognised(other, recorded).all()
-    copies = fingerprints(pd.DataFrame(values.reshape(-1, 2))).repeat(3)
-    assert (recognised(copies, copies[:9000]) == (np.arange(len(copies)) < 9000)).all()

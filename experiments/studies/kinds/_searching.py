@@ -13,18 +13,17 @@ from scipy.stats import binomtest
 import dcsr
 from dcsr import Formula
 from dcsr.operators import operator_set
+from dcsr.tables.roles import IDENTITY_COLUMNS, SOURCE
 from experiments.evolution import scores
 from experiments.evolution.ingredients import recognised_vectors, with_vectors
-from experiments.inputs import event_number
 from experiments.report import Report
+from experiments.samples.roles import TARGET
+from experiments.samples.rows import Rows
 from experiments.studies.compatibility import check_target, require_distinct
-from experiments.studies.inputs import Inputs, Rows
+from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.settings import Many, SampleName, Settings, Some, Variable
-from observables.names import is_bookkeeping
-from stats.estimates import Estimate, Flags
-from stats.tables import tells_events_apart
-from stats.templates import splitting_rng
+from stats.estimates import Estimate
 
 Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
 LOSS_LABELS = {
@@ -88,14 +87,16 @@ class Task(Settings):
         names, vectors = self._leaves(inputs, settings)
         known = [self.known] if self.known else []
         signal = inputs.read(self.signal, [*names, self.target, *known])
-        is_test = self._test_events(inputs, self.signal, signal)
+        is_test = signal.test_events(self.test_fraction, inputs.seed)
         training, extras = signal[~is_test], {}
-        seen = [training.table]
+        seen = [training.identified]
         if self.background:
             background = inputs.read(self.background, names)
-            background = background[~self._test_events(inputs, self.background, background)]
-            extras = {"background": background.table, "background_weight": background.weights}
-            seen.append(background.table)
+            background = background[~background.test_events(self.test_fraction, inputs.seed)]
+            extras = {"background": background.identified, "background_weight": background.weights}
+            # Each table numbers its sources from 0.
+            sources = background.identity[SOURCE] + signal.identity[SOURCE].max() + 1
+            seen.append(background.identified.assign(**{SOURCE: sources}))
         options = {name: getattr(settings, name) for name in SearchSettings.model_fields}
         options |= {"units": None if settings.units else False, "vectors": vectors}
         options |= {"max_time": options.pop("time"), "genuine": inputs.genuine}
@@ -106,7 +107,7 @@ class Task(Settings):
             warnings.filterwarnings("ignore", "interrupted after")
             runs = dcsr.repeat(
                 model,
-                training.table,
+                training.identified,
                 training.table[self.target],
                 sample_weight=training.weights,
                 runs=self.runs,
@@ -117,7 +118,7 @@ class Task(Settings):
         # What was cut short must not be cached as finished.
         if runs.interrupted:
             raise KeyboardInterrupt
-        table = pd.concat([each[names] for each in seen])
+        table = pd.concat([each[[*names, *IDENTITY_COLUMNS]] for each in seen])
         table.attrs = signal.table.attrs
         return Searched(runs, table, signal[is_test])
 
@@ -147,24 +148,11 @@ class Task(Settings):
         self, inputs: Inputs, settings: SearchSettings
     ) -> tuple[list[str], dict[str, tuple[str, ...]]]:
         outline = inputs.samples[self.signal[0]].outline
-        names = [
-            name
-            for name in inputs.expand(self.signal[0], self.inputs)
-            if name != self.target and (name in self.inputs or not is_bookkeeping(name))
-        ]
+        names = inputs.inputs(self.signal, self.inputs, {self.target: TARGET}, has_classes=False)
         if not (settings.vectors and settings.units):
             return names, {}
         vectors = recognised_vectors(outline, names)
         return with_vectors(outline, names, vectors), vectors
-
-    def _test_events(self, inputs: Inputs, samples: list[str], rows: Rows) -> Flags:
-        """Rows of one event fall on one side. What an input was learned from is no test."""
-        event: Any = np.arange(len(rows.table))
-        if number := event_number([inputs.samples[name].outline for name in samples]):
-            numbers = inputs.read(samples, [number]).table[number]
-            event = pd.factorize(numbers)[0] if tells_events_apart(numbers) else event
-        places = splitting_rng(inputs.seed + 1).permutation(event.max() + 1)
-        return (places[event] < round(self.test_fraction * len(places))) & ~rows.seen
 
 
 @dataclass(frozen=True)

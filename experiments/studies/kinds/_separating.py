@@ -1,21 +1,18 @@
 """What the stages that separate signal from background share."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 import stats
-from experiments.inputs import bookkeeping, event_number
 from experiments.studies.compatibility import require_distinct, require_same_measure
 from experiments.studies.inputs import Inputs
 from experiments.studies.settings import SampleName, Settings, Some, unknown
 from experiments.studies.stage import Stage
-from observables.names import is_bookkeeping, listing
+from observables.names import listing
 from stats.cuts import MIN_BACKGROUND
-from stats.tables import tells_events_apart
 
 
 class Classifier(Settings):
@@ -68,12 +65,7 @@ class Separating(Stage):
 
     def spelled(self, inputs: Inputs, names: Sequence[str]) -> list[str]:
         """The inputs that names stand for. Weights and labels count only if named in full."""
-        barred = {it for name in self.samples for it in bookkeeping(inputs.samples[name].outline)}
-        kept = [
-            str(name)
-            for name in inputs.expand(self.signal, names)
-            if name in names or not (name in barred or is_bookkeeping(name))
-        ]
+        kept = inputs.inputs(self.samples, names)
         if names and not kept:
             raise ValueError(f"{listing(names)} matches only weights, labels and event numbers")
         return kept
@@ -84,18 +76,8 @@ class Separating(Stage):
         """The events with `names` as inputs, judged only where no formula was learned from them."""
         given = list(names)
         variables = self.spelled(inputs, given)
-        number = event_number([inputs.samples[name].outline for name in self.samples])
-        rows = inputs.read(self.samples, [*variables, *filter(None, [*extras, number])])
-        grouped = number and tells_events_apart(rows.table[number])
-        with warnings.catch_warnings(action="ignore", category=stats.LeakWarning):
-            data = stats.Dataset.of(
-                rows.table,
-                rows.sample == self.signal,
-                rows.weights,
-                variables=variables,
-                groups=rows.table[number] if grouped else None,
-                process=rows.sample,
-            )
+        rows = inputs.read(self.samples, [*variables, *filter(None, extras)])
+        data = rows.dataset(self.signal, variables)
         if leaks := [name for name in data.leaks if name not in given]:
             raise ValueError(
                 f"likely leak: {listing(leaks)} separates the classes perfectly; narrow the "

@@ -10,6 +10,7 @@ from experiments.likelihood.samples import (
     Part,
     generated_masses,
     seen_data_notes,
+    simulated_part,
     undefined_notes,
 )
 from experiments.studies.compatibility import require_blind, require_distinct, require_yields
@@ -44,27 +45,19 @@ class Templates(Stage):
         def simulated(
             what: str, samples: list[str], mass: str | None
         ) -> tuple[Part, dict[str, str]]:
-            every = inputs.read(samples, [*names, *filter(None, [mass])])
-            if every.seen.any():
-                notes.append(
-                    f"{every.seen.sum():,} of {len(every.seen):,} {what} events were used to learn "
-                    "a formula. They are left out, and the rest are scaled to the same yields."
-                )
-            rows = every.unseen(mass)
-            origin = rows.sample
+            rows = inputs.read(samples, [*names, *filter(None, [mass])])
+            origin = np.asarray(rows.sample)
             if what == "signal":
-                origin = (
-                    generated_masses(rows.table, mass) if mass else np.full(len(origin), np.nan)
-                )
-                _require_own_rates(inputs, rows.sample, origin)
-            return Part(rows.table, rows.weights, origin), rows.table.attrs["units"]
+                origin = generated_masses(rows.table, mass) if mass else np.full(len(rows), np.nan)
+                _require_own_rates(inputs, np.asarray(rows.sample), origin)
+            return simulated_part(what, rows, origin, notes), rows.table.attrs["units"]
 
         signal, units = simulated("signal", self.signal, target)
         background = simulated("background", self.background, None)[0] if self.background else None
         data = None
         if self.data:
             rows = inputs.read(self.data, names)
-            data = Part(rows.table, rows.weights, rows.sample)
+            data = Part(rows.table, rows.weights, np.asarray(rows.sample))
             notes += seen_data_notes(rows.seen)
         notes += undefined_notes((signal, background, data), names)
         return EventSamples(

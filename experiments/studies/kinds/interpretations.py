@@ -109,7 +109,7 @@ class Interpretations(Separating):
         self, inputs: Inputs, data: stats.Dataset, position: int
     ) -> tuple[Floats, Formulas]:
         """Out-of-fold log-odds. A missing value counts as 0, as it is the lowest in a histogram."""
-        data = replace(data, table=data.inputs().fillna(0))
+        events, data = data.table, replace(data, table=data.inputs().fillna(0))
         formula = dcsr.SymbolicClassifier(
             **self.learn.parameters(inputs),
             **what_to_learn_from(data, Material(list(data.variables), {}, inputs.genuine)),
@@ -121,7 +121,7 @@ class Interpretations(Separating):
         overall = train(model, data.table, data.is_signal, data.weights, inputs.seed)[0].formula_
         folder = inputs.folder / f"row-{position}"
         write_json(folder / "formula.json", overall.to_dict())
-        record_seen(folder, overall, data.table)
+        record_seen(folder, [overall], events)
         return folds.scores, Formulas([overall], [[fold[0].formula_] for fold in folds.models])
 
     def number_names(self, inputs: Inputs) -> list[str]:

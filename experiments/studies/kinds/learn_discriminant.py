@@ -9,7 +9,8 @@ from pydantic import Field
 import dcsr
 import stats
 from experiments.report import Report
-from experiments.runs import save_results, seen_rows
+from experiments.runs import save_results
+from experiments.samples.rows import held_out
 from experiments.selection import sections
 from experiments.selection.learning import what_to_learn_from
 from experiments.studies.inputs import Inputs
@@ -20,9 +21,6 @@ from experiments.studies.settings import Many, Some, Variable
 from observables.names import listing
 from stats import curve_plots
 from stats.estimates import Estimate, Flags
-
-SHARES = 20
-MOST_MISTAKEN = 0.005
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class LearnDiscriminant(Cutting, FormulaSearch):
     rivals: Many[Variable] = []  # noqa: RUF012
     metric: Literal["auc", "sic"] = "auc"
     decorrelate: Variable | None = None
-    test_fraction: float = Field(default=0.7, ge=1 / SHARES, le=1 - 1 / SHARES)
+    test_fraction: float = Field(default=0.7, ge=0.05, le=0.95)
 
     def check(self, inputs: Inputs) -> None:
         super().check(inputs)
@@ -71,18 +69,12 @@ class LearnDiscriminant(Cutting, FormulaSearch):
             **what_to_learn_from(data, material),
         ).set_params(name=inputs.name)
         # Whole events are set aside, complete or not, so that the rest stand for the sample.
-        used = data.folds(SHARES, inputs.seed) >= round(SHARES * self.test_fraction)
+        used = ~held_out(data.table, self.test_fraction, inputs.seed)
         rows = used & self._complete(
             data, [*(model.inputs or ()), *filter(None, [model.decorrelate])]
         )
         model.fit(data.table[rows], data.is_signal[rows], sample_weight=data.weights[rows])
         save_results(inputs.folder, model, data.table[used])
-        if np.mean(seen_rows(inputs.folder, data.table) & ~used) > MOST_MISTAKEN:
-            raise ValueError(
-                f"the inputs of {model.formula_} are equal or missing in many events, so later "
-                "stages could not tell which it was learned from; cut those events, or use the "
-                "key learn of a bdt stage"
-            )
         data = data.not_judged_on(used)
         values = np.asarray(model.formula_(data.table), float)
         return Discriminant(

@@ -61,7 +61,8 @@ class Linearity(Stage):
 
     def _measure(self, inputs: Inputs, sample: str) -> Responses:
         names = inputs.expand(sample, self.variables)
-        every = inputs.read(sample, [*names, self.target]).unseen(self.target)
+        every = inputs.read(sample, [*names, self.target])
+        every = every.unseen(every.values(self.target))
         rows = every[np.isfinite(every.table.to_numpy(float)).all(axis=1)]
         masses = rows.values(self.target)
         if not 2 <= (count := len(np.unique(masses))) <= MAX_MASSES:

@@ -1,0 +1,199 @@
+"""A sample: the events of one process, from some files, with weights in expected events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcsr.tables.frames import in_units, units_of
+from dcsr.tables.roles import EVENT, IDENTITY_COLUMNS, SOURCE
+from experiments.inputs import report_reading
+from experiments.learned import read_as_in_run
+from observables.events import Events
+from observables.names import listing
+from stats.estimates import Floats
+
+
+class Sample:
+    """What the loader asks of a sample. A study's samples generate and cache their events."""
+
+    name: str
+    # A column or expression that takes the place of the event number.
+    group: str | None = None
+
+    @property
+    def outline(self) -> Events:
+        """The sample's columns, units and objects."""
+        raise NotImplementedError
+
+    @property
+    def sources(self) -> Sequence[object]:
+        """What each number in the column of sources stands for, such as a tree of a file."""
+        raise NotImplementedError
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns by which its rows were picked from among those of other samples."""
+        return []
+
+    def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
+        """The named columns after the cuts with each row's identity, and the rows' weights."""
+        raise NotImplementedError
+
+    def as_in_run(self, run: Path) -> "Sample":
+        """The same rows, with their columns read as a run read its own."""
+        return self
+
+    def check_units(self, name: str, observable: Any) -> None:
+        """Refuse a learned variable whose inputs' units this sample does not have."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Files that are read alike. `condition`, which is their first cut, picks the sample's rows."""
+
+    events: Events
+    condition: str | None = None
+
+
+@dataclass(frozen=True)
+class FileSample(Sample):
+    """A sample named on the command line. With a `luminosity`, its weights are taken to fb."""
+
+    name: str
+    parts: Sequence[Part]
+    scale: float = 1.0
+    luminosity: float | None = None
+    cross_section: str | None = None
+    group: str | None = None
+    is_quiet: bool = False
+
+    @property
+    def outline(self) -> Events:
+        return self.parts[0].events
+
+    @property
+    def sources(self) -> list[object]:
+        return [source for part in self.parts for source in sources_of(part.events)]
+
+    @property
+    def label_columns(self) -> list[str]:
+        conditions = [(it.events, it.condition) for it in self.parts if it.condition]
+        return [name for events, text in conditions for name in events.stored_behind(text)]
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.outline.weight_name is not None or self.cross_section is not None
+
+    def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
+        if len({part.events.weight_name is None for part in self.parts}) > 1:
+            raise ValueError(f"only some files of the sample {self.name!r} have event weights")
+        tables, weights = [], []
+        for part in self.parts:
+            table, own = read_events(part.events, names, gev, self.group)
+            if not self.is_quiet:
+                report_reading(part.events)
+            if table.empty:
+                files = listing(map(str, part.events.paths), 3)
+                raise ValueError(f"no event of {files} passes the cuts")
+            tables.append(table)
+            weights.append(own * self._factor(part))
+        labels = [f"{self.name} ({part.events.paths[0]})" for part in self.parts]
+        table = joined(
+            labels, tables, [sources_of(part.events) for part in self.parts], self.sources
+        )
+        return table, np.concatenate(weights) if weights[1:] else weights[0]
+
+    def as_in_run(self, run: Path) -> "FileSample":
+        parts = [replace(part, events=read_as_in_run(part.events, run)) for part in self.parts]
+        return replace(self, parts=parts, luminosity=None, is_quiet=True)
+
+    def _factor(self, part: Part) -> float:
+        if self.luminosity is None:
+            return self.scale
+        try:
+            factor = part.events.to_femtobarns(self.cross_section)
+        except ValueError as error:
+            option = f"--cross-section '{self.name}=1.2 pb'"
+            advice = f", as in {option}" if str(error).endswith("sample's cross section") else ""
+            raise ValueError(f"the sample {self.name!r}: {error}{advice}") from None
+        if part.condition and self.cross_section:
+            # The cross section is that of the sample's own rows, and not of the whole file.
+            every, own = (step.sum_of_weights for step in part.events.tally.cut_flow[:2])
+            factor *= every / own
+        return self.scale * self.luminosity * factor
+
+
+def sources_of(events: Events) -> list[object]:
+    return [(path.resolve(), events.first.source.format) for path in events.paths]
+
+
+def read_events(
+    events: Events, names: Sequence[str], gev: bool, group: str | None = None
+) -> tuple[pd.DataFrame, Floats]:
+    """Columns after the cuts with each row's identity, and the weights that the files give."""
+    table, weights = events.identified(names, gev=gev, group=group)
+    if bad := np.count_nonzero(~np.isfinite(weights)):
+        raise ValueError(
+            f"the event weight is missing or infinite in {bad} events; "
+            f"remove them with --cut 'not missing({events.options.weight or 'weight'})'"
+        )
+    return table, weights
+
+
+def joined(
+    labels: Sequence[str],
+    tables: Sequence[pd.DataFrame],
+    sources: Sequence[Sequence[object]],
+    every_source: Sequence[object],
+) -> pd.DataFrame:
+    """Tables in turn, in the first one's units, with `sources` numbered as in `every_source`."""
+    if len(tables) == 1:
+        return tables[0]
+    units = common_units(labels, tables)
+    numbers = {source: number for number, source in reversed(list(enumerate(every_source)))}
+    parts, start = [], 0
+    for table, own in zip(tables, sources, strict=True):
+        part = pd.DataFrame(in_units(table, units), copy=False)
+        part[SOURCE] = np.array([numbers[it] for it in own], np.int32)[table[SOURCE].to_numpy()]
+        part[EVENT] = table[EVENT].to_numpy() + start
+        parts.append(part)
+        start += len(table)
+    whole = pd.concat(parts, ignore_index=True)
+    whole.attrs = {"units": units}
+    _require_distinct(labels, parts, sources)
+    return whole
+
+
+def common_units(labels: Sequence[str], tables: Sequence[pd.DataFrame]) -> dict[str, str]:
+    """Refuse a column whose unit only some tables state: the others' may be MeV or GeV."""
+    stated: dict[str, tuple[str, str]] = {}
+    for label, table in zip(labels, tables, strict=True):
+        for column, unit in units_of(table).items():
+            stated.setdefault(column, (unit, label))
+    for label, table in zip(labels, tables, strict=True):
+        for column in table.columns.intersection(list(stated)).difference(list(units_of(table))):
+            if stated[column][0] not in ("", "rad"):
+                raise ValueError(
+                    f"{column!r} has a unit in the sample {stated[column][1]!r} but none in "
+                    f"{label!r}; give it with --unit, or in that file's header"
+                )
+    return {column: unit for column, (unit, _) in stated.items()}
+
+
+def _require_distinct(
+    labels: Sequence[str], tables: Sequence[pd.DataFrame], sources: Sequence[Sequence[object]]
+) -> None:
+    """Samples may share a file, but no row of it."""
+    for later, table in enumerate(tables):
+        for earlier in (it for it in range(later) if set(sources[it]) & set(sources[later])):
+            keys = list(IDENTITY_COLUMNS[:2])
+            if shared := len(table[keys].merge(tables[earlier][keys].drop_duplicates())):
+                raise ValueError(
+                    f"{shared:,} rows of one file are in both {labels[earlier]!r} and "
+                    f"{labels[later]!r}, and would count twice; give conditions that exclude "
+                    "each other"
+                )
