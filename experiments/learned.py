@@ -13,6 +13,7 @@ import numpy as np
 from dcsr.tables.files import note_input
 from dcsr.tables.units import parse_unit
 from experiments.inputs import Reading, options_of
+from experiments.older_runs import with_linked_components
 from experiments.output import write_json
 from observables.events import Events
 from observables.expressions import with_numbers_meant
@@ -20,7 +21,8 @@ from observables.options import Options
 from stats.estimates import Flags
 
 READING_FILE = "reading.json"
-READING_FORMAT = {"format": "dcsr-reading", "version": 1}
+# Since version 2, the definition of a component changes the other components of its object.
+READING_FORMAT = {"format": "dcsr-reading", "version": 2}
 SELECTION_FILE, SEARCH_FILE = "selection.skops", "search.json"
 RESULT_FILES = ("formula.json", SELECTION_FILE)
 # The options that say what a column's values mean, by their flags.
@@ -92,6 +94,8 @@ class Choice:
     field: str
     key: str
     value: Any
+    # Whether the run was made when a definition changed only its own column.
+    is_unlinked: bool = False
 
     def __str__(self) -> str:
         value = f"{self.value:.7g}" if isinstance(self.value, float) else self.value
@@ -105,8 +109,13 @@ class Choice:
         return self.field == "definitions" and re.search(pattern, self.value) is not None
 
     def is_settled_by(self, options: Options) -> bool:
-        if self.field in NAMING:
-            return self.key in options.mapping or self.key in options.definitions
+        # A correction such as `met=1.1*met` builds on the mapping of that name.
+        if self.field == "mapping":
+            defined = Choice("definitions", self.key, options.definitions.get(self.key, self.key))
+            return self.key in options.mapping or not defined.corrects_a_column
+        if self.field == "definitions":
+            is_mapped = self.key in options.mapping and not self.corrects_a_column
+            return is_mapped or self.key in options.definitions
         if self.field == "units":
             return self.key in options.units
         return self.value in options.genuine or (self.key, self.value) in options.missing
@@ -118,6 +127,9 @@ class Choice:
             if isinstance(earlier, dict)
             else [*earlier, self.value if self.field == "genuine" else (self.key, self.value)]
         }
+        # A definition of this name that is there already is the user's own, and so a present one.
+        if self.is_unlinked and self.key not in options.definitions:
+            changed["unlinked"] = [*options.unlinked, self.key]
         return replace(options, **changed)
 
 
@@ -137,7 +149,11 @@ def saved_choices(run: Path) -> list[Choice]:
         if saved["version"] > READING_FORMAT["version"]:
             raise ValueError("it was written by a newer dcsr")
         return [
-            *(Choice(it, key, str(text)) for it in NAMING for key, text in saved[it].items()),
+            *(
+                Choice(it, key, str(text), is_unlinked=saved["version"] == 1)
+                for it in NAMING
+                for key, text in saved[it].items()
+            ),
             *(
                 Choice("units", key, parse_unit(unit))
                 for key, unit in saved.get("units", {}).items()
@@ -169,7 +185,14 @@ def read_as_in_run(events: Events, *runs: Path) -> Events:
             )
         if choice.field in NAMING:
             print(f"Left out, as these files do not allow it: {choice}", file=sys.stderr)
-    return events
+    if not events.options.unlinked:
+        return events
+    older = [run for run in runs if any(it.is_unlinked for it in saved_choices(run))]
+    return with_linked_components(events, older, inputs_of)
+
+
+def inputs_of(run: Path) -> list[str]:
+    return [name for file in result_files(run) for name in load_learned(file).inputs]
 
 
 def adopting(events: Events, choice: Choice, is_retry: bool = False) -> Events | None:

@@ -16,6 +16,7 @@ from experiments.samples.roles import TARGET, choose_inputs
 from experiments.samples.sample import Sample
 from observables.events import Events
 from observables.names import find_vectors, group_components, split_component
+from observables.refusals import lacking_unit
 
 
 def offered_inputs(
@@ -47,6 +48,7 @@ def offered_inputs(
     if has_units:
         required = named if wanted.variable else filter(None, [task.target])
         if bare := next((name for name in required if units[name] is None), None):
+            bare = lacking_unit(events.first.expression(bare))[0]
             raise ValueError(
                 f"column {bare!r} has no unit; give one with --unit '{bare}=GeV' "
                 f"(or '{bare}=' for a pure number), or pass --no-units"
@@ -61,7 +63,7 @@ def offered_inputs(
 
 def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str, ...]]:
     """The objects whose columns are inputs, in Cartesian components whichever are stored."""
-    vectors = find_vectors(inputs)
+    vectors = named_as_in_cuts(events, find_vectors(inputs))
     taken = {column for components in vectors.values() for column in components}
     for name, components in events.vectors.items():
         for parts in (components, components[:2]):
@@ -79,6 +81,23 @@ def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str
             "choose some with --variable or --vector, or pass --raw"
         )
     return vectors
+
+
+def named_as_in_cuts(
+    events: Events, vectors: dict[str, tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """After `--map l1=2`, the invariant `pt_l1` must not be made of `px1` and `py1`."""
+    if not events.options.mapping:
+        return vectors
+    standard = {name: set(events.stored_behind(x)) for name, (x, *_) in events.vectors.items()}
+    named = {}
+    for name, parts in vectors.items():
+        stored = set(events.stored_behind(parts[0]))
+        if standard.get(name, stored) != stored:
+            owner, _ = split_component(parts[0]) or ("", "")
+            name = next((it for it in standard if standard[it] == stored), owner or parts[0])
+        named[name] = parts
+    return named
 
 
 def with_vectors(
