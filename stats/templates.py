@@ -27,6 +27,7 @@ MAX_DEFAULT_BINS = 500
 PEAK_SHARE = 0.2
 # Fewer events than this in a bin cannot show that it hides a narrower peak.
 _LEAST_EVENTS_TO_SPLIT = 10
+_FEET = np.array([0.02, 0.98])
 
 
 def splitting_rng(seed: int) -> np.random.Generator:
@@ -182,7 +183,10 @@ def choose_binning(
     if bins is None:
         edges = _automatic_edges(signal, backgrounds, {1: DEFAULT_BINS, 2: 8}.get(dimensions, 3))
         if masses is not None:
-            edges = _split_peaks(edges, signal, np.unique(masses, return_inverse=True)[1])
+            mass = np.unique(masses, return_inverse=True)[1]
+            if backgrounds and dimensions == 1:
+                edges = (_enclose_peaks(edges[0], signal, mass),)
+            edges = _split_peaks(edges, signal, mass)
     elif isinstance(bins, int | np.integer):
         if not 1 <= bins <= MAX_CELLS:
             raise ValueError(f"the number of bins must be from 1 to {MAX_CELLS:,}, not {bins}")
@@ -228,6 +232,32 @@ def _automatic_edges(
     return tuple(edges)
 
 
+def _enclose_peaks(edges: Floats, signal: Sample, mass: Indices) -> Floats:
+    """Edges at the feet of narrow peaks, so that no flank shares a bin with far more background."""
+    added, finite = [], signal.values[np.isfinite(signal.values)]
+    # A peak is narrow if it covers under half the range that all the masses do.
+    narrow = np.ptp(np.quantile(finite, _FEET)) / 2
+    for rows in np.split(np.argsort(mass), np.cumsum(np.bincount(mass))[:-1]):
+        values, sizes = signal.values[rows, 0], abs(signal.weights[rows])
+        usable = np.isfinite(values) & (sizes > 0)
+        if usable.sum() < _LEAST_EVENTS_TO_SPLIT:
+            continue
+        feet = population_edges(values[usable], sizes[usable], _FEET)
+        if len(feet) == 2 and np.ptp(feet) < narrow:
+            widths = np.diff(edges)[np.searchsorted(edges[1:-1], feet, side="right")]
+            added += feet[widths > np.ptp(feet) / 2].tolist()
+    return _with_edges(edges, added)
+
+
+def _with_edges(edges: Floats, added: list[float]) -> Floats:
+    if not added:
+        return edges
+    inner = np.union1d(edges[1:-1], added)
+    # The outer edges only frame plots, but must stay beyond the inner ones.
+    margin = np.ptp(edges) / 1000
+    return np.r_[min(edges[0], inner[0] - margin), inner, max(edges[-1], inner[-1] + margin)]
+
+
 def _split_peaks(edges: tuple[Floats, ...], signal: Sample, mass: Indices) -> tuple[Floats, ...]:
     """More edges, until no mass has too much of its signal in one bin of a variable."""
     sizes = abs(signal.weights)
@@ -271,12 +301,7 @@ def _split_full_bins(
             middle = start + np.searchsorted(values[own], edge)
             pending += [(start, middle), (middle, end)]
             added.append(edge)
-    if not added:
-        return edges
-    inner = np.union1d(edges[1:-1], added)
-    # The outer edges only frame plots, but must stay beyond the inner ones.
-    margin = np.ptp(edges) / 1000
-    return np.r_[min(edges[0], inner[0] - margin), inner, max(edges[-1], inner[-1] + margin)]
+    return _with_edges(edges, added)
 
 
 def _given_edges(bins: Sequence | Floats, dimensions: int) -> tuple[Floats, ...]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,10 +25,6 @@ _GIVEN_BINS = 8
 _LEAST_WINDOW_EVENTS = 8
 # The bins' own width leaves about this share of a window's variance, even to an exact variable.
 _LEAST_UNEXPLAINED = 0.01
-_NARROW_BESIDE_GIVEN = (
-    "with given, the resolution loss understates what so narrow a variable adds; "
-    "set a window of about the variable's own width"
-)
 
 
 @dataclass
@@ -152,24 +149,46 @@ class Resolution(Objective):
     def loss_on(self, events: Indices) -> Callable[[Floats], float]:
         """−I, which for a narrow variable is measured in narrower windows than the search's."""
         is_signal = ~np.isnan(self.target[events])
-        search_loss, ceiling = self.demerit_on(events), self._ceiling(events)
-        signal_loss = None if is_signal.all() else self.demerit_on(events[is_signal])
+        search_loss, ceiling, alone = self.demerit_on(events), self._ceiling(events), copy(self)
+        alone.given = None
+        signal_loss = search_loss if self._is_plain(events) else alone.demerit_on(events[is_signal])
+
+        @cache
+        def given_information() -> float:
+            return 0.0 if self.given is None else -alone.loss_on(events)(self.given[events])
 
         def loss(values: Floats) -> float:
             wide = search_loss(values)
-            alone = signal_loss(values[is_signal]) if signal_loss else wide
-            say = narrowness(-alone / ceiling)
-            if say and self.given is not None:
-                warnings.warn(_NARROW_BESIDE_GIVEN, stacklevel=1)
-            if not say or self.given is not None:
+            if self.given is not None and np.isfinite(wide):
+                values = self._combined(events, values, self.given[events])
+            if not (say := narrowness(-signal_loss(values[is_signal]) / ceiling)):
                 return wide
-            return (1 - say) * wide - say * self._narrow_information(events, values)
+            narrow = self._narrow_information(events, values) - given_information()
+            # One combination may miss some of what a histogram in both variables shows.
+            return (1 - say) * wide - say * (narrow if self.given is None else max(narrow, -wide))
 
         return loss
+
+    def _combined(self, events: Indices, *variables: Floats) -> Floats:
+        """The sum of the variables and their squares that follows the target best."""
+        is_signal = ~np.isnan(self.target[events])
+        columns = [np.ones(len(events))]
+        for values in variables:
+            values = np.clip(values, *np.quantile(values[is_signal], [0.001, 0.999]))
+            values = (values - values[is_signal].mean()) / (values[is_signal].std() or 1)
+            columns += [values, values**2]
+        design = np.transpose(columns)
+        weighted = design[is_signal].T * self.weight[events[is_signal]]
+        moments = weighted @ design[is_signal], weighted @ self.target[events[is_signal]]
+        return design @ np.linalg.lstsq(*moments)[0]
 
     def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
         """The search's own loss, whose noise is smaller than that of narrow windows."""
         return Objective.loss_on(self, events)
+
+    def _is_plain(self, events: Indices) -> bool:
+        """Whether the search's loss measures the formula by itself, on signal alone."""
+        return self.given is None and not np.isnan(self.target[events]).any()
 
     def _ceiling(self, events: Indices) -> float:
         """The mean of 1/Var M over the windows: what the search would find in the target itself."""
@@ -199,15 +218,14 @@ class Resolution(Objective):
     def final_losses(
         self, trees: list[Nodes], losses: list[float], events: Indices, evaluate: Evaluate
     ) -> list[float]:
-        has_background = np.isnan(self.target[events]).any()
-        if not (has_background or narrowness(-min(losses) / self._ceiling(events))):
+        if self._is_plain(events) and not narrowness(-min(losses) / self._ceiling(events)):
             return losses
         loss = self.loss_on(events)
         return [loss(evaluate(nodes, events)) for nodes in trees]
 
     def progress_figure(self, events: Indices, scale: float) -> Callable[[float], float]:
         """For a narrow variable, the width of the Gaussian to which the search gives that loss."""
-        if self.given is not None or np.isnan(self.target[events]).any():
+        if not self._is_plain(events):
             return super().progress_figure(events, scale)
         ceiling = self._ceiling(events)
 

@@ -75,3 +75,11 @@ def test_the_search_learns_from_what_is_left_when_negative_weights_cancel():
     model = fitted({"a": a, "b": b}, mass, np.r_[np.ones(20_000), -np.ones(12_000)])
     values = model.predict(pd.DataFrame({"a": a[:8000], "b": b[:8000]}))
     assert resolution(values, mass[:8000]) == pytest.approx(10, rel=0.1)
+
+
+@pytest.mark.parametrize(("known", "added"), [(1, 1), (3, 1), (30, 2)])
+def test_an_independent_narrow_variable_adds_its_own_information(known, added):
+    rng = np.random.default_rng(0)
+    objective = Resolution(MASS, np.ones(len(MASS)), given=rng.normal(MASS, known))
+    loss = objective.loss_on(EVENTS)(rng.normal(MASS, added))
+    assert objective.figure(loss) == pytest.approx(added, rel=0.1)

@@ -108,3 +108,24 @@ def test_a_faint_signal_is_also_drawn_enlarged():
     ax = stats.plot_templates(stats.Channel.of([1, 3], [900, 500]), Figure().subplots())
     drawn = {patch.get_label(): patch.get_data().values.tolist() for patch in ax.patches}
     assert drawn["Signal × 100"] == [100, 300]
+
+
+@pytest.mark.parametrize("width", [0.1, 0.5, 2, 10])
+def test_default_bins_keep_the_significance_of_a_peak_at_every_mass(width):
+    rng, points = np.random.default_rng(0), np.arange(120, 201, 10)
+    masses = np.repeat(points, 2000)
+    signal = stats.Sample.of("signal", rng.normal(masses, width))
+    background = stats.Sample.of("background", np.linspace(60, 260, 200_000))
+    edges = stats.choose_binning(signal, [background], masses=masses).axis.edges
+    edges = np.r_[60, edges[1:-1], 260]
+    shares = np.diff(norm.cdf(edges, points[:, None], width))
+    # On a flat background, Σ s²/b is the integral of the squared density.
+    kept = (shares**2 / np.diff(edges)).sum(axis=1) * 2 * np.sqrt(np.pi) * width
+    assert np.sqrt(kept).min() > 0.97
+
+
+def test_a_variable_with_few_values_gets_no_empty_bins():
+    masses = np.repeat([1.0, 2, 3], 500)
+    values = np.random.default_rng(0).poisson(masses / 4)
+    sample = stats.Sample.of("signal", values)
+    assert stats.choose_binning(sample, [sample], masses=masses).fill(values).values().min() > 0
