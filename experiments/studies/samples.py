@@ -27,6 +27,7 @@ from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.catalogue import catalogue
 from observables.events import Events, find_files, resolve
+from observables.weight_units import factors, is_only_corrected
 from observables.writing import write
 from stats.estimates import Floats
 
@@ -104,10 +105,15 @@ class StudySample(Sample):
                 f"a luminosity needs weights in fb, but these are in {unit}; give the sample's "
                 "cross_section, or as weight an expression that sums to it in fb"
             )
+        is_raw = first.weight is not None and is_only_corrected(first, factors(first.weight))
+        if is_raw and unit != "fb" and settings.scale == 1 and not settings.observed:
+            # Naming a generator's weight does not normalise it.
+            stated = False
         if not (stated or unit == "fb"):
             raise ValueError(
                 "a luminosity needs weights in fb; give the sample's cross_section in fb, or name "
-                "such a weight with the key weight, or set observed = true for data"
+                "such a weight, which a generator's own is not, with the key weight, or "
+                "set observed = true for data"
             )
 
     @property
