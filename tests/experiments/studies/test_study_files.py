@@ -201,9 +201,10 @@ def test_a_count_of_rows_is_not_set_beside_expected_events(study, tmp_path):
     check_study(study(*changes, ('"b.csv"', '"b.csv"\nweight = "1"')))
 
 
-def test_weights_in_pb_are_not_taken_for_fb(study):
-    with pytest.raises(ValueError, match="these are in pb"):
-        check_study(study(("cross_section = 30", 'weight = "weight"\nunits.weight = "pb"')))
+def test_weights_in_pb_are_converted_to_fb(run, tmp_path):
+    run(("cross_section = 30", 'weight = "weight"\nunits.weight = "pb"'))
+    expected = results(tmp_path)["samples"]["background"]["cut_flow"]["expected"][-1]
+    assert expected == pytest.approx(10 * 1000 * (360 * 3e-8 - 40e-8))
 
 
 def test_several_masses_do_not_share_one_cross_section(run):
