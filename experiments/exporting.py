@@ -63,9 +63,6 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
                 while name in table:
                     name += "_"
                 table = table.reset_index(names=name)
-            if len(events.paths) > 1:
-                # A later file may have more digits than the first, which sets the types.
-                table = table.astype({it: float for it in table if table[it].dtype == "float32"})
             # The first chunk's attributes become those of the file.
             if not names:
                 mark_mixed_weights(events, table)

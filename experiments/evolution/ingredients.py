@@ -6,6 +6,7 @@ import pandas as pd
 
 from dcsr.estimators.tables import is_scale
 from dcsr.search.vectors import MAX_VECTORS
+from dcsr.search.vocabulary import MAX_LEAVES
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.roles import Roles, left_out, with_role
 from experiments.evolution.options import Ingredients, Task
@@ -108,6 +109,12 @@ def with_vectors(
     stored = [column for part in components for column in events.stored_behind(part)]
     azimuths = {(parts[0], "phi") for parts in map(split_component, stored) if parts}
     kept = [name for name in inputs if split_component(name) not in azimuths]
+    # Every search's inputs pass through here before any event is read.
+    if len(kept) > MAX_LEAVES:
+        raise ValueError(
+            f"a formula search takes at most {MAX_LEAVES:,} inputs, and there are {len(kept):,}; "
+            "choose some with --variable or --exclude, or in a study with `inputs`"
+        )
     return list(dict.fromkeys([*kept, *components]))
 
 
