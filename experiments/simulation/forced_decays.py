@@ -8,7 +8,7 @@ its event's weight by the branching ratio of the open channels.
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,7 @@ def _open_ratio(particles: Any, code: int, sign: int) -> float:
     return opened / total if (total := sum(ratio for _, ratio, *_ in table)) else 1
 
 
-def _forced_decays(entries: Any, forced: Collection[int]) -> tuple[Any, Any]:
+def _forced_decays(entries: Any, forced: Sequence[int]) -> tuple[Any, Any]:
     """The event of each forced decay, and the code of the particle as it decayed."""
     import awkward as ak
 
@@ -109,7 +109,7 @@ def _forced_decays(entries: Any, forced: Collection[int]) -> tuple[Any, Any]:
     return event[chosen], np.where(np.isin(product_status, AFTER_MIXING), -code, code)[chosen]
 
 
-def _tau_handler(particles: Any, natural: list[tuple[Any, ...]], forced: Collection[int]) -> Any:
+def _tau_handler(particles: Any, natural: list[tuple[Any, ...]], forced: Sequence[int]) -> Any:
     """A handler that gives a tau its natural decays if it comes from a hadron that is not forced.
 
     Several per cent of b jets hold a tau. If those were forced too, the sample would lack the
