@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from dcsr.tables.roles import Schema
-
 MOMENTA = ("px", "py", "pz", "e", "pt", "m")
 COMPONENTS = {
     **{name: name for name in (*MOMENTA, "eta", "phi", "charge", "pdgid", "btag", "status")},
@@ -104,10 +102,6 @@ def is_momentum(name: str) -> bool:
 def is_azimuth(name: str) -> bool:
     """Whether a name is that of an azimuth, or of the difference of two."""
     return AZIMUTH.fullmatch(name) is not None and not re.match(r"(?:m|mass|pt|e)_", name.lower())
-
-
-def is_bookkeeping(name: str) -> bool:
-    return Schema([name]).role(name) is not None
 
 
 def listing(names: Iterable[str], most: int = 20) -> str:

@@ -42,6 +42,7 @@ from dcsr.search.vocabulary import Vocabulary, Wishes
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.roles import role_table, with_role
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {
     "max_size": (Integral, 1, 200),
@@ -64,7 +65,7 @@ class SymbolicSearch(BaseEstimator):
         A unit for each column name or pattern, beside those in `X.attrs["units"]`. With no
         units, or False, it is ordinary symbolic regression.
     inputs : sequence of str
-        The columns to learn from. By default all but weights, labels and event numbers.
+        The columns to learn from. By default all that have no other role; see `roles_`.
     genuine : sequence of float
         Values such as -999 that are measured, and no placeholders for missing ones.
     vectors : mapping
@@ -111,6 +112,8 @@ class SymbolicSearch(BaseEstimator):
 
     Attributes
     ----------
+    roles_ : DataFrame
+        Each column's role, such as input or weight, and the reason for it.
     forbidden_ : dict
         Each input or invariant that `forbid` took out, with the forbidden quantity that it is.
     """
@@ -235,18 +238,30 @@ class SymbolicSearch(BaseEstimator):
             table.attrs["units"] = dict.fromkeys(table, unit)
         return table
 
-    def _input_names(self, table: pd.DataFrame, *barred: Any) -> list[str]:
-        """`barred` are the target and the weights, which may be columns of the table too."""
-        own_names = [tables.own_name(each) for each in barred]
-        if hasattr(self, "feature_names_in_"):
-            own_names += [name for each in barred for name in tables.copies_of(each, table)]
-        return tables.input_names(table, self.inputs, self.units, own_names)
+    def _assign_roles(
+        self, table: pd.DataFrame, y: Any, sample_weight: Any, has_classes: bool
+    ) -> tuple[list[str], Floats]:
+        """Sets `roles_`. Returns the inputs and the event weights."""
+        # An array's columns have no names, so nothing sets one of them apart.
+        is_named = hasattr(self, "feature_names_in_")
+        answers = tables.columns_of_target(y, table, has_classes) if is_named else {}
+        roles, weights = tables.column_roles(
+            table, self.inputs, self.units, answers, sample_weight, has_classes, is_named
+        )
+        # As plain tuples, which a saved selection can hold.
+        self._roles: dict[str, tuple[str, str]] = {
+            name: (role.kind, role.reason) for name, role in roles.items()
+        }
+        own = with_role(roles, "weight") if sample_weight is None else []
+        self._weight_column = own[0] if own else None
+        return with_role(roles, "input"), weights
 
-    def _weights(self, table: pd.DataFrame, given: Any, taken: Iterable[Any]) -> Floats:
-        """Those given, or else the table's own. `taken` are the columns with another use."""
-        own = tables.weight_column(table, taken, "sample_weight") if given is None else None
-        self._weight_column = own
-        return tables.event_weights(given if own is None else table[own], len(table))
+    def _leave_out(self, names: Iterable[str], reason: str) -> None:
+        self._roles |= dict.fromkeys(names, ("unused", reason))
+
+    @property
+    def roles_(self) -> pd.DataFrame:
+        return role_table(self._roles)
 
     def _scoring_weights(self, X: Table, given: Any) -> Any:
         """`score` weighs events as `fit` did."""
@@ -261,7 +276,7 @@ class SymbolicSearch(BaseEstimator):
         for name in set(names).difference(table):
             column_of(table, name)
         self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
-        return Sample(self._columns(table), target, weight)
+        return Sample(self._columns(table), target, weight, event=tables.repeated_events(table))
 
     def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Floats]:
         units = self.inputs_.items()
@@ -358,7 +373,7 @@ class SymbolicSearch(BaseEstimator):
         check_is_fitted(self, "formula_")
         table = self._table(X, reset=False)
         for name in self.formula_.inputs:
-            measured(table, name, None, self.genuine)
+            measured(table, name, None, self.genuine, only_nines=True)
         return self.formula_(table)
 
     def _labels(self, y: Any, length: int) -> Floats:

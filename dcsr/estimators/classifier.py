@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from dcsr import operators as ops
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
+from dcsr.estimators.tables import remember_events
 from dcsr.formulas.formula import Formula
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.classification import METRICS, Classification
@@ -63,9 +64,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         if self.metric not in METRICS:
             raise ValueError(f"unknown metric {self.metric!r}; choose from {', '.join(METRICS)}")
         table, start = self._begin(X, y)
-        names = self._input_names(table, y, sample_weight)
         labels = self._labels(y, len(table))
-        sample = self._sample(table, names, labels, self._weights(table, sample_weight, names))
+        names, weights = self._assign_roles(table, y, sample_weight, has_classes=True)
+        sample = self._sample(table, names, labels, weights)
         if self.decorrelate is not None:
             extra = self._variable(table, self.decorrelate, "the variable to decorrelate from")
             sample = replace(sample, extra={"nuisance": extra})
@@ -86,6 +87,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         merits = [-each.demerits[0] for each in outcome.front]
         self._keep(problem, outcome, None, **{f"validation_{self.metric}": merits})
         self.calibration_ = self._calibration(problem, outcome.chosen.shown, sample.weight)
+        remember_events([*self.front_["formula"], self.calibration_], (table, weights))
         return self
 
     def decision_function(self, X: Table) -> Floats:

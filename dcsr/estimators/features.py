@@ -31,7 +31,8 @@ from dcsr.search.improvement import (
 from dcsr.search.running import load_kernels
 from dcsr.search.vectors import Vectors
 from dcsr.tables.arrays import Table, stated_units
-from dcsr.tables.columns import column_of, refuse_placeholder
+from dcsr.tables.columns import column_of
+from dcsr.tables.placeholders import refuse_placeholders
 
 MAX_FORMULAS = 100
 # The search does without this share of the events, to use columns that are seldom missing.
@@ -89,7 +90,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             )
         load_kernels()
         table, start = self._begin(X, y)
-        offered = self._input_names(table, y, sample_weight)
+        labels = self._labels(y, len(table))
+        offered, weight = self._assign_roles(table, y, sample_weight, has_classes=True)
         baseline = [self.baseline] if isinstance(self.baseline, str) else self.baseline
         units = {**stated_units(table), **(tables.input_units(table, offered, self.units) or {})}
         self.baseline_: dict[str, str | None] = {
@@ -99,12 +101,12 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         if taken := next((name for name in names if name in table), None):
             raise ValueError(f"the table has a column {taken!r} already; choose another name")
         known = {name: column_of(table, name) for name in (*offered, *self.baseline_)}
-        weight = self._weights(table, sample_weight, known)
-        given = Sample(known, self._labels(y, len(table)), weight)
+        self._roles |= {it: ("input", "of the baseline") for it in known if it not in offered}
+        given = Sample(known, labels, weight, event=tables.repeated_events(table))
         if (variable := self.decorrelate) is not None:
             values = variable(table) if callable(variable) else column_of(table, variable)
             values = np.asarray(values, float)
-            refuse_placeholder(values, "the variable to decorrelate from", self.genuine)
+            refuse_placeholders(values, "the variable to decorrelate from", self.genuine)
             given = replace(given, extra={"nuisance": values})
         sample, vectors, protected = self._complete_sample(table, offered, given)
         checkpoint = self._checkpoint(given, baseline=list(self.baseline_))
@@ -131,6 +133,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
                 break
             features.append(self.formulas_[-1](sample.columns))
             start = time.perf_counter()
+        tables.remember_events(self.formulas_, (table, weight))
         return self
 
     def transform(self, X: Table) -> Any:
@@ -140,7 +143,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         columns = {name: column_of(table, name, unit) for name, unit in self.baseline_.items()}
         for formula in self.formulas_:
             for name in formula.inputs:
-                refuse_placeholder(column_of(table, name), f"column {name!r}", self.genuine)
+                values, label = column_of(table, name), f"column {name!r}"
+                refuse_placeholders(values, label, self.genuine, name, only_nines=True)
             values = formula(table)
             # Boosted trees take a missing value, but not an infinite one.
             columns[formula.name] = np.where(np.isinf(values), np.nan, values)

@@ -24,8 +24,9 @@ from dcsr.search.resolution import Resolution
 from dcsr.search.scoring import EventLoss
 from dcsr.search.toolbox import make_toolbox
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
-from dcsr.tables.columns import finite, refuse_placeholder
+from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.units import conversion
 
 LOSSES = (*REGRESSION_LOSSES, "resolution")
@@ -82,12 +83,13 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         `background` events are for the resolution loss. Their weights sum to their expected
         number, as the signal's do at each value of the target."""
         table, start = self._begin(X, y)
-        sample, unit = self._read(table, y, sample_weight, background, background_weight)
+        sample, unit, parts = self._read(table, y, sample_weight, background, background_weight)
         loss = described_loss(self.loss, sample.target[sample.weight != 0])
         checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
         sample = sample.shuffled(self.seed_)
         problem, outcome = self._search(lambda: self._regression(sample, unit), start, checkpoint)
         self._keep(problem, outcome, unit)
+        tables.remember_events(self.front_["formula"].tolist(), *parts)
         return self
 
     def predict(self, X: Table) -> Floats:
@@ -102,38 +104,41 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     def toolbox(self, X: Table, y: Any, sample_weight: Any = None) -> Toolbox:
         """This problem as a DEAP toolbox, for `eaSimple` and DEAP's other algorithms."""
         table, _ = self._begin(X, y)
-        sample, unit = self._read(table, y, sample_weight, None, None)
+        sample, unit, _ = self._read(table, y, sample_weight, None, None)
         problem = self._regression(sample.shuffled(self.seed_), unit)
         return make_toolbox(problem, self.name, unit, Random(self.seed_))
 
     def _read(
         self, table: pd.DataFrame, y: Any, weight: Any, background: Table, background_weight: Any
-    ) -> tuple[Sample, str | None]:
+    ) -> tuple[Sample, str | None, list[tuple[pd.DataFrame, Floats]]]:
+        """The events, the target's unit, and each table with its weights."""
         self._check_loss(background)
         name = tables.own_name(y)
         label = "the target" if name is None else f"the target {name!r}"
         target = finite(column_or_1d(bare(y), warn=True), label, len(table))
-        refuse_placeholder(target, label, self.genuine)
-        names = self._input_names(table, y, weight)
-        weight = self._weights(table, weight, [*names, name, *tables.copies_of(y, table)])
+        names, weight = self._assign_roles(table, y, weight, has_classes=False)
+        # A target that was computed from a column has that column's name, but not its unit.
+        name = name if name not in table or self._roles[name][0] == "target" else None
+        refuse_placeholders(target, label, self.genuine, str(name or ""))
+        parts = [(table, weight)]
         sample = self._without_scales(self._sample(table, names, target, weight))
         self._check_target(target, sample.weight != 0, label)
         sample = replace(sample, extra=self._given(table))
         if background is not None:
             others = self._table(background, reset=False)
-            if background_weight is None:
-                own = tables.weight_column(others, names, "background_weight")
-                background_weight = None if own is None else others[own]
+            own = tables.event_weights(others, background_weight, names, "background_weight")[0]
+            parts.append((others, own))
             sample = sample.joined(
                 Sample(
                     self._columns(others, "the background"),
                     np.full(len(others), np.nan),
-                    tables.event_weights(background_weight, len(others), "background_weight"),
+                    own,
                     self._given(others),
+                    tables.repeated_events(others),
                 )
             )
         stated = {**stated_units(y), **stated_units(table)}.get(name) if name else unit_of(y)
-        return sample, self._unit(label, stated)
+        return sample, self._unit(label, stated), parts
 
     def _without_scales(self, sample: Sample) -> Sample:
         """A constant with a unit takes part only if a parameter names it."""
@@ -152,6 +157,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
                 f"{scales} left out as a constant with a unit; to use it, name it in inputs",
                 stacklevel=4,
             )
+        self._leave_out(sample.columns.keys() - columns.keys(), "a constant with a unit")
         self.inputs_ = {name: self.inputs_[name] for name in columns}
         return replace(sample, columns=columns)
 

@@ -1,90 +1,177 @@
 """From what users pass to `fit` to checked columns in a canonical order."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from dcsr.formulas.formula import Formula
 from dcsr.search.vocabulary import is_constant
-from dcsr.tables.arrays import Floats, Indices, bare, stated_units
-from dcsr.tables.columns import finite
+from dcsr.tables.arrays import Floats, Indices, stated_units
+from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.identity import events_of, first_rows, original_rows
 from dcsr.tables.patterns import Described, declared_unit
-from dcsr.tables.roles import Schema
+from dcsr.tables.roles import (
+    EVENT,
+    NOT_A_NUMBER,
+    Role,
+    Roles,
+    Schema,
+    assign_roles,
+    left_out,
+    with_role,
+)
+from dcsr.tables.training_events import TrainingEvents
 from dcsr.tables.units import conversion
+from dcsr.tables.weights import columns_holding, table_weights, weighting_of
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
-
-_WEIGHT = re.compile(r"(gen|mc|event|evt|sample|kaggle)?[_.]?weights?", re.IGNORECASE)
-_BOOKKEEPING = re.compile(
-    rf"{_WEIGHT.pattern}|label|target|entry|run(_?number)?"
-    r"|(event|evt)_?(id|number|num|no)?|lumi(nosity)?_?block",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`extra` holds further values an event that an objective needs."""
+    """`extra` holds further values an event that an objective needs.
+
+    `event` is equal for the rows of one event, and None if each row is an event of its own.
+    """
 
     columns: dict[str, Floats]
     target: Floats
     weight: Floats
     extra: dict[str, Floats] = field(default_factory=dict)
+    event: Indices | None = None
 
     def take(self, events: Indices) -> "Sample":
         columns, extra = (
             {k: v[events] for k, v in each.items()} for each in (self.columns, self.extra)
         )
-        return Sample(columns, self.target[events], self.weight[events], extra)
+        event = None if self.event is None else self.event[events]
+        return Sample(columns, self.target[events], self.weight[events], extra, event)
 
     def joined(self, other: "Sample") -> "Sample":
         def join(ours: dict[str, Floats], theirs: dict[str, Floats]) -> dict[str, Floats]:
             return {name: np.append(values, theirs[name]) for name, values in ours.items()}
 
+        event = None
+        if self.event is not None or other.event is not None:
+            ours, theirs = (
+                np.arange(len(it.target)) if it.event is None else it.event for it in (self, other)
+            )
+            event = np.append(ours, theirs + len(ours))
         return Sample(
             join(self.columns, other.columns),
             np.append(self.target, other.target),
             np.append(self.weight, other.weight),
             join(self.extra, other.extra),
+            event,
         )
 
     def shuffled(self, seed: int) -> "Sample":
         """In an order that only the seed and the events' values decide, with copies merged.
 
-        So the order of the rows changes no result, and no event is both trained and validated on.
+        So the order of the rows changes no result. The rows of one event stay together, and so
+        on one side of the split into training and validation. Rows that are equal only by chance,
+        as whole numbers are, stay separate events.
         """
+        values = [*self.columns.values(), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
-        for values in (*self.columns.values(), self.target):
-            prints = prints * np.uint64(1_000_003) + pd.util.hash_array(values)
-        _, first, copy_of = np.unique(prints, return_index=True, return_inverse=True)
-        weight = np.bincount(copy_of, self.weight)
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(weight))
-        return replace(self.take(first[order]), weight=weight[order])
+        for column in values:
+            prints = prints * np.uint64(1_000_003) + pd.util.hash_array(column)
+        rows, weight = np.argsort(prints), self.weight
+        if (prints[rows[1:]] == prints[rows[:-1]]).any():
+            weight = np.bincount(original_rows(values), weight, len(rows))
+            rows = np.lexsort((*self.extra.values(), weight, prints))
+        rows = rows[np.random.default_rng(seed).permutation(np.flatnonzero(weight[rows]))]
+        if self.event is not None:
+            rows = rows[np.argsort(first_rows(self.event[rows]), kind="stable")]
+        return replace(self.take(rows), weight=weight[rows])
 
 
-def event_weights(weight: Any, length: int, name: str = "sample_weight") -> Floats:
-    if weight is None or np.isscalar(weight):
-        weight = np.full(length, 1.0 if weight is None else weight)
-    weight = finite(weight, name, length)
-    if not weight.sum() > 0:
-        raise ValueError(f"{name} must have a positive sum, not zero or less")
-    return weight
+def repeated_events(table: pd.DataFrame) -> Indices | None:
+    """`Sample.event`, by a table's event numbers."""
+    if EVENT not in table and Schema.of(table).event_number is None:
+        return None
+    events = events_of(table)
+    return None if np.array_equal(events, np.arange(len(table))) else events
 
 
-def weight_column(table: pd.DataFrame, taken: Iterable[Any], option: str) -> str | None:
-    """`weight`, or else the only column named like an event weight, unless it has another use."""
-    names = [name for name in table.columns.difference(list(taken)) if _WEIGHT.fullmatch(name)]
-    names = [name for name in names if name.lower() == "weight"] or names
-    if len(names) > 1:
-        raise ValueError(
-            f"{' and '.join(map(repr, names))} could each be the event weight; pass the right "
-            f"one as {option}, or {option}=1 for none"
-        )
-    return names[0] if names else None
+def event_weights(
+    table: pd.DataFrame, given: Any, taken: Collection[str], parameter: str = "sample_weight"
+) -> tuple[Floats, Roles]:
+    """Those given, or else the table's own; and the roles of the columns that hold them."""
+    weights, roles = table_weights(table, given, taken, parameter)
+    if not weights.sum() > 0:
+        raise ValueError(f"{parameter} must have a positive sum, not zero or less")
+    return weights, roles
+
+
+def column_roles(
+    table: pd.DataFrame,
+    inputs: Sequence[str] | None,
+    units: Units,
+    answers: Roles,
+    sample_weight: Any,
+    has_classes: bool,
+    is_named: bool,
+) -> tuple[Roles, Floats]:
+    """Each column's role, and the event weights. `answers` are the columns that hold `y`."""
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise ValueError(f"the table has several columns called {repeated[0]!r}")
+    named = list(dict.fromkeys([inputs] if isinstance(inputs, str) else inputs or ()))
+    uses = {name: role for name, role in answers.items() if name not in named}
+    schema = Schema.of(table)
+    if inputs is None and isinstance(units, Mapping):
+        # A unit that is given by name says that the column is a measured quantity.
+        named = [name for name in units if name in table and name not in uses and schema.role(name)]
+    weights, holders = event_weights(table, sample_weight, {*named, *uses})
+    roles = assign_roles(
+        schema,
+        offered=None if inputs is None else named,
+        named=named,
+        uses=uses | holders if is_named else {},
+        weighting="none" if weighting_of(sample_weight) == "none" else "given",
+        has_classes=has_classes,
+    )
+    for name in (name for name, role in roles.items() if role == NOT_A_NUMBER and inputs is None):
+        # Text may be numbers that were misread, which must not go unnoticed.
+        column_of(table, name)
+        roles[name] = Role("input", "has no other role")
+    others = [name for name in with_role(roles, "input") if not schema.may_be_data(name)]
+    if inputs is None and input_units(table, others, units):
+        spared = set(with_role(roles, "input")) - {*others, *named, *stated_units(table)}
+        roles = left_out(roles, dict.fromkeys(spared, "no unit"))
+    if not with_role(roles, "input"):
+        raise ValueError("no column is left to learn from; name the inputs with inputs=[...]")
+    return roles, weights
+
+
+def columns_of_target(y: Any, table: pd.DataFrame, has_classes: bool) -> Roles:
+    """The columns that hold `y`. Its name is not enough, since pandas calls `3 * pt**2` pt."""
+    names, own = columns_holding(y, table), own_name(y)
+    if own in Schema.of(table).names and own not in names and np.size(y) == len(table):
+        column, values = table[own], np.asarray(y).ravel()
+        if has_classes:
+            # As after `table["kind"] == "signal"`.
+            is_same = column.nunique() <= max(2, len(np.unique(values)))
+        else:
+            # As after a change of precision.
+            is_numeric = column.dtype.kind in "iuf" and values.dtype.kind in "iuf"
+            is_same = is_numeric and np.allclose(column, values, rtol=1e-6, atol=0)
+        names += [own] * bool(is_same)
+    return dict.fromkeys(names, Role("label" if has_classes else "target", "passed as y"))
+
+
+def remember_events(formulas: Sequence[Formula], *parts: tuple[pd.DataFrame, Floats]) -> None:
+    """Tell the formulas of their events: the rows of each table that have a weight."""
+    units = {name: unit for formula in formulas for name, unit in formula.units.items()}
+    records = [TrainingEvents.of(table, units, weights != 0) for table, weights in parts]
+    events = reduce(TrainingEvents.joined, records)
+    for formula in formulas:
+        formula.learned_from(events)
 
 
 def is_scale(values: Floats, unit: str | None) -> bool:
@@ -98,36 +185,6 @@ def own_name(values: Any) -> Any:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         return values.columns[0]
     return values.name if isinstance(values, pd.Series) else None
-
-
-def copies_of(values: Any, table: pd.DataFrame) -> list[Any]:
-    """The columns that hold these very values, as after `y = table["m"].to_numpy()`."""
-    flat = np.asarray(bare(values)).ravel()
-    return [
-        name
-        for name, column in table.items()
-        if column.dtype.kind in "biuf" and np.array_equal(column, flat)
-    ]
-
-
-def input_names(
-    table: pd.DataFrame, wanted: Sequence[str] | None, units: Units, barred: Iterable[Any]
-) -> list[str]:
-    """Weights, labels and event numbers are inputs only if asked for, or given a unit, by name."""
-    if len(repeated := table.columns[table.columns.duplicated()]):
-        raise ValueError(f"the table has several columns called {repeated[0]!r}")
-    if wanted is not None:
-        names = list(dict.fromkeys([wanted] if isinstance(wanted, str) else wanted))
-    else:
-        named = units if isinstance(units, Mapping) else ()
-        names = [
-            name
-            for name in table.columns
-            if name not in barred and (name in named or not _BOOKKEEPING.fullmatch(name))
-        ]
-    if not names:
-        raise ValueError("no column is left to learn from; name the inputs with inputs=[...]")
-    return names
 
 
 def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict[str, str] | None:

@@ -39,10 +39,6 @@ def finite(values: Any, name: str, length: int | None = None) -> NDArray[np.floa
     return array
 
 
-def refuse_placeholder(values: Floats, label: str, genuine: Collection[float]) -> None:
-    refuse_placeholders(values, label, genuine, only_nines=True)
-
-
 def column_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Floats:
     """A column, converted to `unit` if the table states another."""
     try:
@@ -62,7 +58,7 @@ def measured(
     unit: str | None,
     genuine: Collection[float],
     what: str = "the table",
-    only_nines: bool = True,
+    only_nines: bool = False,
 ) -> Floats:
     """As `column_of`, with neither gaps nor placeholders."""
     label = f"column {name!r}"

@@ -62,7 +62,9 @@ class EqualRows:
         distinct, counts = np.unique(prints, return_counts=True)
         recorded = looked_up(self._prints, self._counts, distinct)
         if not self._repeated:
-            return bool((recorded > 0).any())
+            # If no two recorded rows are equal, about one new row in as many may still equal one.
+            chance = 5 * len(prints) / len(self._prints)
+            return bool(np.count_nonzero(recorded > 0) > min(chance, len(self._prints) / 2))
         once_each = np.count_nonzero((counts == 1) & (recorded == 1))
         theirs = np.count_nonzero(self._counts == 2) - np.count_nonzero(recorded == 2) + 1
         ours = np.count_nonzero((counts == 2) & (recorded < 0))

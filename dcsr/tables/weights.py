@@ -16,7 +16,7 @@ Weights = NDArray[np.float64]
 
 def weighting_of(given: Any) -> Weighting:
     """What an argument such as `sample_weight` says. A single number means no weights."""
-    return "default" if given is None else "none" if np.ndim(given) == 0 else "given"
+    return "default" if given is None else "none" if np.isscalar(given) else "given"
 
 
 def weight_column(table: pd.DataFrame, taken: Collection[str], parameter: str) -> str | None:
@@ -39,7 +39,7 @@ def table_weights(
             return np.ones(len(table)), {}
         weights = finite(table[name], f"the weight {name!r}")
         return weights, {name: Role("weight", "by its name")}
-    if np.ndim(given) == 0:
+    if np.isscalar(given):
         return finite(np.full(len(table), given), parameter), {}
     weights = finite(given, parameter, len(table))
     # Every column of ones equals unit weights, and is none the less data.

@@ -31,6 +31,7 @@ from experiments.likelihood.options import Samples, Uncertainties
 from experiments.likelihood.presentation import write_workspaces
 from experiments.report import Report
 from experiments.run_folder import run_folder
+from experiments.samples.roles import add_roles
 from experiments.scheduler import Scheduler, on_scheduler
 from stats.confidence import Toys
 
@@ -97,6 +98,7 @@ def limit(
     normalisations, method = uncertainties.normalisations(), Toys(toys, seed, profile=profile)
     with run_folder(out, layouts.LIMIT, overwrite=overwrite) if out else nullcontext() as folder:
         masses = sorted(set(test_masses or ()))
+        roles = {}
         with on_scheduler(scheduler):
             if samples.yields is not None:
                 if combine != "grid" or window or channel or experiment:
@@ -112,8 +114,10 @@ def limit(
                     raise ValueError("name the discriminating variable with --variable or --add")
                 discriminant = Discriminant(variables, combine, window, samples.binning)
                 keys = [name for name in (experiment, channel) if name is not None]
+                events = load_samples(samples, reading, variables, keys)
+                roles = events.roles
                 channels = channels_from_events(
-                    load_samples(samples, reading, variables, keys),
+                    events,
                     discriminant,
                     experiment=experiment,
                     channel=channel,
@@ -144,6 +148,7 @@ def limit(
             add_limits(report, analysis, channels)
             add_yields(report, analysis)
             report.results |= limit_results(analysis)
+            add_roles(report, roles)
             names = {
                 mass: "model" if mass is None else f"mass-{mass:g}" for mass in analysis.models
             }

@@ -40,7 +40,7 @@ def test_from_a_csv_file_to_every_export_and_a_new_column(cli, events, tmp_path)
     outcome = cli("evolve", "events.csv", "--target", "m", *UNITS, *BRIEF, "--out", "run")
     assert "learned = sqrt(2*E*`p T`)  [GeV]" in outcome.out
     assert "Left out (not covered by --unit): other" in outcome.err
-    assert "Left out (a weight, label or event number): Event, weight" in outcome.err
+    assert "Weight (by its name): weight\n  Event number (by its name): Event" in outcome.err
     settings = json.loads((tmp_path / "run/settings.json").read_text())
     assert (settings["seed"], settings["generations"]) == (0, 3)
     assert settings["inputs"] == {"E": "GeV", "p T": "MeV"} and "deap" in settings["versions"]

@@ -1,0 +1,182 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from dcsr import Formula, SymbolicRegressor
+from experiments.evolution import loading
+from experiments.evolution.options import Ingredients, Task
+from experiments.inputs import Reading
+from experiments.likelihood.loading import load_samples
+from experiments.likelihood.options import Samples
+from experiments.samples.naming import Place
+
+FISHER = "--classifier", "fisher", "--jobs", 1
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def save(path, **columns):
+    pd.DataFrame(columns).to_parquet(path)
+    return path
+
+
+def results(run):
+    return json.loads(Path(run, "results.json").read_text())["results"]
+
+
+def test_a_place_has_a_tree_and_a_condition_unless_the_colon_is_in_the_name():
+    for name in ("a.root", "12:30.csv"):
+        Path(name).touch()
+    assert Place.of("12:30.csv") == ("12:30.csv", None, None)
+    assert Place.of("*.root:dir/tree") == ("*.root", "dir/tree", None)
+    assert Place.of("a.root:tree:kind == 'a:b'") == ("a.root", "tree", "kind == 'a:b'")
+    assert Place.of("12:30.csv:y==1") == ("12:30.csv", None, "y==1")
+
+
+def test_samples_come_from_the_trees_or_the_labelled_rows_of_one_file(cli, random):
+    x, kind = np.r_[random.normal(1, 1, 1000), random.normal(0, 1, 1000)], np.repeat([7, 3], 1000)
+    with uproot.recreate("a.root") as file:
+        file.mktree("sig", {"x": x[:1000]}), file.mktree("bkg", {"x": x[1000:]})
+    save("a.parquet", x=x, kind=kind)
+    for run, signal, background in (
+        ("trees", "a.root:sig", "a.root:bkg"),
+        ("rows", "a.parquet:kind == 7", "other=a.parquet:kind != 7"),
+    ):
+        outcome = cli("bdt", "--signal", signal, "--background", background, *FISHER, "--out", run)
+        assert outcome.status == 0, outcome.err
+        assert results(run)["selection"]["variables"] == ["x"]
+        assert results(run)["selection"]["auc"]["value"] == pytest.approx(
+            norm.cdf(0.5**0.5), abs=0.03
+        )
+    assert results("rows")["roles"]["kind"]["role"] == "label"
+    assert "kind" in Path("rows/report.html").read_text()
+    for background, message in (
+        ("a.parquet:kind > 0", "1,000 rows"),
+        ("a.parquet:kind==7", "1,000"),
+    ):
+        samples = "--signal", "a.parquet:kind == 7", "--background", background
+        assert message in cli("bdt", *samples, "--out", "refused").err
+    twice = "--signal", "a.parquet", "--background", "a.parquet"
+    assert "a.parquet:label == 1" in cli("bdt", *twice, "--out", "refused").err
+
+
+def test_truth_counters_and_event_numbers_are_named_and_not_learned_from(cli, random):
+    for name, shift in (("s", 1), ("b", 0)):
+        columns = {it: random.normal(shift, 1, 300) for it in ("m_W", "truth_met", "GenMET_pt")}
+        counts = random.integers(0, 3 + shift, 300)
+        lists = {"nJet": counts, "Jet_pt": [[30.0] * count for count in counts]}
+        save(f"{name}.parquet", **columns, **lists, __event__=np.arange(300) + 100 * shift)
+    samples = "--signal", "s.parquet", "--background", "b.parquet"
+    outcome = cli("bdt", *samples, "--rank-only", "--jobs", 1, "--out", "run")
+    assert [it["variable"] for it in results("run")["ranking"]] == ["m_W"]
+    for name in ("truth_met", "GenMET_pt", "nJet", "Jet_pt", "__event__"):
+        assert name in outcome.err and results("run")["roles"][name]["role"] != "input"
+
+
+def test_only_m_h_is_taken_for_the_generated_mass(random):
+    signal = save("s.parquet", m_H=random.normal(125, 10, 500).round())
+    samples = Samples([signal], [save("b.parquet", m_H=random.uniform(50, 200, 500).round())])
+    assert np.isnan(load_samples(samples, Reading(), ["m_H"]).signal.origin).all()
+
+
+def test_files_that_each_count_from_zero_are_different_events(cli, random):
+    for name in ("s", "b"):
+        for job in range(10):
+            save(f"{name}{job}.parquet", event=np.arange(100), x=random.poisson(3, 100))
+    assert cli("compute", "s?.parquet", "--out", "joined.csv").status == 0
+    samples = "--signal", "joined.csv", "--background", "b?.parquet"
+    cli("bdt", *samples, "--rank-only", "--jobs", 1, "--out", "run")
+    assert [it["effective_events"] for it in results("run")["samples"]] == [1000, 1000]
+
+
+def test_the_test_events_change_with_neither_inputs_nor_cuts_nor_a_shift(random):
+    columns = {"n": random.poisson(3, 1000), "x": random.random(1000), "y": random.random(1000)}
+    columns["hole"] = np.where(columns["x"] > 0.8, np.nan, 1 + columns["x"])
+    save("a.parquet", **columns)
+    save("shifted.parquet", **columns | {"x": 1.03 * columns["x"]})
+
+    def held_out(file, *variables, cut=()):
+        wanted = Ingredients(list(variables), drop_missing="events")
+        loaded = loading.load([file], Task("y"), wanted, Reading(cut=list(cut)), 3)
+        return dict(zip(loaded.table["y"], loaded.is_test, strict=True))
+
+    every = held_out("a.parquet", "n")
+    assert sum(every.values()) == 200
+    for other in (
+        held_out("a.parquet", "n", "x"),
+        held_out("a.parquet", "hole"),
+        held_out("a.parquet", "x", cut=["n > 2"]),
+        held_out("shifted.parquet", "x"),
+    ):
+        assert other.items() <= every.items()
+
+
+def test_whole_numbers_give_an_honest_test_score(cli, random):
+    signal, background = (
+        pd.DataFrame({"jets": random.poisson(mean, 5000), "tags": random.binomial(3, rate, 5000)})
+        for mean, rate in ((4, 0.6), (2.5, 0.3))
+    )
+    signal.to_csv("s.csv", index=False), background.to_csv("b.csv", index=False)
+    samples = "--signal", "s.csv", "--background", "b.csv"
+    cli("evolve", *samples, "--generations", 2, "--jobs", 1, "--out", "run")
+    formula, score = Formula.load("run/formula.json"), results("run")["test"]["learned"]["AUC"]
+    labels = np.repeat([1, 0], 5000)
+    on_all = roc_auc_score(labels, np.r_[formula(signal), formula(background)])
+    assert abs(score["value"] - on_all) < 3 * score["error"] < 0.04
+    assert on_all > roc_auc_score(labels, pd.concat([signal, background]) @ [1, 2.5]) - 0.02
+
+
+def test_a_limit_leaves_out_a_python_formulas_events_and_no_others(random):
+    def peak(rows):
+        return {name: random.normal(60, 3, rows).round(1) for name in "ab"}
+
+    table = pd.DataFrame(peak(4000))
+    model = SymbolicRegressor(generations=1, n_jobs=1, random_state=0)
+    model.fit(table[:3000], table[:3000].sum(axis=1)).formula_.save("sum.json")
+    background = [save("b.parquet", **peak(4000))]
+    for signal, kept in ((peak(4000), 4000), (table, 1000), (1.01 * table, 1000)):
+        samples = Samples([save("s.parquet", **signal)], background, add=[Path("sum.json")])
+        events = load_samples(samples, Reading(), ["sum"])
+        assert (len(events.signal.weights), len(events.background.weights)) == (kept, 4000)
+        assert events.signal.weights.sum() == pytest.approx(4000)
+
+
+def test_apply_scores_a_shifted_file_with_the_classifiers_that_never_saw_it(cli, random):
+    for name, shift in (("s", 0.3), ("b", 0)):
+        save(f"{name}.parquet", **{f"x{it}": random.normal(shift, 1, 500) for it in range(4)})
+    samples = "--signal", "s.parquet", "--background", "b.parquet"
+    cli("bdt", *samples, "--param", "trees=40", "--folds", 2, "--jobs", 1, "--out", "run")
+    nominal = pd.read_parquet("b.parquet")
+    (nominal * (1 + 1e-9)).to_csv("shifted.csv", index=False)
+    cli("apply", "run", "b.parquet", "--out", "nominal.parquet")
+    cli("apply", "run", "shifted.csv", "--cut", "x0 > 0", "--out", "varied.parquet")
+    nominal, varied = pd.read_parquet("nominal.parquet"), pd.read_parquet("varied.parquet")
+    assert np.mean(varied["bdt"].to_numpy() == nominal["bdt"][varied["entry"]].to_numpy()) > 0.9
+
+
+def test_a_luminosity_needs_a_cross_section_and_counts_skimmed_events(random):
+    with uproot.recreate("nano.root") as file:
+        file.mktree("Events", {"x": random.random(50), "genWeight": np.full(50, 10.0)})
+        file.mktree("Runs", {"genEventSumw": np.array([1200.0, 800.0])})
+    labelled = save("rows.parquet", x=random.random(40), kind=np.arange(40) % 4)
+    files = ["nano.root"], [f"top={labelled}:kind == 0"]
+    with pytest.raises(ValueError, match="--cross-section 'signal="):
+        load_samples(Samples(*files, luminosity=2, cross_section=["top=30"]), Reading(), ["x"])
+    samples = Samples(*files, luminosity=2, cross_section=["signal=0.4 pb", "top=30"])
+    events = load_samples(samples, Reading(cut=["x >= 0"]), ["x"])
+    assert events.signal.weights.sum() == pytest.approx(2 * 400 * 500 / 2000)
+    assert events.background.weights.sum() == pytest.approx(60)
