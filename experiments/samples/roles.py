@@ -61,10 +61,9 @@ def choose_inputs(
 
 
 def require_in_all(samples: Sequence[Sample], inputs: Sequence[str]) -> None:
+    first = set(samples[0].outline.columns)
     for sample in samples[1:]:
-        if lacking := [
-            it for it in inputs if it in samples[0].outline.columns and it not in sample.outline
-        ]:
+        if lacking := [it for it in inputs if it in first and it not in sample.outline]:
             raise ValueError(
                 f"the samples' columns differ: {sample.name!r} lacks {listing(lacking, 12)}; "
                 "name the inputs that all of them have with --variable"
