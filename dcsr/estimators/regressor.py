@@ -121,7 +121,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         name = name if name not in table or self._roles[name][0] == "target" else None
         refuse_placeholders(target, label, self.genuine, str(name or ""))
         parts = [(table, weight)]
-        sample = self._without_scales(self._sample(table, names, target, weight))
+        stated = {**stated_units(y), **stated_units(table)}.get(name) if name else unit_of(y)
+        sample = self._without_scales(self._sample(table, names, target, weight), stated)
         self._check_target(target, sample.weight != 0, label)
         sample = replace(sample, extra=self._given(table))
         if background is not None:
@@ -137,20 +138,23 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
                     tables.repeated_events(others),
                 )
             )
-        stated = {**stated_units(y), **stated_units(table)}.get(name) if name else unit_of(y)
         return sample, self._unit(label, stated), parts
 
-    def _without_scales(self, sample: Sample) -> Sample:
+    def _without_scales(self, sample: Sample, stated_unit: str | None) -> Sample:
         """A constant with a unit takes part only if a parameter names it."""
         if self.inputs is not None or not isinstance(self.units, Mapping | None):
             return sample
         named = {*(self.units or ()), *chain(*(self.vectors or {}).values())}
-        columns = {
-            name: values
-            for name, values in sample.columns.items()
-            if name in named or not tables.is_scale(values, self.inputs_[name])
-        }
-        if scales := ", ".join(repr(name) for name in sample.columns if name not in columns):
+        # This name is longer than any column's, so it hides none.
+        target = max(sample.columns, key=len) + " target"
+        found = tables.scales_among(
+            [name for name in sample.columns if name not in named],
+            sample.columns | {target: sample.target},
+            self.inputs_ | {target: self.target_unit or stated_unit},
+            self.constants or {},
+        )
+        columns = {name: values for name, values in sample.columns.items() if name not in found}
+        if scales := ", ".join(map(repr, found)):
             if not columns:
                 raise ValueError("every input is constant; name those to use in inputs=[...]")
             warnings.warn(

@@ -1,6 +1,7 @@
 """From what users pass to `fit` to checked columns in a canonical order."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Literal
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dcsr.formulas.formula import Formula
+from dcsr.formulas.parsing import Scope, constant_text
+from dcsr.search.offsets import are_close
 from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, stated_units
 from dcsr.tables.columns import column_of
@@ -28,8 +31,10 @@ from dcsr.tables.roles import (
 from dcsr.tables.training_events import TrainingEvents
 from dcsr.tables.units import conversion
 from dcsr.tables.weights import columns_holding, table_weights, weighting_of
+from dcsr.trees import Nodes, evaluate
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
+_COMPARED_EVENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -174,10 +179,45 @@ def remember_events(formulas: Sequence[Formula], *parts: tuple[pd.DataFrame, Flo
         formula.learned_from(events)
 
 
-def is_scale(values: Floats, unit: str | None) -> bool:
-    """A constant with a unit, such as a beam energy, lets a formula memorise the target's range."""
-    has_unit = bool(UnitSystem().resolve(unit)[0].powers)
-    return has_unit and bool(np.isfinite(values).all()) and is_constant(values)
+def scales_among(
+    names: Sequence[str],
+    columns: Mapping[str, Floats],
+    units: Mapping[str, str | None],
+    constants: Mapping[str, str | float],
+) -> list[str]:
+    """Those of `names` that are constants with a unit, and so could memorise the target's range.
+
+    A time stamp barely varies either. It is no such constant if it lies close to another of the
+    `columns` or to a declared constant, since their difference is then a measurement.
+    """
+    steady = [
+        name
+        for name in names
+        if units.get(name)
+        and np.isfinite(columns[name]).all()
+        and is_constant(columns[name])
+        and UnitSystem().resolve(units[name])[0].powers
+    ]
+    if not steady:
+        return []
+    scope = Scope({name: units.get(name) for name in columns})
+    trees: dict[object, Nodes] = {name: [scope.leaf(name)] for name in columns}
+    for name, quantity in constants.items():
+        # A faulty constant is reported when the search reads it.
+        with suppress(ValueError):
+            trees["constant", name] = scope.parse(constant_text(name, quantity))
+    # The rows may be in the order of time, so the sample is spread over the table.
+    step = len(columns[steady[0]]) // _COMPARED_EVENTS + 1
+    few = {name: values[::step] for name, values in columns.items()}
+    values = {key: evaluate(nodes, few, len(few[steady[0]])) for key, nodes in trees.items()}
+    return [
+        name
+        for name in steady
+        if not any(
+            nodes[0].ret is trees[name][0].ret and are_close(values[name], values[key])
+            for key, nodes in trees.items()
+        )
+    ]
 
 
 def own_name(values: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any
 
 from dcsr.search.encoding import State
 from dcsr.search.kinds import STATE_REVISION
-from dcsr.search.selection import pareto_front
 from dcsr.search.spreading.archipelago import Archipelago
 from dcsr.trees import DimensionError, Nodes, Tree
 
@@ -45,11 +44,13 @@ class Evolution:
         first, *_ = [here.add(index, rng.getrandbits(64)) for index in range(here.layout.islands)]
         self.islands.begin()
         first.settle([*inherited, *self.problem.starting_trees(rng)])
-        self.front = pareto_front(first.members)
+        self.front = self.problem.front(first.members)
 
     def step(self) -> None:
         reports = self.islands.step(self.front)
-        front = pareto_front([*self.front, *(tree for each in reports for tree in each.front)])
+        front = self.problem.front(
+            [*self.front, *(tree for each in reports for tree in each.front)]
+        )
         self._unchanged_for = self._unchanged_for + 1 if front[-1:] == self.front[-1:] else 0
         self.candidates = self._earlier_candidates + sum(each.candidates for each in reports)
         self.front, self.generation = front, self.generation + 1
@@ -91,7 +92,7 @@ class Evolution:
         """In working units, both with the search's own leaves and with those written out."""
         problem, encode = self.problem, self._codec.encode
         return [
-            [encode(nodes), encode(problem.vocabulary.written_out(nodes))]
+            [encode(problem.with_reference(nodes)), encode(problem.written_out(nodes))]
             for tree in trees
             if (nodes := problem.in_working_units(tree))
         ]
@@ -100,6 +101,7 @@ class Evolution:
         for spellings in portable:
             for words in spellings:
                 with suppress(LookupError, DimensionError):
-                    if nodes := self.problem.in_search_units(self._codec.decode(words)):
+                    rest = self.problem.without_reference(self._codec.decode(words))
+                    if nodes := self.problem.in_search_units(rest):
                         yield nodes
                     break

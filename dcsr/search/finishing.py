@@ -14,7 +14,7 @@ from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tidying import Tidier
 from dcsr.tables.arrays import Floats
-from dcsr.trees import Constant, Nodes, apply
+from dcsr.trees import FIXED, Constant, Nodes, apply
 
 _FOLDS = 8
 # In units of χ², what each further node gains by chance: for the best of a front on validation
@@ -70,6 +70,9 @@ class Jury:
         """The front of finished formulas from the smallest up, and the chosen one."""
         problem = self.problem
         trees = [nodes for tree in front if (nodes := problem.in_working_units(tree))]
+        if problem.reference:
+            # The reference alone may be the answer, and the search keeps no tree that is 0.
+            trees.insert(0, [Constant(0.0, problem.reference[0].ret, FIXED)])
         iterations = 2 if len(problem.ranking) <= _FEW_EVENTS else 0
         tidier = Tidier(problem, trees, problem.ranking) if trees else None
         if not tidier or not (finalists := _front(self._finalists(tidier, trees, iterations))):
@@ -129,15 +132,16 @@ class Jury:
             fitted = problem.simplified(apply(ops.NEG, fitted))
         if not fitted:
             return None
-        shown = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
-        shown = shown and problem.vocabulary.written_out(shown)
-        if not shown or len(shown) > problem.max_size or problem.vocabulary.forbidden_in(shown):
+        calibrated = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
+        if not calibrated or len(shown := problem.written_out(calibrated)) > problem.max_size:
+            return None
+        if problem.vocabulary.forbidden_in(shown):
             return None
         spelled = problem.spelled(shown)
         if not spelled and fractions:
             # 2/3 takes more nodes than 0.67, and without room it would show as 0.6666666666666666.
             return self._finalist(tidier, iterations, tree, fractions=False)
-        values = problem.values(shown, self._events)
+        values = problem.values(calibrated, self._events)
         if not np.isfinite(values).all():
             return None
         demerits = [

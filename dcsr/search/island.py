@@ -13,7 +13,7 @@ from dcsr.search.encoding import Codec, State, encode_rng, restore_rng, shape_of
 from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
 from dcsr.search.scoring import decoded
-from dcsr.search.selection import elite, pareto_front, pareto_order, tournament
+from dcsr.search.selection import Size, elite, pareto_order, tournament
 from dcsr.search.variation import Variation
 from dcsr.search.vocabulary import PROBE_EVENTS
 from dcsr.tables.arrays import Floats
@@ -41,6 +41,7 @@ class Island:
         self.problem, self.size, self.rng, self.refines = problem, size, rng, refines
         self.variation = Variation(problem.grammar, problem.max_tree_size + _SLACK, rng)
         self.growth = Growth(problem.grammar, problem.scorer, problem.max_tree_size + _SLACK, rng)
+        self._size_of = problem.vocabulary.size
         self.members: list[Tree] = []
         self.candidates = 0
         self.stalled_for = 0
@@ -71,7 +72,7 @@ class Island:
         self._promoted_shapes.clear()
 
     def admit(self, trees: Sequence[Tree]) -> None:
-        self.members = elite([*self.members, *trees], self.size)
+        self.members = elite([*self.members, *trees], self.size, self._size_of)
 
     def settle(self, trees: Sequence[Nodes]) -> None:
         """Fit trees on all the ranking events, and keep the best."""
@@ -122,8 +123,8 @@ class Island:
         programs = scorer.encode(trees)
         scorer.run(programs, _FULL_ITERATIONS, range(_FITTING_BLOCKS))
         trees = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
-        front = pareto_front([*front, *trees])
-        contenders, others = partition(trees, lambda tree: _is_near(tree, front))
+        front = self.problem.front([*front, *trees])
+        contenders, others = partition(trees, lambda tree: _is_near(tree, front, self._size_of))
         return others + scorer.fitted(contenders, _FULL_ITERATIONS)
 
     def _window(self, front: Sequence[Tree]) -> range:
@@ -141,7 +142,8 @@ class Island:
 
     def _grown(self, foreigners: Sequence[Tree], window: range, count: int) -> list[Nodes]:
         parents = [tournament(self.members, self.rng) for _ in range(count if self.members else 0)]
-        return self.growth.children(parents, [*self.members, *foreigners], window)
+        children = self.growth.children(parents, [*self.members, *foreigners], window)
+        return [child for child in children if not self._is_overgrown(child)]
 
     def _bred(self, foreigners: Sequence[Tree], count: int) -> list[Nodes]:
         rng, members = self.rng, self.members
@@ -156,7 +158,16 @@ class Island:
             else:
                 children += self.variation.mutate(tournament(members, rng))
         known = {tuple(member) for member in members}
-        return [child for child in children if tuple(child) not in known]
+        return [c for c in children if tuple(c) not in known and not self._is_overgrown(c)]
+
+    def _is_overgrown(self, child: Nodes) -> bool:
+        """Variation counts a leaf as one node, though it may be written out as several."""
+        return self._size_of(child) > max(len(child), self.variation.max_size + _SLACK)
+
+    def _may_stay(self, nodes: Nodes) -> bool:
+        """One that is written out a little too long stays off the front, but is a useful parent."""
+        most = self.problem.max_tree_size
+        return len(nodes) <= most and self._size_of(nodes) <= most + _SLACK
 
     def _contest(
         self, children: list[Nodes], window: range, iterations: int, places: int
@@ -173,7 +184,7 @@ class Island:
         losses = scorer.run(programs, iterations, window, 3e-4).clip(problem.floor).tolist()
         skipped = len(members) + len(children) - len(trees)
         losses = [member.loss for member in members[:skipped]] + losses
-        order = pareto_order([*map(len, members), *map(len, children)], losses)
+        order = pareto_order([*map(self._size_of, (*members, *children))], losses)
         return [
             (children[i - len(members)], partial(decoded, trees, programs, i - skipped, losses[i]))
             for _, i in order[:places]
@@ -198,7 +209,7 @@ class Island:
         tidy = []
         for tree in trees:
             nodes = self.problem.simplified(tree) if tree.loss < inf else None
-            if nodes and len(nodes) <= self.problem.max_tree_size and nodes[0].token is not FIXED:
+            if nodes and self._may_stay(nodes) and nodes[0].token is not FIXED:
                 if self._is_forbidden(nodes):
                     continue
                 tidy.append(Tree(nodes))
@@ -223,7 +234,7 @@ class Island:
         return max(loss + handicap, problem.floor)
 
 
-def _is_near(tree: Tree, front: Sequence[Tree]) -> bool:
+def _is_near(tree: Tree, front: Sequence[Tree], size: Size) -> bool:
     """Whether a full fit and simplification might take the tree to the front."""
-    rivals = [each.loss for each in front if len(each) <= len(tree) - _SLACK // 2]
+    rivals = [each.loss for each in front if size(each) <= size(tree) - _SLACK // 2]
     return tree.loss < (1 + _GAIN_OF_A_FULL_FIT) * min(rivals, default=inf)

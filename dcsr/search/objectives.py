@@ -135,24 +135,31 @@ REGRESSION_LOSSES = {
 
 @dataclass
 class Regression(Objective):
-    """A weighted mean of one of `REGRESSION_LOSSES`, or of a function of target and value."""
+    """A weighted mean of one of `REGRESSION_LOSSES`, or of a function of target and value.
+
+    With an `origin`, `target` and the predictions are only what the user's target adds to that.
+    """
 
     loss: str | EventLoss = "squared"
     # A few hundred validation events alone would leave the choice to chance.
     training_say: float = 0.7
     standard_errors: float = 0.2
+    origin: Floats | None = None
 
     def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
         target, weight = self.target[events] / scale, self.shares(events)
+        origin = None if self.origin is None else self.origin[events] / scale
         if callable(function := self.loss):
             back = scale / self.unit_factor
 
             def unscaled(target: Floats, prediction: Floats) -> Floats:
                 return function(target * back, prediction * back)
 
-            return events, Lesson(layout.CALLBACK, target, weight, function=unscaled)
+            return events, Lesson(layout.CALLBACK, target, weight, function=unscaled, origin=origin)
         kind, relative_power = REGRESSION_LOSSES[function]
-        return events, Lesson(kind, target, weight / abs(target) ** relative_power)
+        return events, Lesson(
+            kind, target, weight / abs(self._whole(events) / scale) ** relative_power
+        )
 
     def figure(self, loss: float, scale: float = 1.0) -> float:
         if self.loss == "relative_rms":
@@ -170,7 +177,10 @@ class Regression(Objective):
 
     def guide(self, events: Indices) -> tuple[Indices, Floats]:
         is_relative = self.loss in ("relative", "relative_rms")
-        return events, self.shares(events) / (self.target[events] ** 2 if is_relative else 1)
+        return events, self.shares(events) / (self._whole(events) ** 2 if is_relative else 1)
+
+    def _whole(self, events: Indices) -> Floats:
+        return self.target[events] + (0 if self.origin is None else self.origin[events])
 
 
 def quantile_bins(values: Floats, weight: Floats, bins: int) -> Indices:

@@ -1,6 +1,7 @@
 """What a search is about: its leaves, its objective, and its events, split and scaled."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -9,15 +10,17 @@ import numpy as np
 
 from dcsr import operators as ops
 from dcsr.kernels.layout import BLOCK
+from dcsr.search import offsets
 from dcsr.search.algebra import simplified
 from dcsr.search.grammar import Grammar
 from dcsr.search.numbers import spelled
-from dcsr.search.objectives import Objective
+from dcsr.search.objectives import Objective, Regression
 from dcsr.search.scoring import Scorer
 from dcsr.search.seeding import first_guesses
+from dcsr.search.selection import pareto_front
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.subsampling import Subsample
-from dcsr.search.vocabulary import Vocabulary
+from dcsr.search.vocabulary import Vocabulary, is_constant
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.trees import (
@@ -37,8 +40,12 @@ from dcsr.trees import (
 RANKING_EVENTS = 65_536
 LEAST_EVENTS_TO_SPLIT = 30
 _GUESSING_EVENTS = 4096
+# So many events show whether a column has a large offset.
+_OFFSET_EVENTS = 1024
 # Misses of the target, as shares of it.
 _NOISELESS, _NEARLY_EXACT, _FLOAT32_PRECISION, _FLOAT64_PRECISION = 1e-2, 1e-4, 6e-7, 1e-11
+# An input varies widely if its standard deviation exceeds this share of its mean.
+_WIDE = 0.1
 _PROBES, _NUDGE, _LARGEST_MAGNIFICATION = 64, 1e-7, 1000
 
 
@@ -57,11 +64,19 @@ class Problem:
         self.vocabulary, self.objective = vocabulary, objective
         self.max_size = max_size
         self.max_tree_size = max_size - objective.reserved_size
+        # What every formula starts with. The search looks for the rest.
+        self.reference: Nodes | None = None
+        self._fragile_leaves: set[Leaf] = set()
+        # Inputs that new trees take only through the leaf that is free of their offset.
+        self._replaced_leaves: set[Leaf] = set()
+        self._take_out_offsets(target)
+        vocabulary, objective = self.vocabulary, self.objective
         has_units = any(leaf.ret.powers for leaf in vocabulary.leaves)
         if target is None and has_units and ops.MUL not in vocabulary.operators:
             raise ValueError("a discriminant needs * among its operators, to fit scales with units")
         root = DIMENSIONLESS if objective.frame == "fitted" else target
-        self.grammar = Grammar(vocabulary.leaves, vocabulary.operators, root, scales=target is None)
+        leaves = [leaf for leaf in vocabulary.leaves if leaf not in self._replaced_leaves]
+        self.grammar = Grammar(leaves, vocabulary.operators, root, scales=target is None)
         if (
             root is not None
             and len(least := self.grammar.shortest(root) or ()) > self.max_tree_size
@@ -81,8 +96,8 @@ class Problem:
                 raise ValueError(
                     "a starting formula holds a number with a unit; declare it in constants"
                 )
-            if len(start) > self.max_tree_size:
-                raise ValueError(f"a starting formula has {len(start)} nodes; raise max_size")
+            if (size := vocabulary.size(start)) > max_size - objective.reserved_size:
+                raise ValueError(f"a starting formula has {size} nodes; raise max_size")
 
         events = np.arange(len(objective.target))
         held_out = round(validation_fraction * len(events)) * (len(events) >= LEAST_EVENTS_TO_SPLIT)
@@ -122,7 +137,7 @@ class Problem:
         """The dimensionless groups, if the search can use them."""
         if self.objective.frame != "fixed" or not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
-        leaves = self.vocabulary.leaves
+        leaves = [leaf for leaf in self.vocabulary.leaves if leaf not in self._replaced_leaves]
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
         ranges = (self._scaled_column(leaf, self.ranking.events) for leaf in leaves)
         groups = Groups(zip(leaves, ranges, strict=True), self.vocabulary.target)
@@ -130,6 +145,11 @@ class Problem:
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
         return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.leaves}
+
+    def front(self, trees: Sequence[Tree]) -> list[Tree]:
+        """The best tree of each size, among those that can be written out within the limit."""
+        size = self.vocabulary.size
+        return pareto_front([tree for tree in trees if size(tree) <= self.max_tree_size], size)
 
     def is_noiseless(self, front: Sequence[Tree]) -> bool:
         """Whether the best tree is so close that a few events rank formulas as well as many."""
@@ -158,7 +178,7 @@ class Problem:
         mass formula memorise the range of the target, and fail on any measured momentum.
         asin and acos count too: a fit pushes their argument to 1, and a new event beyond it.
         """
-        if any(node.token in (ops.ASIN, ops.ACOS) for node in nodes):
+        if any(n.token in (ops.ASIN, ops.ACOS) or n.token in self._fragile_leaves for n in nodes):
             return True
         plain, nudged = on_leaves(nodes, self._plain_and_nudged, 2 * _PROBES).reshape(2, -1)
         with np.errstate(invalid="ignore"):
@@ -180,6 +200,21 @@ class Problem:
 
     def simplified(self, nodes: Nodes) -> Nodes | None:
         return simplified(nodes, self.vocabulary.non_negative, self.objective.frame)
+
+    def written_out(self, nodes: Nodes) -> Nodes:
+        """A tree in working units as the user gets it: in named leaves, and with the reference."""
+        written = self.vocabulary.written_out(self.with_reference(nodes))
+        if len(written) == len(nodes):
+            return written
+        # Terms may now merge, as the numbers do in (t - 1.7e9) - 20.
+        merged = simplified(written, self.vocabulary.non_negative)
+        return merged if merged and len(merged) < len(written) else written
+
+    def with_reference(self, nodes: Nodes) -> Nodes:
+        return apply(ops.ADD, self.reference, nodes) if self.reference else nodes
+
+    def without_reference(self, nodes: Nodes) -> Nodes:
+        return apply(ops.SUB, nodes, self.reference) if self.reference else nodes
 
     def spelled(self, nodes: Nodes) -> Nodes | None:
         """With fractions and π written out; None if size, operators or a column `pi` forbid it."""
@@ -216,7 +251,7 @@ class Problem:
 
     def starting_trees(self, rng: Random) -> list[Nodes]:
         """The user's starting formulas, and first guesses."""
-        trees = [self.in_search_units(start) for start in self.vocabulary.starts]
+        trees = [self.in_search_units(self.without_reference(s)) for s in self.vocabulary.starts]
         objective, events = self.scored.objective, self.scored.events[:_GUESSING_EVENTS]
         if (guide := objective.guide(events)) and len(guide[0]):
             events, weight = guide
@@ -228,6 +263,46 @@ class Problem:
                 leaves = [leaf for leaf in leaves if leaf not in self.vocabulary.constants]
             trees += first_guesses(self.grammar, leaves, columns, target, weight, rng)
         return [tree for tree in trees if tree]
+
+    def _take_out_offsets(self, target: Dimension | None) -> None:
+        """Offer differences of close inputs as leaves, and take a reference off the target."""
+        objective, operators = self.objective, self.vocabulary.operators
+        everything = np.arange(len(objective.target))
+        events = everything[:_OFFSET_EVENTS]
+        values = {leaf: self.values([leaf], events) for leaf in self.vocabulary.leaves}
+        values = {leaf: each for leaf, each in values.items() if np.isfinite(each).all()}
+        if isinstance(objective, Regression) and target is not None:
+            nodes = offsets.reference(values, objective.target[events], target, operators)
+            if nodes and self.vocabulary.size(nodes) + 2 <= self.max_tree_size:
+                origin = self.values(nodes, everything)
+                self.objective = replace(objective, target=objective.target - origin, origin=origin)
+                self.reference = nodes
+                self.max_tree_size -= self.vocabulary.size(nodes) + 1
+
+        branches = offsets.differences(values, has_scales=target is None)
+        branches = [each for each in branches if each[0].token in operators]
+        if not branches:
+            return
+        self.vocabulary = self.vocabulary.with_branches(branches)
+        self._replaced_leaves = {
+            leaf
+            for _, leaf, number, *_ in branches
+            if isinstance(leaf, Leaf)
+            and isinstance(number, Constant)
+            and offsets.has_offset(values[leaf], offsets.BEYOND_FLOAT32)
+        }
+        for leaf in self.vocabulary.leaves[-len(branches) :] if target is not None else ():
+            terms = [node for node in leaf.definition or () if isinstance(node, Leaf)]
+            # With a unit, either a term that barely varies or a tiny difference of terms that
+            # vary widely, such as a muon's E - p, could serve as a scale that nobody declared.
+            if leaf.ret.powers and np.std(values[terms[0]]) > _WIDE * abs(values[terms[0]].mean()):
+                self._fragile_leaves.add(leaf)
+            elif leaf.ret.powers:
+                self._fragile_leaves.update(
+                    term
+                    for term in terms
+                    if is_constant(values[term]) and term not in self.vocabulary.constants
+                )
 
     def _rescaled(self, nodes: Nodes, direction: int) -> Nodes | None:
         factors = {

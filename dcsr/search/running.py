@@ -59,7 +59,7 @@ class Progress:
         rows = []
         for tree in self._evolution.front:
             if nodes := problem.in_working_units(tree):
-                nodes = problem.vocabulary.written_out(problem.objective.body(nodes))
+                nodes = problem.written_out(problem.objective.body(nodes))
                 short = [
                     Constant(float(f"{node.value:.3g}"), node.ret)
                     if isinstance(node, Constant)

@@ -34,6 +34,8 @@ class Lesson:
     per_factor: int = 0
     basis: Floats | None = None
     function: EventLoss | None = None
+    # What `function` needs added back to each event's target and prediction.
+    origin: Floats | None = None
 
 
 class Judge:
@@ -53,6 +55,8 @@ class Judge:
         # The first row of a basis holds weights too.
         for row in basis[:1]:
             row[self.events :] = 0
+        origin = np.zeros(1) if lesson.origin is None else lesson.origin
+        self._origin = np.resize(origin, len(weight) if lesson.function else 0)
         self.goal = Goal(
             lesson.kind,
             self.padded(lesson.target),
@@ -85,22 +89,23 @@ class Judge:
     def _loss_of_a_hit(self) -> Floats:
         """The user's loss for a perfect prediction, or 0 where that is undefined."""
         assert self._function is not None
-        target = self.goal.target.astype(float)
+        target = self.goal.target + self._origin
         return np.nan_to_num(self._function(target, target), posinf=0, neginf=0)
 
     def _users_loss(self, address: int, start: int, length: int, with_slopes: int) -> float:
         assert self._function is not None
         element = np.ctypeslib.as_ctypes_type(self.precision)
         work = np.ctypeslib.as_array((element * length * layout.MODES).from_address(address))
-        prediction = work[layout.PREDICTION].astype(float)
-        target = self.goal.target[start : start + length].astype(float)
+        origin = self._origin[start : start + length]
+        prediction = work[layout.PREDICTION] + origin
+        target = self.goal.target[start : start + length] + origin
         weight = self.goal.weight[start : start + length]
         try:
             with np.errstate(all="ignore"):
                 each = self._function(target, prediction)
                 if with_slopes:
                     residual = prediction - target
-                    step = 1e-3 * abs(residual) + 1e-12 * abs(target) + 1e-300
+                    step = 1e-3 * abs(residual) + 1e-14 * abs(target) + 1e-300
                     above, below = (self._function(target, prediction + s) for s in (step, -step))
                     slope = (above - below) / (2 * step)
                     # Reweighted least squares: the parabola about the target with this slope.

@@ -1,13 +1,15 @@
 """Ranking trees by loss and size together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from random import Random
 
-from dcsr.trees import Tree
+from dcsr.trees import Nodes, Tree
 
 # Losses this close belong to one function written in two ways.
 _SAME_LOSS = 3e-6
+
+Size = Callable[[Nodes], int]
 
 
 def pareto_order(sizes: Sequence[int], losses: Sequence[float]) -> list[tuple[int, int]]:
@@ -32,15 +34,15 @@ def pareto_order(sizes: Sequence[int], losses: Sequence[float]) -> list[tuple[in
     return sorted(ranked, key=lambda pair: pair[0])
 
 
-def elite(trees: Sequence[Tree], count: int) -> list[Tree]:
-    order = pareto_order([len(tree) for tree in trees], [tree.loss for tree in trees])
+def elite(trees: Sequence[Tree], count: int, size: Size = len) -> list[Tree]:
+    order = pareto_order([*map(size, trees)], [tree.loss for tree in trees])
     return [trees[index] for _, index in order[:count]]
 
 
-def pareto_front(trees: Iterable[Tree]) -> list[Tree]:
+def pareto_front(trees: Iterable[Tree], size: Size = len) -> list[Tree]:
     """From the smallest tree to the most accurate."""
     trees = list(trees)
-    order = pareto_order([len(tree) for tree in trees], [tree.loss for tree in trees])
+    order = pareto_order([*map(size, trees)], [tree.loss for tree in trees])
     return [trees[index] for front, index in reversed(order) if front == 0]
 
 

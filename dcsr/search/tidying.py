@@ -73,6 +73,8 @@ class Tidier:
         (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, _TOLERANCE)
         if fitted.loss == np.inf:
             return None
+        if nodes[0].token is FIXED:
+            return nodes
         if self._aims_at_zero:
             # A fit only approaches it, and no rounding of 1e-165 is 0.
             zero: Nodes = [Constant(0.0, nodes[0].ret)]

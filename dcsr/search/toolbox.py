@@ -31,7 +31,7 @@ def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> 
         nodes = problem.in_working_units(tree)
         if nodes is None:
             raise ValueError(f"{tree} is not finite anywhere")
-        return Formula.from_tree(problem.vocabulary.written_out(nodes), name, unit)
+        return Formula.from_tree(problem.written_out(nodes), name, unit)
 
     leaves = {leaf.name: leaf for leaf in problem.vocabulary.leaves}
 

@@ -1,6 +1,7 @@
 """The leaves of a search: columns, vector invariants, named constants and users' blocks."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +15,17 @@ from dcsr.search.forbidding import Forbidden, matching
 from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import Dimension
-from dcsr.trees import Leaf, Nodes, apply, evaluate, expanded, leaves_of, substituted
+from dcsr.trees import (
+    Leaf,
+    Nodes,
+    apply,
+    arguments_at,
+    evaluate,
+    expanded,
+    grafted,
+    leaves_of,
+    substituted,
+)
 
 MAX_LEAVES = 2000
 PROBE_EVENTS = 512
@@ -115,6 +126,18 @@ class Vocabulary:
         nodes = self.written_out(nodes)
         values = {node: self._values(node) for node in nodes if isinstance(node, Leaf)}
         return self.forbidden.found_in(nodes, values)
+
+    def size(self, nodes: Nodes) -> int:
+        """The number of nodes that the user would see."""
+        return len(self.written_out(nodes) if self._unnamed else nodes)
+
+    def with_branches(self, branches: Sequence[Nodes]) -> "Vocabulary":
+        """A copy in which each of these is one more leaf during the search."""
+        added = {Leaf(to_text(each), each[0].ret, definition=each): each for each in branches}
+        wider = copy(self)
+        wider.leaves, wider._unnamed = [*self.leaves, *added], self._unnamed | added
+        wider.starts = [_with_leaves(start, added) for start in self.starts]
+        return wider
 
     def knows(self, name: str) -> bool:
         return self._scope.knows(name)
@@ -248,12 +271,14 @@ class Vocabulary:
         paired: set[Leaf] = set()
         for leaf in self.leaves:
             reflected = self._values(leaf, swapped)
-            tolerance = 1e-6 * np.median(abs(reflected))
+            # Only a computed leaf has round-off. Two times near 1.7e9 must not pass for equal.
+            precision = 1e-6 if leaf.definition else 0
+            tolerance = precision * np.median(abs(reflected))
             images = [
                 other
                 for other in (leaf, *self.leaves)
                 if other.ret is leaf.ret
-                and np.allclose(values[other], reflected, 1e-6, tolerance, True)
+                and np.allclose(values[other], reflected, precision, tolerance, True)
             ]
             if leaf in images:
                 symmetric.append(leaf)
@@ -314,6 +339,20 @@ class Vocabulary:
             ):
                 raise ValueError(f"{name!r} has no partner {partner!r} in its unit to swap with")
         return partners | {partner: name for name, partner in partners.items()}
+
+
+def _with_leaves(nodes: Nodes, branches: Mapping[Leaf, Nodes]) -> Nodes:
+    """With each of these branches, or the opposite of a difference, replaced by its leaf."""
+    for leaf, branch in branches.items():
+        forms: list[tuple[Nodes, Nodes]] = [(branch, [leaf])]
+        if branch[0].token is ops.SUB:
+            opposite = apply(ops.SUB, *reversed(list(arguments_at(branch, 0))))
+            forms.append((opposite, apply(ops.NEG, [leaf])))
+        for form, short in forms:
+            for site in reversed(range(len(nodes))):
+                if nodes[site : site + len(form)] == form:
+                    nodes = grafted(nodes, site, short)
+    return nodes
 
 
 def is_constant(values: Floats) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dcsr.estimators.tables import is_scale
+from dcsr.estimators.tables import scales_among
 from dcsr.search.vectors import MAX_VECTORS
 from dcsr.search.vocabulary import MAX_LEAVES
 from dcsr.tables.dimensions import UnitSystem
@@ -118,10 +118,13 @@ def with_vectors(
     return list(dict.fromkeys([*kept, *components]))
 
 
-def constant_inputs(table: pd.DataFrame, names: list[str]) -> dict[str, str]:
-    return {
-        name: "a constant with a unit; name it in --variable to use it"
-        for name in names
-        if table[name].dtype.kind in "biuf"
-        and is_scale(table[name].to_numpy(float), table.attrs["units"].get(name))
+def constant_inputs(
+    table: pd.DataFrame, names: list[str], partners: list[str], constants: dict[str, str]
+) -> dict[str, str]:
+    """`partners` are the inputs and the target, with which a time stamp may form a difference."""
+    columns = {
+        name: table[name].to_numpy(float) for name in partners if table[name].dtype.kind in "biuf"
     }
+    numeric = [name for name in names if name in columns]
+    found = scales_among(numeric, columns, table.attrs["units"], constants)
+    return dict.fromkeys(found, "a constant with a unit; name it in --variable to use it")

@@ -139,7 +139,12 @@ def _unusable(
         reasons |= {name: "missing values" for name in inputs if table[name].isna().any()}
     if has_units:
         declared = [*wanted.variable, *options_of(reading).units, *chain(*vectors.values())]
-        reasons |= constant_inputs(table, [name for name in inputs if name not in declared])
+        reasons |= constant_inputs(
+            table,
+            [name for name in inputs if name not in declared],
+            [*inputs, *([task.target] if task.target else [])],
+            wanted.parameters()["constants"],
+        )
     if task.target is None:
         unnamed = numeric_columns(table, [name for name in inputs if name not in wanted.variable])
         reasons |= dict.fromkeys(likely_leaks(unnamed, rows.sample == SIGNAL), LEAK)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from dcsr.search.encoding import Codec, State
 from dcsr.search.kinds import AnyIsland, new_island
 from dcsr.search.problem import Problem
-from dcsr.search.selection import pareto_front
 from dcsr.trees import Tree
 
 
@@ -58,7 +57,7 @@ class Host:
         def report(index: int) -> Report:
             island, start = self.islands[index], time.thread_time()
             island.step(front)
-            best = [t for t in pareto_front([*front, *island.members]) if id(t) not in known]
+            best = [t for t in self.problem.front([*front, *island.members]) if id(t) not in known]
             return Report(best, island.candidates, time.thread_time() - start)
 
         each: Callable[..., Any] = self._pool.map if self._pool else map
