@@ -19,7 +19,7 @@ from dcsr.trees import Constant, Nodes
 _EFFICIENCIES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
 _TESTED_BINS, _LEAST_PASSING = 10, 10
 # A bin counts against a formula if its efficiency is off by this share and so many errors more.
-_TOLERATED_SHARE, _TOLERATED_ERRORS = 0.12, 2.5
+_TOLERATED_SHARE, _TOLERATED_ERRORS = 0.12, 3.0
 # What one further error squared costs, on the scale of a log-loss or an AUC.
 _COST = 0.01
 # min(x, c) passes the tests of tight cuts only because it allows none.
@@ -27,6 +27,8 @@ _COST_OF_A_CEILING = 0.005
 # The factor on a formula's χ², and what each of its nodes adds to it.
 _LEAST_FACTOR, _MOST_FACTOR = 0.45, 1.3
 _PER_CONSTANT, _PER_NODE = 0.3, 0.05
+# A plain formula is also excused this cost for each unit that its factor is below 1.
+_EXCUSED = 0.03
 # A formula whose sculpting costs more than this is clearly not flat.
 CLEAR_SCULPTING = 0.1
 _DEGREE = 4
@@ -140,14 +142,15 @@ class Protected:
         events = self.tested_events
         basis, nothing = self.basis(events), np.zeros(len(events))
         freedom = sum(_PER_CONSTANT if isinstance(node, Constant) else _PER_NODE for node in nodes)
-        basis[1:] *= np.sqrt(min(_LEAST_FACTOR + freedom, _MOST_FACTOR))
+        factor = min(_LEAST_FACTOR + freedom, _MOST_FACTOR)
+        basis[1:] *= np.sqrt(factor)
         kind = layout.PROFILE if self.both_tails else layout.LOGISTIC
         # A loss whose events have no weight is the penalty alone.
         cost = Judge(Lesson(kind, nothing, nothing, nothing, basis=basis)).loss_of(scores)
-        if np.mean(scores == scores.max()) > min(_EFFICIENCIES) and not self.both_tails:
-            cost += _COST_OF_A_CEILING
         signs = (1, -1) if self.both_tails else (1,)
-        return cost + _COST * max(self._worst_excess(sign * scores) for sign in signs) ** 2
+        cost += _COST * max(self._worst_excess(sign * scores) for sign in signs) ** 2
+        has_ceiling = np.mean(scores == scores.max()) > min(_EFFICIENCIES) and not self.both_tails
+        return max(cost - _EXCUSED * max(1 - factor, 0), 0) + _COST_OF_A_CEILING * has_ceiling
 
     def _worst_excess(self, scores: Floats) -> float:
         """By how many errors the worst bin of the worst cut lies beyond what is tolerated."""

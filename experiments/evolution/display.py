@@ -1,6 +1,7 @@
 """What `dcsr evolve` shows in the terminal."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -60,3 +61,13 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
             live.update(table, refresh=True)
 
         yield show
+
+
+def say_forbidden(forbidden: Mapping[str, str]) -> None:
+    """`forbidden` is an estimator's `forbidden_`."""
+    names = [
+        name if name == quantity else f"{name} (nearly the same as {quantity})"
+        for name, quantity in forbidden.items()
+    ]
+    if names:
+        print(f"Forbidden: {', '.join(names)}", file=sys.stderr)

@@ -44,7 +44,7 @@ class Task:
     metric
         What a discriminant is chosen by. By default auc.
     decorrelate
-        A mass that a discriminant should be uncorrelated with in the background.
+        A variable, such as a mass, in which cuts must leave the background's spectrum as it is.
     compare
         Columns or catalogue variables to score beside the formula.
     test_fraction
@@ -117,6 +117,8 @@ class Ingredients:
         A formula to start from, as text or as a run folder.
     symmetric
         Two objects whose exchange must change nothing: l1,l2.
+    forbid
+        Inputs or invariants that the formula must not contain in any spelling: m_l1l2 'dot_*'.
     """
 
     variable: Annotated[list[str], Several] = field(default_factory=list)
@@ -129,6 +131,7 @@ class Ingredients:
     block: list[str] = field(default_factory=list)
     start: Annotated[list[str], Signed] = field(default_factory=list)
     symmetric: list[str] = field(default_factory=list)
+    forbid: Annotated[list[str], Several] = field(default_factory=list)
 
     @property
     def vectors(self) -> dict[str, tuple[str, ...]]:
@@ -151,6 +154,7 @@ class Ingredients:
             "blocks": assignments("--block", self.block, "ht=l1_pt + l2_pt"),
             "start": [load_formula(text) if text in runs else text for text in self.start],
             "symmetric": [_listed(pair) for pair in self.symmetric],
+            "forbid": self.forbid,
         }
 
 

@@ -15,7 +15,7 @@ from rich.console import Console
 import dcsr
 from experiments import runs
 from experiments.evolution import folder
-from experiments.evolution.display import progress_display, text_table
+from experiments.evolution.display import progress_display, say_forbidden, text_table
 from experiments.evolution.loading import Loaded, load
 from experiments.evolution.options import Ingredients, Repeats, Search, Task, grid_options
 from experiments.evolution.released_split import BY_VALUES, SPLIT_KEY, released_settings
@@ -183,6 +183,8 @@ def _write_results(
     summary.compose()
     add_roles(report, loaded.roles)
     tables: list[Any] = [summary.table()] if summary.scores else []
+    if summary.sculpting and summary.sculpting.table()[1]:
+        tables.append(summary.sculpting.table())
     if experiment and group:
         experiment.save(out, reading)
         experiment.compose(report)
@@ -192,6 +194,8 @@ def _write_results(
         summary.compose_search("The search", "")
     for table in tables:
         Console(width=None if sys.stdout.isatty() else 200).print(text_table(*table), "")
+    for finding in summary.sculpting.findings() if summary.sculpting else ():
+        print(finding)
     print(f"Wrote {out / runs.FORMULA_FILE} and {report.write(out, held.is_foreign)}")
     return model
 
@@ -247,6 +251,7 @@ def _say_inputs(loaded: Loaded) -> None:
 def _say_formula(model: Any, remarks: list[str]) -> None:
     for remark in remarks:
         print(f"Note: {remark}", file=sys.stderr)
+    say_forbidden(model.forbidden_)
     formula = model.formula_
     unit = "" if formula.unit in ("", "dimensionless") else f"  [{formula.unit}]"
     print(f"\n{formula.name} = {formula}{unit}")

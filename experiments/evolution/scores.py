@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
 
 import stats
 from dcsr.tables.arrays import Floats, Indices
@@ -42,16 +41,6 @@ def slope(values: Floats, target: Floats, weight: Floats, event: Indices | None 
     return Estimate(
         value, weighted_mean(lever * (centred - value * lever), weight, event).error / spread
     )
-
-
-def rank_correlation(first: Floats, second: Floats, weight: Floats) -> Estimate:
-    """Spearman's, with its error for variables that are nearly uncorrelated."""
-    product = np.ones(len(weight))
-    for values in (first, second):
-        ranks = rankdata(values)
-        ranks -= weighted_mean(ranks, weight).value
-        product *= ranks / (root(weighted_mean(ranks**2, weight)).value or np.inf)
-    return weighted_mean(product, weight)
 
 
 def best_factor(values: Floats, target: Floats, weight: Floats) -> float:

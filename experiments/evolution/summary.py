@@ -16,6 +16,7 @@ from experiments.evolution.loading import Loaded
 from experiments.evolution.options import Task
 from experiments.evolution.scores import Scores
 from experiments.report import Report
+from experiments.selection.flatness_report import Sculpting
 from stats.curve_plots import plot_curves
 from stats.display import with_error
 from stats.estimates import Estimate
@@ -31,6 +32,7 @@ class Summary:
     task: Task
     scores: dict[str, Scores] = field(default_factory=dict)
     scored_events: int = 0
+    sculpting: Sculpting | None = None
 
     def compose(self) -> None:
         formula, report = self.model.formula_, self.report
@@ -93,7 +95,7 @@ class Summary:
             return
         event = self.loaded.event[is_scored]
         groups = event[is_signal], event[~is_signal]
-        curves, classes = {}, {}
+        curves, classes, rising = {}, {}, {}
         for name, values in map(self._rising_with_signal, variables.items()):
             kept = values[is_scored]
             classes[name] = (
@@ -108,11 +110,7 @@ class Summary:
                 "AUC": stats.auc(*classes[name], groups=groups),
                 "maximum SIC": best,
             }
-            if mass := self.task.decorrelate:
-                masses = self.loaded.table[mass].to_numpy(float)[is_scored]
-                self.scores[name][f"background's rank correlation with {mass}"] = (
-                    scores.rank_correlation(*(x[~is_signal] for x in (kept, masses, weight)))
-                )
+            rising[name] = kept
         self.report.table(*self.table())
         formula = self.model.formula_
         own = classes[formula.name]
@@ -121,6 +119,12 @@ class Summary:
             plots.plot_distributions(samples, self._labelled(formula.name, formula.unit), ax)
         with self.report.figure("sic", "Significance improvement on test events.") as ax:
             plot_curves(curves, ax=ax)
+        if mass := self.task.decorrelate:
+            table = self.loaded.table[[mass]][is_scored]
+            self.sculpting = Sculpting.measured(rising, table, mass, is_signal, weight, event)
+            self.report.section(f"Flatness in {mass}")
+            self.sculpting.show(self.report)
+            self.report.results["flatness"] = self.sculpting.numbers()
 
     def _rising_with_signal(self, variable: tuple[str, Floats]) -> tuple[str, Floats]:
         """No rival is to lose for want of a sign, so it gets its better one on training events."""
@@ -237,7 +241,8 @@ class Summary:
         caption = "The front."
         if self.task.decorrelate:
             caption += (
-                f" Its figures include the penalty on correlation with {self.task.decorrelate}."
+                f" Its figures are for classes with one spectrum of {self.task.decorrelate}, and "
+                "its losses include the penalty on sculpting it."
             )
         columns = [name for name in FRONT_HEADINGS if name in model.front_]
         rows = [

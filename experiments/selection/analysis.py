@@ -15,6 +15,7 @@ from experiments.learned import SEARCH_FILE, SELECTION_FILE, save_reading
 from experiments.report import Report
 from experiments.run_folder import RunFolder
 from experiments.selection import sections, training_report, variables_report
+from experiments.selection.equal_mass import compared
 from experiments.selection.learning import Learned, learn
 from experiments.selection.loading import Added, Loaded, kept_by, passing
 from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
@@ -57,15 +58,19 @@ class Analysis:
         data = self.choose_variables(data, loaded.always, choosing, out / SEARCH_FILE)
         if choosing.rank_only:
             return
-        baseline = self.validate(data, None, self.model)
+        plain = baseline = self.validate(data, None, self.model)
         if loaded.material:
-            parameters = learning.parameters(self.training)
-            self.learned = learn(data, loaded.material, self.model, parameters, self.training)
+            parameters = learning.parameters(self.training, samples.mass)
+            learned = learn(data, loaded.material, self.model, parameters, self.training)
+            comparison = compared(baseline, learned, self.model, self.training)
+            baseline, self.learned = comparison.baseline, comparison.learned
             self.selections[WITHOUT_LEARNED] = baseline.selection()
-            training_report.learned(self.report, baseline, self.learned)
+            training_report.learned(self.report, comparison)
         self.select(baseline, reference, counts_events(samples, self.training))
+        if mass := learning.decorrelate or samples.mass:
+            training_report.flatness(self.report, mass, baseline, self.learned)
         if loaded.added:
-            self.add(baseline, loaded.added)
+            self.add(plain, loaded.added)
         self.two_steps(data, loaded, steps)
 
     def save(self, folder: RunFolder, reading: Reading) -> None:

@@ -15,6 +15,7 @@ import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.frames import units_of
+from experiments.evolution.display import say_forbidden
 from experiments.inputs import Reading
 from experiments.learned import save_reading
 from experiments.output import write_json
@@ -26,6 +27,7 @@ from stats.estimates import Flags
 from stats.training import steps_for, train
 
 FOLDER = "formulas"
+_INTERRUPTED = "the search was interrupted"
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,12 @@ def learn(
         **parameters,
     )
     pipeline = make_pipeline(features, *steps_for(model))
-    variables = [*data.variables, *(features.inputs or ())]
+    variables = [*data.variables, *(features.inputs or ()), *filter(None, [features.decorrelate])]
     # The folds take turns, since each search uses every core and has its own share of the time.
     options: dict[str, Any] = training.common | {"folds": training.folds, "jobs": 1}
     with warnings.catch_warnings():
         # A search that is interrupted only warns, and the next fold's would then start.
-        warnings.filterwarnings("error", "the search was interrupted")
+        warnings.filterwarnings("error", _INTERRUPTED)
         try:
             validation = stats.cross_validate(
                 data, variables, pipeline, train_on=train_on, **options
@@ -104,13 +106,16 @@ def learn(
             rows = slice(None) if train_on is None else train_on
             everything = data.inputs(variables)[rows], data.is_signal[rows], data.weights[rows]
             overall = train(pipeline, *everything, training.seed)[0]
-        except UserWarning:
-            raise KeyboardInterrupt from None
+        except UserWarning as warning:
+            if str(warning).startswith(_INTERRUPTED):
+                raise KeyboardInterrupt from None
+            raise
     learned = Learned(validation, overall)
     for fitted in learned.by_fold:
         fitted.set_params(callback=None)
     if unused := [name for name in features.inputs or () if name not in overall.inputs_]:
         print(f"In no formula, being often missing: {listing(unused)}", file=sys.stderr)
+    say_forbidden(overall.forbidden_)
     return learned
 
 

@@ -78,7 +78,12 @@ def load(
         raise ValueError("no column is left as an input; name the inputs with --variable")
     require_in_all(opened, inputs)
     material = _material(opened, inputs, learning)
-    names = [*inputs, *filter(None, (samples.mass, samples.reference)), *always, *second]
+    names = [
+        *inputs,
+        *filter(None, (samples.mass, samples.reference, learning.decorrelate)),
+        *always,
+        *second,
+    ]
     names += material.columns if material else ()
     runs: dict[str, Path] = {}
     for number, (run, formula) in enumerate(zip(samples.add, formulas, strict=True), 1):

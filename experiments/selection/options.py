@@ -43,7 +43,8 @@ class Samples:
     add
         A `dcsr evolve` run: measure what its formula adds to the inputs.
     mass
-        A variable in which to find the best window. It becomes the reference cut.
+        A variable in which to find the best window. It becomes the reference cut, the report
+        shows how the selection sculpts it, and --learn gains nothing by rebuilding it.
     reference
         A cut to quote SIC relative to: '90 GeV < m_bb < 124 GeV'.
     """
@@ -206,6 +207,12 @@ class Learning:
         A named formula that the search uses as one leaf: 'ht=l1_pt + l2_pt'.
     symmetric
         Two objects whose exchange must change no formula: l1,l2.
+    forbid
+        Inputs or invariants that no formula may contain in any spelling: m_l1l2 'dot_*'.
+    decorrelate
+        A variable that formulas must be flat in and gain nothing from. By default --mass.
+    allow_sculpting
+        Let formulas gain by rebuilding --mass.
     operators
         The operator set, such as '+ - * / sqrt'. By default all, as in `dcsr evolve`.
     max_size
@@ -221,6 +228,9 @@ class Learning:
     constant: list[str] = field(default_factory=list)
     block: list[str] = field(default_factory=list)
     symmetric: list[str] = field(default_factory=list)
+    forbid: Annotated[list[str], Several] = field(default_factory=list)
+    decorrelate: str | None = None
+    allow_sculpting: Annotated[bool, Flag] = False
     operators: Annotated[str | None, Signed] = None
     max_size: int = 20
 
@@ -231,22 +241,29 @@ class Learning:
                     raise ValueError(f"--{option.name.replace('_', '-')} needs --learn N")
         elif self.learn < 1:
             raise ValueError(f"--learn takes a number of formulas of at least 1, not {self.learn}")
+        elif self.decorrelate and self.allow_sculpting:
+            raise ValueError("--decorrelate and --allow-sculpting contradict each other; drop one")
         elif self.time is None and self.generations is None:
             self.generations = DEFAULT_GENERATIONS
 
     @property
     def ingredients(self) -> Ingredients:
         return Ingredients(
-            vector=self.vector, constant=self.constant, block=self.block, symmetric=self.symmetric
+            vector=self.vector,
+            constant=self.constant,
+            block=self.block,
+            symmetric=self.symmetric,
+            forbid=self.forbid,
         )
 
-    def parameters(self, training: Training) -> dict[str, Any]:
+    def parameters(self, training: Training, mass: str | None = None) -> dict[str, Any]:
         """As `SymbolicFeatures` takes them, for one fit a fold and one on all events."""
         assert self.learn is not None
         shape = {name: getattr(self, name) for name in ("generations", "operators", "max_size")}
         search = Search(self.time, **shape, seed=training.seed, jobs=training.jobs)
         each = self.time and self.time / (self.learn * (training.folds + 1))
-        own = {"n_formulas": self.learn, "max_time": each}
+        own: dict[str, Any] = {"n_formulas": self.learn, "max_time": each}
+        own |= {"decorrelate": None if self.allow_sculpting else self.decorrelate or mass}
         return self.ingredients.parameters() | search.parameters() | own
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from experiments.report import Report
+from experiments.selection.equal_mass import Comparison
+from experiments.selection.flatness_report import Sculpting
 from experiments.selection.learning import Learned
 from experiments.selection.sections import (
     check_figures,
@@ -22,7 +24,7 @@ from stats.diagnostics import overtraining
 from stats.estimates import Estimate
 from stats.significance import SignificanceScan
 from stats.two_step import TwoStep, WorkingPoint
-from stats.validation import CrossValidation, Gain, paired_gain
+from stats.validation import CrossValidation, Gain
 
 
 def performance(validation: CrossValidation) -> dict[str, Any]:
@@ -85,18 +87,38 @@ def methods(report: Report, validations: Mapping[str, CrossValidation]) -> None:
                 classifier_plots.plot_score_map(validation, ax)
 
 
-def learned(report: Report, baseline: CrossValidation, result: Learned) -> None:
+def flatness(report: Report, mass: str, baseline: CrossValidation, result: Learned | None) -> None:
+    scores = {"Selection": baseline.scores}
+    if result:
+        scores = {
+            "Without learned variables": baseline.scores,
+            "With learned variables": result.validation.scores,
+        }
+    report.section(f"Flatness in {mass}")
+    if mass in baseline.variables:
+        say(report, f"{mass} is an input, so the selection cuts on it; --exclude takes it out.")
+    sculpting = Sculpting.of(scores, baseline.data, mass)
+    print(*sculpting.findings(), sep="\n", flush=True)
+    sculpting.show(report)
+    report.results["flatness"] = sculpting.numbers()
+
+
+def learned(report: Report, comparison: Comparison) -> None:
     report.section("Learned variables")
+    result = comparison.learned
+    if comparison.equalised_in:
+        say(report, comparison.remark())
     count = len(result.overall.formulas_)
-    gain(
-        report,
-        f"{count} learned variable{'s' * (count > 1)}",
-        paired_gain(baseline, result.validation),
-    )
+    gain(report, f"{count} learned variable{'s' * (count > 1)}", comparison.gain)
     for each in result.overall.formulas_:
         print(f"  {each.name} = {each}")
+        for name, definition in each.definitions.items():
+            if name.endswith("_flat"):
+                print(f"    where {name} = {definition}")
     fold_formulas(report, result.overall.formulas_, [fold.formulas_ for fold in result.by_fold])
     report.results["learned"] = {
+        "decorrelated_from": result.overall.decorrelate,
+        "equalised_in": comparison.equalised_in,
         "formulas": [each.to_dict() for each in result.overall.formulas_],
         "by_fold": [[each.to_dict() for each in fold.formulas_] for fold in result.by_fold],
     }

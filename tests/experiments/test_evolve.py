@@ -299,9 +299,9 @@ def test_a_discriminant_keeps_all_azimuths_and_is_fair_to_rivals(cli, tmp_path):
     assert "PRI_met_phi" in outcome.err and "Vectors" not in outcome.err
     scores = json.loads((tmp_path / "run/results.json").read_text())["results"]["test"]
     assert scores["−(PRI_met)"]["AUC"]["value"] == pytest.approx(2 / 3, abs=0.07)
-    correlations = [row["background's rank correlation with mass"] for row in scores.values()]
-    assert abs(correlations[0]["value"]) < 3 * correlations[0]["error"] < 0.3
-    assert abs(correlations[-1]["value"]) == pytest.approx(1)
+    flatness = json.loads((tmp_path / "run/results.json").read_text())["results"]["flatness"]
+    own, *_, mass = flatness["scores"].values()
+    assert (own["is_flat"], mass["is_flat"]) == (True, False)
 
 
 def test_objects_in_lists_are_pointed_out(cli, data):

@@ -56,9 +56,13 @@ class Learner(FormulaSearch):
         model: Any,
         training: Training,
         train_on: Flags | None = None,
+        decorrelate: str | None = None,
     ) -> Learned:
         """The formulas are also saved in the stage's folder."""
-        parameters = self.parameters(inputs) | {"n_formulas": self.formulas}
+        parameters = self.parameters(inputs) | {
+            "n_formulas": self.formulas,
+            "decorrelate": decorrelate,
+        }
         learned = learn(data, material, model, parameters, training, train_on)
         learned.save(inputs.folder, None)
         return learned

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from experiments.studies.settings import Settings
+from experiments.studies.settings import Many, Settings
 
 
 class SearchKeys(Settings):
@@ -14,3 +14,4 @@ class SearchKeys(Settings):
     constants: dict[str, str | float] = {}  # noqa: RUF012
     blocks: dict[str, str] = {}  # noqa: RUF012
     symmetric: list[tuple[str, str]] = []  # noqa: RUF012
+    forbid: Many[str] = []  # noqa: RUF012

@@ -9,6 +9,8 @@ import stats
 from dcsr import Formula
 from experiments.report import Report
 from experiments.selection import sections
+from experiments.selection.equal_mass import compared
+from experiments.selection.flatness_report import Sculpting
 from experiments.selection.loading import kept_by, passing
 from experiments.selection.options import Training
 from experiments.studies.inputs import Inputs
@@ -58,6 +60,23 @@ RivalOrNames = Annotated[
 ]
 
 
+class FlatLearner(Learner):
+    """The formulas gain nothing from `decorrelate`, which is the stage's `mass` by default."""
+
+    decorrelate: Variable | None = None
+    allow_sculpting: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.decorrelate and self.allow_sculpting:
+            raise ValueError("decorrelate and allow_sculpting contradict each other; drop one")
+        return self
+
+
+# The names of the two selections in the tables of flatness.
+_OWN, _EXTENDED = "Selection", "With learned variables"
+
+
 @dataclass(frozen=True)
 class Performance:
     """`curve` is relative to the reference cut, if there is one."""
@@ -81,6 +100,7 @@ class Trained:
     importances: dict[str, Estimate]
     notes: tuple[str, ...]
     judged_share: float
+    sculpting: Sculpting | None = None
 
 
 class Bdt(Cutting, VariableSet):
@@ -88,7 +108,8 @@ class Bdt(Cutting, VariableSet):
     classifier: Classifier = Classifier()
     folds: int = Field(default=FOLDS, ge=2, le=100)
     reference: Variable | None = None
-    learn: Learner | None = None
+    mass: Variable | None = None
+    learn: FlatLearner | None = None
     label: Shown[str] = "BDT"
     checks: Shown[bool] = True
 
@@ -99,6 +120,11 @@ class Bdt(Cutting, VariableSet):
     @property
     def _searches(self) -> set[str]:
         return {each.search for each in self._sets if each.search}
+
+    @property
+    def _mass(self) -> str | None:
+        """The variable that the report shows the flatness in."""
+        return (self.learn and self.learn.decorrelate) or self.mass
 
     def check(self, inputs: Inputs) -> None:
         super().check(inputs)
@@ -132,12 +158,22 @@ class Bdt(Cutting, VariableSet):
             other = self._validate(inputs, data, names, classifier)
             rivals[name] = _performance(other, reference, stats.paired_gain(other, main))
         extended = formulas = None
-        trees = main
+        trees, scores, notes = main, {_OWN: main.scores}, []
         if self.learn and material:
-            training = Training(folds=self.folds, **self.common(inputs))
-            learned = self.learn.learned(inputs, data, material, self.classifier.model(), training)
+            training, model = (
+                Training(folds=self.folds, **self.common(inputs)),
+                self.classifier.model(),
+            )
+            protected = None if self.learn.allow_sculpting else self._mass
+            learned = self.learn.learned(
+                inputs, data, material, model, training, decorrelate=protected
+            )
+            comparison = compared(main, learned, model, training)
+            learned = comparison.learned
             final, trees, formulas = learned.validation, learned.classifiers(), Formulas.of(learned)
-            extended = _performance(trees, reference, stats.paired_gain(main, final))
+            extended = _performance(trees, reference, comparison.gain)
+            scores = {_OWN: comparison.baseline.scores, _EXTENDED: final.scores}
+            notes = [comparison.remark()] * bool(comparison.equalised_in)
         final.selection(inputs.name).save(inputs.folder / FILE_NAME, overwrite=True)
         return Trained(
             _performance(main, reference),
@@ -147,8 +183,9 @@ class Bdt(Cutting, VariableSet):
             Histograms.of_classes(data, final.scores),
             stats.overtraining(final),
             stats.importances(trees, seed=inputs.seed),
-            final.notes,
+            (*final.notes, *notes),
             float((data.judging_weights != 0).sum() / (data.weights != 0).sum()),
+            Sculpting.of(scores, data, self._mass) if self._mass else None,
         )
 
     def _dataset(self, inputs: Inputs, material: list[str]) -> stats.Dataset:
@@ -156,7 +193,7 @@ class Bdt(Cutting, VariableSet):
         names = [name for each in self._sets for name in each.inputs]
         names += [name for search in searches for name in search.sets.variables]
         names += self.learn.inputs if self.learn else []
-        data = self.dataset(inputs, names, [*material, self.reference])
+        data = self.dataset(inputs, names, [*material, self.reference, self._mass])
         for search in searches:
             data = data.not_judged_on(search.used)
         return data
@@ -171,7 +208,10 @@ class Bdt(Cutting, VariableSet):
     def number_names(self, inputs: Inputs) -> list[str]:
         own = ["auc", "max_sic", *(["relative_sic"] if self.reference else [])]
         others = [*(f"rivals.{name}" for name in self.rivals), *(["learned"] if self.learn else [])]
-        return own + [f"{it}.{name}" for it in others for name in (*own, "gain", "auc_gain")]
+        names = own + [f"{it}.{name}" for it in others for name in (*own, "gain", "auc_gain")]
+        if self._mass:
+            names += ["sculpting", *(["learned.sculpting"] if self.learn else [])]
+        return names
 
     def numbers(self, result: Trained) -> dict[str, Estimate]:
         numbers = dict(result.own.figures)
@@ -179,6 +219,10 @@ class Bdt(Cutting, VariableSet):
             numbers |= prefixed(f"rivals.{name}", rival.figures)
         if result.learned:
             numbers |= prefixed("learned", result.learned.figures)
+        if result.sculpting:
+            numbers["sculpting"] = result.sculpting.largest(_OWN)
+            if result.learned:
+                numbers["learned.sculpting"] = result.sculpting.largest(_EXTENDED)
         return doubted(numbers)
 
     def formulas(self, result: Trained) -> list[Formula]:
@@ -214,6 +258,8 @@ class Bdt(Cutting, VariableSet):
                     classifier_plots.plot_score_grid(grid, ax).set_title(plain(name))
         if result.formulas:
             result.formulas.show(report)
+        if result.sculpting:
+            result.sculpting.show(report)
 
     def _show_table(self, report: Report, sets: dict[str, Performance], share: float) -> None:
         columns = {"auc": "AUC", "max_sic": "Maximum SIC", "relative_sic": "÷ reference"}

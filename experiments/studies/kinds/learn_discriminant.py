@@ -12,6 +12,7 @@ from experiments.report import Report
 from experiments.runs import save_results
 from experiments.samples.rows import held_out
 from experiments.selection import sections
+from experiments.selection.flatness_report import Sculpting
 from experiments.selection.learning import what_to_learn_from
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._histograms import Histograms
@@ -42,6 +43,7 @@ class Discriminant:
     histograms: Histograms
     trained_on: int
     judged_on: int
+    sculpting: Sculpting | None = None
 
 
 class LearnDiscriminant(Cutting, FormulaSearch):
@@ -84,6 +86,9 @@ class LearnDiscriminant(Cutting, FormulaSearch):
             replace(Histograms.of_classes(data, values), unit=model.formula_.unit or ""),
             int(rows.sum()),
             int(np.count_nonzero(data.judging_weights)),
+            Sculpting.of({inputs.name: values}, data, self.decorrelate)
+            if self.decorrelate
+            else None,
         )
 
     def _complete(self, data: stats.Dataset, names: list[str]) -> Flags:
@@ -117,12 +122,15 @@ class LearnDiscriminant(Cutting, FormulaSearch):
 
     def number_names(self, inputs: Inputs) -> list[str]:
         rivals = (f"rivals.{name}." for name in inputs.expand(self.signal, self.rivals))
-        return [start + name for start in ("", *rivals) for name in ("auc", "max_sic")]
+        names = [start + name for start in ("", *rivals) for name in ("auc", "max_sic")]
+        return names + ["sculpting"] * bool(self.decorrelate)
 
     def numbers(self, result: Discriminant) -> dict[str, Estimate]:
         numbers = result.scored.numbers()
         for name, rival in result.rivals.items():
             numbers |= prefixed(f"rivals.{name}", rival.numbers())
+        if result.sculpting:
+            numbers["sculpting"] = result.sculpting.largest(result.formula.name)
         return numbers
 
     def formulas(self, result: Discriminant) -> list[dcsr.Formula]:
@@ -141,6 +149,8 @@ class LearnDiscriminant(Cutting, FormulaSearch):
             result.histograms.draw(ax, name)
         with report.figure("sic", "Significance improvement of the best windows.") as ax:
             curve_plots.plot_curves({it: each.curve for it, each in scored.items()}, "sic", ax)
+        if result.sculpting:
+            result.sculpting.show(report)
 
 
 KIND = LearnDiscriminant
