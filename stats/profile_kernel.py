@@ -7,7 +7,7 @@ Beeston's method, with one factor for the whole background). In a pseudo-experim
 fluctuate too: `simulated` is its ratio to the nominal one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from stats.compiling import compiled
 from stats.estimates import Floats, Indices
 
 _PARABOLA_FROM = 0.9
-_compiled = compiled(error_model="numpy", fastmath={"reassoc", "contract"})
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+# Counting references to arrays costs more than a few bins' arithmetic, so helpers do without.
+_helper = compiled(_nrt=False, **_OPTIONS)
 
 
 class Likelihood(NamedTuple):
@@ -34,7 +36,7 @@ class Likelihood(NamedTuple):
     rates: Floats
 
 
-@_compiled
+@_helper
 def _constraint(z: float, rate: float) -> tuple[float, float, float]:
     """A normalisation's −ln L, which is z²/2, and its two derivatives.
 
@@ -49,7 +51,7 @@ def _constraint(z: float, rate: float) -> tuple[float, float, float]:
     return cost / rate**2, slope * factor / rate, (slope + bend * factor) * factor
 
 
-@_compiled
+@_helper
 def _own_factor(
     count: float, simulated: float, signal: float, background: float, variance: float
 ) -> float:
@@ -62,7 +64,7 @@ def _own_factor(
     return above / below
 
 
-@_compiled
+@_helper
 def _derivatives(
     counts: Floats,
     simulated: Floats,
@@ -71,9 +73,20 @@ def _derivatives(
     variances: Floats,
     a: float,
     c: float,
+    is_exact: bool,
 ) -> tuple[float, float, float, float, float]:
     """The gradient and Hessian of a run's −ln L in ln a and ln c, with each γ at its best."""
     by_a = by_c = by_aa = by_ac = by_cc = 0.0
+    if is_exact:
+        for j in range(len(counts)):
+            s, b = a * signal[j], c * background[j]
+            share = s / (s + b)
+            by_a += s - counts[j] * share
+            by_c += b - counts[j] * (1 - share)
+            by_aa += s
+            by_cc += b
+            by_ac += counts[j] * share * (1 - share)
+        return by_a, by_c, by_aa - by_ac, by_ac, by_cc - by_ac
     for j in range(len(counts)):
         s, b, variance = a * signal[j], c * background[j], variances[j]
         b *= _own_factor(counts[j], simulated[j], s, b, variance)
@@ -89,7 +102,15 @@ def _derivatives(
     return by_a, by_c, by_aa, by_ac, by_cc
 
 
-@_compiled
+@_helper
+def _is_exact(variances: Floats) -> bool:
+    total = 0.0
+    for j in range(len(variances)):
+        total += variances[j]
+    return total == 0
+
+
+@_helper
 def _factor(slopes: Floats, run: int, nuisances: Floats) -> float:
     exponent = 0.0
     for k in range(len(nuisances)):
@@ -97,7 +118,7 @@ def _factor(slopes: Floats, run: int, nuisances: Floats) -> float:
     return np.exp(exponent) if exponent else 1.0
 
 
-@_compiled
+@_helper
 def _solve(system: Floats) -> None:
     """Gauss–Jordan elimination in place; the column after the matrix becomes the solution.
 
@@ -113,12 +134,13 @@ def _solve(system: Floats) -> None:
                     system[row, column] -= system[row, k] * system[k, column]
 
 
-@_compiled
+@_helper
 def _fit(
     model: Likelihood, counts: Floats, simulated: Floats, strength: float, z: Floats, work: Floats
 ) -> None:
     """Move the nuisances `z` to their best values. `work` holds the equations and the last step."""
     signal, background, variances, starts, on_signal, on_background, rates = model
+    is_exact = _is_exact(variances)
     size, reach, previous = len(z), 1.0, np.inf
     for _ in range(200):
         for k in range(size):
@@ -129,7 +151,14 @@ def _fit(
             own = slice(starts[run], starts[run + 1])
             a, c = strength * _factor(on_signal, run, z), _factor(on_background, run, z)
             by_a, by_c, by_aa, by_ac, by_cc = _derivatives(
-                counts[own], simulated[own], signal[own], background[own], variances[own], a, c
+                counts[own],
+                simulated[own],
+                signal[own],
+                background[own],
+                variances[own],
+                a,
+                c,
+                is_exact,
             )
             for k in range(size):
                 u, v = on_signal[run, k], on_background[run, k]
@@ -158,13 +187,13 @@ def _fit(
             break
 
 
-@_compiled
+@compiled(**_OPTIONS)
 def likelihood_ratios(
     model: Likelihood, counts: Floats, simulated: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """−2 ln Q for each row, and the last row's ratios of the two fits' yields and of their γ."""
     signal, background, variances, starts, on_signal, on_background, rates = model
-    size = on_signal.shape[1]
+    size, is_exact = on_signal.shape[1], _is_exact(variances)
     without, with_signal, work = np.zeros(size), np.zeros(size), np.zeros((size, size + 2))
     values, ratios, own_ratios = np.empty(len(counts)), np.empty_like(signal), np.empty_like(signal)
     for row in range(len(counts)):
@@ -183,6 +212,10 @@ def likelihood_ratios(
             c_without = _factor(on_background, run, without)
             for j in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
                 s, b, variance = a * signal[j], c * background[j], variances[j]
+                if is_exact:
+                    ratios[j], own_ratios[j] = (s + b) / (c_without * background[j]), 1.0
+                    cost += s + b - c_without * background[j]
+                    continue
                 first = (made[j] + variance * seen[j]) / (1 + variance * c_without * background[j])
                 second = _own_factor(seen[j], made[j], s, b, variance)
                 null, alternative = first * c_without * background[j], s + second * b

@@ -16,6 +16,8 @@ from stats.profile_kernel import Likelihood, likelihood_ratios
 
 MAX_OUTCOMES = 300_000
 MAX_TANGENTS = 12
+# NumPy cannot draw Poisson counts of a mean much above this.
+MAX_MEAN = 1e17
 # Outcomes this improbable are left out of exact sums, which then hold down to EXACT_REACH.
 NEGLIGIBLE, EXACT_REACH = 1e-19, 1e-10
 SMALLEST = 1e-300
@@ -188,7 +190,9 @@ class Ensemble:
         """
         if not self.weights.any():
             return None
-        shift, log_gain = self._likeliest_way(signal, value)
+        if (way := self._likeliest_way(signal, value)) is None:
+            return None
+        shift, log_gain = way
         logs = []
         for values, means, draws, counts in self._draw(signal, size, rng, shift, np.exp(log_gain)):
             log_weights = means @ np.expm1(log_gain) - draws @ shift + shift @ shift / 2
@@ -265,25 +269,40 @@ class Ensemble:
     def _slope_sums(self, signal: Floats, background: Floats) -> Floats:
         return signal @ self.signal_slopes.T + background @ self.background_slopes.T
 
-    def _likeliest_way(self, signal: Floats, value: float) -> tuple[Floats, Floats]:
+    def _likeliest_way(self, signal: Floats, value: float) -> tuple[Floats, Floats] | None:
         """The nuisances, and the logarithms of factors on the means, that best reach `value`.
 
-        With fitted yields −2 ln Q is not linear, so its tangent is taken anew at each solution.
+        With fitted yields −2 ln Q is not linear, so its tangent is taken anew near each solution.
+        None if that does not come within a standard deviation of `value`.
         """
-        counts, shift = self.background + signal, np.zeros(self.nuisances)
-        simulated = self._simulated(shift)
-        miss = (self.statistic(counts[None], simulated)[0] - value) / 2
-        for _ in range(MAX_TANGENTS):
-            weights, by_simulation = self._tangent(counts, simulated)
-            target = counts @ weights + np.sum(by_simulation * simulated) + miss
-            shift = self._likeliest_nuisances(signal, weights, by_simulation, target, shift)
-            means, simulated = np.add(*self._yields(signal, shift)), self._simulated(shift)
-            log_gain = weights * _tilt(means, weights, target - np.sum(by_simulation * simulated))
+
+        def miss(counts: Floats, nuisances: Floats) -> float:
+            return float(self.statistic(counts[None], self._simulated(nuisances))[0] - value) / 2
+
+        point, start = self.background + signal, np.zeros(self.nuisances)
+        best, least = None, 1.0
+        for attempt in range(MAX_TANGENTS):
+            weights, by_simulation = self._tangent(point, self._simulated(start))
+            target = point @ weights + np.sum(by_simulation * self._simulated(start))
+            target += miss(point, start)
+            shift = self._likeliest_nuisances(signal, weights, by_simulation, target, start)
+            means = np.add(*self._yields(signal, shift))
+            rest = target - np.sum(by_simulation * self._simulated(shift))
+            log_gain = weights * _tilt(means, weights, rest)
+            if self.likelihood is None:
+                return shift, log_gain
             counts = means * np.exp(log_gain)
-            miss = (self.statistic(counts[None], simulated)[0] - value) / 2
-            if self.likelihood is None or miss**2 < 0.02 * (counts @ weights**2) + 1e-12:
+            if not counts.max() < MAX_MEAN:
                 break
-        return shift, log_gain
+            distance = abs(miss(counts, shift)) / np.sqrt(counts @ weights**2 + 1e-10)
+            if distance < least:
+                best, least = (shift, log_gain), distance
+            if distance < 0.15:
+                break
+            # Full steps converge at once or swing to and fro, so later ones go only half way.
+            step = 1.0 if attempt < 2 else 0.5
+            point, start = point + step * (counts - point), start + step * (shift - start)
+        return best
 
     def _likeliest_nuisances(
         self, signal: Floats, weights: Floats, by_simulation: Floats, target: float, start: Floats

@@ -69,11 +69,7 @@ class Linearity(Stage):
             raise ValueError(f"{sample!r} needs 2 to {MAX_MASSES} masses, and has {count:,}")
         # Each mass has an equal say, whatever its cross section.
         weights = rows.weights / pd.Series(rows.weights).groupby(masses).transform("sum").to_numpy()
-        window = max(np.ptp(masses) / 8, np.diff(np.unique(masses)).max())
-        information = {
-            name: mass_information(rows.values(name), masses, weights, window=window)
-            for name in names
-        }
+        information = {name: mass_information(rows.values(name), masses, weights) for name in names}
         responses = {
             name: _response(rows, name, masses, weights, information[name], information[names[0]])
             for name in names
