@@ -38,7 +38,7 @@ from dcsr.search.spreading.cluster_workers import ClusterWorkers
 from dcsr.search.spreading.host import Layout
 from dcsr.search.spreading.processes import Processes, suits_processes
 from dcsr.search.vectors import Vectors
-from dcsr.search.vocabulary import Vocabulary, Wishes
+from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, Wishes
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
 from dcsr.tables.dimensions import Dimension
@@ -225,7 +225,7 @@ class SymbolicSearch(BaseEstimator):
                 )
             self.n_features_in_, self.feature_names_in_ = X.shape[1], X.columns.to_numpy(object)
         if is_named and hasattr(self, "feature_names_in_"):
-            return X
+            return tables.with_shared_attrs(X)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
             whole = not self.__sklearn_tags__().input_tags.allow_nan or "allow-nan"
@@ -254,7 +254,13 @@ class SymbolicSearch(BaseEstimator):
         }
         own = with_role(roles, "weight") if sample_weight is None else []
         self._weight_column = own[0] if own else None
-        return with_role(roles, "input"), weights
+        names = with_role(roles, "input")
+        if len(names) > MAX_LEAVES:
+            raise ValueError(
+                f"the search has {len(names)} inputs, and the limit is {MAX_LEAVES}; "
+                "choose some with inputs=[...]"
+            )
+        return names, weights
 
     def _leave_out(self, names: Iterable[str], reason: str) -> None:
         self._roles |= dict.fromkeys(names, ("unused", reason))

@@ -7,8 +7,9 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import CACHED_ROWS, Sample
 from dcsr.formulas.formula import Formula
 from dcsr.operators import Operator, operator_set
 from dcsr.search.checkpoint import ROWS, Identity
@@ -39,12 +40,15 @@ def identity_of(model: Any, sample: Sample, **derived: Any) -> Identity:
     parts |= {f"the variable {name!r}": values for name, values in sample.extra.items()}
     parts |= {"the target": sample.target, "the weights": sample.weight}
     # Sums do not depend on the order of the rows.
-    data, rows = {}, np.zeros(len(counted), np.uint64)
-    for name in sorted(parts):
-        bits = _mixed(parts[name])
-        data[name], rows = bits.sum(where=counted), _mixed(rows + bits)
-    data[ROWS] = rows.sum(where=counted)
-    marks = {name: f"{int(total):016x}" for name, total in data.items()}
+    data = dict.fromkeys([*sorted(parts), ROWS], 0)
+    for batch in gen_batches(len(counted), CACHED_ROWS):
+        rows = np.zeros(len(counted[batch]), np.uint64)
+        for name in sorted(parts):
+            bits = _mixed(parts[name][batch])
+            data[name] += int(bits.sum(where=counted[batch]))
+            rows = _mixed(rows + bits)
+        data[ROWS] += int(rows.sum(where=counted[batch]))
+    marks = {name: f"{total % 2**64:016x}" for name, total in data.items()}
     return Identity(model.seed_, _plain(settings), defaults, int(counted.sum()), marks)
 
 

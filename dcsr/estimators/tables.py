@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
@@ -35,6 +36,8 @@ from dcsr.trees import Nodes, evaluate
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 _COMPARED_EVENTS = 1024
+# Hashes are computed on so many rows at a time, whose intermediate values stay in the cache.
+CACHED_ROWS = 32_768
 
 
 @dataclass(frozen=True)
@@ -84,16 +87,37 @@ class Sample:
         """
         values = [*self.columns.values(), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
-        for column in values:
-            prints = prints * np.uint64(1_000_003) + pd.util.hash_array(column)
+        for part in gen_batches(len(prints), CACHED_ROWS):
+            for column in values:
+                prints[part] = prints[part] * np.uint64(1_000_003) + pd.util.hash_array(
+                    column[part]
+                )
         rows, weight = np.argsort(prints), self.weight
-        if (prints[rows[1:]] == prints[rows[:-1]]).any():
+        if not np.diff(prints[rows]).all():
             weight = np.bincount(original_rows(values), weight, len(rows))
             rows = np.lexsort((*self.extra.values(), weight, prints))
-        rows = rows[np.random.default_rng(seed).permutation(np.flatnonzero(weight[rows]))]
+        # Freeing them here keeps them out of the peak of memory, which the shuffled copy sets.
+        del prints
+        rows = rows if weight.all() else rows[weight[rows] != 0]
+        np.random.default_rng(seed).shuffle(rows)
         if self.event is not None:
             rows = rows[np.argsort(first_rows(self.event[rows]), kind="stable")]
-        return replace(self.take(rows), weight=weight[rows])
+        return replace(self, weight=weight).take(rows)
+
+
+class _Shared(dict[Any, Any]):
+    def __deepcopy__(self, memo: Any) -> "_Shared":
+        return self
+
+
+def with_shared_attrs(table: pd.DataFrame) -> pd.DataFrame:
+    """A view whose columns can be read quickly, and whose units and roles must not be changed.
+
+    pandas copies `attrs` for each column that is read, which is slow if there are thousands.
+    """
+    view = table.copy(deep=False)
+    view.attrs = {key: _Shared(it) if type(it) is dict else it for key, it in view.attrs.items()}
+    return view
 
 
 def repeated_events(table: pd.DataFrame) -> Indices | None:

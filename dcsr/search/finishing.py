@@ -101,10 +101,10 @@ class Jury:
 
     def _polished(self, chosen: Finalist) -> Finalist:
         """The chosen formula with its constants fitted on more events, unless that lengthens it."""
-        problem, events = self.problem, np.arange(len(self.problem.objective.target))
+        problem, events = self.problem, len(self.problem.objective.target)
         # In a small table, one validation row may be all that pins down an end of the range.
-        uses_all = problem.objective.frame == "fixed" and len(events) <= _FEWEST_EVENTS
-        sample = Subsample(problem.objective, events) if uses_all else problem.training
+        uses_all = problem.objective.frame == "fixed" and events <= _FEWEST_EVENTS
+        sample = Subsample(problem.objective, np.arange(events)) if uses_all else problem.training
         tidier = Tidier(problem, [chosen.fitted], sample.at_most(_POLISHING_EVENTS))
         polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
         if not polished or len(polished.shown) > len(chosen.shown):

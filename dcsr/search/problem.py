@@ -267,14 +267,13 @@ class Problem:
     def _take_out_offsets(self, target: Dimension | None) -> None:
         """Offer differences of close inputs as leaves, and take a reference off the target."""
         objective, operators = self.objective, self.vocabulary.operators
-        everything = np.arange(len(objective.target))
-        events = everything[:_OFFSET_EVENTS]
+        events = np.arange(min(len(objective.target), _OFFSET_EVENTS))
         values = {leaf: self.values([leaf], events) for leaf in self.vocabulary.leaves}
         values = {leaf: each for leaf, each in values.items() if np.isfinite(each).all()}
         if isinstance(objective, Regression) and target is not None:
             nodes = offsets.reference(values, objective.target[events], target, operators)
             if nodes and self.vocabulary.size(nodes) + 2 <= self.max_tree_size:
-                origin = self.values(nodes, everything)
+                origin = self.values(nodes, np.arange(len(objective.target)))
                 self.objective = replace(objective, target=objective.target - origin, origin=origin)
                 self.reference = nodes
                 self.max_tree_size -= self.vocabulary.size(nodes) + 1

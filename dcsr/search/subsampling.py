@@ -33,6 +33,8 @@ class Subsample:
         """So many events, each once. Unless some are heavy, they are the first."""
         if len(self) <= count:
             return self
+        if np.ptp(self.objective.weight) == 0:
+            return Subsample(self.objective, self.events[:count])
         places, chance = drawn(self._importance(), count)
         return self._reweighted(places, 1 / chance)
 
