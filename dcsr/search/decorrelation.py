@@ -25,13 +25,16 @@ _COST = 0.01
 # min(x, c) passes the tests of tight cuts only because it allows none.
 _COST_OF_A_CEILING = 0.005
 # The factor on a formula's χ², and what each of its nodes adds to it.
-_LEAST_FACTOR, _MOST_FACTOR = 0.45, 1.3
+_LEAST_FACTOR, _MOST_FACTOR = 0.45, 2.0
 _PER_CONSTANT, _PER_NODE = 0.3, 0.05
 # A plain formula is also excused this cost for each unit that its factor is below 1.
 _EXCUSED = 0.03
 # A formula whose sculpting costs more than this is clearly not flat.
 CLEAR_SCULPTING = 0.1
-_DEGREE = 4
+# A search spends whatever χ² it is allowed on separation, so a discriminant's is raised by this
+# factor. With a larger one, a weak but flat input would lose to one whose χ² is merely lucky.
+_STRICTNESS = 1.3
+_DEGREE = 8
 _EVENTS_PER_BIN, _MOST_BINS = 100, 100
 _LEAST_OVERLAP = 5
 # Events where the other class is absent keep a trace of weight, as the penalty needs them.
@@ -188,7 +191,9 @@ class TwoClasses(Objective):
     def flatness_basis(self, events: Indices) -> Floats | None:
         if self.protected is None:
             return None
-        return self.protected.basis(events, self.weight[events] / self.protected.equalised[events])
+        basis = self.protected.basis(events, self.weight[events] / self.protected.equalised[events])
+        basis[1:] *= 1 if self.protected.both_tails else np.sqrt(_STRICTNESS)
+        return basis
 
     def sculpting(self, nodes: Nodes, evaluate: Evaluate) -> float:
         if self.protected is None:
