@@ -94,7 +94,7 @@ class Sample:
                 )
         rows, weight = np.argsort(prints), self.weight
         if not np.diff(prints[rows]).all():
-            weight = np.bincount(original_rows(values), weight, len(rows))
+            weight = np.bincount(original_rows(values), weight, len(rows)).astype(float)
             rows = np.lexsort((*self.extra.values(), weight, prints))
         # Freeing them here keeps them out of the peak of memory, which the shuffled copy sets.
         del prints

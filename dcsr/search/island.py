@@ -184,7 +184,9 @@ class Island:
         losses = scorer.run(programs, iterations, window, 3e-4).clip(problem.floor).tolist()
         skipped = len(members) + len(children) - len(trees)
         losses = [member.loss for member in members[:skipped]] + losses
-        order = pareto_order([*map(self._size_of, (*members, *children))], losses)
+        order = pareto_order(
+            [self._size_of(tree) for tree in members] + [*map(self._size_of, children)], losses
+        )
         return [
             (children[i - len(members)], partial(decoded, trees, programs, i - skipped, losses[i]))
             for _, i in order[:places]

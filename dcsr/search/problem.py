@@ -99,7 +99,7 @@ class Problem:
             if (size := vocabulary.size(start)) > max_size - objective.reserved_size:
                 raise ValueError(f"a starting formula has {size} nodes; raise max_size")
 
-        events = np.arange(len(objective.target))
+        events: Indices = np.arange(len(objective.target))
         held_out = round(validation_fraction * len(events)) * (len(events) >= LEAST_EVENTS_TO_SPLIT)
         self.training = Subsample(objective, events[held_out:])
         self.validation = Subsample(objective, events[:held_out] if held_out else events)
