@@ -180,7 +180,7 @@ class _Background:
         place = np.searchsorted(self.spectrum_edges, self.mass, "right")
         shares, count = self.weight * passed / (self.weight @ passed), len(self.spectrum_edges) + 1
         errors = np.sqrt(self._squares(shares, place, count))
-        return np.bincount(place, shares, count)[1:-1], errors[1:-1]
+        return np.bincount(place, shares, count).astype(float)[1:-1], errors[1:-1]
 
     def after_cut(
         self, threshold: float, passed: Flags, most_bins: int, window: tuple[float, float] | None
@@ -253,6 +253,6 @@ class _Background:
     def _squares(self, pulls: Floats, place: Indices, bins: int) -> Floats:
         """The sum of squares in each bin, after adding up the rows of each event there."""
         if self.event.max() + 1 == len(pulls):
-            return np.bincount(place, pulls**2, bins)
+            return np.bincount(place, pulls**2, bins).astype(float)
         cells, cell = np.unique(self.event * bins + place, return_inverse=True)
-        return np.bincount(cells % bins, np.bincount(cell, pulls) ** 2, bins)
+        return np.bincount(cells % bins, np.bincount(cell, pulls) ** 2, bins).astype(float)

@@ -84,8 +84,10 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
         problem, outcome = self._search(build, start, checkpoint)
         warn_of_sculpting(self.name, outcome.chosen)
-        merits = [-each.demerits[0] for each in outcome.front]
-        self._keep(problem, outcome, None, **{f"validation_{self.metric}": merits})
+        figures = {f"validation_{self.metric}": [-each.demerits[0] for each in outcome.front]}
+        if protected:
+            figures["sculpting"] = [each.sculpting for each in outcome.front]
+        self._keep(problem, outcome, None, **figures)
         self.calibration_ = self._calibration(problem, outcome.chosen.shown, sample.weight)
         remember_events([*self.front_["formula"], self.calibration_], (table, weights))
         return self

@@ -143,7 +143,7 @@ def best_of(rivals: list[Runs]) -> tuple[Runs, Any]:
     table = pd.concat([runs.table for runs in rivals], ignore_index=True)
     first = rivals[0].models[0]
     if is_classifier(first):
-        demerit = -table[f"validation_{first.metric}"]
+        demerit = table.get("sculpting", 0) - table[f"validation_{first.metric}"]
     else:
         demerit = table["validation_loss"]
     table["demerit"] = demerit = demerit.fillna(np.inf)

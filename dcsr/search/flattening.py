@@ -106,7 +106,7 @@ class _Drift:
             vocabulary, [mass], np.arange(len(next(iter(vocabulary.columns.values()))))
         )
         masses, allowed = everywhere[events], set(vocabulary.operators)
-        typical = _rounded(np.median(abs(masses)) or 1.0, 1)
+        typical = _rounded(float(np.median(abs(masses))) or 1.0, 1)
 
         # The first term is the constant, and the second the mass.
         self.terms: list[Nodes] = [[Constant(1.0)], [mass], apply(ops.SQUARE, [mass])]

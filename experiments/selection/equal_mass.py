@@ -49,7 +49,7 @@ def compared(
     has_mass = np.isfinite(masses)
     masses = np.where(has_mass, masses, masses[has_mass].min() - np.ptp(masses[has_mass]))
     weights, judging_weights = (
-        equal_spectrum_weights(masses, 1.0 * data.is_signal, each)
+        equal_spectrum_weights(masses, 1.0 * data.is_signal, each).astype(np.float64)
         for each in (data.weights, data.judging_weights)
     )
     equalised = replace(data, weights=weights, judging_weights=judging_weights)

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm, poisson
 from sklearn.metrics import roc_auc_score
 
-from dcsr import Formula, SymbolicClassifier, SymbolicFeatures
+from dcsr import Formula, SymbolicClassifier, SymbolicFeatures, repeat
 from dcsr.search.decorrelation import equal_spectrum_weights
 
 QUICK = {"generations": 5, "population_size": 128, "islands": 2, "n_jobs": 1, "random_state": 0}
@@ -121,6 +121,16 @@ def test_a_formula_can_be_the_protected_variable():
     mass = Formula.parse("a + b", name="total")
     model = SymbolicClassifier(decorrelate=mass, **QUICK).fit(table, is_signal)
     assert np.corrcoef(model.formula_(table), table["t"] - mass(table) / 50)[0, 1] > 0.998
+
+
+def test_the_best_run_is_not_one_that_sculpts():
+    model = SymbolicClassifier(decorrelate="m", **QUICK).set_params(generations=1)
+    runs = repeat(model, *toy("independent", 0, 2000), runs=2)
+    runs.models[0].front_["validation_auc"] += 0.1
+    runs.models[0].front_["sculpting"] += 0.5
+    # Runs that found one formula count as equally good, so this one gets another.
+    runs.models[0].front_["formula"] = [Formula.parse("m")] * len(runs.models[0].front_)
+    assert runs.best is runs.models[1]
 
 
 def test_reweighted_classes_have_one_spectrum():
