@@ -24,7 +24,7 @@ class Likelihood(NamedTuple):
     """Neighbouring bins with the same normalisations form a run, from one of `starts` to the next.
 
     `variances` are the background's (σ/b)². The slopes are ∂ ln(yield)/∂z, by run and nuisance.
-    `rates` are, for each nuisance, how fast ln(background) grows with it when all pull together.
+    `rates` are, for each nuisance, the slope of ln(background) if all on its bins rise alike.
     """
 
     signal: Floats
@@ -170,7 +170,7 @@ def _fit(
         change = 0.0
         for run in range(len(starts) - 1):
             for k in range(size):
-                slope = max(on_signal[run, k], on_background[run, k])
+                slope = max(on_signal[run, k], rates[k])
                 change = max(change, abs(work[k, size]) * slope)
         # No yield may change by more than a factor e, and by less if the steps swing to and fro.
         turn = 0.0

@@ -88,8 +88,7 @@ class Ensemble:
             np.array(each[:fitted, starts].T, order="C")
             for each in (self.signal_slopes, self.background_slopes)
         )
-        together = (on_background**2).sum(axis=1, keepdims=True)
-        rates = (together / np.where(on_background > 0, on_background, np.inf)).max(axis=0)
+        rates = ((on_background > 0) * on_background.sum(axis=1, keepdims=True)).max(axis=0)
         # Below this, rounding would matter more than the error does.
         variances = np.where(variances * self.background > 1e-7, variances, 0)
         ends = np.append(starts, len(variances))
@@ -294,7 +293,7 @@ class Ensemble:
             counts = means * np.exp(log_gain)
             if not counts.max() < MAX_MEAN:
                 break
-            distance = abs(miss(counts, shift)) / np.sqrt(counts @ weights**2 + 1e-10)
+            distance = abs(miss(counts, shift)) / np.sqrt((counts + 0.01) @ weights**2 + 1e-300)
             if distance < least:
                 best, least = (shift, log_gain), distance
             if distance < 0.15:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.stats import norm, poisson
 
 import stats
@@ -393,3 +393,28 @@ def test_far_tails_with_errors_in_each_bin_equal_plain_toys():
         value = float(ensemble.toys(signal, 200_000, rng).quantile(share))
         log, error = ensemble.far_tail(signal, value, share > 0.5, 4000, rng)
         assert np.exp(log) == pytest.approx(0.002, rel=0.2) and error < 0.05
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_fits_equal_a_general_minimiser_with_large_and_small_normalisations(seed):
+    rng = np.random.default_rng(seed)
+    signal, background = 10 ** rng.uniform(-1, 2, (2, 4))
+    errors, counts = background * rng.uniform(0.05, 0.6, 4), rng.poisson(0.7 * background)
+    channels = [
+        Channel.of(signal[own], background[own], background_errors=errors[own], name=name)
+        for name, own in (("first", slice(2)), ("second", slice(2, 4)))
+    ]
+    sizes = [Normalisation(0.4, "background"), Normalisation(0.03, channels=("first",))]
+    simulated = (background / errors) ** 2
+
+    def best(strength):
+        def cost(x):
+            yields = strength * signal + background * 1.4 ** x[0] * np.exp(x[2:])
+            yields = yields * 1.03 ** (x[1] * np.array([1, 1, 0, 0]))
+            constraints = x[:2] @ x[:2] / 2 + simulated @ (np.exp(x[2:]) - x[2:])
+            return yields.sum() - counts @ np.log(yields) + constraints
+
+        return minimize(cost, np.zeros(6), tol=1e-9).fun
+
+    found = Ensemble(TemplateModel(channels, sizes)).statistic(counts)
+    assert found == pytest.approx(2 * (best(1) - best(0)), abs=0.02)
