@@ -151,6 +151,11 @@ def strength_scan(
             if any(map(steep_crossing, curves(left), curves(right)))
         ]
     steps = sorted(rows)
+    # CLs falls with the signal, so a weaker signal's value may be a better bound than the toys'.
+    for lower, higher in pairwise(steps):
+        weaker, (observed, expected) = rows[lower][0], rows[higher]
+        if weaker and observed and "cls" in observed.bounds and weaker.cls < observed.cls:
+            rows[higher] = replace(observed, cls=weaker.cls), expected
     strengths = guess * STRENGTH_STEP ** np.array(steps, dtype=float)
     return _scan(strengths, [rows[step] for step in steps], confidence, _upper_limit)
 

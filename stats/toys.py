@@ -68,20 +68,20 @@ class Ensemble:
         self.bin_slopes = np.sqrt(np.log1p(variances))
         self.shared = len(self.signal_slopes)
         self.noisy_bins = len(self.signal) if variances.any() else 0
-        # An uncertain signal widens its bin's count, so the statistic relies on less of it.
-        spread = self.signal + self.background + errors**2
-        self.tested = self.signal * (spread / (spread + signal_errors**2))
-        self.likelihood = self._likelihood(variances, self.shared if profile else 0)
+        # An uncertain signal widens the count as well. The statistic takes that as a further error
+        # on the background, of less size where the signal dominates the bin.
+        widening = errors**2 + signal_errors**2 * self.background / (self.signal + self.background)
+        self.likelihood = self._likelihood(widening / self.background**2, self.shared * profile)
         self.weights = self._tangent(self.background)[0]
         spreads = self.weights**2 * (self.background + errors**2)
         # Each bin's share of the variance of −2 ln Q.
         self.shares = spreads / (spreads.sum() or 1)
-        self.signal_slope, self.signal_factor = self._signal_noise(signal_errors, errors)
+        self.signal_slope, self.signal_factor = self._signal_noise(signal_errors, widening)
         self.nuisances = self.shared + self.noisy_bins + (self.signal_slope > 0)
 
     def _likelihood(self, variances: Floats, fitted: int) -> Likelihood | None:
         """What is fitted in each pseudo-experiment, or None if −2 ln Q is linear in the counts."""
-        if not (self.signal.any() and (fitted or self.noisy_bins)):
+        if not (self.signal.any() and (fitted or variances.any())):
             return None
         starts = np.flatnonzero(np.diff(self.slope_numbers, prepend=-1).any(axis=0))
         on_signal, on_background = (
@@ -93,7 +93,7 @@ class Ensemble:
         variances = np.where(variances * self.background > 1e-7, variances, 0)
         ends = np.append(starts, len(variances))
         return Likelihood(
-            self.tested, self.background, variances, ends, on_signal, on_background, rates
+            self.signal, self.background, variances, ends, on_signal, on_background, rates
         )
 
     def _tangent(self, counts: Floats, simulated: Floats | float = 1.0) -> tuple[Floats, Floats]:
@@ -102,13 +102,13 @@ class Ensemble:
         With exact yields the first is ln(1 + s/b). An error σ makes it about s/(b + σ²).
         """
         if self.likelihood is None:
-            return np.log1p(self.tested / self.background), 0 * counts
+            return np.log1p(self.signal / self.background), 0 * counts
         rows = counts[None], np.full((1, len(counts)), simulated)
         _, ratios, own_ratios = likelihood_ratios(self.likelihood, *rows)
         variances = self.likelihood.variances
         return np.log(ratios), np.log(own_ratios) / np.where(variances > 0, variances, np.inf)
 
-    def _signal_noise(self, errors: Floats, background_errors: Floats) -> tuple[float, float]:
+    def _signal_noise(self, errors: Floats, widening: Floats) -> tuple[float, float]:
         """The width of one log-normal factor on the signal, and the factor that removes a bias.
 
         −2 ln Q is nearly linear in the counts, so the errors move it as one normalisation does.
@@ -117,8 +117,7 @@ class Ensemble:
         shift = self.weights @ self.signal
         if not shift > 0:
             return 0.0, 1.0
-        slopes = 1 / (self.tested + self.background + background_errors**2)
-        slopes *= np.divide(self.tested, self.signal, out=0 * errors, where=self.signal > 0)
+        slopes = 1 / (self.signal + self.background + widening)
         # Scaling all the weights changes nothing, so a bin that dominates needs no correction.
         bias = (slopes * (1 - self.shares)) @ errors**2
         relative_error = np.linalg.norm(self.weights * errors) / shift
@@ -127,7 +126,7 @@ class Ensemble:
     def statistic(self, counts: Floats, simulated: Floats | float = 1.0) -> Floats:
         """−2 ln Q (Gross and Klier, eq. 2) for rows of counts in the kept bins."""
         if self.likelihood is None:
-            return 2 * (self.tested.sum() - counts @ self.weights)
+            return 2 * (self.signal.sum() - counts @ self.weights)
         rows = np.ascontiguousarray(np.atleast_2d(counts), float)
         values = likelihood_ratios(self.likelihood, rows, np.full(rows.shape, simulated))[0]
         return values.reshape(counts.shape[:-1])
