@@ -1,5 +1,6 @@
 """How mass variables follow the generated mass: their mean, width and information."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +46,7 @@ class Responses:
     events: int
     undefined: int
     variables: dict[str, Response]
+    flags: str = ""
 
 
 class Linearity(Stage):
@@ -69,13 +71,16 @@ class Linearity(Stage):
             raise ValueError(f"{sample!r} needs 2 to {MAX_MASSES} masses, and has {count:,}")
         # Each mass has an equal say, whatever its cross section.
         weights = rows.weights / pd.Series(rows.weights).groupby(masses).transform("sum").to_numpy()
-        information = {name: mass_information(rows.values(name), masses, weights) for name in names}
+        # The report gives the flags, with each variable's name.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            information = {it: mass_information(rows.values(it), masses, weights) for it in names}
+        flags = " ".join(f"For {it}, {flag}." for it in names for flag in information[it].flags)
         responses = {
             name: _response(rows, name, masses, weights, information[name], information[names[0]])
             for name in names
         }
         undefined = len(every.table) - len(masses)
-        return Responses(rows.unit(self.target), len(masses), undefined, responses)
+        return Responses(rows.unit(self.target), len(masses), undefined, responses, flags)
 
     def number_names(self, inputs: Inputs) -> list[str]:
         return [
@@ -109,6 +114,8 @@ class Linearity(Stage):
             if responses.undefined:
                 caption += f" Left out, as a variable is undefined: {responses.undefined:,} events."
             report.table(["Variable", *FIGURES.values()], rows, caption)
+            if responses.flags:
+                report.warning(responses.flags)
             caption = f"Linearity and fractional width in {sample}."
             with report.figure(f"mean {sample}", caption, size=(13, 4.8), ncols=2) as axes:
                 _draw_curves(axes, responses)
