@@ -281,7 +281,7 @@ class Ensemble:
         best, least = None, 1.0
         for attempt in range(MAX_TANGENTS):
             weights, by_simulation = self._tangent(point, self._simulated(start))
-            target = point @ weights + np.sum(by_simulation * self._simulated(start))
+            target = float(point @ weights + np.sum(by_simulation * self._simulated(start)))
             target += miss(point, start)
             shift = self._likeliest_nuisances(signal, weights, by_simulation, target, start)
             means = np.add(*self._yields(signal, shift))
