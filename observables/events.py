@@ -122,10 +122,10 @@ class Events:
         self.options = options
         source = opened or open_source(paths[0], options.tree)
         self._generated_sum: float | None = None
-        stored = Schema(list(source.columns))
         # Files may each count their events from 0, which a table of them all must still tell apart.
-        self.numbers_files = len(paths) > 1 and bool(stored.event_number) and not stored.run_numbers
-        self.first = Resolver(source, self.options_of(paths[0]), self.generated_sum)
+        # A run number does not help, since simulation often has the same one in every file.
+        self.numbers_files = len(paths) > 1 and bool(Schema(list(source.columns)).event_number)
+        self.first = self._resolver(paths[0], source)
         self.tally = Tally()
         for pattern, matched in self.first.declared.items():
             if not matched:
@@ -142,8 +142,7 @@ class Events:
         yield from map(self.resolver_of, self.paths[1:])
 
     def resolver_of(self, path: Path) -> Resolver:
-        source = open_source(path, self.options.tree)
-        return Resolver(source, self.options_of(path), self.generated_sum)
+        return self._resolver(path, open_source(path, self.options.tree))
 
     def generated_sum(self) -> float:
         """The value of `genEventSumw`. Every file is opened for it, so it is found only once."""
@@ -151,11 +150,15 @@ class Events:
             self._generated_sum = sum_in_runs(self.paths, self.options.tree)
         return self._generated_sum
 
-    def options_of(self, path: Path) -> Options:
-        if not self.numbers_files:
-            return self.options
-        number = {FILE_NUMBER: str(self.paths.index(path))}
-        return replace(self.options, definitions={**number, **self.options.definitions})
+    def _resolver(self, path: Path, source: Source) -> Resolver:
+        options = self.options
+        if self.numbers_files:
+            number = str(self.paths.index(path))
+            if FILE_NUMBER in source.columns:
+                # The file joins others itself, and they have to stay apart.
+                number += f" + {len(self.paths)} * {FILE_NUMBER}"
+            options = replace(options, definitions={FILE_NUMBER: number, **options.definitions})
+        return Resolver(source, options, self.generated_sum)
 
     def __repr__(self) -> str:
         return f"<Events of {listing(map(str, self.paths), 3)}>"
@@ -386,8 +389,25 @@ class Events:
     def table(
         self, columns: Iterable[Request] | None = None, *, weighted: bool = False, gev: bool = False
     ) -> pd.DataFrame:
-        """All the events as one table, with units in `attrs["units"]`. See `chunks`."""
-        return self.gathered(self.pieces(columns, weighted, gev))
+        """All the events as one table, with units in `attrs["units"]`. See `chunks`.
+
+        The index is the entry before any cuts, by which a training event is known again. The
+        event numbers of several files come with the column `file_number`.
+        """
+        requests = self.expand(columns)
+        if self.numbers_files and Schema(list(requests)).event_number:
+            requests.setdefault(FILE_NUMBER, FILE_NUMBER)
+        passed = []
+
+        def pieces() -> Iterator[tuple[Piece, dict[str, Unit], str | None]]:
+            for described in self.pieces(requests.values(), weighted, gev):
+                passed.append(described[0].passed)
+                yield described
+
+        table = self.gathered(pieces())
+        if self.options.cuts:
+            table.index = pd.Index(np.flatnonzero(np.concatenate(passed)))
+        return table
 
     def identified(
         self, columns: Iterable[Request], *, gev: bool = False, group: str | None = None

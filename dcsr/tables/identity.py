@@ -42,7 +42,7 @@ class Identity:
         if ENTRY in table:
             entry, source = table[ENTRY].to_numpy(), np.zeros(len(table), np.int32)
         else:
-            entry, source = _entries(table)
+            entry, source = _entries(table, schema)
         if SOURCE in table:
             source = table[SOURCE].to_numpy()
         if NUMBER in table:
@@ -86,11 +86,13 @@ class Identity:
         return (slot + (_mixed(~key ^ salt) >> np.uint64(11)) / 2**53) / _BLOCK
 
 
-def _entries(table: pd.DataFrame) -> tuple[Indices, Indices]:
+def _entries(table: pd.DataFrame, schema: Schema) -> tuple[Indices, Indices]:
     """The entries and sources of a plain table. An index that starts again marks a new source."""
-    stated = table.get("entry", table.index)
+    # Awkward Array gives a row for each object, and indexes it by `entry` and `subentry`.
+    is_named = "entry" in table.index.names
+    stated = table.get("entry", table.index.get_level_values("entry") if is_named else table.index)
     entry, source = np.arange(len(table)), np.zeros(len(table), np.int32)
-    if stated.dtype.kind not in "iu":
+    if stated.dtype.kind not in "iu" or stated.hasnans:
         return entry, source
     values = np.asarray(stated, np.int64)
     if stated.is_unique:
@@ -98,8 +100,15 @@ def _entries(table: pd.DataFrame) -> tuple[Indices, Indices]:
     falls = np.diff(values, prepend=values[0]) < 0
     if falls.any() and falls.sum() * _LEAST_SOURCE_ROWS <= len(table):
         return values, np.cumsum(falls, dtype=np.int32)
-    # Otherwise the rows were repeated or drawn with replacement, unless the index is a category.
-    return values if _tells_apart(values) else entry, source
+    if not _tells_apart(values):
+        return entry, source
+    if falls.any() and not (schema.event_number or stated.name) and (compared := _compared(table)):
+        # Tables were joined and then shuffled, or rows were drawn with replacement. Only in the
+        # second case do the rows with one index have the same values.
+        first = first_rows(row_hashes([values, *compared]))
+        earlier = pd.Series(first == entry).groupby(values).cumsum().to_numpy(np.int32) - 1
+        source = earlier[first]
+    return values, source
 
 
 def event_numbers(values: np.ndarray) -> Hashes:
@@ -118,7 +127,8 @@ def usable_numbers(number: Hashes) -> Hashes:
 
 
 def _tells_apart(keys: np.ndarray) -> bool:
-    return len(pd.unique(keys)) >= max(2, len(keys) / 100)
+    """Whether there are more different values than a flag or a category has."""
+    return len(pd.unique(keys)) >= max(2, min(10, len(keys) / 10), len(keys) / 100)
 
 
 def compared_columns(schema: Schema, reals: Iterable[str]) -> list[str]:
@@ -132,13 +142,14 @@ def events_of(table: pd.DataFrame, identity: Identity | None = None) -> Indices:
     """For each row of a table, the first row that is the same event."""
     if EVENT in table:
         return first_rows(table[EVENT].to_numpy())
-    schema = Schema.of(table)
+    runs = [table[name].to_numpy() for name in Schema.of(table).run_numbers]
+    return same_events(identity or Identity.of(table), runs, _compared(table))
+
+
+def _compared(table: pd.DataFrame) -> list[Floats]:
     reals = (name for name, dtype in table.dtypes.items() if dtype.kind == "f")
-    compared = [
-        table[it].to_numpy(float, na_value=np.nan) for it in compared_columns(schema, reals)
-    ]
-    runs = [table[name].to_numpy() for name in schema.run_numbers]
-    return same_events(identity or Identity.of(table), runs, compared)
+    names = compared_columns(Schema.of(table), reals)
+    return [table[name].to_numpy(float, na_value=np.nan) for name in names]
 
 
 def same_events(

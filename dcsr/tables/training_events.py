@@ -30,6 +30,10 @@ _TESTED_ROWS, _ROWS_TO_ALIGN = 256, 30
 # Independent events reach this likelihood ratio in one of as many tables if they are very few,
 # and practically never if there are dozens.
 _LEAST_RATIO = 1000
+# The offset between two numberings is found from this many inputs and rows of the shorter one,
+# if the entries are no sparser than one in this many.
+_CORRELATED_INPUTS, _CORRELATED_ROWS, _SPARSEST = 3, 2000, 100
+_FEW_SOURCES = 10
 
 
 class _Index(NamedTuple):
@@ -75,9 +79,13 @@ class TrainingEvents:
 
     def compact(self, columns: int) -> "TrainingEvents":
         """With the values of only the inputs that vary most finely, which are enough to compare."""
+        kept = {name: self.values[name] for name in self._finest[:columns]}
+        return replace(self, values=kept, prints=self._prints)
+
+    @cached_property
+    def _finest(self) -> list[str]:
         fineness = {name: len(pd.unique(it[:10_000])) for name, it in self.values.items()}
-        kept = sorted(fineness, key=fineness.__getitem__, reverse=True)[:columns]
-        return replace(self, values={it: self.values[it] for it in kept}, prints=self._prints)
+        return sorted(fineness, key=fineness.__getitem__, reverse=True)
 
     def joined(self, other: "TrainingEvents") -> "TrainingEvents":
         """With the events of another table, which count as other sources."""
@@ -135,9 +143,17 @@ class TrainingEvents:
 
     def _by_identity(self, identity: Identity, values: Values) -> Indices:
         found, distance = np.full(len(identity.entry), -1), np.full(len(identity.entry), np.inf)
-        for rows, ours in _sources(identity) if self.identity is not None else ():
+        if self.identity is None:
+            return found
+        sources = list(_sources(identity))
+        # A joined table is one source, so two long lists of files need no search for an offset.
+        may_be_joined = min(len(sources), len(self._numberings)) <= _FEW_SOURCES
+        for rows, ours in sources:
             for numberings in self._numberings:
-                if (pairing := self._pairing(values, ours, numberings)) is None:
+                pairing = self._pairing(values, ours, numberings)
+                if pairing is None and may_be_joined:
+                    pairing = self._offset_pairing(values, ours, numberings)
+                if pairing is None:
                     continue
                 kind, theirs = pairing
                 recorded = looked_up(*theirs, _keys(identity, kind)[rows])
@@ -172,6 +188,40 @@ class TrainingEvents:
             if max(evidence) > np.log(_LEAST_RATIO):
                 return kind, numberings[kind][int(np.argmax(evidence))]
         return None
+
+    def _offset_pairing(
+        self, values: Values, ours: dict[str, _Index], numberings: dict[str, list[_Index]]
+    ) -> tuple[str, _Index] | None:
+        """As `_pairing`, if one source lies anywhere within the other, as after `ignore_index`."""
+        theirs = numberings["entry"][0]
+        if "number" in ours and "number" in numberings:
+            return None
+        if best := self._best_offset(values, ours["entry"], theirs):
+            offset, tried = best
+            shifted = theirs.shifted(offset)
+            # The best of many offsets needs as many times the evidence.
+            if self._log_ratio(values, ours["entry"], shifted) > np.log(_LEAST_RATIO * tried):
+                return "entry", shifted
+        return None
+
+    def _best_offset(self, values: Values, ours: _Index, theirs: _Index) -> tuple[int, int] | None:
+        """What to add to their entries so that the inputs correlate best, and of how many tried."""
+        spans = [int(it.keys[-1] - it.keys[0]) + 1 for it in (ours, theirs)]
+        sizes = [len(it.keys) for it in (ours, theirs)]
+        is_sparse = any(span > _SPARSEST * size for span, size in zip(spans, sizes, strict=True))
+        if is_sparse or min(sizes) < _ROWS_TO_ALIGN or max(spans) < 1.05 * min(spans):
+            return None
+        from scipy.signal import oaconvolve  # It is slow to import.
+
+        if spans[0] < spans[1]:
+            ours = _Index(*(it[:_CORRELATED_ROWS] for it in ours))
+        else:
+            theirs = _Index(*(it[:_CORRELATED_ROWS] for it in theirs))
+        correlation = sum(
+            oaconvolve(_by_entry(values[name], ours), _by_entry(self.values[name], theirs)[::-1])
+            for name in self._finest[:_CORRELATED_INPUTS]
+        )
+        return int(np.argmax(correlation) + ours.keys[0] - theirs.keys[-1]), np.size(correlation)
 
     def _log_ratio(self, values: Values, ours: _Index, theirs: _Index) -> float:
         """The evidence in how often rows are nearer to their partners than to adjacent rows."""
@@ -282,6 +332,14 @@ def _aligned(values: np.ndarray, model: np.ndarray) -> np.ndarray:
     """With the centre and spread of `model`, which undoes a shift or a change of scale."""
     (centre, spread), (wanted_centre, wanted_spread) = map(_centre_and_spread, (values, model))
     return (values.astype(float) - centre) * (wanted_spread / spread) + wanted_centre
+
+
+def _by_entry(values: np.ndarray, index: _Index) -> NDArray[np.float32]:
+    """Whether each entry's value rose or fell, which a shift keeps; 0 for an absent entry."""
+    series = np.zeros(index.keys[-1] - index.keys[0] + 1, np.float32)
+    with np.errstate(all="ignore"):
+        series[index.keys[1:] - index.keys[0]] = np.nan_to_num(np.sign(np.diff(values[index.rows])))
+    return series
 
 
 def _keys(identity: Identity, kind: str) -> Indices:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import observables
 import stats
 from dcsr import Formula, SymbolicClassifier, SymbolicRegressor
 from dcsr.estimators.tables import Sample
@@ -46,6 +47,34 @@ def test_event_numbers_find_a_shuffled_copy_but_no_other_file_with_the_same_numb
     copy = table.iloc[order].reset_index(drop=True)
     assert (record.seen(copy.assign(x0=1.02 * copy["x0"])) == trained[order]).all()
     assert not record.seen(events(3, decimals=1).assign(event=table["event"])).any()
+
+
+@pytest.mark.parametrize("decimals", [None, 0])
+@pytest.mark.parametrize("columns", [1, 4])
+def test_a_varied_sample_is_known_wherever_it_lay_in_a_joined_table(columns, decimals):
+    parts = [events(seed, rows, columns, decimals) for seed, rows in enumerate((700, 400, 5000))]
+    joined = pd.concat(parts, ignore_index=True)
+    record, trained = recorded(joined)
+    assert (record.seen(1.01 * parts[1]) == trained[700:1100]).all()
+    assert (record.seen(1.01 * parts[2]) == trained[1100:]).all()
+    for seed in range(10, 40):
+        assert not record.seen(events(seed, 40, columns, decimals)).any()
+    record, trained = recorded(parts[1])
+    assert np.array_equal(np.flatnonzero(record.seen(1.01 * joined)), 700 + np.flatnonzero(trained))
+
+
+def test_a_table_that_was_read_with_cuts_keeps_its_entries(tmp_path):
+    paths = [tmp_path / f"{n}.parquet" for n in range(2)]
+    for seed, path in enumerate(paths):
+        events(seed, 1000).to_parquet(path)
+    nominal, varied = (
+        observables.read(paths, cuts="x0 > 60", definitions={"x0": f"{factor} * x0"}).table()
+        for factor in (1, 1.01)
+    )
+    whole = pd.concat([events(0, 1000), events(1, 1000)], ignore_index=True)
+    assert nominal.index.equals(whole.index[whole["x0"] > 60])
+    record, trained = recorded(nominal)
+    assert varied.index[record.seen(varied)].equals(nominal.index[trained])
 
 
 def test_files_that_are_merely_sorted_alike_are_different_events():
@@ -96,6 +125,12 @@ def test_the_split_is_fair_for_any_spacing_of_the_event_numbers(seed, step, frac
         (events(0).assign(event=np.arange(3000) // 3), 1000),
         (events(0).assign(run=np.arange(3000) // 1000, event=np.arange(3000) % 1000), 3000),
         (events(0).assign(event=1), 3000),
+        (events(0, 150).assign(event=np.arange(150) % 2), 150),
+        (events(0, 150).assign(entry=pd.array([None, *range(149)], "Int64")), 150),
+        (pd.concat([events(n, 150) for n in range(20)]).sample(frac=1, random_state=0), 3000),
+        (events(0, 1000, 2, 0).sample(3000, replace=True, random_state=0), 950),
+        (events(0).set_index(np.arange(3000) // 3), 1000),
+        (events(0).set_index([pd.Index(np.arange(3000) // 3, name="entry"), "x0"]), 1000),
     ],
 )
 def test_rows_are_one_event_by_their_numbers_or_as_copies_but_not_by_chance(table, distinct):
