@@ -17,7 +17,7 @@ def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         if name not in table:
             known = ", ".join(table.columns[:12]) + ", ..." * (table.shape[1] > 12)
             raise ValueError(f"no column {name!r} among {known}")
-        if not pd.api.types.is_numeric_dtype(table[name]) and len(table):
+        if table[name].dtype.kind not in "biuf" and len(table):
             raise ValueError(f"column {name!r} does not hold one number an event")
     values = table[list(names)].to_numpy(float, na_value=np.nan)
     columns = pd.DataFrame(np.asfortranarray(values), columns=list(names), copy=False)

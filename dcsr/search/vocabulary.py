@@ -92,6 +92,11 @@ class Vocabulary:
         for pair in wishes.symmetric:
             self._symmetrise(pair, wishes.vectors)
             self._drop_forbidden()
+        if not self.leaves:
+            raise ValueError(
+                "nothing is left to learn from, since the invariants of "
+                f"{', '.join(wishes.vectors)} are the same in every event; add an input that varies"
+            )
         if len(self.leaves) > MAX_LEAVES:
             raise ValueError(
                 f"the search has {len(self.leaves)} inputs, and the limit is {MAX_LEAVES}"

@@ -49,7 +49,7 @@ _RUN_NUMBER = re.compile(
 _OTHER_NUMBER = re.compile(
     r"(?i)(?:.+\.)?(?:(?:mc_?)?channel_?(?:number|num|id)|(?:mc_?event|rndrun|randomrun)_?number)"
     r"|entry(?:_?(?:number|num|id))?_*|subentry|index|row|id|dsid|unnamed: ?\d+"
-    r"|__(?:index_level_\d+|n?candidates?)__"
+    r"|__(?:index_level_\d+|n?candidates?)__|nCandidate|totCandidates|EventInSequence"
 )
 _LABEL = re.compile(r"(?i)labels?|target|class|is_?sig(?:nal)?|signal|truth|passed|process")
 _METADATA = re.compile(
@@ -61,6 +61,9 @@ _TRUTH = re.compile(
     r"(?:.+[_.])?(?:(?i:truth)\w*|[Gg]en[A-Z].*|(?i:gen(?:met|jet|part|ht|lep).*)|TRUE[A-Z]\w*"
     r"|(?i:gen|mc)(?:[_.].+)?)(?:\..+)?(?<!^mc)"
     r"|(?i:generator|lhe|true)[_.].+|(?:[Tt]rue|mc|LHE)[A-Z].*|MC(?:[a-z]{3}|[A-Z][a-z]).*"
+    r"|(?i:(?!m_?t_true$).+_true)"
+    # LHCb, Belle II and NanoAOD define these from the generator's record.
+    r"|.+_(?:BKGCAT|isSignal|mc[A-Z]\w*|(?:parton|hadron)Flavour)|HTXS_\w+|Pileup_nTrueInt"
 )
 _CROSS_SECTION = re.compile(r"[afpnµum]b|\w*barn")
 _COUNTER = re.compile(r"[nN]_?(?P<before>.+)|(?P<after>.+)_(?:n|size)")

@@ -43,9 +43,24 @@ def table_weights(
         return finite(np.full(len(table), given), parameter), {}
     weights = finite(given, parameter, len(table))
     # Every column of ones equals unit weights, and is none the less data.
-    holders = columns_holding(weights, table) if len(weights) and np.ptp(weights) else []
+    holders = _multiples_of(weights, table) if len(weights) and np.ptp(weights) else []
     holders = [name for name in holders if name not in taken]
     return weights, dict.fromkeys(holders, Role("weight", f"passed as {parameter}"))
+
+
+def _multiples_of(weights: Weights, table: pd.DataFrame) -> list[str]:
+    """The columns that hold the weights but for a factor, as after `w / w.sum()`."""
+
+    def is_multiple(name: str, rows: slice) -> bool:
+        values = table[name].iloc[rows].to_numpy(float, na_value=np.nan)
+        with np.errstate(all="ignore"):
+            scaled = values * (weights[largest] / float(table[name].iloc[[largest]].sum()))
+            return np.allclose(scaled, weights[rows], rtol=1e-6, atol=0)
+
+    largest = int(np.argmax(abs(weights)))
+    names = [name for name in Schema.of(table).names if table[name].dtype.kind in "biuf"]
+    # Nearly all columns differ at once, which spares a pass over each.
+    return [it for it in names if is_multiple(it, slice(100)) and is_multiple(it, slice(None))]
 
 
 def columns_holding(values: Any, table: pd.DataFrame) -> list[str]:

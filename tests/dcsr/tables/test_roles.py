@@ -18,8 +18,10 @@ from experiments.samples.roles import choose_inputs
 QUICK = {"generations": 2, "population_size": 32, "n_jobs": 1, "random_state": 0}
 KINDS = {
     "input": "x w m_W m_H mH n_jets nJet mt_true MCT Gender generation luminosity pt_weighted mc",
-    "truth": "truth_met GenMET_pt genMet gen_pt l1_gen_pt MClepton_px B_TRUEID LHE_HT m_h mcPDG",
-    "event number": "event __event__ __run__ EventInfoAuxDyn.eventNumber EvtNum runNumber entry",
+    "truth": "truth_met GenMET_pt genMet gen_pt l1_gen_pt MClepton_px B_TRUEID LHE_HT m_h mcPDG "
+    "pt_true B_BKGCAT D_isSignal K_mcErrors Jet_hadronFlavour HTXS_Higgs_pt",
+    "event number": "event __event__ __run__ EventInfoAuxDyn.eventNumber EvtNum runNumber entry "
+    "nCandidate EventInSequence",
     "label": "label isSignal target",
     "metadata": "xsec sum_of_weights",
     "other weight": "xsec_weight puWeight totalWeight scaleFactor_ELE genWeight weight Weight",
@@ -179,3 +181,21 @@ def test_honest_values_are_no_placeholders(values):
 def test_placeholders_beside_a_momentum_are_found(placeholder, count):
     values = np.r_[np.random.default_rng(0).exponential(60, 500), [placeholder] * count]
     assert find_placeholders(values) == {placeholder: count}
+
+
+def test_a_column_that_is_passed_as_the_weight_with_a_factor_is_no_input():
+    table = pd.DataFrame(np.random.default_rng(0).random((300, 3)), columns=["x", "y", "w"])
+    labels = np.arange(300) % 2
+    assert stats.Dataset.of(table, labels, table["w"] / table["w"].sum()).variables == ("x", "y")
+    assert stats.Dataset.of(table, labels, 1 / table["w"]).variables == ("x", "y", "w")
+
+
+def test_a_flag_of_arrow_type_is_an_input():
+    table = pd.DataFrame({"tagged": np.arange(300) % 3 == 0}, dtype="bool[pyarrow]")
+    assert stats.Dataset.of(table, np.arange(300) % 2).inputs()["tagged"].sum() == 100
+
+
+def test_vectors_that_never_vary_are_refused_by_name():
+    table = pd.DataFrame({"met_x": np.zeros(30), "met_y": np.zeros(30)})
+    with pytest.raises(ValueError, match="invariants of met are the same"):
+        SymbolicRegressor(vectors={"met": list(table)}, **QUICK).fit(table, np.arange(30.0))
