@@ -1,11 +1,13 @@
 """Tables whose formulas a notebook typesets."""
 
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
 import pandas as pd
 
 from dcsr.formulas.formula import Formula
+from dcsr.tables.roles import Role, grouped_roles
 
 
 class FormulaTable(pd.DataFrame):
@@ -24,6 +26,15 @@ class FormulaTable(pd.DataFrame):
 
 def equation_html(formula: Formula) -> str:
     return f"<p>{escape(formula._repr_latex_())}</p>"
+
+
+def roles_html(roles: Mapping[str, Sequence[str]]) -> str:
+    """A row for each role and reason, with its columns."""
+    groups = grouped_roles({name: Role._make(role) for name, role in roles.items()})
+    rows = [(*role, ", ".join(names)) for role, names in groups]
+    with pd.option_context("display.max_colwidth", None):
+        table = pd.DataFrame(rows, columns=["role", "reason", "columns"])
+        return str(table.to_html(index=False, border=0))
 
 
 def _cell(value: Any) -> Any:

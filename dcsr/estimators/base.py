@@ -26,7 +26,7 @@ from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import Sample, Units
 from dcsr.formulas.formula import Formula
-from dcsr.notebook import FormulaTable, equation_html
+from dcsr.notebook import FormulaTable, equation_html, roles_html
 from dcsr.operators import Operator, operator_set
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.history import Row
@@ -157,7 +157,7 @@ class SymbolicSearch(BaseEstimator):
         """A notebook shows what was found above scikit-learn's view of the parameters."""
         bundle: dict[str, str] = super()._repr_mimebundle_(**options)
         if found := self._findings_html():
-            bundle["text/html"] = found + bundle.get("text/html", "")
+            bundle["text/html"] = found + roles_html(self._roles) + bundle.get("text/html", "")
         return bundle
 
     def _findings_html(self) -> str:

@@ -98,14 +98,14 @@ def limit(
     normalisations, method = uncertainties.normalisations(), Toys(toys, seed, profile=profile)
     with run_folder(out, layouts.LIMIT, overwrite=overwrite) if out else nullcontext() as folder:
         masses = sorted(set(test_masses or ()))
-        roles = {}
         with on_scheduler(scheduler):
             if samples.yields is not None:
                 if combine != "grid" or window or channel or experiment:
                     raise ValueError(
                         "--combine, --window, --channel and --experiment are for event files"
                     )
-                channels = channels_from_yields(read_yields(samples.yields, reading), masses)
+                yields, roles = read_yields(samples.yields, reading)
+                channels = channels_from_yields(yields, masses)
             else:
                 variables = list(
                     dict.fromkeys(expanded(samples, reading, [*samples.variable, *samples.runs]))

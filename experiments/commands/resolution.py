@@ -69,10 +69,9 @@ def resolution(
         run_folder(out, layouts.RESOLUTION, overwrite=overwrite) if out else nullcontext() as folder
     ):
         settings = {"normalisation": normalisation, "at": at, "toys": toys, "seed": seed}
-        roles = {}
         with on_scheduler(scheduler):
             if samples.yields is not None:
-                yields = read_yields(samples.yields, reading)
+                yields, roles = read_yields(samples.yields, reading)
                 studies, unit, notes = (
                     {"yields": study_yields(yields, jobs=jobs, **settings)},
                     "",

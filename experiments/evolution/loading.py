@@ -18,7 +18,7 @@ from experiments.evolution.ingredients import (
     with_vectors,
 )
 from experiments.evolution.options import Ingredients, Task
-from experiments.evolution.released_split import released_test_events
+from experiments.evolution.released_split import LEAST_TEST_EVENTS, released_test_events
 from experiments.inputs import Reading, options_of
 from experiments.runs import load_formula
 from experiments.samples import rows as loader
@@ -93,6 +93,8 @@ def load(
     if not has_units:
         rows.table.attrs["units"] = {}
     is_test = rows.test_events(task.test_fraction, seed)
+    # So few events give no useful score, and the search needs them more.
+    is_test &= len(pd.unique(rows.events[is_test])) >= LEAST_TEST_EVENTS
 
     reasons = _unusable(rows, inputs, vectors, task, wanted, reading, has_units)
     inputs, roles = [name for name in inputs if name not in reasons], left_out(roles, reasons)

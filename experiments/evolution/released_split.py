@@ -9,9 +9,10 @@ import pandas as pd
 
 from dcsr.tables.roles import NUMBER
 from experiments.runs import SETTINGS_FILE
-from experiments.samples.rows import LEAST_TEST_EVENTS, Rows
+from experiments.samples.rows import Rows
 from stats.estimates import Flags
 
+LEAST_TEST_EVENTS = 10
 # A resumed run of version 1 says so under this key, so that it can be resumed again.
 SPLIT_KEY, BY_VALUES = "split", "by values"
 

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
 from experiments.inputs import Reading, open_events
+from experiments.samples.roles import say_roles
 from stats.model import Channel, TemplateModel, require_same_bins
 
 KEYS = ("experiment", "channel", "bin")
@@ -18,8 +20,9 @@ BinnedYields = dict[float | None, list[Channel]]
 """By mass, which is None in a table without masses."""
 
 
-def read_yields(path: Path, reading: Reading) -> BinnedYields:
-    table = _read(path, reading)
+def read_yields(path: Path, reading: Reading) -> tuple[BinnedYields, Roles]:
+    table, roles = _read(path, reading)
+    say_roles(roles)
     yields: BinnedYields = {}
     for mass, rows in table.groupby("mass") if "mass" in table else [(None, table)]:
         try:
@@ -30,7 +33,7 @@ def read_yields(path: Path, reading: Reading) -> BinnedYields:
         except ValueError as error:
             where = "" if mass is None else f", mass {mass:g}"
             raise ValueError(f"{path}{where}: {error}") from None
-    return yields
+    return yields, roles
 
 
 def signal_series(yields: BinnedYields, purpose: str) -> dict[float, TemplateModel]:
@@ -47,7 +50,7 @@ def signal_series(yields: BinnedYields, purpose: str) -> dict[float, TemplateMod
     return models
 
 
-def _read(path: Path, reading: Reading) -> pd.DataFrame:
+def _read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Roles]:
     events = open_events([path], reading)
     names = {name: name.strip().lower().replace(" ", "_") for name in events.columns}
     names = {name: "observed" if known == "data" else known for name, known in names.items()}
@@ -98,7 +101,11 @@ def _read(path: Path, reading: Reading) -> pd.DataFrame:
         table = table.sort_values("bin", key=lambda labels: labels.factorize()[0], kind="stable")
     defaults = {"experiment": "", "channel": "channel", "background": 0.0}
     defaults |= {"signal_error": 0.0, "background_error": 0.0}
-    return table.assign(**{name: value for name, value in defaults.items() if name not in table})
+    key, number = Role("label", "says which bin a row is"), Role("input", "a column of yields")
+    roles = dict.fromkeys(events.columns, NOT_A_NUMBER)
+    roles |= {name: key if it in (*KEYS, *EDGES, "mass") else number for name, it in names.items()}
+    absent = {name: value for name, value in defaults.items() if name not in table}
+    return table.assign(**absent), roles
 
 
 def _channel(experiment: str, name: str, bins: pd.DataFrame) -> Channel:

@@ -21,8 +21,6 @@ from stats.estimates import Flags, Floats
 if TYPE_CHECKING:
     from stats.dataset import Dataset
 
-LEAST_TEST_EVENTS = 10
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -83,11 +81,8 @@ class Rows:
 
 
 def held_out(table: pd.DataFrame, fraction: float, seed: int) -> Flags:
-    """The test events, which only the seed and each row's identity decide. Too few give none."""
-    events = events_of(table)
-    is_test = Identity.of(table).place(seed)[events] < fraction
-    count = np.count_nonzero(is_test & (events == np.arange(len(events))))
-    return is_test & (count >= LEAST_TEST_EVENTS)
+    """The test events, which only the seed and each row's identity decide."""
+    return Identity.of(table).place(seed)[events_of(table)] < fraction
 
 
 def load(

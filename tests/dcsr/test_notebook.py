@@ -40,6 +40,8 @@ def test_fitted_estimators_and_runs_show_their_formulas(uniform):
     runs = dcsr.repeat(model, table, y, runs=2)
     features = SymbolicFeatures(n_formulas=1, **QUICK).fit(table, y > 2)
     best = pickle.loads(pickle.dumps(runs.best))
+    for fitted in (best, features):
+        assert "<td>a, b</td>" in fitted._repr_mimebundle_()["text/html"]
     for html, formula in (
         (best._repr_mimebundle_()["text/html"], best.formula_),
         (best.front_._repr_html_(), best.formula_),

@@ -8,13 +8,16 @@ import uproot
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+import observables
 from dcsr import Formula, SymbolicRegressor
+from dcsr.tables.identity import events_of
 from experiments.evolution import loading
 from experiments.evolution.options import Ingredients, Task
 from experiments.inputs import Reading
 from experiments.likelihood.loading import load_samples
 from experiments.likelihood.options import Samples
-from experiments.samples.naming import Place
+from experiments.samples.naming import Place, named_places, open_samples
+from experiments.samples.rows import load
 
 FISHER = "--classifier", "fisher", "--jobs", 1
 
@@ -180,3 +183,28 @@ def test_a_luminosity_needs_a_cross_section_and_counts_skimmed_events(random):
     events = load_samples(samples, Reading(cut=["x >= 0"]), ["x"])
     assert events.signal.weights.sum() == pytest.approx(2 * 400 * 500 / 2000)
     assert events.background.weights.sum() == pytest.approx(60)
+
+
+@pytest.mark.parametrize("run", [{}, {"run": 1}])
+def test_files_that_count_from_zero_stay_apart_however_often_they_are_joined(cli, random, run):
+    for name in ("a0", "a1", "b0", "b1"):
+        save(f"{name}.parquet", x=random.random(50), event=np.arange(50), **run)
+    named = observables.read("a?.parquet").table(["x", "event"])
+    assert len(set(events_of(named))) == 100
+    for files, out in (("a?", "joined_a"), ("b?", "joined_b"), ("joined_?", "all")):
+        assert cli("compute", f"{files}.parquet", "--out", f"{out}.parquet").status == 0
+    assert len(set(events_of(pd.read_parquet("all.parquet")))) == 200
+
+
+def test_only_evolve_does_without_a_few_test_events(random):
+    save("a.parquet", x=random.random(40), y=random.random(40))
+    rows = load(open_samples(named_places(["a.parquet"], []), Reading()), ["x"])
+    assert rows.test_events(0.2, 0).sum() == 8
+    assert not loading.load(["a.parquet"], Task("y"), Ingredients(), Reading(), 0).is_test.any()
+
+
+def test_a_table_of_yields_has_roles(cli):
+    Path("y.csv").write_text("bin,Signal,background,remark\nlow,3,9,a\nhigh,4,2,b\n")
+    assert "remark" in cli("limit", "--yields", "y.csv", "--toys", 100, "--out", "run").err
+    roles = {name: it["role"] for name, it in results("run")["roles"].items()}
+    assert roles == {"bin": "label", "Signal": "input", "background": "input", "remark": "unused"}
