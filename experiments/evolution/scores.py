@@ -55,7 +55,7 @@ def best_factor(values: Floats, target: Floats, weight: Floats) -> float:
 
 
 def calibration(
-    loss: str, values: Floats, target: Floats, weight: Floats, shifts: bool = False
+    loss: str, values: Floats, target: Floats, weight: Floats, *, shifts: bool = False
 ) -> tuple[float, float]:
     """The factor and the shift that a search under this loss would give a variable.
 
