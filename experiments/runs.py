@@ -10,8 +10,8 @@ import numpy as np
 from dcsr import Formula
 from dcsr.formulas.formula import SEEN_FILE
 from dcsr.tables.arrays import Table
-from dcsr.tables.files import note_input
-from experiments.output import write_bytes, write_json
+from dcsr.tables.files import atomic_write, note_input
+from experiments.output import write_json
 
 RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 2}
 FRONT_FORMAT: dict[str, Any] = {"format": "dcsr-front", "version": 1}
@@ -44,18 +44,15 @@ def load_front(run: str | Path) -> list[Formula]:
         raise ValueError(f"cannot read {path}: {error}") from None
 
 
-def save_results(
-    folder: Path, model: Any, seen: Table, merged: Any = None, rows: Any = slice(None)
-) -> None:
-    """A fitted estimator's formulas, and a record of the events that it was fitted on.
+def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = None) -> None:
+    """A fitted estimator's formulas, and a record of its events, or of those in `seen`.
 
     `merged` is the front of many runs, which then takes the place of the estimator's own.
-    `rows` picks those events from `seen`, which spares a copy of a large table.
     """
     front = model.front_
     if merged is not None:
         front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
-    record_seen(folder, [model.formula_, *front["formula"]], seen, rows)
+    record_seen(folder, [model.formula_, *front["formula"]], seen)
     write_json(folder / FORMULA_FILE, model.formula_.to_dict())
     if hasattr(model, "calibration_"):
         write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())
@@ -64,16 +61,24 @@ def save_results(
     write_json(folder / FRONT_FILE, FRONT_FORMAT | {"front": rows})
 
 
-def record_seen(
-    folder: Path, formulas: Iterable[Formula], seen: Table, rows: Any = slice(None)
-) -> None:
-    """Store the record of these events, which serves every formula file in the folder."""
+def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -> None:
+    """Store the record of some events, which serves every formula file in the folder.
+
+    Without a table, they are the events that all the formulas were fitted on.
+    """
     # Imported here so that `dcsr export` need not wait for pandas.
     from dcsr.tables.training_events import TrainingEvents
 
+    formulas = list(formulas)
     units = {name: unit for formula in formulas for name, unit in formula.units.items()}
-    events = TrainingEvents.of(seen, dict(sorted(units.items())), rows)
-    write_bytes(folder / SEEN_FILE, events.to_bytes())
+    if seen is None:
+        records = [it.training_events for it in formulas if it.training_events]
+        values = {name: values for it in records for name, values in it.values.items()}
+        events = TrainingEvents(units, values, records[0].identity)
+    else:
+        events = TrainingEvents.of(seen, units)
+    with atomic_write(folder / SEEN_FILE, overwrite=True) as file:
+        np.savez(file, allow_pickle=False, **events.arrays())
 
 
 def _formula_file(run: str | Path) -> Path:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import product
 from math import prod
 from numbers import Integral
@@ -87,9 +88,11 @@ def scan(
     with nullcontext() if folder is None else locked(folder, is_folder=True):
         planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
         fitted: list[list[Any]] = [[] for _ in points]
+        shared: dict[Any, Any] = {}
         results = _fitted(planned, model.n_jobs, (X, y, fit_parameters))
         try:
             for run in results:
+                _share_events(run.model, shared)
                 fitted[run.point].append(run.model)
                 if on_run:
                     on_run(run.model)
@@ -107,6 +110,16 @@ def scan(
         for models, point in zip(fitted, points, strict=True)
         if models
     ]
+
+
+def _share_events(model: Any, shared: dict[Any, Any]) -> None:
+    """All runs learn from the same events, so one copy of their record is enough."""
+    calibration = [model.calibration_] if hasattr(model, "calibration_") else []
+    for formula in (*model.front_["formula"], *calibration):
+        if events := formula.training_events:
+            values = {name: shared.setdefault(name, it) for name, it in events.values.items()}
+            identity = shared.setdefault(None, events.identity)
+            formula.learned_from(replace(events, values=values, identity=identity))
 
 
 def _grid_points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from sklearn.utils import gen_batches
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.search.offsets import are_close
+from dcsr.search.subsampling import importance
 from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, stated_units
 from dcsr.tables.columns import column_of
@@ -38,6 +39,8 @@ Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 _COMPARED_EVENTS = 1024
 # Hashes are computed on so many rows at a time, whose intermediate values stay in the cache.
 CACHED_ROWS = 32_768
+# The search trains on at most 262,144 events, so shuffling more than this would only cost time.
+MOST_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,33 @@ class Sample:
     def shuffled(self, seed: int) -> "Sample":
         """In an order that only the seed and the events' values decide, with copies merged.
 
-        So the order of the rows changes no result. The rows of one event stay together, and so
-        on one side of the split into training and validation. Rows that are equal only by chance,
-        as whole numbers are, stay separate events.
+        So up to a million rows, their order changes no result. The rows of one event stay
+        together, and so on one side of the split into training and validation. Rows that are equal
+        only by chance, as whole numbers are, stay separate events.
         """
+        return self._thinned(seed)._shuffled(seed)
+
+    def _thinned(self, seed: int) -> "Sample":
+        """About `MOST_EVENTS` of each class, with every heavy event, and weights to match."""
+        if np.count_nonzero(self.weight) <= MOST_EVENTS:
+            return self
+        kept, weights = [], []
+        # A background has no target, and a classifier's targets are 0 and 1.
+        is_other = np.isnan(self.target)
+        if np.all((self.target == 0) | (self.target == 1)):
+            is_other = self.target == 0
+        random = np.random.default_rng([seed, 1])
+        for side in (is_other, ~is_other):
+            rows = np.flatnonzero(side & (self.weight != 0))
+            if len(rows):
+                chance = importance(self.weight[rows])
+                chance *= MOST_EVENTS / len(rows)
+                drawn = random.random(len(rows), np.float32) < chance
+                kept.append(rows[drawn])
+                weights.append(self.weight[kept[-1]] / np.minimum(chance[drawn], 1))
+        return replace(self.take(np.concatenate(kept)), weight=np.concatenate(weights))
+
+    def _shuffled(self, seed: int) -> "Sample":
         values = [*self.columns.values(), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
         for part in gen_batches(len(prints), CACHED_ROWS):
@@ -187,9 +213,9 @@ def columns_of_target(y: Any, table: pd.DataFrame, has_classes: bool) -> Roles:
             # As after `table["kind"] == "signal"`.
             is_same = column.nunique() <= max(2, len(np.unique(values)))
         else:
-            # As after a change of precision.
-            is_numeric = column.dtype.kind in "iuf" and values.dtype.kind in "iuf"
-            is_same = is_numeric and np.allclose(column, values, rtol=1e-6, atol=0)
+            # As after a change to single precision.
+            is_same = {column.dtype, values.dtype} == {np.dtype("f4"), np.dtype("f8")}
+            is_same = is_same and np.array_equal(column.astype("f4"), values.astype("f4"))
         names += [own] * bool(is_same)
     return dict.fromkeys(names, Role("label" if has_classes else "target", "passed as y"))
 

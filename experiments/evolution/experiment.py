@@ -60,7 +60,7 @@ class Experiment:
         formulas, folder = self.table["formula"], out / RUNS_FOLDER
         names = [f"setting-{row.setting}-run-{row.run}.json" for row in self.table.itertuples()]
         # First, so that no formula ever lies there without the record of what it has seen.
-        run_files.record_seen(folder, formulas, self.loaded.table, ~self.loaded.is_test)
+        run_files.record_seen(folder, formulas)
         save_reading(reading, folder)
         for name, formula in zip(names, formulas, strict=True):
             write_json(folder / name, formula.to_dict())

@@ -164,7 +164,7 @@ def _write_results(
     out = held.path
     experiment = Experiment(groups, loaded, task) if groups else None
     group, model = experiment.winner if experiment else (None, model)
-    runs.save_results(out, model, loaded.table, group and group.front, ~loaded.is_test)
+    runs.save_results(out, model, merged=group and group.front)
     save_reading(reading, out)
     write_bytes(out / "history.csv", model.history_.to_csv(index=False).encode())
     ending = {
