@@ -31,6 +31,11 @@ class Lists:
         """The event that each value belongs to."""
         return np.repeat(np.arange(len(self)), self.counts)
 
+    @property
+    def real_type(self) -> type:
+        """The type of a value that is taken out, so that a typed number still equals a float32."""
+        return np.float32 if self.values.dtype == np.float32 else float
+
     def item(self, index: int) -> np.ndarray:
         """One position of every list, counted from the end if negative; NaN where it is absent."""
         present = self.counts > (index if index >= 0 else -index - 1)
@@ -43,7 +48,8 @@ class Lists:
         return Lists(np.bincount(self.owners[keep], minlength=len(self)), self.values[keep])
 
     def reduce(self, operation: np.ufunc, empty: float) -> np.ndarray:
-        result = np.full(len(self), empty)
+        is_choice = operation in (np.minimum, np.maximum)
+        result = np.full(len(self), empty, self.real_type if is_choice else float)
         present = self.counts > 0
         result[present] = operation.reduceat(np.asarray(self.values, float), self.starts[present])
         return result
@@ -64,7 +70,7 @@ class Lists:
 
     def at(self, rows: np.ndarray) -> np.ndarray:
         """One of `values` for each event; NaN where its row is -1."""
-        result = np.full(len(self), np.nan)
+        result = np.full(len(self), np.nan, self.real_type)
         present = rows >= 0
         result[present] = self.values[rows[present]]
         return result

@@ -68,3 +68,13 @@ def test_a_number_beyond_single_precision_is_not_infinity(tmp_path):
 @pytest.mark.parametrize("value", [-999.9, np.float64(-999.9)])
 def test_a_placeholder_is_found(tmp_path, value):
     assert kept(tmp_path, neighbours(-999.9), "missing(m)", missing=[value]) == [1]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "root"])
+def test_a_value_taken_from_a_list_still_matches_in_an_output(tmp_path, cli, suffix):
+    lists = [np.float32([25.1, 3.3]), np.float32([]), np.float32([30.7])]
+    pd.DataFrame({"x": lists}).to_parquet(tmp_path / "a.parquet")
+    options = "--define", "lead=x[0]", "--define", "top=max(x)", "--variable", "lead", "top"
+    out = tmp_path / f"b.{suffix}"
+    assert cli("compute", tmp_path / "a.parquet", *options, "--out", out).status == 0
+    assert len(observables.read(out, cuts=["lead == 25.1", "top == 25.1"])) == 1
