@@ -4,6 +4,7 @@ The folder's manifest lists those files with their digests. It has a header and 
 for each file. A line is added before its file appears, so that a kill leaves no file unlisted.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ MANIFEST_FILE = ".dcsr-manifest.jsonl"
 FORMAT, VERSION = "dcsr-manifest", 1
 # It stands for the digest of a checkpoint, which changes too often to be listed each time.
 ANY_CONTENT = "*"
+TEXT_SUFFIXES = (".json", ".csv", ".html", ".toml")
 
 
 class RunFolder:
@@ -69,7 +71,7 @@ class RunFolder:
         if _is_checkpoint_name(name) and legacy_folders.is_checkpoint(file):
             return False
         known = self._digests.get(name)
-        return known is None or not (ANY_CONTENT in known or file_digest(file) in known)
+        return known is None or not (ANY_CONTENT in known or _digest(name, file) in known)
 
     def is_input(self, file: Path) -> bool:
         return file.exists() and _inode(file) in self._inputs
@@ -97,7 +99,7 @@ class RunFolder:
         self._require_replaceable(path)
         if not self._written:
             self._write_manifest(finished=False)
-        digest = ANY_CONTENT if _is_checkpoint_name(name) else file_digest(content)
+        digest = ANY_CONTENT if _is_checkpoint_name(name) else _digest(name, content)
         with (self.path / MANIFEST_FILE).open("a") as manifest:
             manifest.write(json.dumps([name, digest]) + "\n")
         self._digests.setdefault(name, set()).add(digest)
@@ -141,7 +143,7 @@ class RunFolder:
             is_finished = header["finished"] and (self.path / REPORT_FILE).exists()
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             files = legacy_folders.written_files(self.path)
-            self._digests = {self._name(file): {file_digest(file)} for file in files}
+            self._digests = {self._name(file): {_digest(file.name, file)} for file in files}
             self._stopped_command = legacy_folders.unfinished_command(self.path)
             return
         if is_newer:
@@ -181,6 +183,13 @@ def run_folder(path: Path, layout: Layout, *, overwrite: bool) -> Iterator[RunFo
         with guarded(folder):
             yield folder
         folder.finish()
+
+
+def _digest(name: str, content: Path) -> str:
+    """Git and editors change the ends of lines unasked, which is no edit worth keeping."""
+    if not name.endswith(TEXT_SUFFIXES):
+        return file_digest(content)
+    return hashlib.sha256(content.read_bytes().replace(b"\r\n", b"\n").rstrip()).hexdigest()
 
 
 def _is_checkpoint_name(name: str) -> bool:

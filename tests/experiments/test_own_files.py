@@ -114,6 +114,14 @@ def test_an_input_is_never_the_output(cli, arguments):
     assert_refused(cli, "is one of the input files", *arguments, "--overwrite")
 
 
+def test_other_line_endings_are_no_edit(cli):
+    for path, content in contents("run").items():
+        if path.suffix in (".json", ".jsonl", ".csv", ".html"):
+            path.write_bytes(content.replace(b"\n", b"\r\n").rstrip() + b"\r\n")
+    assert cli(*EVOLVE, "--out", "run", "--overwrite").status == 0
+    assert not Path("run/runs.csv").exists()
+
+
 def test_a_result_that_the_user_has_replaced_is_theirs(cli):
     Formula.parse("2*x").save("run/formula.json", overwrite=True)
     assert_refused(cli, "formula.json has changed", *EVOLVE, "--out", "run", "--overwrite")
