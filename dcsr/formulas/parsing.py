@@ -75,6 +75,9 @@ class Scope:
 
     def _read(self, name: str) -> Leaf:
         if self.units is not None and name not in self.units:
+            for renamed in (f"m{name[1:]}", f"m{name[1:]}_") if name.startswith("et_") else ():
+                if renamed in self.definitions:
+                    raise ValueError(f"the invariant {name!r} is now called {renamed!r}")
             close = get_close_matches(name, [*self.units, *self.definitions], 1)
             advice = f"did you mean {close[0]!r}?" if close else "name it in units or the inputs"
             raise ValueError(f"column {name!r} has no unit or is no input; {advice}")

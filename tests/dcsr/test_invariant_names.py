@@ -79,3 +79,10 @@ def test_a_checkpoint_with_the_former_names_keeps_its_formulas(table, tmp_path, 
         )
         model.fit(inputs, target)
     assert names[0][1:].replace("et_", "mt_") in [getattr(it, "name", "") for it in inherited[0]]
+
+
+def test_the_former_name_in_a_block_is_told_the_present_one(table):
+    vectors = {name: tuple(f"{name}_{axis}" for axis in AXES) for name in ("l1", "l2")}
+    model = SymbolicRegressor(vectors=vectors, blocks={"twice": "2*et_l1l2"}, target_unit="GeV")
+    with pytest.raises(ValueError, match="'et_l1l2' is now called 'mt_l1l2'"):
+        model.fit(table[[*vectors["l1"], *vectors["l2"]]], table["met_x"])
