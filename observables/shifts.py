@@ -44,8 +44,18 @@ def finite_or(values: Floats, fallback: Floats) -> Floats:
     return np.where(np.isfinite(values), values, fallback)
 
 
+def unless_repaired(old: Floats, other: Floats, new: Floats) -> Floats:
+    """The value from which a change counts.
+
+    A file may give a quantity twice, as `old` and as `other`. A definition that sets the one to
+    the other, as `pt=hypot(px, py)` does, only repairs it, so the other must not move.
+    """
+    return np.where(abs(new - other) <= 1e-12 * abs(other), new, old)
+
+
 def moved(part: str, stored: Floats, before: Floats, after: Floats) -> Floats:
     """A stored value, changed as much as the value that the Cartesian components give."""
+    before = unless_repaired(before, stored, after)
     if part == "phi":
         turn = wrap(after - before)
         return finite_or(np.where(abs(turn) < 1e-12, stored, wrap(stored + turn)), after)
@@ -171,6 +181,8 @@ class Shift:
             raise ValueError(
                 f"the definitions give {self.name} a negative pT; bound it, as in max(0, ...)"
             )
+        old_pt = unless_repaired(old_pt, np.hypot(px, py), pt)
+        old_phi = unless_repaired(old_phi, np.arctan2(py, px), phi)
         scale, cos, sin = pt / old_pt, np.cos(phi - old_phi), np.sin(phi - old_phi)
         return (
             finite_or(scale * (px * cos - py * sin), pt * np.cos(phi)),
@@ -180,7 +192,7 @@ class Shift:
     def move_longitudinal(self) -> None:
         defined = self.defined.keys()
         if "pz" not in defined and not defined.isdisjoint({"pt", "eta"}):
-            self.set("pz", pz_of, "pt eta old_pt old_eta old_pz")
+            self.set("pz", pz_of, "pt eta old_pt old_eta old_px old_py old_pz")
         elif {"pz", "eta"} <= defined:
             self.redundant.add("eta")
         elif not defined.isdisjoint({"px", "py", "pz"}):
@@ -264,7 +276,10 @@ def exceeds_earlier(gap: Floats, earlier: Any = 0.0) -> Any:
     return gap > AGREEMENT + 2 * np.nan_to_num(earlier)
 
 
-def pz_of(pt: Floats, eta: Floats, old_pt: Floats, old_eta: Floats, old_pz: Floats) -> Floats:
+def pz_of(pt: Floats, eta: Floats, old_pt: Floats, old_eta: Floats, *momentum: Floats) -> Floats:
+    old_pz, transverse = momentum[2], np.hypot(*momentum[:2])
+    old_pt = unless_repaired(old_pt, transverse, pt)
+    old_eta = unless_repaired(old_eta, np.arcsinh(old_pz / transverse), eta)
     scaled = old_pz * (pt / old_pt)
     changed = finite_or(scaled + pt * (np.sinh(eta) - np.sinh(old_eta)), pt * np.sinh(eta))
     # A particle along the beam has no pT to scale.

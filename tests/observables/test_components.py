@@ -396,3 +396,19 @@ def test_the_column_without_a_unit_is_named(read, units, wanted, blamed):
     columns |= lists("Muon_{}", FIRST, form=form) | lists("Electron_{}", SECOND, form=form)
     with pytest.raises(ValueError, match=blamed):
         read(columns, units=units).table(wanted)
+
+
+@pytest.mark.parametrize(
+    ("definitions", "expected"),
+    [
+        ({"l1_pt": "hypot(l1_px, l1_py)", "l1_phi": "atan2(l1_py, l1_px)"}, FIRST),
+        ({"l1_px": "l1_pt*cos(l1_phi)", "l1_py": "l1_pt*sin(l1_phi)"}, SECOND),
+    ],
+)
+def test_a_definition_that_repairs_a_disagreement_leaves_the_other_form(
+    read, definitions, expected
+):
+    columns = flat("l1_{}", FIRST) | flat("l1_{}", SECOND, ("pt", "phi"))
+    events = read(columns, definitions)
+    assert_is(events, "l1_{}", expected, ("px", "py", "pt", "phi"))
+    assert_is(events, "l1_{}", FIRST, ("pz",))
