@@ -63,9 +63,7 @@ def mark_for_text(events: Events, table: pd.DataFrame, is_cut: bool) -> None:
         weight = "" if events.first.weight is None else output_weight(events, table.columns)
         table.attrs["skimmed"] = weight if weight in table else table.columns[0]
     streams = {it for each in events.resolvers() for it in each.source.generation.streams}
-    if "weight" in table and len(streams) > len({it.process for it in streams}):
-        # Each seed's weights sum to the whole cross section.
-        table.attrs["units"]["weight"] = ""
+    table.attrs["streams"] = sorted(streams)
 
 
 def is_incomplete(source: Source) -> bool:

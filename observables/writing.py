@@ -162,7 +162,13 @@ def text_writer(separator: str) -> Writer:
             )
         units = attributes.get("units", {})
         skimmed = attributes.get("skimmed")
-        header = [join_header(name, units.get(name), name == skimmed) for name in schema.names]
+        streams = {
+            "weight": attributes.get("streams") or (simulated(attributes) or Generation()).streams
+        }
+        header = [
+            join_header(name, units.get(name), name == skimmed, streams.get(name, ()))
+            for name in schema.names
+        ]
         header = marked(pa.array(header, pa.string())).to_pylist()
         for position, table in enumerate(tables):
             options = pyarrow.csv.WriteOptions(include_header=position == 0, delimiter=separator)

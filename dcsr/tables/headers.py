@@ -1,6 +1,7 @@
 """Units in the headers of columns, such as `pt [GeV]`."""
 
 import re
+from collections.abc import Iterable
 
 from dcsr.tables.units import ANGLES, ENERGY, Unit, parse_unit
 
@@ -17,11 +18,16 @@ RETYPED = {
 
 # A text table cannot hold the sum of the weights before a skim, so its header says that it is one.
 SKIMMED = "skimmed"
+# Nor can it hold the settings of `dcsr generate`, so the weight's header has a digest and the seed.
+STREAM = re.compile(r" process=([0-9a-f]{16}) seed=([0-9]+)")
 
 
-def join_header(name: str, unit: Unit, is_skimmed: bool = False) -> str:
+def join_header(
+    name: str, unit: Unit, is_skimmed: bool = False, streams: Iterable[tuple[str, int]] = ()
+) -> str:
     """The header from which `split_header` gets this name and unit back."""
-    notes = [*([] if unit is None else [unit or "-"]), *[SKIMMED] * is_skimmed]
+    runs = [f"process={process} seed={seed}" for process, seed in streams]
+    notes = [*([] if unit is None else [unit or "-", *runs]), *[SKIMMED] * is_skimmed]
     return f"{name} [{' '.join(notes)}]" if notes else name
 
 
@@ -34,7 +40,7 @@ def split_header(header: str) -> tuple[str, Unit]:
     name, square, round_ = match.groups()
     if square == SKIMMED:
         return name, None
-    square = square and square.removesuffix(f" {SKIMMED}")
+    square = square and STREAM.sub("", square.removesuffix(f" {SKIMMED}"))
     unit = header_unit(round_ if square is None else square, any_unit=square is not None)
     return (header, None) if unit is None else (name, unit)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from dcsr.tables.headers import SKIMMED
+from dcsr.tables.headers import SKIMMED, STREAM
 from observables.formats.arrow import values_of
 from observables.formats.cells import (
     COMMENT,
@@ -22,10 +22,10 @@ from observables.formats.cells import (
     holds_data,
 )
 from observables.formats.dialect import find_dialect
-from observables.formats.generation import Generation
+from observables.formats.generation import Generation, Stream
 from observables.formats.quoting import EDGE, inner_breaks, numbered, restored, row_blocks
 from observables.formats.source import Chunk, FileError, Source
-from observables.formats.text import Line
+from observables.formats.text import Line, blocks
 
 BLOCK_CHARACTERS = 1 << 22
 SKIPPED_LINE = re.compile(r'\n[ \t,;|"]*[\n#]')
@@ -44,8 +44,11 @@ class DelimitedSource(Source):
         self.positions = {
             column.name: index for index, column in enumerate(self.dialect.columns) if column
         }
-        if any(f"{SKIMMED}]" in heading for heading in self.dialect.headings):
-            self.restore(Generation(is_skim=True))
+        headings = "\n".join(self.dialect.headings)
+        # Files of several seeds may have been joined with `cat`, each under its own header.
+        texts = blocks(path, BLOCK_CHARACTERS) if STREAM.search(headings) else ()
+        found = {Stream(it[1], int(it[2])) for text in texts for it in STREAM.finditer(text)}
+        self.restore(Generation(is_skim=f"{SKIMMED}]" in headings, streams=tuple(sorted(found))))
 
     def chunks(self, names: list[str]) -> Iterator[Chunk]:
         # A word in the first column, such as "Total", shows that a row is no event.
@@ -80,12 +83,14 @@ class DelimitedSource(Source):
         """Leave out the lines that are no events, and tidy the others if Arrow refuses them."""
         lines = list(numbered(block, first_line))
         self.check_comments(lines)
-        headings = set(self.dialect.headings)
+        headings = {STREAM.sub("", heading) for heading in self.dialect.headings}
         # Files joined with `cat` repeat their header, with its byte-order mark.
         lines = [
             (number, text)
             for number, line in lines
-            if (text := line.lstrip("\ufeff")) and holds_data(text) and text.strip() not in headings
+            if (text := line.lstrip("\ufeff"))
+            and holds_data(text)
+            and STREAM.sub("", text.strip()) not in headings
         ]
         if not lines:
             return {}
