@@ -30,7 +30,7 @@ from observables.refusals import lacking_unit
 from observables.resolver import Resolver, context, schema_of
 from observables.scan import Piece, scan
 from observables.tally import Tally
-from observables.weight_units import is_copy, is_cross_section, unit_in_table, weight_unit
+from observables.weight_units import states_cross_section, unit_in_table
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A name, a pattern, an expression, or an observable.
@@ -254,8 +254,7 @@ class Events:
     @property
     def states_cross_section(self) -> bool:
         """Whether the first file says how its weights make a cross section."""
-        weight, name = self.first.weight, self.first.source.generator_weight
-        return is_cross_section(weight_unit(self.first)) or bool(name and is_copy(weight, name))
+        return states_cross_section(self.first)
 
     @property
     def weighting(self) -> Weighting:

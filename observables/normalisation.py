@@ -18,13 +18,7 @@ from observables.names import listing
 from observables.resolver import Resolver
 from observables.scan import stored_chunks
 from observables.tally import FileTotals
-from observables.weight_units import (
-    constant_multiple,
-    cross_section_unit,
-    factors,
-    is_copy,
-    weight_unit,
-)
+from observables.weight_units import alters_stated_weight, constant_multiple, is_copy, weight_unit
 
 if TYPE_CHECKING:
     from observables.events import Events
@@ -128,10 +122,11 @@ def unknown_cross_section(resolver: Resolver) -> ValueError:
             f"{path} states no usable cross section for its weights; give the sample's "
             "cross section"
         )
-    if unit := cross_section_unit(weight, factors(weight)):
+    if alters_stated_weight(resolver):
         return ValueError(
-            f"the weight {weight.name!r} is still in {unit}, and would be converted to fb a second "
-            "time; leave out the factor, or put it in brackets if it is meant"
+            f"the weight {weight.name!r} is not the one that {path} normalises, and may or may not "
+            "be in fb; keep the file's weight and scale the sample, or state a unit as in "
+            "'0.01 fb * weight', or give the sample's cross section"
         )
     way_out = "the weight's unit if it has one, or else " if weight.unit is None else ""
     return ValueError(

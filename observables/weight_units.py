@@ -2,11 +2,12 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
 from dcsr.tables.units import Unit, factor, is_convertible, is_usual
-from observables.columns import Column, evaluate, observed_steps, stored_inputs
+from observables.columns import Column, evaluate, observed_steps, steps, stored_inputs
 from observables.lists import Lists
 from observables.operations import Number
 from observables.resolver import Resolver
@@ -16,7 +17,11 @@ GENERATOR_WEIGHT = re.compile(
     r"(?:gen|mc)_?weight|Event\.Weight|Generator_weight|.*mcEventWeights?|LHEWeight_originalXWGTUP",
     re.IGNORECASE,
 )
-CORRECTION = re.compile(r"scale_?factor|prefir|btag|pileup|^pu_?w", re.IGNORECASE)
+# Factors near 1, which correct or vary such a weight and cannot normalise it.
+CORRECTION = re.compile(
+    r"(?i:scale_?factor|prefir|btag|pileup|^pu_?w|(?:^|[_.])sf(?:$|_))|SF"
+    r"|(?i:(?:PS|PDF|Scale|Reweighting)_?Weight)"
+)
 
 
 def weight_unit(resolver: Resolver) -> Unit:
@@ -33,11 +38,37 @@ def weight_unit(resolver: Resolver) -> Unit:
         return ""
     parts = factors(weight)
     if unit := cross_section_unit(weight, parts):
-        return "" if is_converted_by_hand(parts, unit) else unit
+        return "fb" if is_converted_by_hand(weight, unit) else unit
     is_chosen = resolver.options.weight is not None or "weight" in resolver.definitions
     if not is_chosen:
         return None if weight.name == "weight" and weight.unit is None else ""
-    return "" if is_only_corrected(resolver, parts) else None
+    return "" if alters_stated_weight(resolver) or is_only_corrected(parts) else None
+
+
+def states_cross_section(resolver: Resolver) -> bool:
+    """Whether a file says how the weights make a cross section, and no typed factor rescales them.
+
+    In `139000*w`, the factor may be a luminosity in pb⁻¹, and then the product is a yield already.
+    """
+    weight, name = resolver.weight, resolver.source.generator_weight
+    if weight is None:
+        return False
+    if name and is_copy(weight, name):
+        return True
+    unit = weight_unit(resolver)
+    is_rescaled = any(isinstance(part, Number) for part in factors(weight))
+    return unit == "fb" or (is_cross_section(unit) and not is_rescaled)
+
+
+def alters_stated_weight(resolver: Resolver) -> bool:
+    """Whether the weight is made from one that its file normalises, as `1.2*weight` is in LHE.
+
+    The factor could be a correction or a normalisation by hand, and only the user knows which.
+    """
+    weight, name = resolver.weight, resolver.source.generator_weight
+    if weight is None or name is None:
+        return False
+    return any(part.name in (name, "weight_variations") for part in factors(weight))
 
 
 def unit_in_table(resolver: Resolver, column: Column, unit: Unit) -> Unit:
@@ -75,23 +106,39 @@ def factors(column: Column) -> list[Column]:
     return [part for part in found if not part.inputs]
 
 
-def is_converted_by_hand(parts: list[Column], unit: str) -> bool:
-    """`1000*w` keeps the unit pb of `w`, and so would be converted to fb a second time."""
-    numbers = [it.value for it in parts if isinstance(it, Number) and not it.is_meant]
+def is_converted_by_hand(weight: Column, unit: str) -> bool:
+    """Whether a typed factor takes the weight to fb, as in `1000*w` for a column in pb.
+
+    The product keeps the unit of `w`, and must not be converted a second time.
+    """
     scale = factor(unit, "fb")
-    return scale != 1 and any(math.isclose(number, scale) for number in numbers)
+    numbers = [it for it in factors(weight) if isinstance(it, Number) and not it.is_meant]
+    return scale != 1 and any(
+        math.isclose(number.value, scale**power) and is_proportional(weight, number, power)
+        for number in numbers
+        for power in (1, -1)
+    )
 
 
-def is_only_corrected(resolver: Resolver, parts: list[Column]) -> bool:
+def is_proportional(weight: Column, number: Number, power: int) -> bool:
+    """Whether the weight is a multiple of this power of a number that it contains."""
+    conditions = [it for it in steps([weight]) if it.kind == "condition"]
+    ones: dict[Any, Any] = {
+        part: Lists(np.array([100]), np.ones(100)) if part.jagged else np.ones(1)
+        for part in (*stored_inputs([weight]), *observed_steps([weight]), *conditions)
+    }
+    once, twice = (evaluate([weight], ones | {number: np.array(it)}, 1)[0] for it in (1.0, 2.0))
+    return bool(np.allclose(np.asarray(twice), 2.0**power * np.asarray(once), atol=0))
+
+
+def is_only_corrected(parts: list[Column]) -> bool:
     """Whether an expression holds a weight that is not normalised, and nothing to normalise it."""
     if any(part.compute is not None for part in parts):
         return False
     raw = [
         part
         for part in parts
-        if GENERATOR_WEIGHT.fullmatch(part.name)
-        or part.name == resolver.source.generator_weight
-        or (part.name == "weight" and part.unit == "")
+        if GENERATOR_WEIGHT.fullmatch(part.name) or (part.name == "weight" and part.unit == "")
     ]
     return bool(raw) and all(part in raw or CORRECTION.search(part.name) for part in parts)
 

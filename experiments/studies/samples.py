@@ -27,7 +27,8 @@ from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.catalogue import catalogue
 from observables.events import Events, find_files, resolve
-from observables.weight_units import factors, is_only_corrected
+from observables.normalisation import unknown_cross_section
+from observables.weight_units import weight_unit
 from observables.writing import write
 from stats.estimates import Floats
 
@@ -93,27 +94,18 @@ class StudySample(Sample):
             first.cuts  # noqa: B018
             first.require_clear_weight()
         settings = self.settings
-        stated = isinstance(settings, GeneratedSample) or settings.weight or settings.observed
-        if not settings.luminosity or settings.cross_section or settings.expected_events:
+        if not self._needs_femtobarns or settings.cross_section or weight_unit(first) != "":
             return
-        if self._states_cross_section:
-            return
-        unit = first.weight and first.weight.unit
-        # An expression keeps its columns' unit even where it converts them.
-        if unit and unit != "fb" and settings.weight in (None, *first.stored):
+        if not self.outline.states_cross_section:
             raise ValueError(
-                f"a luminosity needs weights in fb, but these are in {unit}; give the sample's "
-                "cross_section, or as weight an expression that sums to it in fb"
+                f"{unknown_cross_section(first)} with the key cross_section, or set "
+                "observed = true for data"
             )
-        is_raw = first.weight is not None and is_only_corrected(first, factors(first.weight))
-        if is_raw and unit != "fb" and settings.scale == 1 and not settings.observed:
-            # Naming a generator's weight does not normalise it.
-            stated = False
-        if not (stated or unit == "fb"):
+        if settings.weight and settings.scale != 1:
             raise ValueError(
-                "a luminosity needs weights in fb; give the sample's cross_section in fb, or name "
-                "such a weight, which a generator's own is not, with the key weight, or "
-                "set observed = true for data"
+                "the files state a cross section, so it is unclear whether scale corrects it or "
+                "takes the named weight to fb; remove the key weight to use the stated cross "
+                'section, or put the factor in the weight, as in "0.01 fb * weight"'
             )
 
     @property
@@ -122,7 +114,7 @@ class StudySample(Sample):
         settings, weight = self.settings, self.outline.first.weight
         if settings.luminosity or settings.expected_events:
             return "in events"
-        if settings.cross_section or self._states_cross_section or (weight and weight.unit == "fb"):
+        if settings.cross_section or self._needs_femtobarns or (weight and weight.unit == "fb"):
             return "in fb"
         return (
             "absent" if weight is None and "scale" not in settings.model_fields_set else "in events"
@@ -248,7 +240,7 @@ class StudySample(Sample):
                 / self._positive(flow[-1 - len(settings.more_cuts)][2])
             )
         factor = settings.scale * (settings.luminosity or 1)
-        if self.files and (settings.cross_section or self._states_cross_section):
+        if self._needs_femtobarns:
             with self.explaining():
                 return factor * self.events.to_femtobarns(settings.cross_section)
         if settings.cross_section:
@@ -256,15 +248,20 @@ class StudySample(Sample):
         return factor
 
     @property
-    def _states_cross_section(self) -> bool:
-        """As for the commands, weights that are only scaled by hand stay as they are written."""
+    def _needs_femtobarns(self) -> bool:
+        """Whether `Events.to_femtobarns` converts the weights, as it would for a command."""
         settings = self.settings
-        is_by_hand = settings.scale != 1 and not settings.luminosity
-        weight = self.outline.first.weight
-        is_in_fb = weight is not None and weight.unit == "fb"
-        return (
-            bool(self.files) and self.outline.states_cross_section and (is_in_fb or not is_by_hand)
-        )
+        if not self.files or self.observed or settings.expected_events:
+            return False
+        if settings.cross_section:
+            return True
+        first, is_stated = self.outline.first, self.outline.states_cross_section
+        if not settings.luminosity:
+            # Weights that are only scaled by hand stay as they are written.
+            return is_stated and (settings.scale == 1 or weight_unit(first) == "fb")
+        # A weight that nothing else normalises may be named, and taken to fb by the scale.
+        is_by_hand = settings.weight and settings.scale != 1 and weight_unit(first) == ""
+        return is_stated or not is_by_hand
 
     def _positive(self, total: float) -> float:
         if not 0 < total < math.inf:

@@ -1,5 +1,7 @@
 """Weights become cross sections, from generators' files and from whatever dcsr makes of them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,7 +193,12 @@ def test_the_sum_of_weights_spans_the_files_of_a_sample():
         ("w [pb],k", "w*(1000)", 4e6),
         ("genWeight,k", "genWeight*k/4", 2),
         ("genWeight,k", "3 pb*genWeight/4", 3000),
-        ("w [pb],k", "1000*w", "a second time"),
+        ("w [pb],k", "1000*w", 4000),
+        ("w [pb],k", "w*k*(k > 1)/0.001", 8000),
+        ("w [ab],k", "w/1000", 0.004),
+        ("w [pb],k", "w/1000", 4),
+        ("genWeight,PSWeight", "genWeight*PSWeight", "not normalised"),
+        ("genWeight,muon_SF", "genWeight*muon_SF", "not normalised"),
         ("weight [-],k", None, "not normalised"),
         ("Weight,k", None, "not normalised"),
         ("genWeight,k", None, "give the weight's unit"),
@@ -222,7 +229,7 @@ def test_a_cross_section_is_a_positive_area(given):
         femtobarns(saved("a.csv", "weight\n1\n"), given)
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "root"])
+@pytest.mark.parametrize("suffix", FORMATS)
 def test_seeds_of_one_simulation_share_its_cross_section(suffix, cli):
     def generated(process, seed):
         table = pd.DataFrame({"weight": [1.0, 2.0]})
@@ -239,9 +246,24 @@ def test_seeds_of_one_simulation_share_its_cross_section(suffix, cli):
         femtobarns([first, second, other])
     for out in ("both.parquet", "both.csv"):
         assert cli("compute", first, second, "--out", out).status == 0
-    assert femtobarns("both.parquet") == pytest.approx(3)
-    with pytest.raises(ValueError, match="not normalised"):
-        femtobarns("both.csv")
+        assert femtobarns(out) == pytest.approx(3)
+    if suffix in ("csv", "tsv"):
+        joined = saved(f"cat.{suffix}", Path(first).read_text() + Path(second).read_text())
+        assert femtobarns(joined) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("weight", ["1.2*weight", "weight*scale", "weight_variations[0]"])
+def test_a_weight_made_from_an_lhe_weight_does_not_pass_for_fb(weight):
+    path = lhe("a.lhe", [3.0] * 4)
+    with pytest.raises(ValueError, match="may or may not be in fb"):
+        femtobarns(path, weight=weight)
+    assert femtobarns(path, weight="250 fb * weight") == pytest.approx(3000)
+
+
+@pytest.mark.parametrize(("weight", "expected"), [("w", True), ("139000*w", False)])
+def test_a_weight_that_is_scaled_by_hand_may_be_a_yield_already(weight, expected):
+    events = observables.read(saved("a.csv", "w [pb],x\n1,2\n"), weight=weight)
+    assert events.states_cross_section is expected
 
 
 def outcome(*arguments, **options):

@@ -126,7 +126,7 @@ def results(tmp_path):
         ),
         ("cross_section = 2", "cross_section = -2", "samples.signal.cross_section: .*greater"),
         ("cross_section = 2", "cross_section = true", "samples.signal.cross_section: .*true"),
-        ("cross_section = 2", "", "samples.signal: a luminosity needs weights in fb"),
+        ("cross_section = 2", 'units.weight = ""', "samples.signal: the weight .* not normalised"),
         ("cross_section = 2", "events = 2", "events is not for a sample from files"),
         ('"limit"', '"limits"', "stages.limit: there is no kind 'limits'; did you mean 'limit'"),
         ('signal = "signal"', 'signal = "sginal"', "stages.limit.signal: .* mean 'signal'"),
