@@ -49,7 +49,7 @@ class Lists:
 
     def reduce(self, operation: np.ufunc, empty: float) -> np.ndarray:
         is_choice = operation in (np.minimum, np.maximum)
-        result = np.full(len(self), empty, self.real_type if is_choice else float)
+        result: np.ndarray = np.full(len(self), empty, self.real_type if is_choice else float)
         present = self.counts > 0
         result[present] = operation.reduceat(np.asarray(self.values, float), self.starts[present])
         return result
@@ -70,7 +70,7 @@ class Lists:
 
     def at(self, rows: np.ndarray) -> np.ndarray:
         """One of `values` for each event; NaN where its row is -1."""
-        result = np.full(len(self), np.nan, self.real_type)
+        result: np.ndarray = np.full(len(self), np.nan, self.real_type)
         present = rows >= 0
         result[present] = self.values[rows[present]]
         return result
