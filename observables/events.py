@@ -435,7 +435,9 @@ class Events:
             table = self.gathered(pieces(compares=False))
         table.attrs["units"].pop(_WEIGHT, None)
         weights = table.pop(_WEIGHT).to_numpy(float) if _WEIGHT in table else np.ones(len(table))
-        return table.assign(**identity_columns(files, is_grouped=group is not None)), weights
+        # As Series, the columns are added without being copied.
+        identity = identity_columns(files, is_grouped=group is not None)
+        return table.assign(**{k: pd.Series(it, copy=False) for k, it in identity.items()}), weights
 
     def gathered(self, pieces: Iterable[tuple[Piece, dict[str, Unit], str | None]]) -> pd.DataFrame:
         parts: dict[str, list[Values]] = {}

@@ -64,14 +64,15 @@ class Marker:
         """For a chunk of `size` rows that begins at the entry `start`."""
         found = dict(zip(self.columns, evaluate(self.columns, chunk, size), strict=True))
         values = {column: np.asarray(it) for column, it in found.items()}
-        marks: Marks = {ENTRY: np.arange(start, start + size), NUMBER: np.zeros(size, np.uint64)}
+        none = np.broadcast_to(np.uint64(0), size)
+        marks: Marks = {ENTRY: np.arange(start, start + size), NUMBER: none}
         if self.entry is not None and np.all(values[self.entry] % 1 == 0):
             marks[ENTRY] = values[self.entry].astype(np.int64)
         if self.number is not None:
             marks[NUMBER] = event_numbers(values[self.number])
         if self.compared is not None:
             runs = [event_numbers(values[column]) for column in self.runs]
-            marks[_RUN] = row_hashes(runs) if runs else np.zeros(size, np.uint64)
+            marks[_RUN] = row_hashes(runs) if runs else none
             with np.errstate(over="ignore"):
                 compared = np.array([values[column] for column in self.compared], np.float32)
             marks[_COMPARED] = compared.reshape(len(self.compared), size).T
@@ -79,14 +80,24 @@ class Marker:
 
 
 def identity_columns(files: Sequence[Sequence[Marks]], is_grouped: bool) -> Marks:
-    """From the marks of each file's chunks. With `is_grouped`, the user chose the numbers."""
+    """From the marks of each file's chunks, which it empties to save memory.
+
+    With `is_grouped`, the user chose the numbers.
+    """
     chunks = [marks for file in files for marks in file]
-    none = np.empty(0, np.uint64)
-    by_file = [np.concatenate([none, *(it[NUMBER] for it in file)]) for file in files]
-    number = np.concatenate(by_file if is_grouped else [*map(usable_numbers, by_file)])
-    source = np.repeat(np.arange(len(by_file), dtype=np.int32), [*map(len, by_file)])
-    entry, run = (np.concatenate([it[name] for it in chunks]) for name in (ENTRY, _RUN))
+    sizes = [sum(len(marks[ENTRY]) for marks in file) for file in files]
+
+    def joined(name: str) -> np.ndarray:
+        parts = [marks.pop(name) for marks in chunks]
+        # Zeros that are never written to take no memory.
+        is_zero = not any(part.any() for part in parts)
+        return np.zeros(sum(sizes), parts[0].dtype) if is_zero else np.concatenate(parts)
+
+    number = joined(NUMBER)
+    for own in np.split(number, np.cumsum(sizes)[:-1]) if number.any() and not is_grouped else ():
+        own[:] = usable_numbers(own)
+    source = np.repeat(np.arange(len(files), dtype=np.int32), sizes)
+    identity, runs = Identity(source, joined(ENTRY), number), [joined(_RUN)]
     width = min(COMPARED_COLUMNS, *(it[_COMPARED].shape[1] for it in chunks))
-    compared = [np.concatenate([it[_COMPARED][:, at] for it in chunks]) for at in range(width)]
-    identity = Identity(source, entry, number)
-    return identity.columns() | {EVENT: same_events(identity, [run], compared)}
+    compared = np.concatenate([marks.pop(_COMPARED)[:, :width].T for marks in chunks], axis=1)
+    return identity.columns() | {EVENT: same_events(identity, runs, list(compared))}

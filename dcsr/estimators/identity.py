@@ -7,12 +7,12 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from dcsr.estimators.tables import CACHED_ROWS, Sample
+from dcsr.estimators.tables import Sample
 from dcsr.formulas.formula import Formula
 from dcsr.operators import Operator, operator_set
 from dcsr.search.checkpoint import ROWS, Identity
+from dcsr.tables.arrays import blocks
 
 # A resumed fit may change these. Those of the second row show in the seed and in the data.
 _FREE = (
@@ -41,7 +41,7 @@ def identity_of(model: Any, sample: Sample, **derived: Any) -> Identity:
     parts |= {"the target": sample.target, "the weights": sample.weight}
     # Sums do not depend on the order of the rows.
     data = dict.fromkeys([*sorted(parts), ROWS], 0)
-    for batch in gen_batches(len(counted), CACHED_ROWS):
+    for batch in blocks(len(counted)):
         rows = np.zeros(len(counted[batch]), np.uint64)
         for name in sorted(parts):
             bits = _mixed(parts[name][batch])

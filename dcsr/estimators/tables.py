@@ -8,14 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.search.offsets import are_close
-from dcsr.search.subsampling import importance
+from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.search.vocabulary import is_constant
-from dcsr.tables.arrays import Floats, Indices, stated_units
+from dcsr.tables.arrays import Floats, Indices, blocks, stated_units
 from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.identity import events_of, first_rows, original_rows
@@ -37,10 +36,6 @@ from dcsr.trees import Nodes, evaluate
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 _COMPARED_EVENTS = 1024
-# Hashes are computed on so many rows at a time, whose intermediate values stay in the cache.
-CACHED_ROWS = 32_768
-# The search trains on at most 262,144 events, so shuffling more than this would only cost time.
-MOST_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -94,26 +89,18 @@ class Sample:
         """About `MOST_EVENTS` of each class, with every heavy event, and weights to match."""
         if np.count_nonzero(self.weight) <= MOST_EVENTS:
             return self
-        kept, weights = [], []
         # A background has no target, and a classifier's targets are 0 and 1.
         is_other = np.isnan(self.target)
         if np.all((self.target == 0) | (self.target == 1)):
             is_other = self.target == 0
-        random = np.random.default_rng([seed, 1])
-        for side in (is_other, ~is_other):
-            rows = np.flatnonzero(side & (self.weight != 0))
-            if len(rows):
-                chance = importance(self.weight[rows])
-                chance *= MOST_EVENTS / len(rows)
-                drawn = random.random(len(rows), np.float32) < chance
-                kept.append(rows[drawn])
-                weights.append(self.weight[kept[-1]] / np.minimum(chance[drawn], 1))
-        return replace(self.take(np.concatenate(kept)), weight=np.concatenate(weights))
+        draws = np.random.default_rng([seed, 1]).random(len(self.weight), np.float32)
+        drawn, weight = thinned(self.weight, is_other, draws, MOST_EVENTS)
+        return replace(self.take(np.flatnonzero(drawn)), weight=weight)
 
     def _shuffled(self, seed: int) -> "Sample":
         values = [*self.columns.values(), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
-        for part in gen_batches(len(prints), CACHED_ROWS):
+        for part in blocks(len(prints)):
             for column in values:
                 prints[part] = prints[part] * np.uint64(1_000_003) + pd.util.hash_array(
                     column[part]

@@ -14,6 +14,8 @@ import numpy as np
 from dcsr.search.objectives import Objective
 from dcsr.tables.arrays import Floats, Indices
 
+# The search trains on at most 262,144 events, so holding more than this would only cost time.
+MOST_EVENTS = 1_000_000
 # An event is heavy beyond this many times the mean weight. At most a fifth of the draws then go
 # to such events on account of their weight.
 _HEAVY = 4
@@ -62,6 +64,21 @@ class Subsample:
             objective.weight = np.zeros(len(objective.weight))
             objective.weight[events] = self.objective.weight[events] * factors
         return Subsample(objective, events)
+
+
+def thinned(
+    weight: Floats, is_other: np.ndarray, draws: Floats, most: int
+) -> tuple[np.ndarray, Floats]:
+    """Flags for about `most` events of each of two classes, and weights that keep the yields.
+
+    Heavy events are always drawn. `draws` are uniform from 0 to 1, and `is_other` is one class.
+    """
+    chance = np.zeros(len(weight), np.float32)
+    for side in (~is_other, is_other):
+        if count := np.count_nonzero(own := side & (weight != 0)):
+            chance[own] = importance(weight[own]) * (most / count)
+    is_drawn = draws < chance
+    return is_drawn, weight[is_drawn] / np.minimum(chance[is_drawn], 1)
 
 
 def importance(weight: Floats, group: Indices | None = None) -> Floats:

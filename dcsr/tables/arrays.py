@@ -1,7 +1,7 @@
 """Array and table types, and the units that they state."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,11 @@ Indices = NDArray[np.integer[Any]]
 Columns = Mapping[str, Floats]
 # A DataFrame, a mapping of arrays, or anything else that gives a column for its name.
 Table = Any
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    """Stretches of rows short enough for their intermediate arrays to stay in the cache."""
+    return (slice(start, start + 32_768) for start in range(0, rows, 32_768))
 
 
 def stated_units(table: Table) -> Mapping[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.arrays import Floats, Indices, blocks
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER, SOURCE, Schema
 
 Hashes = NDArray[np.uint64]
@@ -78,6 +78,12 @@ class Identity:
         Events of different files that share a number or an entry share their place. That does no
         harm, and keeps a varied copy of a file on the same side of a split as the original.
         """
+        places = np.empty(len(self.entry))
+        for part in blocks(len(places)):
+            places[part] = self[part]._place(seed)
+        return places
+
+    def _place(self, seed: int) -> Floats:
         key = np.where(self.number > 0, self.number - np.uint64(1), self.entry.astype(np.uint64))
         salt = _mixed(np.array([seed + 1], np.uint64))
         block, position = np.divmod(key, np.uint64(_BLOCK))
@@ -160,11 +166,7 @@ def same_events(
     Rows are one event if they have one source, run and event number, or else one source and
     entry. Files may each count from 0, so other rows are one event only if they are copies.
     """
-    numbered, rows = identity.number > 0, np.arange(len(identity.number))
-    key = _mixed(np.where(numbered, identity.number, ~identity.entry.astype(np.uint64)))
-    for part in (identity.source, *(runs if numbered.any() else ())):
-        key = _mixed(key ^ event_numbers(part))
-    event = first_rows(key)
+    numbered, event = identity.number > 0, _numbered_alike(identity, runs)
     if not numbered.any():
         return event[original_rows(compared)] if compared else event
     namesake = first_rows(identity.number)
@@ -175,15 +177,32 @@ def same_events(
     is_repeat = namesake != event
     prints = row_hashes(compared)
     if np.mean(prints[is_repeat] == prints[namesake[is_repeat]]) > 0.99 and np.ptp(prints):
-        original = np.where(prints == prints[namesake], namesake, rows)
+        original = np.where(prints == prints[namesake], namesake, np.arange(len(event)))
     return event[original]
+
+
+def _numbered_alike(identity: Identity, runs: Sequence[np.ndarray]) -> Indices:
+    """For each row, the first row with its source and its numbers or entry."""
+    numbered, source = identity.number > 0, identity.source
+    if not numbered.any():
+        key, runs = identity.entry, ()
+    else:
+        key = np.where(numbered, identity.number, ~identity.entry.astype(np.uint64))
+    # Files mostly count upwards, which shows without any hashing that no row is repeated.
+    if np.all((source[1:] > source[:-1]) | ((source[1:] == source[:-1]) & (key[1:] > key[:-1]))):
+        return np.arange(len(key))
+    return first_rows(row_hashes([key, source, *map(event_numbers, runs)]))
 
 
 def row_hashes(columns: Sequence[np.ndarray]) -> Hashes:
     """A hash of each row, in the full precision of its values."""
     prints = np.zeros(len(columns[0]), np.uint64)
-    for values in columns:
-        prints = _mixed(prints ^ pd.util.hash_array(values))
+    for part in blocks(len(prints)):
+        for values in columns:
+            own = values[part]
+            is_plain = own.dtype.kind in "biuf" and own.itemsize <= 8
+            bits = own.view(f"u{own.itemsize}") if is_plain else pd.util.hash_array(own)
+            prints[part] = _mixed(prints[part] + bits + np.uint64(1))
     return prints
 
 
@@ -192,11 +211,14 @@ def original_rows(columns: Sequence[np.ndarray]) -> Indices:
 
     Rounded or whole numbers make different events equal by chance, and those are no copies.
     """
-    rows, prints = np.arange(len(columns[0])), row_hashes(columns)
-    ordered = np.sort(prints)
-    if not (ordered[1:] == ordered[:-1]).any():
+    ordered = row_hashes(columns)
+    ordered.sort()
+    has_equals = (ordered[1:] == ordered[:-1]).any()
+    del ordered
+    rows = np.arange(len(columns[0]))
+    if not has_equals:
         return rows
-    first = first_rows(prints)
+    first = first_rows(row_hashes(columns))
     # The chance of an equal row follows from how common the row's rarest values are.
     rarest = np.ones((COMPARED_COLUMNS, len(rows)), np.float32)
     for values in columns:

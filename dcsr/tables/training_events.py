@@ -24,6 +24,7 @@ from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
 from dcsr.tables.identity import Hashes, Identity, original_rows
 
 VERSION = 2
+_IDENTITY_TYPES = {"source": np.int32, "entry": np.int64, "number": np.uint64}
 Values = Mapping[str, NDArray[np.float32]]
 
 _TESTED_ROWS, _ROWS_TO_ALIGN = 256, 30
@@ -279,6 +280,7 @@ class TrainingEvents:
     def arrays(self) -> dict[str, np.ndarray]:
         """The record as plain arrays, which `from_arrays` reads."""
         identity = {} if self.identity is None else vars(self.identity)
+        identity = {name: _narrowed(it) for name, it in identity.items()}
         return {
             "version": np.array(VERSION),
             "names": np.array(list(self.values), dtype=str),
@@ -297,7 +299,7 @@ class TrainingEvents:
         values = dict(zip(arrays["names"].tolist(), arrays["marks"].view(np.float32), strict=True))
         identity = None
         if "entry" in arrays:
-            identity = Identity(arrays["source"], arrays["entry"], arrays["number"])
+            identity = Identity(*(arrays[name].astype(it) for name, it in _IDENTITY_TYPES.items()))
         return cls(units or dict.fromkeys(values), values, identity, arrays.get("prints"))
 
     def to_bytes(self) -> bytes:
@@ -318,6 +320,13 @@ def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.floa
     """Single precision survives a change of unit or of file type."""
     with np.errstate(over="ignore"):
         return column_of(table, name, unit).astype(np.float32)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """In the fewest bytes that hold these whole numbers."""
+    if values.min(initial=0) < 0:
+        return values
+    return values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
 
 
 def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:

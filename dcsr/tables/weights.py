@@ -70,7 +70,9 @@ def columns_holding(values: Any, table: pd.DataFrame) -> list[str]:
         return []
     # Nearly all columns differ at once, which spares a pass over each.
     start = table.iloc[:100]
-    names = [name for name in Schema.of(table).names if _equal(start[name], flat[:100])]
+    schema = Schema.of(table)
+    flat_columns = (name for name in schema.names if name not in schema.lists)
+    names = [name for name in flat_columns if _equal(start[name], flat[:100])]
     return [name for name in names if _equal(table[name], flat)]
 
 

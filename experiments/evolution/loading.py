@@ -1,14 +1,17 @@
 """From the files and options of `dcsr evolve` to one table, its inputs and its test events."""
 
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.identity import Identity
 from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
 from dcsr.tables.units import conversion
 from experiments.evolution.ingredients import (
@@ -94,7 +97,7 @@ def load(
         rows.table.attrs["units"] = {}
     is_test = rows.test_events(task.test_fraction, seed)
     # So few events give no useful score, and the search needs them more.
-    is_test &= len(pd.unique(rows.events[is_test])) >= LEAST_TEST_EVENTS
+    is_test &= len(pd.unique(rows.events[is_test][:10_000])) >= LEAST_TEST_EVENTS
 
     reasons = _unusable(rows, inputs, vectors, task, wanted, reading, has_units)
     inputs, roles = [name for name in inputs if name not in reasons], left_out(roles, reasons)
@@ -109,6 +112,13 @@ def load(
         rows, is_test = rows[kept], is_test[kept]
     if not inputs:
         raise ValueError(f"no input is left to learn from; left out: {listing(unused)}")
+    # The estimator would thin the training events too, but only after the report's work on all.
+    most = round(MOST_EVENTS / (1 - task.test_fraction))
+    if len(rows) > most and not released:
+        draws = Identity.of(rows.identity).place(seed + 1)
+        drawn, weights = thinned(rows.weights, rows.sample != SIGNAL, draws, most)
+        print(f"Drawn for the search and its test: {drawn.sum():,} events", file=sys.stderr)
+        rows, is_test = replace(rows[drawn], weights=weights), is_test[drawn]
     table = rows.identified.reset_index(drop=True)
     if released:
         is_test = released_test_events(rows, inputs, task.test_fraction, seed)

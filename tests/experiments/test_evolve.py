@@ -264,7 +264,9 @@ def test_a_constant_column_with_a_unit_is_an_input_only_by_name(cli, events):
     common = ("evolve", "events.csv", "--target", "m", "--unit", "*=GeV", *BRIEF)
     outcome = cli(*common, "--out", "default")
     assert "Left out (a constant with a unit; name it in --variable to use it): beam" in outcome.err
-    assert "Inputs: E, beam\n" in cli(*common, "--variable", "E", "beam", "--out", "named").err
+    assert (
+        "Input (named): E, beam\n" in cli(*common, "--variable", "E", "beam", "--out", "named").err
+    )
 
 
 def test_rivals_are_checked_first_and_their_gaps_are_told(cli, events, tmp_path):

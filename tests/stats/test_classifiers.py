@@ -260,7 +260,7 @@ def test_a_saved_selection_scores_training_events_out_of_fold_and_converts_units
     assert stats.auc(selection(new)[label == 1], selection(new)[label == 0]).value > 0.81
     assert len(selection(new[:0])) == 0
     other.attrs["units"] = {"a": "mm"}
-    with pytest.raises(ValueError, match="'a' is in mm, which does not convert to GeV"):
+    with pytest.raises(ValueError, match="'a' is in 'mm', which is not convertible to 'GeV'"):
         selection(other)
     with pytest.raises(ValueError, match="no column 'b'"):
         selection(table[["a"]])
@@ -276,8 +276,8 @@ def test_foreign_newer_and_damaged_files_are_refused(validation, tmp_path):
         stats.Selection.load(path)
     trusted = stats.Selection.load(path, trusted=["sklearn.tree._tree.Tree"])
     assert np.array_equal(trusted(validation.data.table), trees.scores)
-    skops.io.dump({"format": "dcsr-selection", "version": 2}, path)
-    with pytest.raises(ValueError, match="version 2"):
+    skops.io.dump({"format": "dcsr-selection", "version": 3}, path)
+    with pytest.raises(ValueError, match="version 3"):
         stats.Selection.load(path)
     path.write_bytes(b"not a zip file")
     with pytest.raises(ValueError, match="cannot read"):
@@ -321,7 +321,7 @@ def test_leaks_of_every_shape_are_named_and_left_out():
         ([1, 1, 1, 1], None, "background has no events"),
         ([0, 1, 2, 1], None, "labels must be 1"),
         ([0, 1, 0], None, "4 events but labels"),
-        ([0, 1, 0, 1], [1, 0, 1, 0], "total weight of the signal is zero"),
+        ([0, 1, 0, 1], [1, 0, 1, 0], "total weight of the sample 'signal' is zero"),
         ([0, 1, 0, 1], None, "too few to give each of 5 folds"),
     ],
 )
