@@ -26,7 +26,7 @@ from experiments.simulation.pythia import pythia_version
 from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.catalogue import catalogue
-from observables.events import Events, find_files, resolve
+from observables.events import Events, find_files, is_flat, resolve
 from observables.normalisation import unknown_cross_section
 from observables.weight_units import weight_unit
 from observables.writing import write
@@ -141,11 +141,11 @@ class StudySample(Sample):
         """A checked name, or the members of a pattern or group."""
         with self.explaining():
             names = list(self.outline.expand([name]))
-            for member in names:
-                column = resolve(self.outline.first, member)
-                if column.jagged or column.kind == "text":
-                    raise ValueError(f"{member!r} does not hold one number an event")
-        return names
+            # As on the command line, a pattern passes over the lists and text that it matches.
+            flat = [it for it in names if is_flat(resolve(self.outline.first, it))]
+            if names and not flat:
+                raise ValueError(f"{names[0]!r} does not hold one number an event")
+        return flat
 
     def members(self, name: str) -> list[str]:
         """As `expand`, but none for a name that is not this sample's, such as a learned one."""

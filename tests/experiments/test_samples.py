@@ -18,6 +18,7 @@ from experiments.likelihood.loading import load_samples
 from experiments.likelihood.options import Samples
 from experiments.samples.naming import Place, named_places, open_samples
 from experiments.samples.rows import load
+from experiments.studies import run_study
 
 FISHER = "--classifier", "fisher", "--jobs", 1
 
@@ -208,3 +209,18 @@ def test_a_table_of_yields_has_roles(cli):
     assert "remark" in cli("limit", "--yields", "y.csv", "--toys", 100, "--out", "run").err
     roles = {name: it["role"] for name, it in results("run")["roles"].items()}
     assert roles == {"bin": "label", "Signal": "input", "background": "input", "remark": "unused"}
+
+
+def test_a_stage_scores_a_few_test_events_and_refuses_to_have_none(random, monkeypatch):
+    monkeypatch.setenv("DCSR_CACHE", str(Path("cache").absolute()))
+    x = random.random(20)
+    save("a.parquet", x=x, y=2 * x, remark="text")
+    text = (
+        'title = "t"\n[samples.s]\nfiles = "a.parquet"\n[stages.f]\nkind = "learn-formula"\n'
+        'signal = "s"\ntarget = "y"\ninputs = "*"\nunits = false\ngenerations = 2\n'
+    )
+    Path("few.toml").write_text(text)
+    assert run_study("few.toml", "few", jobs=1).numbers["f.slope"].value == pytest.approx(1)
+    Path("none.toml").write_text(text + "test_fraction = 1e-9\n")
+    with pytest.raises(ValueError, match="none of the 20 events is a test event"):
+        run_study("none.toml", "none", jobs=1)

@@ -88,6 +88,11 @@ class Task(Settings):
         known = [self.known] if self.known else []
         signal = inputs.read(self.signal, [*names, self.target, *known])
         is_test = signal.test_events(self.test_fraction, inputs.seed)
+        if not (is_test.any() or signal.seen.any()):
+            raise ValueError(
+                f"none of the {len(signal)} events is a test event; raise test_fraction, or give "
+                "more events"
+            )
         training, extras = signal[~is_test], {}
         seen = [training.identified]
         if self.background:
