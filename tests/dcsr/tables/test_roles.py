@@ -199,3 +199,8 @@ def test_vectors_that_never_vary_are_refused_by_name():
     table = pd.DataFrame({"met_x": np.zeros(30), "met_y": np.zeros(30)})
     with pytest.raises(ValueError, match="invariants of met are the same"):
         SymbolicRegressor(vectors={"met": list(table)}, **QUICK).fit(table, np.arange(30.0))
+
+
+def test_a_column_of_lists_is_not_compared_with_the_labels():
+    table = pd.DataFrame({"x": np.arange(60) % 7, "jets": [np.ones(n % 3) for n in range(60)]})
+    assert stats.Dataset.of(table, np.arange(60) % 2).variables == ("x",)
