@@ -1,27 +1,16 @@
 """What a file's event weight is measured in, as far as that is known without reading events."""
 
 import math
-import re
 from typing import Any
 
 import numpy as np
 
+from dcsr.tables.roles import is_correction, is_generator_weight
 from dcsr.tables.units import Unit, factor, is_convertible, is_usual
 from observables.columns import Column, evaluate, observed_steps, steps, stored_inputs
 from observables.lists import Lists
 from observables.operations import Number
 from observables.resolver import Resolver
-
-# The weights that formats define as the generator's own, whose scale is arbitrary.
-GENERATOR_WEIGHT = re.compile(
-    r"(?:gen|mc)_?weight|Event\.Weight|Generator_weight|.*mcEventWeights?|LHEWeight_originalXWGTUP",
-    re.IGNORECASE,
-)
-# Factors near 1, which correct or vary such a weight and cannot normalise it.
-CORRECTION = re.compile(
-    r"(?i:scale_?factor|prefir|btag|pileup|^pu_?w|(?:^|[_.])sf(?:$|_))|SF"
-    r"|(?i:(?:PS|PDF|Scale|Reweighting)_?Weight)"
-)
 
 
 def weight_unit(resolver: Resolver) -> Unit:
@@ -138,9 +127,9 @@ def is_only_corrected(parts: list[Column]) -> bool:
     raw = [
         part
         for part in parts
-        if GENERATOR_WEIGHT.fullmatch(part.name) or (part.name == "weight" and part.unit == "")
+        if is_generator_weight(part.name) or (part.name == "weight" and part.unit == "")
     ]
-    return bool(raw) and all(part in raw or CORRECTION.search(part.name) for part in parts)
+    return bool(raw) and all(part in raw or is_correction(part.name) for part in parts)
 
 
 def constant_multiple(weight: Column, name: str | None) -> float | None:

@@ -1,6 +1,5 @@
 """Trained trees as plain arrays: quick to evaluate, and the same under any scikit-learn."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -41,14 +40,17 @@ class Forest:
         rows = rng.integers(len(events), size=(_PROBES, len(columns)))
         gaps = np.where(rng.random(rows.shape) < 0.15, np.nan, 0)
         events, binned = events[rows, columns] + gaps, binned[rows, columns] + gaps
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
+        cause = None
+        try:
             forest = cls.of(booster, edges)
             if np.allclose(forest(events), booster.decision_function(binned), 1e-9, 1e-9):
                 return forest
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            cause = error
         raise ImportError(
             f"cannot read the trees of scikit-learn {version('scikit-learn')}; "
             'update dcsr, or pip install "scikit-learn<1.10"'
-        )
+        ) from cause
 
     @classmethod
     def of(cls, booster: Any, edges: list[Floats]) -> "Forest":

@@ -38,7 +38,15 @@ _VARIATION = re.compile(
     r"(?i)(?:LHE)?(?:PS|PDF|Scale|Reweighting)Weights?|weight_variations|L1PreFiringWeight\w*"
     r"|LHEWeight_\w+|Generator_weight|TauSpinner_weight\w*|.*ScaleFactor.*"
 )
-_CORRECTION = re.compile(r"(?i)btag|pileup|prefir|^pu_?w")
+# Factors near 1, which correct or vary a generator's weight.
+_CORRECTION = re.compile(
+    r"(?i:scale_?factor|prefir|btag|pileup|^pu_?w|(?:^|[_.])sf(?:$|_))|SF"
+    r"|(?i:(?:PS|PDF|Scale|Reweighting)_?Weight)"
+)
+_OF_A_GENERATOR = re.compile(
+    r"(?i)(?:gen|mc)_?weight|Event(?:Header)?\.Weight|Generator_weight|.*mcEventWeights?"
+    r"|LHEWeight_originalXWGTUP"
+)
 _EVENT_NUMBER = re.compile(
     r"(?i)(?:.+\.)?(?:(?:event|evt)[_. ]?(?:number|num|no|nr|id|idx|index)?|__event__)"
 )
@@ -112,6 +120,15 @@ def looks_like_weight(name: str) -> bool:
     return _WEIGHT.search(name) is not None
 
 
+def is_generator_weight(name: str) -> bool:
+    """Whether a format defines the column as the generator's weight, whose scale is arbitrary."""
+    return _OF_A_GENERATOR.fullmatch(name) is not None
+
+
+def is_correction(name: str) -> bool:
+    return _CORRECTION.search(name) is not None
+
+
 def is_identifier(name: str) -> bool:
     """Whether a column numbers events, runs, rows or data sets."""
     return any(it.fullmatch(name) for it in (_EVENT_NUMBER, _RUN_NUMBER, _OTHER_NUMBER))
@@ -169,13 +186,15 @@ class Schema:
         Raises `UnclearWeightError` rather than use or ignore a column that only looks like one.
         """
         free = [name for name in self.names if name not in taken and self._may_weigh(name)]
-        if "weight" in free:
-            return "weight"
+        # EDM4hep defines the second; its other weights are those of links between objects.
+        for name in ("weight", "EventHeader.weight"):
+            if name in free:
+                return name
         exact = [name for name in free if name.lower() == "weight"]
         if not exact:
             exact = [name for name in free if name.lower() in map(str.lower, GENERATOR_WEIGHTS)]
             # The manual says that corrections are not applied, so they are no rivals.
-            free = [name for name in free if not (exact and _CORRECTION.search(name))]
+            free = [name for name in free if not (exact and is_correction(name))]
             if free != exact:
                 raise UnclearWeightError([self.first_entry(name) for name in free])
         if len(exact) > 1:

@@ -118,7 +118,7 @@ def load(
         draws = Identity.of(rows.identity).place(seed + 1)
         drawn, weights = thinned(rows.weights, rows.sample != SIGNAL, draws, most)
         print(f"Drawn for the search and its test: {drawn.sum():,} events", file=sys.stderr)
-        rows, is_test = replace(rows[drawn], weights=weights), is_test[drawn]
+        rows, is_test = replace(rows[drawn], weights=np.asarray(weights, float)), is_test[drawn]
     table = rows.identified.reset_index(drop=True)
     if released:
         is_test = released_test_events(rows, inputs, task.test_fraction, seed)

@@ -1,6 +1,7 @@
 """How a variable does on test events, with statistical errors."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def calibration(
     values, target, weight = values[usable], target[usable], weight[usable]
     if not (weight.sum() > 0 and values[weight > 0].any()):
         return 1.0, 0.0
-    shift = 0.0
+    factor: Any
+    shift: Any = 0.0
     with np.errstate(all="ignore"):
         if loss == "resolution":
             # As in the search, rare values far out do not count.
@@ -75,7 +77,7 @@ def calibration(
             factor = mean_target / mean
             if shifts:
                 lever = weight * (target - mean_target)
-                factor = _three_digits(lever @ target / (lever @ values))
+                factor = _three_digits(float(lever @ target / (lever @ values)))
                 shift = mean_target - factor * mean
         elif loss in ("relative", "absolute"):
             factor = best_factor(
@@ -113,7 +115,9 @@ def regression_scores(
 def by_event(information: "stats.Information", event: Indices) -> "stats.Information":
     """With the errors of rows that fluctuate together if they have the same `event`."""
     influence = np.bincount(np.unique(event, return_inverse=True)[1], information.influence)
-    return replace(information, influence=influence, error=float(np.linalg.norm(influence)))
+    return replace(
+        information, influence=influence.astype(float), error=float(np.linalg.norm(influence))
+    )
 
 
 def resolution_per_event(information: "stats.Information") -> Estimate:

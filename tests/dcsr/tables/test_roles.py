@@ -52,7 +52,7 @@ def test_a_count_is_a_counter_only_beside_its_list():
         ("Event.Weight[]", "Event.Weight"),
         ("xsec_weight", ValueError),
         ("beamSpotWeight", ValueError),
-        ("EventHeader.weight[]", ValueError),
+        ("EventHeader.weight[] MCRecoAssociations.weight[]", "EventHeader.weight"),
         ("mcEventWeights[]", ValueError),
         ("genWeight lumi_wgt", ValueError),
     ],
