@@ -124,7 +124,12 @@ def two_step_bdt(
     first = validate(first_variables, train_on=~tally.is_look_alike)
     second_names = tuple(data.inputs(second_variables))
     scan, seconds = [], []
-    for cut in sorted(tally.first_cuts(first.scores) if first_cuts is None else first_cuts):
+    cuts = sorted(tally.first_cuts(first.scores) if first_cuts is None else first_cuts)
+    most_rivals = (first.scores >= cuts[0]) & tally.is_look_alike
+    if first_cuts is None and np.count_nonzero(data.weights[most_rivals]) < _MIN_TRAINING_EVENTS:
+        # A small sample leaves the second step enough events only without a first cut.
+        cuts = [first.scores.min()]
+    for cut in cuts:
         survives = first.scores >= cut
         left = data.judging_weights[survives & data.is_signal].sum()
         rivals = np.count_nonzero(data.weights[survives & tally.is_look_alike])

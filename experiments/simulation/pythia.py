@@ -1,12 +1,15 @@
 """Running Pythia in this process."""
 
 import math
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import replace
+from importlib import import_module
 from importlib.metadata import version
 from itertools import combinations
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import numpy as np
@@ -39,16 +42,22 @@ def pythia_version() -> str:
     return version("pythia8mc")
 
 
+def import_pythia() -> Any:
+    """On import, pythia8mc reads each file of any folder `python` as text, and fails on others."""
+    if "pythia8mc" in sys.modules:
+        return import_module("pythia8mc")
+    with TemporaryDirectory() as empty, chdir(empty):
+        return import_module("pythia8mc")
+
+
 class Generator:
     """An initialised Pythia, whose printing goes to `log`."""
 
     def __init__(
         self, commands: Sequence[str], requirements: Sequence[Requirement], seed: int, log: IO[str]
     ) -> None:
-        import pythia8mc
-
         self.log = log
-        self.pythia = pythia = pythia8mc.Pythia("", False)
+        self.pythia = pythia = import_pythia().Pythia("", False)
         tau_channels = decay_table(pythia.particleData, TAU)
         for command in commands:
             _read(pythia, command)
@@ -140,7 +149,7 @@ def started(
 def check_commands(commands: Mapping[str, str]) -> None:
     """Refuse any of the user's commands, by their places, that Pythia rejects or would misread."""
     pythia_version()
-    import pythia8mc
+    pythia8mc = import_pythia()
 
     with _logged():
         pythia = pythia8mc.Pythia("", False)

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -209,7 +210,8 @@ def test_cached_events_open_but_are_simulated_again(run):
     chunks = sorted(Path("cached/samples").iterdir())
     cached = observables.read(chunks).table(["l1_pt"])["l1_pt"]
     assert sorted(cached) == pytest.approx(sorted(pd.read_parquet("generated.parquet")["l1_pt"]))
-    pytest.importorskip("pythia8mc")
+    if not find_spec("pythia8mc"):
+        pytest.skip("Pythia is not installed")
     run("generate hww --mass 130,160 --events 15 --jobs 1 --cache cached --out again.parquet")
     assert len(list(Path("cached/samples").glob("*.parquet"))) == 2 * len(chunks)
 

@@ -1,5 +1,6 @@
 import gzip
 import re
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -281,3 +282,10 @@ def test_the_benchmark_runs(cli):
     outcome = cli("bench", "generation", "--quick")
     assert outcome.status == 0
     assert "bundled sample" in outcome.out
+
+
+def test_pythia_loads_beside_a_folder_called_python(tmp_path):
+    (tmp_path / "python").mkdir()
+    (tmp_path / "python" / "module.pyc").write_bytes(b"\xf0\x0d")
+    code = "from experiments.simulation.pythia import import_pythia; import_pythia()"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
