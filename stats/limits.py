@@ -21,6 +21,7 @@ MAX_LOG_DROP = 2.5
 MAX_HALVINGS = 30
 KEPT_QUANTILES = 10_000
 BANDS = ("−2σ", "−1σ", "Expected", "+1σ", "+2σ")
+BEYOND_REACH = "CLs is beyond the toys' reach; use more toys"
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ def strength_scan(
         return excluded(levels) or "cls" in levels.bounds
 
     def steep_crossing(first: Levels, second: Levels) -> bool:
-        return excluded(second) > excluded(first) and np.log(first.cls / second.cls) > MAX_LOG_DROP
+        is_steep = np.log(first.cls / second.cls) > MAX_LOG_DROP
+        return excluded(second) and not settled(first) and is_steep
 
     low = high = 0
     while any(map(excluded, curves(low))) and low > -MAX_STRENGTH_STEPS:
@@ -151,13 +153,17 @@ def strength_scan(
             if any(map(steep_crossing, curves(left), curves(right)))
         ]
     steps = sorted(rows)
-    # CLs falls with the signal, so a weaker signal's value may be a better bound than the toys'.
     for lower, higher in pairwise(steps):
-        weaker, (observed, expected) = rows[lower][0], rows[higher]
-        if weaker and observed and "cls" in observed.bounds and weaker.cls < observed.cls:
-            rows[higher] = replace(observed, cls=weaker.cls), expected
+        (weaker, weaker_bands), (observed, bands) = rows[lower], rows[higher]
+        observed = _capped(observed, weaker) if observed and weaker else None
+        rows[higher] = observed, tuple(map(_capped, bands, weaker_bands))
     strengths = guess * STRENGTH_STEP ** np.array(steps, dtype=float)
     return _scan(strengths, [rows[step] for step in steps], confidence, _upper_limit)
+
+
+def _capped(levels: Levels, weaker: Levels) -> Levels:
+    """CLs falls with the signal, so a weaker signal's value may bound it better than the toys."""
+    return replace(levels, cls=min(levels.cls, weaker.cls)) if "cls" in levels.bounds else levels
 
 
 def _require_confidence(confidence: float) -> None:
@@ -190,11 +196,14 @@ def _scan(
         value, flag = choose(stretches, points)
         if value is None:
             if any("cls" in levels.bounds and levels.cls >= 1 - confidence for levels in curve):
-                flag = "CLs is beyond the toys' reach; use more toys"
+                flag = BEYOND_REACH
             return Limit(None, 0.0, flag, stretches)
         after = int(np.clip(np.searchsorted(points, value), 1, len(points) - 1))
         near = slice(after - 1, after + 1)
-        if any("cls" in levels.bounds for levels in curve[near]):
+        if bounds := [levels.cls for levels in curve[near] if "cls" in levels.bounds]:
+            # Unless the bound is far below 1 − CL, the crossing shows only where the toys ran out.
+            if np.log(max(bounds) / (1 - confidence)) > -MAX_LOG_DROP:
+                return Limit(None, 0.0, BEYOND_REACH, stretches)
             flag = "conservative: a neighbouring CLs is only a bound; use more toys"
         errors = [levels.cls_error / levels.cls for levels in curve[near]]
         error = np.interp(value, points[near], errors) * np.ptp(points[near]) / np.ptp(logs[near])

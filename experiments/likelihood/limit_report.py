@@ -228,4 +228,5 @@ def _yield_table(analysis: LimitAnalysis) -> Table:
         rows.append(row)
     if model.observed is not None:
         header += ["Observed", "Observed σ", "Fitted signal", "Fitted background"]
-    return Table(header, rows, f"Expected yields and significances{_at(analysis.mass)}")
+    title = f"Expected yields and significances{_at(analysis.mass)}"
+    return Table(header, rows, f"{title} (Gaussian approximation, for exact templates)")

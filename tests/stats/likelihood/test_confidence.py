@@ -418,3 +418,18 @@ def test_the_fits_equal_a_general_minimiser_with_large_and_small_normalisations(
 
     found = Ensemble(TemplateModel(channels, sizes)).statistic(counts)
     assert found == pytest.approx(2 * (best(1) - best(0)), abs=0.02)
+
+
+def test_a_bound_on_cls_at_a_strong_signal_moves_no_band(monkeypatch):
+    """Reweighting is made to fail in every tail beyond the toys, as it may with few of them."""
+    model = TemplateModel([Channel.of(SIGNAL, BACKGROUND)])
+    right = stats.strength_scan(model, Toys(20_000)).expected_limits
+    monkeypatch.setattr(Ensemble, "far_tail", lambda *_: None)
+    limits = stats.strength_scan(model, Toys(200)).expected_limits
+    assert limits[0].value is None
+    assert limits[-1].value is not None
+    for limit, truth in zip(limits, right, strict=True):
+        if limit.value is None:
+            assert "more toys" in limit.flag
+        else:
+            assert limit.value == pytest.approx(truth.value, abs=3 * limit.error)
