@@ -36,6 +36,9 @@ def differences(values: Mapping[Leaf, Floats], has_scales: bool) -> list[Nodes]:
             if np.median(values[first] - values[second]) < 0:
                 first, second = second, first
             found.append((apply(ops.SUB, [first], [second]), values[first] - values[second]))
+        elif has_offset(values[first]) and are_close(values[first], -values[second]):
+            # Offsets of opposite sign cancel in the sum.
+            found.append((apply(ops.ADD, [first], [second]), values[first] + values[second]))
     centred = [
         _less(nodes, _round_origin(each))
         for nodes, each in [*(([leaf], each) for leaf, each in values.items()), *found]

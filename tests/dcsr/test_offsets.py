@@ -29,6 +29,7 @@ def fitted(table, target, units=None, **options):
         (TIMES, GAP, None, "t1 - t0"),
         (TIMES | {"t0": 1000 * T0}, GAP + NOISE, "ms,s,m,s", "t1 - t0"),
         ({"t0": SCATTERED, "t1": SCATTERED + GAP}, GAP + NOISE, "s,s,s", "t1 - t0"),
+        ({"a": -T0, "b": T0 + GAP}, GAP, "s,s,s", "a + b"),
         (TIMES, GAP / X, "s,s,s,", "(t1 - t0)/x"),
         (TIMES, X / GAP, "s,s,m,m/s", "x/(t1 - t0)"),
         ({"t0": T0, "x": X}, T0 + 2 * X + 0.05 * NOISE, "s,s,s", "t0 + 2*x"),
