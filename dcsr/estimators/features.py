@@ -1,6 +1,7 @@
 """`SymbolicFeatures`."""
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 from sklearn.base import TransformerMixin
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
@@ -30,7 +32,7 @@ from dcsr.search.improvement import (
 )
 from dcsr.search.running import load_kernels
 from dcsr.search.vectors import Vectors
-from dcsr.tables.arrays import Table, stated_units
+from dcsr.tables.arrays import Floats, Table, stated_units
 from dcsr.tables.columns import column_of
 from dcsr.tables.placeholders import refuse_placeholders
 
@@ -51,6 +53,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     Parameters
     ----------
     n_formulas : int
+        How many to learn. There are fewer if a search only repeats an earlier formula.
     baseline : sequence of str
         The columns that the classifier has already. By default, the inputs.
     decorrelate : str or observable
@@ -124,14 +127,22 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             build = partial(self._problem, vocabulary, objective, None)
             _, outcome = self._search(build, start, checkpoint, number)
             chosen = outcome.chosen
+            formula = Formula.from_tree(unwrapped(chosen.shown, vocabulary.non_negative), name)
+            values, self.interrupted_ = formula(sample.columns), outcome.interrupted
+            if any(_in_one_order(values, each) for each in features[len(sample.extra) :]):
+                # A repeat leaves the classifier as it is, so the next search would find it again.
+                warnings.warn(
+                    f"only {number} of {self.n_formulas} formulas were learned, because the next "
+                    "search found nothing better than an earlier one",
+                    stacklevel=3,
+                )
+                break
             warn_of_sculpting(name, chosen)
-            nodes = unwrapped(chosen.shown, vocabulary.non_negative)
-            self.formulas_.append(Formula.from_tree(nodes, name))
+            self.formulas_.append(formula)
             self.gains_.append(-chosen.validation_loss)
-            self.interrupted_ = outcome.interrupted
             if outcome.interrupted:
                 break
-            features.append(self.formulas_[-1](sample.columns))
+            features.append(values)
             start = time.perf_counter()
         tables.remember_events(self.formulas_, (table, weight))
         return self
@@ -220,6 +231,12 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         columns = self._columns(pd.DataFrame({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
         return replace(sample, columns=columns, extra=extra), vectors, protected
+
+
+def _in_one_order(first: Floats, second: Floats) -> bool:
+    """Whether two variables put the events in the same order, or in the reverse one."""
+    ranks = rankdata(first)
+    return any(np.array_equal(ranks, rankdata(sign * second)) for sign in (1, -1))
 
 
 def _seldom_missing(sample: Sample, offered: list[str]) -> tuple[list[str], Any]:

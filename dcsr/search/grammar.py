@@ -79,6 +79,21 @@ class Grammar:
     def allows_constant(self, dimension: Dimension) -> bool:
         return self.scales or dimension is DIMENSIONLESS
 
+    def require_pure_number(self) -> None:
+        """Refuse leaves whose units cancel only as in m/m, so that every formula is a constant."""
+        powers = [dict(leaf.ret.powers) for leaf in self.leaves]
+        bases = sorted({base for each in powers for base in each})
+        if not bases or len(powers) > len(bases):
+            return
+        exponents = np.array([[each.get(base, 0) for base in bases] for each in powers], float)
+        if np.linalg.matrix_rank(exponents) == len(powers):
+            raise ValueError(
+                "the target is a pure number, but the units of the inputs "
+                f"({', '.join(map(str, self.leaves_by_dimension))}) cancel in no product, so every "
+                "formula would be a constant; declare a constant with an input's unit as its "
+                "scale, or search without units"
+            )
+
     def random_constant(self, dimension: Dimension, rng: Random) -> Constant:
         return Constant(rng.lognormvariate(0, 0.7) * rng.choice((1, 1, 1, -1)), dimension)
 

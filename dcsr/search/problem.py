@@ -77,6 +77,8 @@ class Problem:
         root = DIMENSIONLESS if objective.frame == "fitted" else target
         leaves = [leaf for leaf in vocabulary.leaves if leaf not in self._replaced_leaves]
         self.grammar = Grammar(leaves, vocabulary.operators, root, scales=target is None)
+        if target is DIMENSIONLESS and not self.reference:
+            self.grammar.require_pure_number()
         if (
             root is not None
             and len(least := self.grammar.shortest(root) or ()) > self.max_tree_size

@@ -185,3 +185,14 @@ def test_bad_input_is_named(change, parameters, message):
     table, is_signal = events(0, 100)
     with pytest.raises(ValueError, match=message):
         SymbolicFeatures(**TINY | parameters).fit(table.assign(**change), is_signal)
+
+
+def test_no_formula_is_learned_twice_when_one_holds_all_there_is():
+    rng = np.random.default_rng(0)
+    is_signal, start = np.arange(2000) % 2, rng.uniform(0, 1000, 2000)
+    table = pd.DataFrame({"start": start, "end": start + rng.normal(2 * is_signal, 1)})
+    model = SymbolicFeatures(n_formulas=8, **QUICK | {"generations": 3})
+    with pytest.warns(UserWarning, match="of 8 formulas were learned"):
+        model.fit(table, is_signal)
+    assert len({str(each) for each in model.formulas_}) == len(model.formulas_) == len(model.gains_)
+    assert list(model.transform(table)) == list(model.get_feature_names_out())

@@ -1,7 +1,9 @@
 import pickle
 
+import numpy as np
 import pytest
 
+from dcsr import SymbolicRegressor
 from dcsr.tables.dimensions import DIMENSIONLESS, UnitSystem
 from dcsr.tables.units import conversion
 
@@ -47,3 +49,13 @@ def test_units_that_cannot_be_scaled_are_refused():
         UnitSystem().resolve("degC")
     with pytest.raises(ValueError, match="'x' is in 'm'"):
         conversion("x", "m", "GeV")
+
+
+def test_a_pure_number_needs_inputs_whose_units_can_cancel():
+    mass, time = np.random.default_rng(0).uniform(1, 5, (2, 60))
+    table = {"m": mass, "t": time}
+    options = {"units": {"m": "GeV", "t": "ns"}, "target_unit": "", "generations": 2, "n_jobs": 1}
+    with pytest.raises(ValueError, match="declare a constant"):
+        SymbolicRegressor(**options).fit(table, mass / 2)
+    model = SymbolicRegressor(constants={"m0": "2 GeV"}, random_state=0, **options)
+    assert str(model.fit(table, mass / 2).formula_) == "m/m0"
