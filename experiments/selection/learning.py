@@ -99,6 +99,8 @@ def learn(
     with warnings.catch_warnings():
         # A search that is interrupted only warns, and the next fold's would then start.
         warnings.filterwarnings("error", _INTERRUPTED)
+        # The report lists each fold's formulas, and a shortfall on all events is printed below.
+        warnings.filterwarnings("ignore", r"only \d+ of \d+ formulas were learned")
         try:
             validation = stats.cross_validate(
                 data, variables, pipeline, train_on=train_on, **options
@@ -115,6 +117,8 @@ def learn(
         fitted.set_params(callback=None)
     if unused := [name for name in features.inputs or () if name not in overall.inputs_]:
         print(f"In no formula, being often missing: {listing(unused)}", file=sys.stderr)
+    if len(overall.formulas_) < parameters["n_formulas"]:
+        print("Learning ended early, as a search only repeated a formula.", file=sys.stderr)
     say_forbidden(overall.forbidden_)
     return learned
 

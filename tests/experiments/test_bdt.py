@@ -252,6 +252,7 @@ def test_the_benchmarks_run(cli, data):
     assert "Speed-up" in cli("bench", "variable-search", "--quick").out
 
 
+@pytest.mark.filterwarnings("ignore:only . of . formulas were learned")
 def test_the_benchmark_of_learned_variables_runs(cli, tmp_path, monkeypatch):
     pytest.importorskip("pythia8mc")
     monkeypatch.setenv("DCSR_CACHE", str(tmp_path))
