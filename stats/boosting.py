@@ -86,7 +86,8 @@ class BoostedTrees(Discriminant):
     """Gradient-boosted trees with at least `min_leaf` rows in a leaf, and no early stopping.
 
     The default of 30 is lowered to half the effective events of the smaller class if those are
-    fewer, so that a leaf can hold that class alone. Any other value is used as it is.
+    fewer, so that a leaf can hold that class alone, and a heavy row counts as up to four.
+    Any other value is used as it is.
     """
 
     def __init__(
@@ -115,10 +116,16 @@ class BoostedTrees(Discriminant):
         for name, (low, high) in limits.items():
             if getattr(self, name) not in range(low, high + 1):
                 raise ValueError(f"{name} must be a whole number from {low} to {high}")
-        is_default = self.min_leaf == DEFAULT_LEAF
-        min_leaf = _default_leaf(is_signal, weights) if is_default else self.min_leaf
         # scikit-learn's own binning sorts a weighted column once for every edge.
         edges = [quantile_edges(column, self.bins) for column in events.T]
+        min_leaf = self.min_leaf
+        if min_leaf == DEFAULT_LEAF:
+            min_leaf = _default_leaf(is_signal, weights)
+            if (copies := _copies(is_signal, weights)).max() > 1:
+                events, is_signal, weights = (
+                    np.repeat(each, copies, axis=0)
+                    for each in (events, is_signal, weights / copies)
+                )
         binned = np.zeros(events.shape, order="F")
         for numbers, column, column_edges in zip(binned.T, events.T, edges, strict=True):
             if not (missing := np.isnan(column)).all():
@@ -145,6 +152,15 @@ def _default_leaf(is_signal: Flags, weights: Floats) -> int:
     classes = weights[is_signal], weights[~is_signal]
     effective = min(round(each.sum() ** 2 / (each @ each)) for each in classes)
     return int(np.clip(effective // 2, 1, DEFAULT_LEAF))
+
+
+def _copies(is_signal: Flags, weights: Floats) -> NDArray[np.intp]:
+    """The rows that each row counts as, because scikit-learn sizes a leaf by rows alone.
+
+    The cap of four keeps at least eight different events in a leaf of 30.
+    """
+    mean = np.where(is_signal, weights[is_signal].mean(), weights[~is_signal].mean())
+    return np.clip(weights // (4 * mean), 1, 4).astype(np.intp)
 
 
 def training_weights(events: Floats, is_signal: Flags, weights: Floats) -> Floats:

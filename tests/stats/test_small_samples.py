@@ -28,5 +28,13 @@ def test_a_few_heavy_rows_among_many_light_ones_get_a_leaf():
     assert model.predict_proba([[0.0], [1.0]])[:, 1] == pytest.approx([0.0446, 1], abs=0.01)
 
 
+def test_heavy_rows_get_a_leaf_in_a_class_of_many_effective_events():
+    values = np.r_[np.ones(20), np.zeros(7980)][:, None]
+    labels, weights = np.arange(8000) < 4000, np.r_[np.full(20, 30.0), np.ones(7980)]
+    model = stats.BoostedTrees.preset("search").fit(values, labels, weights)
+    # At 0 the signal has 3,980 of its 4,580, and the background everything.
+    assert model.predict_proba([[0.0], [1.0]])[:, 1] == pytest.approx([0.465, 1], abs=0.01)
+
+
 def test_a_chosen_leaf_size_is_kept():
     assert scores(10, 10, np.ones(20), min_leaf=11).tolist() == [0.5, 0.5]
