@@ -281,6 +281,7 @@ class SymbolicSearch(BaseEstimator):
         """Sets `inputs_`: the columns learned from, with their units."""
         for name in set(names).difference(table):
             column_of(table, name)
+        tables.check_whole_numbers(table, names)
         self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
         return Sample(self._columns(table), target, weight, event=tables.repeated_events(table))
 

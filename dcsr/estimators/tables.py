@@ -291,3 +291,24 @@ def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict
             )
         found[name] = unit
     return found
+
+
+def check_whole_numbers(table: pd.DataFrame, names: Sequence[str]) -> None:
+    """Refuse integer columns whose rounding to float64 would blur what varies in them."""
+    dtypes = table.dtypes
+    wide = [name for name in names if dtypes[name].kind in "iu" and dtypes[name].itemsize == 8]
+    sizes = {}
+    for name in wide:
+        # A thousand rows give the scale, and keep the comparison of all pairs quick.
+        rows = table[name].iloc[:: max(len(table) // 1000, 1)]
+        if any(int(value) != float(value) for value in rows.dropna().tolist()):
+            sizes[name] = np.abs(rows.to_numpy(float, na_value=np.nan))
+    for name, size in sizes.items():
+        step = np.spacing(np.nanmax(size))
+        gaps = [np.nanmedian(np.abs(size - sizes[other])) for other in sizes if other != name]
+        if min([np.nanmax(size) - np.nanmin(size), *gaps]) < 1e4 * step:
+            raise ValueError(
+                f"the whole numbers in {name!r} have more than sixteen digits, and rounding them "
+                f"to steps of {step:g} would blur their differences; subtract a common origin "
+                "from such columns first"
+            )

@@ -106,3 +106,13 @@ def test_the_best_symmetric_formula_of_the_search_is_kept():
     model = fitted(table, target, symmetric=[("p", "q")], max_size=15)
     assert model.front_["loss"].min() < 1.05 * model.history_.iloc[-1, -1]
     assert model.front_["size"].max() <= 15
+
+
+def test_whole_numbers_that_float64_would_blur_are_refused():
+    start = 1_700_000_000 * 10**9 + np.random.default_rng(1).integers(0, 10**12, 400)
+    gap = (100 * GAP).astype(int)
+    with pytest.raises(ValueError, match=r"'t0'.*steps of 256.*common origin"):
+        fitted({"t0": start, "t1": start + gap}, gap)
+    near = start - start.min()
+    assert str(fitted({"t0": near, "t1": near + gap}, gap).formula_) == "t1 - t0"
+    assert str(fitted({"t0": start, "x": X}, 2 * X).formula_) == "2*x"
