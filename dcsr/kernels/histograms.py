@@ -32,7 +32,7 @@ def profile(
     events = len(place)
     bins = min(max(int(1.5 * (events / groups) ** (1 / 3)), 4), _MOST_BINS)
     cells = bins * _CELLS_PER_BIN
-    if not _spread_over_cells(work[PREDICTION], cells, place, curvature):
+    if not spread_over_cells(work[PREDICTION], cells, place, curvature):
         return np.inf
     cell_of = np.empty(events, np.uint32)
     for j in range(events):
@@ -145,7 +145,7 @@ def _rebin(sums: Any, negative: Any, binned: Any, level: Any, rise: Any) -> floa
 
 
 @summing
-def _spread_over_cells(prediction: Any, cells: int, place: Any, stretch: Any) -> bool:
+def spread_over_cells(prediction: Any, cells: int, place: Any, stretch: Any) -> bool:
     """Map predictions smoothly onto 0…cells, whatever their offset and scale."""
     number = prediction.dtype.type
     events = len(prediction)
