@@ -9,7 +9,10 @@ import numba
 import numba.extending
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import Linkage
 from numba.core import cgutils, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -35,12 +38,35 @@ inlined: Decorator = njit(fastmath=_IN_ORDER, forceinline=True, **_HELPER)
 summing: Decorator = njit(fastmath=_ANY_ORDER, **_HELPER)
 
 
+class _OwnHelpers(JITCodeLibrary):
+    """Machine code that calls its own copy of each helper.
+
+    numba optimises a helper again within each caller, which reorders its sums, and then runs the
+    copy that was loaded first. A seed would so give one result just after compiling, and another
+    from the cache.
+    """
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+
+
+class _KernelCompiler(Compiler):
+    def __init__(self, typing_context: Any, target_context: Any, _: None, *rest: Any) -> None:
+        library = _OwnHelpers(target_context.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing_context, target_context, library, *rest)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: cached on disk, and run without the interpreter's lock."""
     # numba's cache notices changes only in the function's own file, so its name covers the rest.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-    return njit(cache=True, nogil=True, fastmath=_IN_ORDER, **_OPTIONS)(function)
+    options = {"fastmath": _IN_ORDER, "pipeline_class": _KernelCompiler, **_OPTIONS}
+    return njit(cache=True, nogil=True, **options)(function)
 
 
 @intrinsic
