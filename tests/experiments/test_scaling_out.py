@@ -168,7 +168,10 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch, tmp_path):
     assert outcome.err.startswith(f"error: no Dask scheduler answered at {address}")
 
 
-def test_data_goes_to_each_worker_once(client):
+def test_data_goes_to_each_worker_once(client, request):
+    # Every two seconds, Dask would drop a copy that no task happens to be using.
+    client.amm.stop()
+    request.addfinalizer(client.amm.start)
     data = {"inside a closure": np.random.default_rng(0).random(1_000_000)}
 
     def look(index):

@@ -140,9 +140,10 @@ def test_a_weight_of_one_leaves_the_column_as_data(cli, people, tmp_path, monkey
 @pytest.mark.parametrize("estimator", [SymbolicRegressor, SymbolicClassifier, SymbolicFeatures])
 def test_the_estimators_ask_about_a_column_that_looks_like_a_weight(estimator, people):
     table, y = people.rename(columns={"weight": "xsec_weight"}), np.arange(400) % 2
+    model = estimator(**QUICK | ({"n_formulas": 1} if estimator is SymbolicFeatures else {}))
     with pytest.raises(ValueError, match=r"'xsec_weight' may be the event weight.*sample_weight=1"):
-        estimator(**QUICK).fit(table, y)
-    roles = estimator(**QUICK).fit(table, y, sample_weight=table["xsec_weight"]).roles_
+        model.fit(table, y)
+    roles = model.fit(table, y, sample_weight=table["xsec_weight"]).roles_
     assert roles["role"].to_dict() == {"height": "input", "xsec_weight": "weight", "ratio": "input"}
 
 
