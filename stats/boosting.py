@@ -122,10 +122,8 @@ class BoostedTrees(Discriminant):
         if min_leaf == DEFAULT_LEAF:
             min_leaf = _default_leaf(is_signal, weights)
             if (copies := _copies(is_signal, weights)).max() > 1:
-                events, is_signal, weights = (
-                    np.repeat(each, copies, axis=0)
-                    for each in (events, is_signal, weights / copies)
-                )
+                events, is_signal = events.repeat(copies, axis=0), is_signal.repeat(copies)
+                weights = (weights / copies).repeat(copies)
         binned = np.zeros(events.shape, order="F")
         for numbers, column, column_edges in zip(binned.T, events.T, edges, strict=True):
             if not (missing := np.isnan(column)).all():
