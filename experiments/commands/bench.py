@@ -101,7 +101,10 @@ def bench(
             print(describe(figure), file=sys.stderr if summary else sys.stdout, flush=True)
             figures.append(figure)
         if out is not None:
-            saved = [{**asdict(figure), "met": figure.met} for figure in figures]
+            saved = [
+                {**asdict(figure), "value": float(figure.value), "met": figure.met}
+                for figure in figures
+            ]
             write_json(
                 out, {"format": "dcsr-benchmark", "version": 1, "name": name, "figures": saved}
             )

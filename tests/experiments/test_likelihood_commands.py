@@ -212,7 +212,8 @@ def test_information_of_the_reference_variables(data):
     assert [each.ratio(s_mass)[0] for each in rivals] == pytest.approx([1.94, 1.36], abs=0.01)
 
 
-def test_the_benchmark_runs(cli):
+def test_the_benchmark_runs(cli, tmp_path):
     pytest.importorskip("pyhf")
-    outcome = cli("bench", "likelihood", "--quick")
+    outcome = cli("bench", "likelihood", "--quick", "--out", tmp_path / "figures.json")
+    assert "DELPHI" in (tmp_path / "figures.json").read_text("utf-8")
     assert "limit with no events: 2.996 events" in outcome.out
