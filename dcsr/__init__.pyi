@@ -1,5 +1,5 @@
-from .cluster import on_cluster as on_cluster
-from .custom_operators import define_operator as define_operator
+from .parallel.cluster import on_cluster as on_cluster
+from .formulas.custom_operators import define_operator as define_operator
 from .estimators.classifier import SymbolicClassifier as SymbolicClassifier
 from .estimators.features import SymbolicFeatures as SymbolicFeatures
 from .estimators.regressor import SymbolicRegressor as SymbolicRegressor
@@ -7,5 +7,5 @@ from .estimators.repetition import repeat as repeat
 from .estimators.repetition import scan as scan
 from .estimators.runs import Runs as Runs
 from .formulas.formula import Formula as Formula
-from .operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS
+from .formulas.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS
 from .search.running import Progress as Progress

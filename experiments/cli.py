@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from experiments import stopping
+from experiments.commands import stopping
 
 
 def _collect_garbage_sparingly() -> None:
@@ -48,8 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: Sequence[str] | None) -> None:
     from cyclopts import CycloptsError
 
-    from experiments.dispatch import app
-    from experiments.shadowing import prefer_own_libraries
+    from experiments.commands.dispatch import app
+    from experiments.commands.shadowing import prefer_own_libraries
 
     prefer_own_libraries()
     try:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from observables.collection import Collection, Indices, Mask, offsets_from
+from observables.physics.collection import Collection, Indices, Mask, offsets_from
 
 ALGORITHMS = {"ak": "antikt_algorithm", "kt": "kt_algorithm", "ca": "cambridge_algorithm"}
 POWERS = {"ak": -1, "kt": 1, "ca": 0}
@@ -93,7 +93,7 @@ def subjets(jets: Jets, algorithm: str, radius: float) -> Collection:
     parts = jets.constituents
     if not len(parts):
         return parts
-    from observables.recombination import recombine
+    from observables.physics.recombination import recombine
 
     rows = np.array([*parts.components, parts.y, parts.phi])
     (px, py, pz, e), offsets = recombine(rows, parts.offsets, POWERS[algorithm], float(radius))

@@ -7,9 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from observables.collection import Collection
 from observables.jets import Jets, subjets
-from observables.kinematics import Floats, Momentum, bearing, cos_sin, direction, ratio, wrap
+from observables.physics.collection import Collection
+from observables.physics.kinematics import (
+    Floats,
+    Momentum,
+    bearing,
+    cos_sin,
+    direction,
+    ratio,
+    wrap,
+)
 
 
 class Profile:

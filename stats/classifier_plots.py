@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from stats.base.estimates import Estimate, Flags, Floats
+from stats.classifiers.dataset import Dataset
+from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, bulk, score_grid
+from stats.classifiers.two_step import TwoStepYields
+from stats.classifiers.validation import CrossValidation
 from stats.curve_plots import legend
-from stats.dataset import Dataset
-from stats.diagnostics import ScoreComparison, ScoreGrid, bulk, score_grid
-from stats.estimates import Estimate, Flags, Floats
 from stats.style import BACKGROUND_COLOUR, SIGNAL_COLOUR, axes_or_new, hep_style, plain
-from stats.two_step import TwoStepYields
-from stats.validation import CrossValidation
 
 _BINS = 30
 

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from stats.curves import SicCurve
-from stats.estimates import Indices
-from stats.mass_window import MassWindow
-from stats.significance import SignificanceScan, expected_significance
+from stats.base.estimates import Indices
+from stats.cuts.curves import SicCurve
+from stats.cuts.mass_window import MassWindow
+from stats.cuts.significance import SignificanceScan, expected_significance
 from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
 
 Quantity = Literal["sic", "roc", "s_over_b"]

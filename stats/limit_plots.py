@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
-from stats.confidence import HypothesisTest, Levels
-from stats.estimates import Floats
-from stats.limits import Scan
+from stats.base.estimates import Floats
+from stats.limits.confidence import HypothesisTest, Levels
+from stats.limits.scans import Scan
 from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
 
 GREEN, YELLOW = "#2fbf4a", "#ffdf3b"

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from stats.estimates import Floats
-from stats.sculpting import TOLERANCE, CutFlatness, Flatness
+from stats.base.estimates import Floats
+from stats.cuts.sculpting import TOLERANCE, CutFlatness, Flatness
 from stats.style import COLOURS, axes_or_new, hep_style, plain
 
 # Grey is kept for the background before any cut.

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from stats.base.estimates import Estimate
 from stats.classifier_plots import name_rows
 from stats.curve_plots import SIC, SIGNAL_EFFICIENCY, legend, points_to_draw
-from stats.estimates import Estimate
-from stats.ranking import PairMatrix
-from stats.search import ChosenSets
 from stats.style import COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.variables.ranking import PairMatrix
+from stats.variables.search import ChosenSets
 
 _MOST_NUMBERED = 14
 

@@ -8,14 +8,14 @@ from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from stats.estimates import Floats
-from stats.model import Channel
-from stats.morphing import SignalMorph
+from stats.base.estimates import Floats
 from stats.style import COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.templates.model import Channel
+from stats.templates.morphing import SignalMorph
 
 if TYPE_CHECKING:  # They load numba, which limits have no use for.
-    from stats.mass_fit import MassFit
-    from stats.resolution_curve import ResolutionCurve
+    from stats.mass.fit import MassFit
+    from stats.mass.resolution_curve import ResolutionCurve
 
 
 @hep_style()

@@ -14,9 +14,9 @@ from packaging.requirements import Requirement
 
 from dcsr import cache_folder
 from dcsr.extras import require_extra
-from experiments.caching import PACKAGES
-from experiments.measurement import dcsr_command
-from stats.compiling import compiled
+from experiments.benchmarks.base.measurement import dcsr_command
+from experiments.store.caching import PACKAGES
+from stats.base.compiling import compiled
 
 ROOT = Path(__file__).parents[1]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a home")
@@ -51,7 +51,7 @@ def test_a_missing_extra_is_named_before_any_work(cli, monkeypatch, arguments, m
 def test_a_broken_dependency_is_named(cli, monkeypatch):
     broken = cyclopts.App()
     broken.command("experiments.commands.absent:absent", name="absent")
-    monkeypatch.setattr("experiments.dispatch.app", broken)
+    monkeypatch.setattr("experiments.commands.dispatch.app", broken)
     assert cli("absent").err == "error: No module named 'experiments.commands.absent'\n"
 
 

@@ -21,22 +21,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from threadpoolctl import ThreadpoolController
 
-from dcsr.cluster import active_cluster
 from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import Sample, Units
 from dcsr.formulas.formula import Formula
+from dcsr.formulas.operators import Operator, operator_set
 from dcsr.notebook import FormulaTable, equation_html, roles_html
-from dcsr.operators import Operator, operator_set
+from dcsr.objectives.base import Objective
+from dcsr.parallel.cluster import active_cluster
+from dcsr.parallel.cluster_workers import ClusterWorkers
+from dcsr.parallel.host import Layout
+from dcsr.parallel.islands import Crew
+from dcsr.parallel.processes import Processes, suits_processes
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.history import Row
-from dcsr.search.objectives import Objective
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
-from dcsr.search.spreading.archipelago import Crew
-from dcsr.search.spreading.cluster_workers import ClusterWorkers
-from dcsr.search.spreading.host import Layout
-from dcsr.search.spreading.processes import Processes, suits_processes
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, Wishes
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of

@@ -9,18 +9,18 @@ from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
-from dcsr import operators as ops
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import remember_events
+from dcsr.formulas import operators as ops
 from dcsr.formulas.formula import Formula
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
+from dcsr.objectives.classification import METRICS, Classification
+from dcsr.objectives.decorrelation import Protected
 from dcsr.search.checkpoint import holding_checkpoint
-from dcsr.search.classification import METRICS, Classification
-from dcsr.search.decorrelation import Protected
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Table
-from dcsr.trees import Constant, Leaf, Nodes, apply
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
 _CALIBRATION_EVENTS = 100_000

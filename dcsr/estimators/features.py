@@ -22,14 +22,14 @@ from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import Sample
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
-from dcsr.search.checkpoint import holding_checkpoint
-from dcsr.search.decorrelation import Protected
-from dcsr.search.improvement import (
+from dcsr.objectives.decorrelation import Protected
+from dcsr.objectives.improvement import (
     Improvement,
     out_of_fold_logits,
     unwrapped,
     without_outliers,
 )
+from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.running import load_kernels
 from dcsr.search.vectors import Vectors
 from dcsr.tables.arrays import Floats, Table, stated_units

@@ -10,7 +10,7 @@ import numpy as np
 
 from dcsr.estimators.tables import Sample
 from dcsr.formulas.formula import Formula
-from dcsr.operators import Operator, operator_set
+from dcsr.formulas.operators import Operator, operator_set
 from dcsr.search.checkpoint import ROWS, Identity
 from dcsr.tables.arrays import blocks
 

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from dcsr.formulas.formula import Formula
-from dcsr.search.decorrelation import CLEAR_SCULPTING, Protected
+from dcsr.objectives.decorrelation import CLEAR_SCULPTING, Protected
 from dcsr.search.finishing import Finalist
 from dcsr.search.flattening import add_flattened_leaves
 from dcsr.search.vocabulary import Vocabulary

@@ -17,11 +17,11 @@ from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.identity import described_loss
 from dcsr.estimators.tables import Sample
+from dcsr.objectives.base import REGRESSION_LOSSES, Objective, Regression
+from dcsr.objectives.resolution import Resolution
+from dcsr.objectives.scoring import EventLoss
 from dcsr.search.checkpoint import holding_checkpoint
-from dcsr.search.objectives import REGRESSION_LOSSES, Objective, Regression
 from dcsr.search.problem import Problem
-from dcsr.search.resolution import Resolution
-from dcsr.search.scoring import EventLoss
 from dcsr.search.toolbox import make_toolbox
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import finite

@@ -15,12 +15,12 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import clone
 
-from dcsr.cluster import active_cluster
 from dcsr.estimators.base import seed_of
 from dcsr.estimators.classifier import SymbolicClassifier
 from dcsr.estimators.regressor import SymbolicRegressor
 from dcsr.estimators.runs import Runs
-from dcsr.pools import serve_only_this_parent
+from dcsr.parallel.cluster import active_cluster
+from dcsr.parallel.pools import serve_only_this_parent
 from dcsr.search import checkpoint
 from dcsr.search.running import load_kernels
 from dcsr.tables.arrays import Table

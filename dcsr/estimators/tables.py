@@ -11,6 +11,7 @@ import pandas as pd
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
+from dcsr.formulas.trees import Nodes, evaluate
 from dcsr.search.offsets import are_close
 from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.search.vocabulary import is_constant
@@ -32,7 +33,6 @@ from dcsr.tables.roles import (
 from dcsr.tables.training_events import TrainingEvents
 from dcsr.tables.units import conversion
 from dcsr.tables.weights import columns_holding, table_weights, weighting_of
-from dcsr.trees import Nodes, evaluate
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
 _COMPARED_EVENTS = 1024

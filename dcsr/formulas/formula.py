@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr.formulas import code, latex
+from dcsr.formulas.operators import Operator
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
-from dcsr.operators import Operator
+from dcsr.formulas.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
 from dcsr.tables.files import atomic_write, note_input, write_bytes
-from dcsr.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 
 if TYPE_CHECKING:
     import sympy
@@ -200,7 +200,7 @@ class Formula:
     def to_dict(self) -> dict[str, Any]:
         parts = _parts(self._nodes)
         if parts["operators"]:
-            from dcsr.custom_operators import describe_operator
+            from dcsr.formulas.custom_operators import describe_operator
 
             parts["operators"] = [describe_operator(each) for each in parts["operators"]]
         return {"format": FORMAT, "version": VERSION, "name": self.name, "unit": self.unit, **parts}
@@ -220,7 +220,7 @@ class Formula:
         parts = {field: stored[field] for field in _FIELDS}
         try:
             if parts["operators"]:
-                from dcsr.custom_operators import restore_operator
+                from dcsr.formulas.custom_operators import restore_operator
 
                 parts["operators"] = [restore_operator(each) for each in parts["operators"]]
             return cls.parse(**parts)

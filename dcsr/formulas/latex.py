@@ -2,10 +2,10 @@
 
 import re
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
 from dcsr.tables.dimensions import Dimension
-from dcsr.trees import PI, Constant, Leaf, Nodes, fold
 
 _BRACKETS = r"\left({}\right)"
 _GREEK = {

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
 from dcsr.tables.dimensions import DIMENSIONLESS, UnitSystem
 from dcsr.tables.units import ENERGY_UNIT, as_fraction
-from dcsr.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
 
 MAX_LENGTH = 100_000
 MAX_NODES = 5_000

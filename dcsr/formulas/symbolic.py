@@ -10,9 +10,9 @@ from operator import add, mul, neg, sub, truediv
 import sympy
 from sympy.printing.str import StrPrinter
 
-from dcsr.custom_operators import ARGUMENTS
-from dcsr.operators import Operator
-from dcsr.trees import PI, Constant, Leaf, Nodes, fold
+from dcsr.formulas.custom_operators import ARGUMENTS
+from dcsr.formulas.operators import Operator
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
 
 _SPELLINGS: dict[str, Callable[..., sympy.Expr]] = {
     "add": add,

@@ -1,6 +1,6 @@
 """A register machine that runs one tree on a block of events, forwards and backwards.
 
-`sqrt` and `log` take the size of their argument here. `dcsr.search.algebra` writes that guard
+`sqrt` and `log` take the size of their argument here. `dcsr.formulas.algebra` writes that guard
 into every formula that leaves the search, so what is printed is what was scored.
 """
 

@@ -7,10 +7,20 @@ from random import Random
 from typing import Any
 from zlib import crc32
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import (
+    FITTED,
+    Call,
+    Constant,
+    Leaf,
+    Node,
+    Nodes,
+    Tree,
+    call,
+    restored_constant,
+)
 from dcsr.search.vectors import former_name
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
-from dcsr.trees import FITTED, Call, Constant, Leaf, Node, Nodes, Tree, call, restored_constant
 
 State = dict[str, Any]
 

@@ -7,10 +7,10 @@ from math import inf
 from random import Random
 from typing import Any
 
+from dcsr.formulas.trees import DimensionError, Nodes, Tree
+from dcsr.parallel.islands import Archipelago
 from dcsr.search.encoding import State
 from dcsr.search.kinds import STATE_REVISION
-from dcsr.search.spreading.archipelago import Archipelago
-from dcsr.trees import DimensionError, Nodes, Tree
 
 
 class Evolution:

@@ -8,13 +8,13 @@ from math import expm1
 
 import numpy as np
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import FIXED, Constant, Nodes, apply
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tidying import Tidier
 from dcsr.tables.arrays import Floats
-from dcsr.trees import FIXED, Constant, Nodes, apply
 
 _FOLDS = 8
 # In units of χ², what each further node gains by chance: for the best of a front on validation

@@ -8,16 +8,16 @@ from random import Random
 import numpy as np
 from boltons.iterutils import partition
 
+from dcsr.formulas.trees import FIXED, Leaf, Nodes, Tree
 from dcsr.kernels.layout import BLOCK
+from dcsr.objectives.scoring import decoded
 from dcsr.search.encoding import Codec, State, encode_rng, restore_rng, shape_of
 from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
-from dcsr.search.scoring import decoded
 from dcsr.search.selection import Size, elite, pareto_order, tournament
 from dcsr.search.variation import Variation
 from dcsr.search.vocabulary import PROBE_EVENTS
 from dcsr.tables.arrays import Floats
-from dcsr.trees import FIXED, Leaf, Nodes, Tree
 
 _PATIENCE = 30
 _CHILDREN_PER_MEMBER, _ENTRANTS_PER_MEMBER = 3, 9

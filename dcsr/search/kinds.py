@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from random import Random
 from typing import Protocol
 
+from dcsr.formulas.trees import Nodes, Tree
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
 from dcsr.search.sketching.sketcher import Sketcher
-from dcsr.trees import Nodes, Tree
 
 # Raise it when a state's layout or meaning changes, as with the scales of the columns.
 # A checkpoint of another revision carries on from its trees, on new islands.

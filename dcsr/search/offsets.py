@@ -11,10 +11,10 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import Dimension
-from dcsr.trees import Constant, Leaf, Nodes, apply
 
 # A difference below this share of its terms keeps only four of float32's seven digits.
 _CLOSE = 3e-3

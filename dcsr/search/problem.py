@@ -8,22 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dcsr import operators as ops
-from dcsr.kernels.layout import BLOCK
-from dcsr.search import offsets
-from dcsr.search.algebra import simplified
-from dcsr.search.grammar import Grammar
-from dcsr.search.numbers import spelled
-from dcsr.search.objectives import Objective, Regression
-from dcsr.search.scoring import Scorer
-from dcsr.search.seeding import first_guesses
-from dcsr.search.selection import pareto_front
-from dcsr.search.sketching.groups import Groups
-from dcsr.search.subsampling import Subsample
-from dcsr.search.vocabulary import Vocabulary, is_constant
-from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
-from dcsr.trees import (
+from dcsr.formulas import operators as ops
+from dcsr.formulas.algebra import simplified
+from dcsr.formulas.numbers import spelled
+from dcsr.formulas.trees import (
     PI,
     Constant,
     Leaf,
@@ -35,6 +23,18 @@ from dcsr.trees import (
     on_leaves,
     substituted,
 )
+from dcsr.kernels.layout import BLOCK
+from dcsr.objectives.base import Objective, Regression
+from dcsr.objectives.scoring import Scorer
+from dcsr.search import offsets
+from dcsr.search.grammar import Grammar
+from dcsr.search.seeding import first_guesses
+from dcsr.search.selection import pareto_front
+from dcsr.search.sketching.groups import Groups
+from dcsr.search.subsampling import Subsample
+from dcsr.search.vocabulary import Vocabulary, is_constant
+from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 # Trees are ranked on at most this many training events; the chosen one is fitted on more.
 RANKING_EVENTS = 65_536

@@ -18,16 +18,16 @@ from numba.core import entrypoints, event
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.printing import to_text
+from dcsr.formulas.trees import Constant
 from dcsr.kernels.layout import SQUARED
+from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.parallel.host import Host, Layout
+from dcsr.parallel.islands import Archipelago, Crew
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
 from dcsr.search.finishing import Finalist, Jury
 from dcsr.search.history import History, Row
 from dcsr.search.problem import Problem
-from dcsr.search.scoring import Lesson, Scorer
-from dcsr.search.spreading.archipelago import Archipelago, Crew
-from dcsr.search.spreading.host import Host, Layout
-from dcsr.trees import Constant
 
 DEFAULT_GENERATIONS = 100
 # Tidying and choosing take about as long as this many generations.

@@ -11,11 +11,11 @@ from random import Random
 
 import numpy as np
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, on_leaves
 from dcsr.search.grammar import Grammar
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
-from dcsr.trees import Constant, Leaf, Nodes, apply, on_leaves
 
 _MOST_TERMS = 120
 _MOST_KEPT = 10

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from random import Random
 
-from dcsr.trees import Nodes, Tree
+from dcsr.formulas.trees import Nodes, Tree
 
 # Losses this close belong to one function written in two ways.
 _SAME_LOSS = 3e-6

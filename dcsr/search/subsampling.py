@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.search.objectives import Objective
+from dcsr.objectives.base import Objective
 from dcsr.tables.arrays import Floats, Indices
 
 # The search trains on at most 262,144 events, so holding more than this would only cost time.

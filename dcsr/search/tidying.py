@@ -7,12 +7,22 @@ from operator import itemgetter
 import numpy as np
 from scipy.special import chdtri
 
-from dcsr import operators as ops
-from dcsr.search.algebra import FRAME_SIZE
-from dcsr.search.numbers import is_decimal, is_simple, roundings
+from dcsr.formulas import operators as ops
+from dcsr.formulas.algebra import FRAME_SIZE
+from dcsr.formulas.numbers import is_decimal, is_simple, roundings
+from dcsr.formulas.trees import (
+    FITTED,
+    FIXED,
+    Constant,
+    Node,
+    Nodes,
+    Tree,
+    arguments_at,
+    branch_at,
+    grafted,
+)
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import Subsample
-from dcsr.trees import FITTED, FIXED, Constant, Node, Nodes, Tree, arguments_at, branch_at, grafted
 
 # However many events there are, this share of the loss is not worth a longer formula.
 _NEGLIGIBLE = 1e-4

@@ -7,9 +7,9 @@ from typing import Any
 from deap import base, tools
 
 from dcsr.formulas.formula import Formula
+from dcsr.formulas.trees import Leaf, Tree
 from dcsr.search.problem import Problem
 from dcsr.search.variation import Variation
-from dcsr.trees import Leaf, Tree
 
 
 def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> base.Toolbox:

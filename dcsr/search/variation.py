@@ -6,10 +6,8 @@ pass `max_size`, or that cannot be made, is a copy of its parent.
 
 from random import Random
 
-from dcsr import operators as ops
-from dcsr.search.grammar import Grammar, random_operator
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
-from dcsr.trees import (
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import (
     FITTED,
     Constant,
     Nodes,
@@ -19,6 +17,8 @@ from dcsr.trees import (
     branch_end,
     grafted,
 )
+from dcsr.search.grammar import Grammar, random_operator
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _SITE_TRIES = 8
 

@@ -6,16 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.algebra import is_non_negative
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
 from dcsr.formulas.printing import to_text
-from dcsr.search.algebra import is_non_negative
-from dcsr.search.forbidding import Forbidden, matching
-from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
-from dcsr.tables.arrays import Columns, Floats
-from dcsr.tables.dimensions import Dimension
-from dcsr.trees import (
+from dcsr.formulas.trees import (
     Leaf,
     Nodes,
     apply,
@@ -26,6 +22,10 @@ from dcsr.trees import (
     leaves_of,
     substituted,
 )
+from dcsr.search.forbidding import Forbidden, matching
+from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
+from dcsr.tables.arrays import Columns, Floats
+from dcsr.tables.dimensions import Dimension
 
 MAX_LEAVES = 2000
 PROBE_EVENTS = 512

@@ -9,33 +9,35 @@ from unittest.mock import patch
 import numpy as np
 
 from dcsr.search.running import load_kernels
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.records import Record, Trial
+from experiments.benchmarks.base.recovery.equations import Equation
+from experiments.benchmarks.base.recovery.trials import ROWS, recover
 from experiments.benchmarks.feynman import equations
-from experiments.measurement import Measurement, Setup
-from experiments.records import Record, Trial
-from experiments.recovery.equations import Equation
-from experiments.recovery.trials import ROWS, recover
 
 OPTIONS = ("time", "seed", "jobs", "resume")
 SECONDS, EQUATIONS = 3.0, 24
 WHOLE = "the whole search"
 
 Changes = dict[str, Any]
-_NO_SKETCHES: Changes = {"problem.Problem.groups": None}
+_NO_SKETCHES: Changes = {"search.problem.Problem.groups": None}
 _WITHOUT_NOISE: dict[str, Changes] = {
     WHOLE: {},
     "no sketches or groups": _NO_SKETCHES,
     "nor any fitting of constants": _NO_SKETCHES
-    | {"island._SCREENING_ITERATIONS": 0, "island._FULL_ITERATIONS": 0},
-    "one outline of each complexity": {"sketching.shelves._SHELF_LENGTH": 1},
-    "no steps uphill": {"sketching.batch._CLIMBS": 0},
-    "every exponent always fitted": {"sketching.sketcher._TURNS": (0,)},
+    | {"search.island._SCREENING_ITERATIONS": 0, "search.island._FULL_ITERATIONS": 0},
+    "one outline of each complexity": {"search.sketching.shelves._SHELF_LENGTH": 1},
+    "no steps uphill": {"search.sketching.batch._CLIMBS": 0},
+    "every exponent always fitted": {"search.sketching.sketcher._TURNS": (0,)},
 }
 _WITH_NOISE: dict[str, Changes] = {
     WHOLE: {},
-    "sketches on the noisy target": {"sketching.focus._LEAST_STRUCTURE": -2},
-    "decimals only": {"numbers._tables": lambda: ([], [])},
+    "sketches on the noisy target": {"search.sketching.focus._LEAST_STRUCTURE": -2},
+    "decimals only": {"formulas.numbers._tables": lambda: ([], [])},
     "the least validation loss chosen": {
-        "finishing.Jury._choice": lambda _, front, __: min(front, key=lambda each: each.demerits[0])
+        "search.finishing.Jury._choice": lambda _, front, __: min(
+            front, key=lambda each: each.demerits[0]
+        )
     },
 }
 
@@ -69,5 +71,5 @@ def measure(setup: Setup) -> Iterator[Measurement]:
 def _recover_with(changes: Changes, equation: Equation, settings: dict[str, Any]) -> Record:
     with ExitStack() as stack:
         for name, value in changes.items():
-            stack.enter_context(patch(f"dcsr.search.{name}", value))
+            stack.enter_context(patch(f"dcsr.{name}", value))
         return recover(equation, **settings)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import stats
-from experiments.hww_trials import VECTORS, W_MASS, timed_fit
-from experiments.measurement import Measurement, Setup
+from experiments.benchmarks.base.hww_trials import VECTORS, W_MASS, timed_fit
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.simulation import DETECTORS, Simulation, generate
 from observables import catalogue
 

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 import stats
 from dcsr import SymbolicClassifier
 from dcsr.search.running import load_kernels
-from experiments.hww_trials import QUICK_BUDGET
-from experiments.measurement import Measurement, Setup
+from experiments.benchmarks.base.hww_trials import QUICK_BUDGET
+from experiments.benchmarks.base.measurement import Measurement, Setup
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from experiments.measurement import Measurement, Setup
-from experiments.recovery import trials
-from experiments.recovery.equations import Equation, Variable
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.recovery import trials
+from experiments.benchmarks.base.recovery.equations import Equation, Variable
 
 OPTIONS = trials.OPTIONS
 _BASE_UNITS = {"m": "m", "s": "s", "kg": "kg", "T": "K", "V": "V"}

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dcsr.extras import require_extra
-from experiments.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
 from experiments.samples import HWW
 from experiments.simulation import DETECTORS, PROCESSES, Simulation, generate
 from experiments.simulation.plan import plan
 from experiments.simulation.pythia import started
-from observables.catalogue import catalogue
+from observables.library.catalogue import catalogue
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:

@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 
 import stats
-from experiments.hww_trials import VECTORS, W_MASS, independent_events, timed_fit, training_events
-from experiments.measurement import Measurement, Setup
+from experiments.benchmarks.base.hww_trials import (
+    VECTORS,
+    W_MASS,
+    independent_events,
+    timed_fit,
+    training_events,
+)
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from observables import catalogue
 
 HYPOTHESES = (130, 145, 160, 175, 190)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from experiments.evolution.scores import best_factor, relative_error
-from experiments.hww_trials import timed_fit
-from experiments.measurement import Measurement, Setup
+from experiments.analyses.evolution.scores import best_factor, relative_error
+from experiments.benchmarks.base.hww_trials import timed_fit
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.samples import WLV
 
 

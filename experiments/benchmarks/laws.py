@@ -5,9 +5,9 @@ import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
 
-from experiments.measurement import Measurement, Setup
-from experiments.recovery import trials
-from experiments.recovery.equations import Equation, Variable
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.recovery import trials
+from experiments.benchmarks.base.recovery.equations import Equation, Variable
 
 OPTIONS = trials.OPTIONS
 

@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 
 import dcsr
 import stats
-from experiments.measurement import Measurement, Setup
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.simulation import DETECTORS, Simulation, generate
 from observables import catalogue, compute, find_vectors
-from stats.cuts import MIN_BACKGROUND as USUAL_MINIMUM
+from stats.cuts.scanning import MIN_BACKGROUND as USUAL_MINIMUM
 from stats.display import with_error
 
 RAW = [f"{name}_{part}" for name in ("l1", "l2", "b1", "b2") for part in ("px", "py", "pz", "e")]

@@ -13,7 +13,7 @@ from scipy.stats import exponnorm, norm, poisson
 
 import stats
 from dcsr.extras import require_extra
-from experiments.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
 
 MASSES = np.linspace(120, 200, 33)
 SIGNAL = 2 * np.exp(-((np.arange(20) - 12) ** 2) / 8)

@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 
 from dcsr.tables.arrays import Floats
-from experiments.evolution.scores import relative_error, slope
-from experiments.hww_trials import VECTORS, independent_events, timed_fit, training_events
-from experiments.measurement import Measurement, Setup
+from experiments.analyses.evolution.scores import relative_error, slope
+from experiments.benchmarks.base.hww_trials import (
+    VECTORS,
+    independent_events,
+    timed_fit,
+    training_events,
+)
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from observables import catalogue
 
 ONE_LINE = 160

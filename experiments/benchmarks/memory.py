@@ -6,8 +6,8 @@ import numpy as np
 
 from dcsr import SymbolicRegressor
 from dcsr.search.running import Progress
-from experiments.measurement import Measurement, Setup, bench_extra
-from experiments.peers import problems
+from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra
+from experiments.benchmarks.peers import problems
 
 OPTIONS = ("time", "seed")
 SECONDS, EVENTS = 3600, 100_000

@@ -13,13 +13,14 @@ import vector
 
 import observables
 from dcsr.extras import require_extra
-from experiments.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
 from experiments.simulation import DETECTORS, Simulation, generate
-from observables import catalogue, compute, radiation, reconstruction
-from observables.collection import Collection
+from observables import catalogue, compute
 from observables.jets import cluster
+from observables.library import radiation, reconstruction
+from observables.library.view import Columns, View
+from observables.physics.collection import Collection
 from observables.shapes import Profile
-from observables.view import Columns, View
 
 POLAR = {"pt": "pt", "eta": "eta", "phi": "phi", "m": "mass"}
 CARTESIAN = {"px": "px", "py": "py", "pz": "pz", "e": "E"}

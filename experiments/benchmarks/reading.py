@@ -10,9 +10,15 @@ import pandas as pd
 
 import observables
 from dcsr import Formula
-from experiments.measurement import Measurement, Setup, best_time, command_time, command_usage
-from observables.columns import as_table
-from observables.lists import Lists
+from experiments.benchmarks.base.measurement import (
+    Measurement,
+    Setup,
+    best_time,
+    command_time,
+    command_usage,
+)
+from observables.base.lists import Lists
+from observables.expressions.columns import as_table
 
 # Events, and how many of them have a negative weight.
 PUBLIC_FILES = {

@@ -14,7 +14,7 @@ import pandas as pd
 import dcsr
 from dcsr.extras import require_extra
 from dcsr.search.checkpoint import Checkpoint
-from experiments.measurement import Measurement, Setup
+from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.samples import HWW
 from observables import find_vectors
 

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from experiments.hww_trials import resampled_events
-from experiments.measurement import (
+from experiments.benchmarks.base.hww_trials import resampled_events
+from experiments.benchmarks.base.measurement import (
     Measurement,
     Setup,
     best_time,

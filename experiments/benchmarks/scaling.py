@@ -6,9 +6,9 @@ from math import ceil
 from typing import Any
 
 from dcsr import SymbolicRegressor
-from experiments.measurement import Measurement, Setup, bench_extra
-from experiments.peers import own, problems
-from experiments.peers.problems import Rows
+from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra
+from experiments.benchmarks.peers import own, problems
+from experiments.benchmarks.peers.problems import Rows
 
 OPTIONS = ("time", "seed")
 SECONDS, EVENTS = 30, 100_000
@@ -75,7 +75,7 @@ def _timed_fit(rows: Rows, seed: int, **options: Any) -> tuple[SymbolicRegressor
 
 def _operon_rate(rows: Rows, seed: int, seconds: float) -> float:
     """At its fastest: with no constant fitting, and on the share of rows that dcsr trains on."""
-    from experiments.peers import operon
+    from experiments.benchmarks.peers import operon
 
     training, _ = rows.split()
     model = operon.estimator(seed, optimizer_iterations=0, max_time=ceil(seconds))

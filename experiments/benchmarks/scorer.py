@@ -5,12 +5,12 @@ from random import Random
 
 import numpy as np
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, fold
 from dcsr.kernels.layout import SQUARED
-from dcsr.search.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import Lesson, Scorer
 from dcsr.tables.dimensions import DIMENSIONLESS
-from dcsr.trees import Constant, Leaf, Nodes, apply, fold
-from experiments.measurement import Measurement, Setup, bench_extra, best_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra, best_time
 
 ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV)
 TRANSCENDENTAL = (*ARITHMETIC, ops.EXP, ops.LOG, ops.SIN, ops.COS)

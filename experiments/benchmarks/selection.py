@@ -11,8 +11,8 @@ from scipy.stats import norm
 from sklearn.metrics import roc_curve
 
 import stats
-from experiments.measurement import Measurement, Setup, best_time, command_time
-from experiments.selection.toy_events import overlapping_variables
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.toy_events import overlapping_variables
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 
 import stats
-from experiments.measurement import Measurement, Setup
-from experiments.selection.toy_events import overlapping_variables
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.toy_events import overlapping_variables
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from experiments.exporting import copyable, export, is_friend, output_table
-from experiments.inputs import Reading, Several, open_events
-from experiments.learned import Renamed, load_learned, read_as_in_run, result_files
-from observables.names import listing
+from experiments.samples.reading import Reading, Several, open_events
+from experiments.store.exporting import copyable, export, is_friend, output_table
+from experiments.store.learned import Renamed, load_learned, read_as_in_run, result_files
+from observables.base.names import listing
 
 
 def apply(

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from experiments import layouts
-from experiments.inputs import Reading
-from experiments.run_folder import run_folder
-from experiments.scheduler import Scheduler, on_scheduler
-from experiments.selection.options import Choosing, Learning, Samples, Steps, Training
+from experiments.analyses.selection.options import Choosing, Learning, Samples, Steps, Training
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.samples.reading import Reading
+from experiments.store import layouts
+from experiments.store.run_folder import run_folder
 
 
 def bdt(
@@ -31,10 +31,10 @@ def bdt(
         Replace the results in that folder.
     """
     # Imported here so that `--help` need not wait for scikit-learn and matplotlib.
-    from experiments.learned import SEARCH_FILE
-    from experiments.report import Report
-    from experiments.selection.analysis import Analysis, counts_events
-    from experiments.selection.loading import load
+    from experiments.analyses.selection.analysis import Analysis, counts_events
+    from experiments.analyses.selection.loading import load
+    from experiments.report.page import Report
+    from experiments.store.learned import SEARCH_FILE
 
     training, choosing = training or Training(), choosing or Choosing()
     learning, steps, reading = learning or Learning(), steps or Steps(), reading or Reading()

@@ -16,10 +16,10 @@ from cyclopts import Parameter, validators
 
 from dcsr.tables.files import locked, note_input
 from experiments import benchmarks
-from experiments.legacy_folders import holds_format
-from experiments.measurement import Measurement, Setup
-from experiments.output import output_file, write_json
-from experiments.records import Records
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.records import Records
+from experiments.store.legacy_folders import holds_format
+from experiments.store.output import output_file, write_json
 
 _SEVERAL = Parameter(consume_multiple=True)
 _POSITIVE = Parameter(validator=validators.Number(gt=0, lt=inf))
@@ -79,6 +79,7 @@ def bench(
     modules = {
         module.name.replace("_", "-"): f"{benchmarks.__name__}.{module.name}"
         for module in pkgutil.iter_modules(benchmarks.__path__)
+        if module.name != "base"
     }
     if name is None:
         for known, module_name in modules.items():

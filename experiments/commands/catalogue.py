@@ -4,9 +4,10 @@ import textwrap
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from experiments.output import output_file, write_json
-from observables import Observable, menu
+from experiments.store.output import output_file, write_json
+from observables import Observable
 from observables import catalogue as entries
+from observables.library import menu
 
 FIELDS = ("name", "unit", "label", "source", "description")
 # A group longer than this is a whole family, which the overview names but does not spell out.

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 from dcsr.tables.roles import is_identifier
-from experiments.exporting import copyable, export, output_table
-from experiments.inputs import Reading, Several, open_events
-from experiments.learned import load_learned, read_as_in_run
-from observables.events import Events
+from experiments.samples.reading import Reading, Several, open_events
+from experiments.store.exporting import copyable, export, output_table
+from experiments.store.learned import load_learned, read_as_in_run
+from observables.reading.events import Events
 
 USUAL_OBJECTS = ("l1", "l2", "a1", "a2", "b1", "b2", "j1", "j2", "j3", "met")
 

@@ -4,9 +4,9 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from experiments.evolution.options import Ingredients, Search, Task
-from experiments.inputs import Reading
+from experiments.analyses.evolution.options import Ingredients, Search, Task
 from experiments.samples import HWW
+from experiments.samples.reading import Reading
 
 SECONDS = 15.0
 
@@ -40,7 +40,7 @@ def demo(
     overwrite
         Replace the results in that folder.
     """
-    from experiments.evolution.run import run_evolution
+    from experiments.analyses.evolution.run import run_evolution
 
     names = (Path("dcsr-demo" + f"-{number}" * (number > 1)) for number in count(1))
     folder = out or next(name for name in names if overwrite or not name.exists())

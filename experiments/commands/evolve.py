@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from experiments.evolution.options import Ingredients, Repeats, Search, Task
-from experiments.inputs import Reading
-from experiments.scheduler import Scheduler, on_scheduler
+from experiments.analyses.evolution.options import Ingredients, Repeats, Search, Task
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.samples.reading import Reading
 
 
 def evolve(
@@ -36,7 +36,7 @@ def evolve(
         --generations and --runs may be raised.
     """
     # Imported here so that `--help` need not wait for numba and scikit-learn.
-    from experiments.evolution.run import run_evolution
+    from experiments.analyses.evolution.run import run_evolution
 
     options = (
         task or Task(),

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from experiments.output import output_file, write_bytes
+from experiments.store.output import output_file, write_bytes
 
 
 def export(
@@ -44,7 +44,7 @@ def export(
 def _text(run: Path, to: str, expand: bool | None, size: int | None) -> str:
     import json
 
-    from experiments.runs import load_formula, load_front
+    from experiments.store.runs import load_formula, load_front
 
     if size is None:
         formula = load_formula(run)

@@ -8,14 +8,14 @@ import pandas as pd
 
 from dcsr.tables.files import note_input
 from experiments import simulation
-from experiments.inputs import Flag, Several, Signed, assignments
-from experiments.output import output_file
-from experiments.scheduler import Scheduler, on_scheduler
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.samples.reading import Flag, Several, Signed, assignments
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
 from experiments.simulation.plan import input_files
 from experiments.simulation.settings import mass_list
-from observables.writing import write, writer_for
+from experiments.store.output import output_file
+from observables.formats.writing import write, writer_for
 
 # Pythia gives a rare event of an unweighted sample a weight just above 1.
 MOST_SPREAD = 0.01

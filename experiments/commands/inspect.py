@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 import observables
-from experiments.inputs import Reading, Several, open_events, report_reading
-from observables.names import listing
+from experiments.samples.reading import Reading, Several, open_events, report_reading
+from observables.base.names import listing
 
 
 def inspect(

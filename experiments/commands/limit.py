@@ -7,17 +7,15 @@ from typing import Annotated
 
 from cyclopts.types import NonNegativeInt
 
-from experiments import layouts
-from experiments.inputs import Reading, Several
-from experiments.likelihood.binned_yields import read_yields
-from experiments.likelihood.limit_analysis import analyse
-from experiments.likelihood.limit_models import (
+from experiments.analyses.likelihood.binned_yields import read_yields
+from experiments.analyses.likelihood.limit_analysis import analyse
+from experiments.analyses.likelihood.limit_models import (
     Combination,
     Discriminant,
     channels_from_events,
     channels_from_yields,
 )
-from experiments.likelihood.limit_report import (
+from experiments.analyses.likelihood.limit_report import (
     add_limits,
     add_templates,
     add_yields,
@@ -26,14 +24,16 @@ from experiments.likelihood.limit_report import (
     summary_tables,
     yield_flags,
 )
-from experiments.likelihood.loading import expanded, load_samples
-from experiments.likelihood.options import Samples, Uncertainties
-from experiments.likelihood.presentation import write_workspaces
-from experiments.report import Report
-from experiments.run_folder import run_folder
+from experiments.analyses.likelihood.loading import expanded, load_samples
+from experiments.analyses.likelihood.options import Samples, Uncertainties
+from experiments.analyses.likelihood.presentation import write_workspaces
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.report.page import Report
+from experiments.samples.reading import Reading, Several
 from experiments.samples.roles import add_roles
-from experiments.scheduler import Scheduler, on_scheduler
-from stats.confidence import Toys
+from experiments.store import layouts
+from experiments.store.run_folder import run_folder
+from stats.limits.confidence import Toys
 
 
 def limit(

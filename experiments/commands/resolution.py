@@ -7,14 +7,16 @@ from typing import Annotated
 
 from cyclopts.types import NonNegativeInt
 
-from experiments import layouts
-from experiments.inputs import Reading, Several
-from experiments.likelihood.binned_yields import read_yields
-from experiments.likelihood.loading import load_samples
-from experiments.likelihood.options import Samples
-from experiments.likelihood.presentation import write_workspaces
-from experiments.likelihood.resolution_analysis import choose_variables, study_events, study_yields
-from experiments.likelihood.resolution_report import (
+from experiments.analyses.likelihood.binned_yields import read_yields
+from experiments.analyses.likelihood.loading import load_samples
+from experiments.analyses.likelihood.options import Samples
+from experiments.analyses.likelihood.presentation import write_workspaces
+from experiments.analyses.likelihood.resolution_analysis import (
+    choose_variables,
+    study_events,
+    study_yields,
+)
+from experiments.analyses.likelihood.resolution_report import (
     add_findings,
     add_resolution,
     flag_legend,
@@ -22,10 +24,12 @@ from experiments.likelihood.resolution_report import (
     summary_tables,
     workspaces,
 )
-from experiments.report import Report
-from experiments.run_folder import run_folder
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.report.page import Report
+from experiments.samples.reading import Reading, Several
 from experiments.samples.roles import add_roles
-from experiments.scheduler import Scheduler, on_scheduler
+from experiments.store import layouts
+from experiments.store.run_folder import run_folder
 
 
 def resolution(

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 from dcsr.tables.files import note_input
-from experiments.inputs import Flag, Several
-from experiments.output import output_file, write_bytes
-from experiments.scheduler import Scheduler, on_scheduler
+from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.samples.reading import Flag, Several
+from experiments.store.output import output_file, write_bytes
 from experiments.studies import built_in, check_study, run_study
 from experiments.studies.loading import Size, study_file
 from experiments.studies.parsing import parse

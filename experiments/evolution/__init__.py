@@ -1,1 +1,1 @@
-"""The parts of `dcsr evolve`: options, events, live progress, and the run folder."""
+"""Figures of evolution runs, for users' own scripts as well as for reports."""

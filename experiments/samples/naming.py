@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from experiments.inputs import Reading, assignments, options_of
+from experiments.samples.reading import Reading, assignments, options_of
 from experiments.samples.sample import FileSample, Part
-from observables.events import Events, find_files
-from observables.names import choices
-from observables.options import Options
+from observables.base.names import choices
+from observables.base.options import Options
+from observables.reading.events import Events, find_files
 
 SIGNAL = "signal"
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, grouped_roles, left_out, with_role
 from experiments.samples.sample import Sample
-from observables.display import as_text, role_lines
-from observables.names import listing
+from observables.base.display import as_text, role_lines
+from observables.base.names import listing
 
 if TYPE_CHECKING:
-    from experiments.report import Report
+    from experiments.report.page import Report
 
 TARGET = Role("target", "given")
 

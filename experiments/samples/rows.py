@@ -14,12 +14,12 @@ from dcsr.tables.identity import Identity, events_of
 from dcsr.tables.roles import ENTRY, IDENTITY_COLUMNS
 from dcsr.tables.units import conversion, in_gev
 from dcsr.tables.weights import without_events
-from experiments.learned import load_learned, seen_by
 from experiments.samples.sample import Sample, joined
-from stats.estimates import Flags, Floats
+from experiments.store.learned import load_learned, seen_by
+from stats.base.estimates import Flags, Floats
 
 if TYPE_CHECKING:
-    from stats.dataset import Dataset
+    from stats.classifiers.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Rows:
 
     def dataset(self, signal: str, variables: Sequence[str]) -> "Dataset":
         """For the methods of `stats`. The caller decides what to do about its likely leaks."""
-        from stats.dataset import Dataset, LeakWarning
+        from stats.classifiers.dataset import Dataset, LeakWarning
 
         with warnings.catch_warnings(action="ignore", category=LeakWarning):
             labels = self.sample == signal

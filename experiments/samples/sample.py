@@ -10,11 +10,11 @@ import pandas as pd
 
 from dcsr.tables.frames import in_units, units_of
 from dcsr.tables.roles import EVENT, IDENTITY_COLUMNS, SOURCE
-from experiments.inputs import report_reading
-from experiments.learned import read_as_in_run
-from observables.events import Events
-from observables.names import listing
-from stats.estimates import Floats
+from experiments.samples.reading import report_reading
+from experiments.store.learned import read_as_in_run
+from observables.base.names import listing
+from observables.reading.events import Events
+from stats.base.estimates import Floats
 
 
 class Sample:

@@ -1,7 +1,7 @@
 """Event generation with Pythia 8: `generate(Simulation("hww", masses=(125, 160)))`."""
 
 # ruff: noqa: E402
-from experiments.shadowing import require_own
+from experiments.commands.shadowing import require_own
 
 require_own("observables")
 

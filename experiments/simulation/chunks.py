@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dcsr.tables.files import atomic_write
-from experiments.caching import file_digest, source_digest
 from experiments.simulation.cards import named_files
 from experiments.simulation.columns import Content, tabulate
 from experiments.simulation.detector import Detector
 from experiments.simulation.processes import Requirement
 from experiments.simulation.pythia import pythia_version, started
 from experiments.simulation.reconstruction import reconstruct
+from experiments.store.caching import file_digest, source_digest
 from observables.formats.parquet import ATTRIBUTES
 
 FORMAT, VERSION = "dcsr-chunk", 1

@@ -10,10 +10,10 @@ import pyarrow as pa
 from experiments.simulation.detector import Detector
 from experiments.simulation.reconstruction import Objects
 from experiments.simulation.record import Record
-from observables.catalogue import compute
-from observables.collection import Collection, Mask
-from observables.lists import Lists
-from observables.particles import PHOTON
+from observables.base.lists import Lists
+from observables.library.catalogue import compute
+from observables.physics.collection import Collection, Mask
+from observables.physics.particles import PHOTON
 
 CARTESIAN = ("px", "py", "pz", "e")
 PARTS = {"pt": "GeV", **dict.fromkeys(CARTESIAN, "GeV"), "eta": "", "phi": "rad"}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from observables.base.names import choices
 from observables.jets import ALGORITHMS
-from observables.kinematics import Floats
-from observables.names import choices
+from observables.physics.kinematics import Floats
 
 EVERYWHERE = 100.0
 MOST_STOCHASTIC = 3

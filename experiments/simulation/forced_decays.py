@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from experiments.simulation.record import TAU
-from observables.kinematics import Floats
+from observables.physics.kinematics import Floats
 
 # Pythia's status codes for the products of a tau's or a hadron's decay.
 DECAY_PRODUCTS = range(91, 98)

@@ -12,7 +12,7 @@ from experiments.simulation.lhe import split_lhe
 from experiments.simulation.processes import HIGGS, Channel
 from experiments.simulation.pythia import check_commands
 from experiments.simulation.settings import BEAMS, DEFAULT_EVENTS, MOST_EVENTS, Simulation
-from observables.catalogue import catalogue
+from observables.library.catalogue import catalogue
 
 # Each chunk starts Pythia afresh, since Pythia adapts to the events that it has made.
 EVENTS_A_CHUNK = 2500

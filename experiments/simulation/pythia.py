@@ -20,7 +20,7 @@ from experiments.simulation.forced_decays import ForcedDecays, decay_table
 from experiments.simulation.merging import require_supported_merging
 from experiments.simulation.processes import Requirement
 from experiments.simulation.record import TAU, Record
-from observables.kinematics import Floats
+from observables.physics.kinematics import Floats
 
 # Enough to hide the cost of a call, and few enough for the records to stay small.
 EVENTS_A_BATCH = 500

@@ -6,10 +6,10 @@ import numpy as np
 
 from experiments.simulation.detector import Detector
 from experiments.simulation.record import Record
-from observables.collection import Collection, Indices, Mask
 from observables.jets import Jets, b_tagged, cluster
-from observables.kinematics import Floats, Momentum
-from observables.particles import DRESSING_RADIUS, ELECTRON, MUON, PHOTON, dress, pt_around
+from observables.physics.collection import Collection, Indices, Mask
+from observables.physics.kinematics import Floats, Momentum
+from observables.physics.particles import DRESSING_RADIUS, ELECTRON, MUON, PHOTON, dress, pt_around
 
 # A softer B hadron does not fly far enough to tag a jet.
 B_HADRON_PT = 5.0

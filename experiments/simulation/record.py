@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from observables.collection import Collection, Indices, Mask, offsets_from
-from observables.kinematics import Floats
-from observables.particles import ELECTRON, MUON, PHOTON
+from observables.physics.collection import Collection, Indices, Mask, offsets_from
+from observables.physics.kinematics import Floats
+from observables.physics.particles import ELECTRON, MUON, PHOTON
 
 B_QUARK, TAU = 5, 15
 

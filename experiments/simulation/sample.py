@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from experiments.caching import cache_root
 from experiments.simulation.chunks import Totals, load
 from experiments.simulation.columns import as_frame
 from experiments.simulation.cross_sections import k_factor
@@ -20,8 +19,9 @@ from experiments.simulation.plan import Part, plan
 from experiments.simulation.pythia import pythia_version
 from experiments.simulation.settings import Simulation
 from experiments.simulation.workers import cached_files
-from observables.events import read
-from observables.tally import CutStep
+from experiments.store.caching import cache_root
+from observables.reading.events import read
+from observables.reading.tally import CutStep
 
 
 @dataclass(frozen=True)

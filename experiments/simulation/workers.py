@@ -13,7 +13,7 @@ import joblib
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from dcsr.cluster import active_cluster
+from dcsr.parallel.cluster import active_cluster
 from experiments.simulation.chunks import Chunk, storing
 
 # Pythia's printing is caught for the whole process, so a worker's threads take turns.

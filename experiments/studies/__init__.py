@@ -1,7 +1,7 @@
 """Whole analyses from TOML files: `run_study("lep-higgs", "out")`."""
 
 # ruff: noqa: E402
-from experiments.shadowing import require_own
+from experiments.commands.shadowing import require_own
 
 require_own("observables", "stats")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsr.tables.files import write_bytes
-from experiments.caching import code_digest
+from experiments.store.caching import code_digest
 from experiments.studies.encoding import decode, encode
 
 FORMAT, VERSION = "dcsr-stage", 1

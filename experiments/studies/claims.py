@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import NonNegativeFloat, model_validator
 
 from experiments.studies.settings import Settings, Some
-from stats.estimates import Estimate
+from stats.base.estimates import Estimate
 
 Verdict = Literal["not confirmed", "undecided", "confirmed"]
 FROM_WORST: tuple[Verdict, ...] = ("not confirmed", "undecided", "confirmed")

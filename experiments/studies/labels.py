@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from experiments.report import Report
-from observables.catalogue import catalogue
+from experiments.report.page import Report
+from observables.library.catalogue import catalogue
 from stats.style import plain
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from dcsr.tables.files import is_helper_file, locked, note_input
-from experiments import layouts
-from experiments.caching import cache_root, file_digest
-from experiments.learned import save_reading
-from experiments.run_folder import run_folder
+from experiments.store import layouts
+from experiments.store.caching import cache_root, file_digest
+from experiments.store.learned import save_reading
+from experiments.store.run_folder import run_folder
 from experiments.studies.cache import RECORD_FILE, key_of, store, stored
 from experiments.studies.claims import Quantity
 from experiments.studies.compatibility import require_recognisable, require_same_units

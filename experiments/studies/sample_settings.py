@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from experiments.inputs import Reading, options_of
+from experiments.samples.reading import Reading, options_of
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
 from experiments.simulation.settings import mass_list
@@ -28,7 +28,7 @@ from experiments.studies.settings import (
     Some,
     unknown,
 )
-from observables.options import Options
+from observables.base.options import Options
 
 
 def _mass_list(given: Any) -> Any:

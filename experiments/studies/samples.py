@@ -18,19 +18,19 @@ from pyarrow import ArrowInvalid
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
 from dcsr.tables.units import Unit, in_gev
-from experiments.caching import file_digest
 from experiments.samples.sample import Sample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
+from experiments.store.caching import file_digest
 from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
-from observables.catalogue import catalogue
-from observables.events import Events, find_files, is_flat, resolve
-from observables.normalisation import unknown_cross_section
-from observables.weight_units import weight_unit
-from observables.writing import write
-from stats.estimates import Floats
+from observables.formats.writing import write
+from observables.library.catalogue import catalogue
+from observables.reading.events import Events, find_files, is_flat, resolve
+from observables.reading.normalisation import unknown_cross_section
+from observables.reading.weight_units import weight_unit
+from stats.base.estimates import Floats
 
 # Enough to show which columns a generated sample will have.
 PROBE_EVENTS = 4

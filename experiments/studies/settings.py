@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from dcsr.tables.units import quantity_in
-from observables.names import listing
+from observables.base.names import listing
 
 T = TypeVar("T")
 

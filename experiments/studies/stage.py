@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from dcsr import Formula
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.claims import Comparison
 from experiments.studies.settings import Settings, Shown, references
-from stats.estimates import Estimate
+from stats.base.estimates import Estimate
 
 if TYPE_CHECKING:
     from experiments.studies.inputs import Inputs

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcsr.tables.headers import split_header
-from observables.columns import Column, Kind
+from observables.base.lists import Lists, Values
+from observables.expressions.columns import Column, Kind
 from observables.formats.source import Chunk, Source
-from observables.lists import Lists, Values
 
 
 def is_list(arrow_type: pa.DataType) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dcsr.tables.roles import is_identifier
 from dcsr.tables.units import Unit
-from observables.columns import Column, Kind
+from observables.expressions.columns import Column, Kind
 from observables.formats.cells import (
     FALSE,
     NULLS,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from observables.columns import Column
+from observables.base.lists import Lists
+from observables.expressions.columns import Column
 from observables.formats.source import CHUNK_VALUES, Chunk, Source
-from observables.lists import Lists
 
 CARTESIAN = ("px", "py", "pz", "e")
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyhepmc
 
-from observables.columns import Column
+from observables.base.lists import Lists
+from observables.expressions.columns import Column
 from observables.formats.generated import (
     CARTESIAN,
     GeneratedSource,
@@ -20,8 +21,7 @@ from observables.formats.generated import (
 from observables.formats.generation import CrossSection, Generation, all_stated, in_femtobarns
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks, opened
-from observables.lists import Lists
-from observables.particles import is_weak_b_hadron
+from observables.physics.particles import is_weak_b_hadron
 
 FINAL = 1
 MAX_EVENT_CHARACTERS = 200_000_000

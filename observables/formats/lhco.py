@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from observables.columns import Column
+from observables.base.lists import Lists
+from observables.expressions.columns import Column
 from observables.formats.generated import GeneratedSource, collection, list_columns
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import numbered_lines
-from observables.lists import Lists
 
 TYPES = {"photon": 0, "electron": 1, "muon": 2, "tau": 3, "jet": 4}
 MISSING_MOMENTUM = 6

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from observables.columns import Column
+from observables.base.lists import Lists
+from observables.expressions.columns import Column
 from observables.formats.generated import (
     CARTESIAN,
     GeneratedSource,
@@ -23,8 +24,7 @@ from observables.formats.generation import Generation, all_stated
 from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks
-from observables.lists import Lists
-from observables.particles import INVISIBLE
+from observables.physics.particles import INVISIBLE
 
 MOMENTUM = (*CARTESIAN, "m")
 SPECIES = {"lepton": (11, 13), "photon": (22,), "jet": (1, 2, 3, 4, 5, 21), "bjet": (5,)}

@@ -11,7 +11,9 @@ import numpy as np
 import uproot
 from uproot import interpretation
 
-from observables.columns import Column, Kind
+from observables.base.lists import Lists, Values
+from observables.base.names import listing
+from observables.expressions.columns import Column, Kind
 from observables.formats.checksums import verify_rntuple
 from observables.formats.generation import (
     GENERATION_KEY,
@@ -22,8 +24,6 @@ from observables.formats.generation import (
     in_femtobarns,
 )
 from observables.formats.source import Chunk, FileError, Source, chunk_events
-from observables.lists import Lists, Values
-from observables.names import listing
 
 # A tree written here keeps its units and its jet algorithm in a string beside it.
 UNITS_KEY = "dcsr_units"

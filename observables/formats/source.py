@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dcsr.tables.units import parse_unit
-from observables.columns import Column
+from observables.base.lists import Values
+from observables.expressions.columns import Column
 from observables.formats.generation import Generation
-from observables.lists import Values
 
 Chunk = dict[str, Values]
 

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dcsr import SymbolicClassifier
-from dcsr.search.classification import figure_of_merit
+from dcsr.objectives.classification import figure_of_merit
 
 
 def classifier(**options):

@@ -15,7 +15,7 @@ from sklearn.utils import estimator_checks
 
 from dcsr import Formula, SymbolicFeatures
 from dcsr.formulas.parsing import Scope
-from dcsr.search.improvement import unwrapped
+from dcsr.objectives.improvement import unwrapped
 
 QUICK = {"generations": 6, "population_size": 64, "islands": 1, "n_jobs": 1, "random_state": 0}
 TINY = QUICK | {"generations": 1, "population_size": 8, "n_formulas": 1}

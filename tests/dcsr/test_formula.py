@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from matplotlib.mathtext import MathTextParser
 
 from dcsr import Formula, define_operator
+from dcsr.formulas.algebra import simplified
+from dcsr.formulas.operators import operator_set
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.symbolic import sympy_text
-from dcsr.operators import operator_set
-from dcsr.search.algebra import simplified
 from dcsr.search.grammar import Grammar
 
 MT = "sqrt(2*pt*met*(1 - cos(dphi)))"

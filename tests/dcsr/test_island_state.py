@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 import sympy
 
-from dcsr import SymbolicClassifier, SymbolicRegressor, define_operator, trees
+from dcsr import SymbolicClassifier, SymbolicRegressor, define_operator
 from dcsr.estimators.base import SymbolicSearch
+from dcsr.formulas import trees
 from dcsr.search.encoding import Codec
 from dcsr.search.kinds import new_island
 from dcsr.search.selection import pareto_front

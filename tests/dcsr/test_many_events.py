@@ -4,9 +4,9 @@ import pytest
 import dcsr
 from dcsr.estimators import tables
 from dcsr.estimators.tables import Sample
-from experiments.evolution import loading
-from experiments.evolution.options import Ingredients, Task
-from experiments.inputs import Reading
+from experiments.analyses.evolution import loading
+from experiments.analyses.evolution.options import Ingredients, Task
+from experiments.samples.reading import Reading
 
 
 def test_thinning_keeps_a_rare_class_the_heavy_events_and_the_yields(monkeypatch):

@@ -3,7 +3,8 @@
 import gc
 from fractions import Fraction
 
-from dcsr import SymbolicClassifier, trees
+from dcsr import SymbolicClassifier
+from dcsr.formulas import trees
 from dcsr.search import grammar
 from dcsr.tables import dimensions
 from dcsr.tables.dimensions import Dimension

@@ -6,10 +6,10 @@ import sympy
 from scipy.optimize import least_squares
 
 from dcsr import DEFAULT_OPERATORS, Formula, SymbolicRegressor, define_operator
+from dcsr.formulas.numbers import roundings, spelled
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.printing import to_text
-from dcsr.search.numbers import roundings, spelled
-from dcsr.trees import evaluate
+from dcsr.formulas.trees import evaluate
 
 PI = math.pi
 COLUMNS = dict(zip("abc", np.random.default_rng(0).uniform(1, 3, (3, 300)), strict=True))

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from dcsr import SymbolicRegressor
-from dcsr.search.resolution import Resolution
+from dcsr.objectives.resolution import Resolution
 
 MASS = np.random.default_rng(9).uniform(120, 200, 30_000)
 EVENTS = np.arange(len(MASS))

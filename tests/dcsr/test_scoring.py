@@ -9,16 +9,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from dcsr import define_operator
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
+from dcsr.formulas.algebra import simplified
 from dcsr.formulas.parsing import Scope
+from dcsr.formulas.trees import HOLE, Constant, apply, evaluate
 from dcsr.kernels import layout
-from dcsr.search.algebra import simplified
+from dcsr.objectives.base import Regression
+from dcsr.objectives.resolution import Resolution
+from dcsr.objectives.scoring import Lesson, Scorer
 from dcsr.search.grammar import Grammar
-from dcsr.search.objectives import Regression
-from dcsr.search.resolution import Resolution
-from dcsr.search.scoring import Lesson, Scorer
 from dcsr.tables.dimensions import DIMENSIONLESS
-from dcsr.trees import HOLE, Constant, apply, evaluate
 
 EVENTS = 700
 HYPOT = define_operator("hypot", lambda a, b: sympy.sqrt(a**2 + b**2), "u, u -> u")

@@ -6,13 +6,13 @@ from scipy.special import expit
 
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
 from dcsr.formulas.parsing import Scope
+from dcsr.formulas.trees import Constant
 from dcsr.kernels import layout
+from dcsr.objectives.base import Regression
+from dcsr.objectives.improvement import out_of_fold_logits
+from dcsr.objectives.scoring import Judge, Lesson, Scorer
 from dcsr.search import problem
-from dcsr.search.improvement import out_of_fold_logits
-from dcsr.search.objectives import Regression
-from dcsr.search.scoring import Judge, Lesson, Scorer
 from dcsr.search.subsampling import Subsample
-from dcsr.trees import Constant
 
 QUICK = {"generations": 6, "population_size": 96, "random_state": 0, "n_jobs": 1}
 

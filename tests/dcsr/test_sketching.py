@@ -6,18 +6,18 @@ import pytest
 import sympy
 
 from dcsr import Formula, SymbolicRegressor
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
 from dcsr.formulas.parsing import Scope
+from dcsr.formulas.trees import Leaf, on_leaves
 from dcsr.kernels.layout import SQUARED
+from dcsr.objectives.scoring import Lesson, Scorer
 from dcsr.search.grammar import Grammar
-from dcsr.search.scoring import Lesson, Scorer
 from dcsr.search.sketching.batch import EXPONENT, Batch
 from dcsr.search.sketching.edits import Editor
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Term
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
 from dcsr.tables.dimensions import DIMENSIONLESS
-from dcsr.trees import Leaf, on_leaves
 
 UNITS = {"m": "kg", "M": "kg", "v": "m/s", "r": "m", "t": "s", "angle": "", "x": "m"}
 SCOPE = Scope(UNITS)

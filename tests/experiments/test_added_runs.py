@@ -8,14 +8,14 @@ import pytest
 
 import stats
 from dcsr import Formula, SymbolicClassifier
-from experiments.inputs import Reading
-from experiments.learned import save_reading
-from experiments.likelihood.limit_models import Discriminant, channels_from_events
-from experiments.likelihood.loading import load_samples
-from experiments.likelihood.options import Samples
-from experiments.runs import record_seen
-from experiments.selection import loading, options
-from experiments.selection.learning import what_to_learn_from
+from experiments.analyses.likelihood.limit_models import Discriminant, channels_from_events
+from experiments.analyses.likelihood.loading import load_samples
+from experiments.analyses.likelihood.options import Samples
+from experiments.analyses.selection import loading, options
+from experiments.analyses.selection.learning import what_to_learn_from
+from experiments.samples.reading import Reading
+from experiments.store.learned import save_reading
+from experiments.store.runs import record_seen
 
 SIZE = 800
 

@@ -8,11 +8,11 @@ import pytest
 import stats
 from dcsr import Formula
 from dcsr.search.evolution import Evolution
-from experiments import layouts
 from experiments.cli import main
-from experiments.output import write_json
-from experiments.run_folder import run_folder
-from experiments.runs import load_formula, record_seen
+from experiments.store import layouts
+from experiments.store.output import write_json
+from experiments.store.run_folder import run_folder
+from experiments.store.runs import load_formula, record_seen
 
 QUICK = "--param", "trees=15", "--param", "learning_rate=0.3", "--folds", 3, "--jobs", 1
 ODD_NAME = r"<script>$\bad$"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.learned import load_learned
+from experiments.store.learned import load_learned
 from experiments.studies import run_study
 
 EVENTS = 4000

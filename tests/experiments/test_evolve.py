@@ -8,12 +8,12 @@ import pytest
 import sympy
 
 from dcsr import Formula
-from experiments.evolution.loading import load
-from experiments.evolution.options import Ingredients, Task
-from experiments.inputs import Reading
-from experiments.measurement import dcsr_command
-from experiments.runs import load_formula
+from experiments.analyses.evolution.loading import load
+from experiments.analyses.evolution.options import Ingredients, Task
+from experiments.benchmarks.base.measurement import dcsr_command
 from experiments.samples import HWW
+from experiments.samples.reading import Reading
+from experiments.store.runs import load_formula
 
 BRIEF = ("--generations", 3, "--population-size", 64, "--jobs", 1)
 

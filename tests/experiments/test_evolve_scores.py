@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize_scalar
 
-from experiments.evolution.scores import calibration
+from experiments.analyses.evolution.scores import calibration
 
 BRIEF = ("--generations", 2, "--population-size", 32, "--max-size", 9, "--jobs", 1)
 

@@ -10,13 +10,13 @@ from dcsr import Formula
 from dcsr.tables.roles import with_role
 from dcsr.tables.training_events import TrainingEvents
 from experiments.benchmarks import reading as benchmark
-from experiments.inputs import Reading
-from experiments.learned import save_reading
-from experiments.measurement import Setup
+from experiments.benchmarks.base.measurement import Setup
 from experiments.samples.naming import named_places, open_samples
+from experiments.samples.reading import Reading
 from experiments.samples.roles import choose_inputs
 from experiments.samples.rows import load
-from stats.selection import Selection
+from experiments.store.learned import save_reading
+from stats.classifiers.selection import Selection
 
 CSV = """event,l1_pt [MeV],l1_phi,l2_pt [MeV],l2_phi,label,Weight,k
 1,40000,0,10000,1,s,1.5,2

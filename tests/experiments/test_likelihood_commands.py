@@ -8,12 +8,12 @@ from scipy.stats import norm, poisson
 import observables
 import stats
 from dcsr import Formula
+from experiments.analyses.likelihood.limit_models import Discriminant, channels_from_events
+from experiments.analyses.likelihood.loading import load_samples
+from experiments.analyses.likelihood.options import Samples
 from experiments.benchmarks.likelihood import interpreted_events
-from experiments.inputs import Reading
-from experiments.likelihood.limit_models import Discriminant, channels_from_events
-from experiments.likelihood.loading import load_samples
-from experiments.likelihood.options import Samples
-from experiments.runs import record_seen
+from experiments.samples.reading import Reading
+from experiments.store.runs import record_seen
 
 
 def results(folder):

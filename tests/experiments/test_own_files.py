@@ -10,9 +10,9 @@ import pytest
 
 from dcsr import Formula
 from dcsr.tables.files import locked
-from experiments import report
 from experiments.cli import main
-from experiments.run_folder import MANIFEST_FILE
+from experiments.report import page as report
+from experiments.store.run_folder import MANIFEST_FILE
 
 SEARCH = "--target", "y", "--generations", 1, "--population-size", 8, "--jobs", 1
 EVOLVE = "evolve", "s.csv", *SEARCH

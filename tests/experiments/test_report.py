@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import layouts
-from experiments.report import Report
-from experiments.run_folder import run_folder
+from experiments.report.page import Report
+from experiments.store import layouts
+from experiments.store.run_folder import run_folder
 from stats.display import with_error
 from stats.style import plain
 

@@ -11,12 +11,12 @@ from sklearn.metrics import roc_auc_score
 import observables
 from dcsr import Formula, SymbolicRegressor
 from dcsr.tables.identity import events_of
-from experiments.evolution import loading
-from experiments.evolution.options import Ingredients, Task
-from experiments.inputs import Reading
-from experiments.likelihood.loading import load_samples
-from experiments.likelihood.options import Samples
+from experiments.analyses.evolution import loading
+from experiments.analyses.evolution.options import Ingredients, Task
+from experiments.analyses.likelihood.loading import load_samples
+from experiments.analyses.likelihood.options import Samples
 from experiments.samples.naming import Place, named_places, open_samples
+from experiments.samples.reading import Reading
 from experiments.samples.rows import load
 from experiments.studies import run_study
 

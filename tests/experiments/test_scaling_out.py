@@ -16,9 +16,9 @@ from joblib import Parallel, delayed
 
 import dcsr
 from experiments.benchmarks import reproducibility
-from experiments.measurement import Setup, dcsr_command
-from experiments.runs import load_formula, load_front
+from experiments.benchmarks.base.measurement import Setup, dcsr_command
 from experiments.samples import HWW
+from experiments.store.runs import load_formula, load_front
 
 pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
@@ -159,7 +159,7 @@ def test_bad_options_are_refused(cli, tmp_path, options, message):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("dcsr.cluster.CONNECTION_SECONDS", 0.3)
+    monkeypatch.setattr("dcsr.parallel.cluster.CONNECTION_SECONDS", 0.3)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"

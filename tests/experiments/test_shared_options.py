@@ -6,9 +6,9 @@ import pytest
 
 import observables
 from dcsr import Formula
-from experiments.dispatch import COMMANDS, app
-from experiments.inputs import Reading
-from experiments.learned import save_reading
+from experiments.commands.dispatch import COMMANDS, app
+from experiments.samples.reading import Reading
+from experiments.store.learned import save_reading
 
 
 @pytest.mark.parametrize("command", COMMANDS)

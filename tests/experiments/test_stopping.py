@@ -75,13 +75,15 @@ def killed_worker():
     [lambda: np.empty(2**58), lambda: pa.allocate_buffer(2**60), in_a_reader, killed_worker],
 )
 def test_lack_of_memory(cli, monkeypatch, fail):
-    monkeypatch.setattr("experiments.dispatch.app", lambda *arguments, **options: fail())
+    monkeypatch.setattr("experiments.commands.dispatch.app", lambda *arguments, **options: fail())
     outcome = cli("evolve")
     (line,) = outcome.err.splitlines()
     assert outcome.status == 2 and "of memory; use fewer events" in line
 
 
 def test_a_fault_of_ours_keeps_its_traceback(cli, monkeypatch):
-    monkeypatch.setattr("experiments.dispatch.app", lambda *arguments, **options: {}["key"])
+    monkeypatch.setattr(
+        "experiments.commands.dispatch.app", lambda *arguments, **options: {}["key"]
+    )
     with pytest.raises(KeyError):
         cli("evolve")

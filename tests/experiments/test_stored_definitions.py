@@ -7,9 +7,9 @@ import pytest
 
 import observables
 from dcsr import Formula
-from experiments.evolution.ingredients import recognised_vectors
-from experiments.inputs import Reading
-from experiments.learned import READING_FILE, read_as_in_run, save_reading
+from experiments.analyses.evolution.ingredients import recognised_vectors
+from experiments.samples.reading import Reading
+from experiments.store.learned import READING_FILE, read_as_in_run, save_reading
 
 SHIFT = ["met=1.1*met"]
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import observables
 from dcsr import Formula
 from dcsr.tables.placeholders import find_placeholders, masked, spelled
-from observables.lists import Lists
+from observables.base.lists import Lists
 
 
 def saved(path, units=None, **columns):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observables.columns import Column, evaluate
-from observables.expressions import parse
-from observables.lists import Lists
-from observables.operations import BINARY, FUNCTIONS, UNARY
+from observables.base.lists import Lists
+from observables.expressions.columns import Column, evaluate
+from observables.expressions.operations import BINARY, FUNCTIONS, UNARY
+from observables.expressions.parser import parse
 
 NAN = np.nan
 STORED = {

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import observables
-from observables.operations import COMPARISONS
+from observables.expressions.operations import COMPARISONS
 
 
 def neighbours(value, dtype=np.float32):

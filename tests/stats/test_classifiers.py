@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stats
-from stats.forest import Forest
+from stats.classifiers.forest import Forest
 
 QUICK = stats.BoostedTrees(20, 3, 0.3, 32)
 

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 import stats
-from stats.cuts import NO_CUT
+from stats.cuts.scanning import NO_CUT
 
 # Few distinct values make ties; whole weights make sums exact.
 events = st.lists(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import stats
-from stats.estimates import Tally
+from stats.base.estimates import Tally
 
 COPIES = 4
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dcsr.kernels import layout
 from dcsr.kernels.layout import ADD, DIV, EXP, FITTED, FIXED, LEAF, MUL, POW, SQRT, SQUARE, Programs
-from dcsr.search.scoring import Scorer
+from dcsr.objectives.scoring import Scorer
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term
 from dcsr.tables.arrays import Floats, Indices

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from random import Random
 from typing import TypeVar
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
 from dcsr.search.grammar import Grammar
 from dcsr.search.sketching.groups import Groups, SimpleMonomials
 from dcsr.search.sketching.sketch import (

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dcsr.formulas.trees import Nodes, on_leaves
 from dcsr.kernels.layout import BLOCK
 from dcsr.search.problem import Problem
 from dcsr.search.sketching.groups import Groups
 from dcsr.tables.arrays import Floats
-from dcsr.trees import Nodes, on_leaves
 
 _SMOOTHING_EVENTS = 16_384
 _NEIGHBOURED_EVENTS = 2048

@@ -7,9 +7,9 @@ from random import Random
 
 import numpy as np
 
+from dcsr.formulas.trees import Leaf
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import Dimension
-from dcsr.trees import Leaf
 
 Exponents = tuple[float, ...]
 # Fitting a monomial costs the square of this.

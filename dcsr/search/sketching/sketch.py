@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from operator import add
 from typing import Any, NamedTuple
 
-from dcsr import operators as ops
+from dcsr.formulas import operators as ops
 from dcsr.search.sketching.groups import Exponents
 
 BRACKET = "bracket"

@@ -6,11 +6,12 @@ from random import Random
 
 import numpy as np
 
+from dcsr.formulas.trees import Leaf, Nodes, Tree
 from dcsr.kernels.layout import BLOCK, SQUARED
+from dcsr.objectives.scoring import Lesson, Scorer
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
-from dcsr.search.scoring import Lesson, Scorer
 from dcsr.search.sketching.batch import (
     COEFFICIENT,
     EXPONENT,
@@ -33,7 +34,6 @@ from dcsr.search.sketching.sketch import Sketch, complexity
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import DIMENSIONLESS
-from dcsr.trees import Leaf, Nodes, Tree
 
 # Breeding a child is one effort, and so is fitting one with this many numbers. A generation then
 # takes about as long as that of an island of trees, whatever the number of groups.

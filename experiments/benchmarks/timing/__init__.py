@@ -10,12 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+from experiments.benchmarks.base.measurement import Measurement, Setup, Usage, command_usage
+from experiments.benchmarks.base.records import Record, Trial, chosen
 from experiments.benchmarks.timing.cases import CASES, EXTRAS, SLOW, Case
 from experiments.benchmarks.timing.inputs import Inputs
 from experiments.benchmarks.timing.table import summary
 from experiments.benchmarks.timing.usage import call_usage, on_one_core
-from experiments.measurement import Measurement, Setup, Usage, command_usage
-from experiments.records import Record, Trial, chosen
 
 __all__ = ["OPTIONS", "measure", "summary"]
 

@@ -16,10 +16,10 @@ import dcsr
 import observables
 import stats
 from experiments import simulation, studies
+from experiments.benchmarks.base.hww_trials import COLUMNS, VECTORS
 from experiments.benchmarks.reading import read_table
 from experiments.benchmarks.reproducibility import local_cluster
 from experiments.benchmarks.timing.inputs import MASSES, Inputs
-from experiments.hww_trials import COLUMNS, VECTORS
 
 
 @dataclass(frozen=True)

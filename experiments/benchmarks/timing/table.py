@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from experiments.measurement import Measurement
-from experiments.records import Record
+from experiments.benchmarks.base.measurement import Measurement
+from experiments.benchmarks.base.records import Record
 
 _MARKED = 3
 # Sorting, caches and noise make a time grow by this much more than its input.

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from experiments.measurement import Usage
+from experiments.benchmarks.base.measurement import Usage
 
 _LIMITS = ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 

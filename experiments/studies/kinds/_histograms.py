@@ -8,8 +8,8 @@ import numpy as np
 
 import stats
 from experiments.studies.labels import label_of
-from stats.diagnostics import bulk
-from stats.estimates import Flags, Floats
+from stats.base.estimates import Flags, Floats
+from stats.classifiers.diagnostics import bulk
 from stats.style import plain
 
 DEFAULT_BINS = 30

@@ -8,18 +8,18 @@ from pydantic import Field
 
 import stats
 from dcsr import Formula
-from dcsr.operators import operator_set
-from experiments.evolution.ingredients import recognised_vectors, with_vectors
-from experiments.report import Report
-from experiments.selection import sections
-from experiments.selection.learning import Learned, learn
-from experiments.selection.loading import Material
-from experiments.selection.options import DEFAULT_GENERATIONS, Training
+from dcsr.formulas.operators import operator_set
+from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.learning import Learned, learn
+from experiments.analyses.selection.loading import Material
+from experiments.analyses.selection.options import DEFAULT_GENERATIONS, Training
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.kinds._separating import Separating
 from experiments.studies.settings import Many, Variable
-from stats.estimates import Flags
+from stats.base.estimates import Flags
 
 
 class FormulaSearch(SearchKeys):

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import stats
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.labels import panels
-from stats.confidence import HypothesisTest
-from stats.limits import Scan
-from stats.toys import Distribution
+from stats.limits.confidence import HypothesisTest
+from stats.limits.scans import Scan
+from stats.limits.toys import Distribution
 
 
 def levels_only(test: HypothesisTest) -> HypothesisTest:

@@ -12,18 +12,18 @@ from scipy.stats import binomtest
 
 import dcsr
 from dcsr import Formula
-from dcsr.operators import operator_set
+from dcsr.formulas.operators import operator_set
 from dcsr.tables.roles import IDENTITY_COLUMNS, SOURCE
-from experiments.evolution import scores
-from experiments.evolution.ingredients import recognised_vectors, with_vectors
-from experiments.report import Report
+from experiments.analyses.evolution import scores
+from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.report.page import Report
 from experiments.samples.roles import TARGET
 from experiments.samples.rows import Rows
 from experiments.studies.compatibility import check_target, require_distinct
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.settings import Many, SampleName, Settings, Some, Variable
-from stats.estimates import Estimate
+from stats.base.estimates import Estimate
 
 Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
 LOSS_LABELS = {

@@ -11,8 +11,8 @@ from experiments.studies.compatibility import require_distinct, require_same_mea
 from experiments.studies.inputs import Inputs
 from experiments.studies.settings import SampleName, Settings, Some, unknown
 from experiments.studies.stage import Stage
-from observables.names import listing
-from stats.cuts import MIN_BACKGROUND
+from observables.base.names import listing
+from stats.cuts.scanning import MIN_BACKGROUND
 
 
 class Classifier(Settings):

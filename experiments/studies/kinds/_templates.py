@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import PositiveInt
 
-from experiments.likelihood.samples import (
+from experiments.analyses.likelihood.samples import (
     EventSamples,
     Part,
     generated_masses,

@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 import stats
 from dcsr import Formula
-from experiments.report import Report
-from experiments.selection import sections
-from experiments.selection.equal_mass import compared
-from experiments.selection.flatness_report import Sculpting
-from experiments.selection.loading import kept_by, passing
-from experiments.selection.options import Training
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.equal_mass import compared
+from experiments.analyses.selection.flatness_report import Sculpting
+from experiments.analyses.selection.loading import kept_by, passing
+from experiments.analyses.selection.options import Training
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import Formulas, Learner
@@ -26,10 +26,10 @@ from experiments.studies.kinds.variable_search import VariableSearch
 from experiments.studies.labels import panels
 from experiments.studies.settings import Many, Settings, Shown, StageName, Variable
 from stats import classifier_plots, curve_plots
-from stats.cuts import FOLDS
-from stats.diagnostics import ScoreComparison, ScoreGrid, score_grid
-from stats.estimates import Estimate, Flags
-from stats.selection import FILE_NAME
+from stats.base.estimates import Estimate, Flags
+from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, score_grid
+from stats.classifiers.selection import FILE_NAME
+from stats.cuts.scanning import FOLDS
 from stats.style import plain
 
 

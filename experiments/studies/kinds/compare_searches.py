@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from pydantic import Field
 
 from dcsr import Formula
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._searching import (
     LOSS_LABELS,
@@ -22,8 +22,8 @@ from experiments.studies.kinds._searching import (
 )
 from experiments.studies.settings import Settings, Shown, at_key
 from experiments.studies.stage import Stage
+from stats.base.estimates import Estimate, Floats
 from stats.display import with_error
-from stats.estimates import Estimate, Floats
 from stats.style import COLOURS, plain
 
 FIGURES = {

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from experiments.report import Report
-from experiments.selection.sections import TALL
+from experiments.analyses.selection.sections import TALL
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs, Rows
 from experiments.studies.kinds._histograms import DEFAULT_BINS, Histograms, edges_for
 from experiments.studies.labels import label_of, panels
 from experiments.studies.settings import Many, SampleName, Shown, Some, Variable, unknown
 from experiments.studies.stage import Stage
-from stats.diagnostics import correlation_matrix
+from stats.base.estimates import Estimate, Floats, Tally
+from stats.classifiers.diagnostics import correlation_matrix
 from stats.display import with_error
-from stats.estimates import Estimate, Floats, Tally
 from stats.search_plots import plot_correlations
 from stats.style import plain
 

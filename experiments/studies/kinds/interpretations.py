@@ -10,21 +10,21 @@ from sklearn.pipeline import make_pipeline
 
 import dcsr
 import stats
-from experiments.output import write_json
-from experiments.report import Report
-from experiments.runs import record_seen
-from experiments.selection import sections
-from experiments.selection.learning import what_to_learn_from
-from experiments.selection.loading import Material
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.learning import what_to_learn_from
+from experiments.analyses.selection.loading import Material
+from experiments.report.page import Report
+from experiments.store.output import write_json
+from experiments.store.runs import record_seen
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._learner import Formulas, FormulaSearch
 from experiments.studies.kinds._separating import Classifier, Separating, prefixed
 from experiments.studies.settings import Settings, Shown, Some, Variable, unknown
+from stats.base.estimates import Estimate, Floats
 from stats.classifier_plots import name_rows
-from stats.cuts import FOLDS
-from stats.estimates import Estimate, Floats
+from stats.classifiers.training import train
+from stats.cuts.scanning import FOLDS
 from stats.style import COLOURS
-from stats.training import train
 
 METHODS = {"xs": "Background known", "eml": "Background fitted"}
 SINGULAR = Estimate(np.nan, np.nan)

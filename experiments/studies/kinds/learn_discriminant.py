@@ -8,20 +8,20 @@ from pydantic import Field
 
 import dcsr
 import stats
-from experiments.report import Report
-from experiments.runs import save_results
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.flatness_report import Sculpting
+from experiments.analyses.selection.learning import what_to_learn_from
+from experiments.report.page import Report
 from experiments.samples.rows import held_out
-from experiments.selection import sections
-from experiments.selection.flatness_report import Sculpting
-from experiments.selection.learning import what_to_learn_from
+from experiments.store.runs import save_results
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import FormulaSearch
 from experiments.studies.kinds._separating import Cutting, prefixed
 from experiments.studies.settings import Many, Some, Variable
-from observables.names import listing
+from observables.base.names import listing
 from stats import curve_plots
-from stats.estimates import Estimate, Flags
+from stats.base.estimates import Estimate, Flags
 
 
 @dataclass(frozen=True)

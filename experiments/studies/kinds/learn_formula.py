@@ -6,8 +6,8 @@ import pandas as pd
 
 from dcsr import Formula
 from experiments.evolution import plots
-from experiments.report import Report
-from experiments.runs import save_results
+from experiments.report.page import Report
+from experiments.store.runs import save_results
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._searching import (
     LOSS_LABELS,
@@ -17,8 +17,8 @@ from experiments.studies.kinds._searching import (
     show_formula,
 )
 from experiments.studies.stage import Stage
+from stats.base.estimates import Estimate
 from stats.display import with_error
-from stats.estimates import Estimate
 
 
 @dataclass(frozen=True)

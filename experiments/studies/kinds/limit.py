@@ -9,14 +9,14 @@ from pydantic import Field, model_validator
 from scipy.stats import norm
 
 import stats
-from experiments.likelihood.limit_analysis import LimitAnalysis, analyse
-from experiments.likelihood.limit_models import (
+from experiments.analyses.likelihood.limit_analysis import LimitAnalysis, analyse
+from experiments.analyses.likelihood.limit_models import (
     Channels,
     Combination,
     Discriminant,
     channels_from_events,
 )
-from experiments.likelihood.limit_report import (
+from experiments.analyses.likelihood.limit_report import (
     add_limits,
     add_templates,
     add_yields,
@@ -25,8 +25,8 @@ from experiments.likelihood.limit_report import (
     strength_flags,
     yield_flags,
 )
-from experiments.likelihood.presentation import write_workspaces
-from experiments.report import Report
+from experiments.analyses.likelihood.presentation import write_workspaces
+from experiments.report.page import Report
 from experiments.studies.compatibility import check_target
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._scans import (
@@ -39,12 +39,12 @@ from experiments.studies.kinds.toy_model import toy_stage
 from experiments.studies.labels import panels
 from experiments.studies.sample_settings import Masses
 from experiments.studies.settings import Many, Shown, Some, StageName, Variable, unknown
-from stats.confidence import MAX_TOYS, HypothesisTest, Levels, Toys, hypothesis_test
+from stats.base.estimates import Estimate
 from stats.display import with_error
-from stats.estimates import Estimate
-from stats.limits import Scan, mass_scan
-from stats.model import Normalisation
+from stats.limits.confidence import MAX_TOYS, HypothesisTest, Levels, Toys, hypothesis_test
+from stats.limits.scans import Scan, mass_scan
 from stats.style import plain
+from stats.templates.model import Normalisation
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 COMBINED = "Combined"

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments.evolution import scores
-from experiments.report import Report
+from experiments.analyses.evolution import scores
+from experiments.report.page import Report
 from experiments.studies.compatibility import check_target
 from experiments.studies.inputs import Inputs, Rows
 from experiments.studies.labels import label_of, panels
 from experiments.studies.settings import SampleName, Shown, Some, Variable
 from experiments.studies.stage import Stage
+from stats.base.estimates import Estimate, Floats, Tally
 from stats.display import with_error
-from stats.estimates import Estimate, Floats, Tally
-from stats.information import Information, mass_information
-from stats.morphing import MAX_MASSES
+from stats.mass.information import Information, mass_information
+from stats.templates.morphing import MAX_MASSES
 
 FIGURES = {
     "slope": "Slope",

@@ -6,20 +6,20 @@ from itertools import chain
 import numpy as np
 from pydantic import Field
 
-from experiments.likelihood.resolution_analysis import MODES, VariableStudy, study_events
-from experiments.likelihood.resolution_report import (
+from experiments.analyses.likelihood.resolution_analysis import MODES, VariableStudy, study_events
+from experiments.analyses.likelihood.resolution_report import (
     add_resolution,
     ratios_to_first,
     resolution_results,
 )
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.compatibility import check_target
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._templates import Templates
 from experiments.studies.sample_settings import Masses
 from experiments.studies.settings import Many, SampleName, Shown, Some, Variable, unknown
-from stats.estimates import Estimate
-from stats.resolution import MAX_TOYS
+from stats.base.estimates import Estimate
+from stats.mass.resolution import MAX_TOYS
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import stats
-from experiments.report import Report
-from experiments.selection import sections
-from experiments.selection.loading import kept_by, passing
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.loading import kept_by, passing
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._separating import Cutting, prefixed
 from experiments.studies.settings import Shown, Some, Variable
 from stats import curve_plots
-from stats.estimates import Estimate, Flags, Tally
+from stats.base.estimates import Estimate, Flags, Tally
 
 WINDOW = {"low": "From", "high": "To", "max_sic": "SIC"}
 REFERENCE = {

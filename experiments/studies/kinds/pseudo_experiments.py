@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 import stats
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._scans import show_distributions, without_distributions
 from experiments.studies.kinds.toy_model import RECONSTRUCTED, TESTED, Toy, toy_stage
@@ -15,13 +15,13 @@ from experiments.studies.labels import panels
 from experiments.studies.sample_settings import Masses
 from experiments.studies.settings import StageName
 from experiments.studies.stage import Stage
-from stats.confidence import MAX_TOYS, HypothesisTest, Toys
+from stats.base.estimates import Estimate
 from stats.display import with_error
-from stats.estimates import Estimate
 from stats.limit_plots import MINUS_2_LN_Q
-from stats.limits import Scan, mass_scan
-from stats.model import Channel, TemplateModel
-from stats.templates import splitting_rng
+from stats.limits.confidence import MAX_TOYS, HypothesisTest, Toys
+from stats.limits.scans import Scan, mass_scan
+from stats.templates.histograms import splitting_rng
+from stats.templates.model import Channel, TemplateModel
 
 EXAMPLES = 5
 FIGURES = {

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 from scipy.special import ndtr
 
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.settings import Settings
 from experiments.studies.stage import Stage
-from stats.confidence import exclusion_confidence, gaussian_significance
-from stats.estimates import Estimate
+from stats.base.estimates import Estimate
+from stats.limits.confidence import exclusion_confidence, gaussian_significance
 
 SIGMAS = range(1, 6)
 FIGURES = {

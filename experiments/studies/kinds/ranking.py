@@ -9,13 +9,13 @@ import pandas as pd
 from pydantic import Field
 
 import stats
-from experiments.report import Report
-from experiments.selection import sections
+from experiments.analyses.selection import sections
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting
 from experiments.studies.settings import Shown, Some, Variable
 from stats import curve_plots
-from stats.estimates import Estimate
+from stats.base.estimates import Estimate
 
 BEST = 10
 

@@ -10,16 +10,16 @@ from scipy.interpolate import PchipInterpolator
 from scipy.stats import exponnorm, norm
 
 import stats
-from experiments.report import Report
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.labels import panels
 from experiments.studies.sample_settings import Masses
 from experiments.studies.settings import Settings, Shown, Some
 from experiments.studies.stage import Stage
-from stats.estimates import Estimate, Floats
-from stats.model import Channel, TemplateModel
+from stats.base.estimates import Estimate, Floats
 from stats.style import plain
-from stats.templates import splitting_rng
+from stats.templates.histograms import splitting_rng
+from stats.templates.model import Channel, TemplateModel
 
 Share = Annotated[float, Field(gt=0, le=1)]
 MOST_YIELDS = 2_000_000

@@ -9,9 +9,9 @@ from pydantic import Field, PositiveFloat
 
 import stats
 from dcsr import Formula
-from experiments.report import Report
-from experiments.selection import sections
-from experiments.selection.options import Training
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.options import Training
+from experiments.report.page import Report
 from experiments.studies.compatibility import require_yields
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._histograms import Histograms
@@ -20,12 +20,12 @@ from experiments.studies.kinds._separating import Classifier, Separating, doubte
 from experiments.studies.labels import panels
 from experiments.studies.settings import Many, SampleName, Shown, Some, Variable
 from stats import classifier_plots, curve_plots
-from stats.cuts import FOLDS
-from stats.diagnostics import ScoreComparison
-from stats.estimates import Estimate, Floats
-from stats.selection import FILE_NAME
+from stats.base.estimates import Estimate, Floats
+from stats.classifiers.diagnostics import ScoreComparison
+from stats.classifiers.selection import FILE_NAME
+from stats.classifiers.two_step import TwoStepYields, WorkingPoint
+from stats.cuts.scanning import FOLDS
 from stats.style import plain
-from stats.two_step import TwoStepYields, WorkingPoint
 
 # The names that `two_step_bdt` gives its one-step BDTs, and ours.
 ONE_STEP = {

@@ -6,15 +6,15 @@ from typing import Any
 from pydantic import PositiveInt
 
 import stats
-from experiments.report import Report
-from experiments.selection import sections
+from experiments.analyses.selection import sections
+from experiments.report.page import Report
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting, doubted, prefixed
 from experiments.studies.settings import Many, Some, Variable
+from stats.base.estimates import Estimate, Flags
 from stats.curve_plots import thinned
-from stats.estimates import Estimate, Flags
-from stats.search import ChosenSets
 from stats.search_plots import plot_maxima
+from stats.variables.search import ChosenSets
 
 FIGURES = {
     "max_sic": "Maximum SIC",

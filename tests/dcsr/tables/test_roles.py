@@ -11,8 +11,8 @@ import stats
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
 from dcsr.tables.placeholders import find_placeholders
 from dcsr.tables.roles import Schema, UnclearWeightError, assign_roles, role_table
-from experiments.inputs import Reading
 from experiments.samples.naming import named_places, open_samples
+from experiments.samples.reading import Reading
 from experiments.samples.roles import choose_inputs
 
 QUICK = {"generations": 2, "population_size": 32, "n_jobs": 1, "random_state": 0}

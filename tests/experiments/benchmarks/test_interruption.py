@@ -23,7 +23,7 @@ def test_ctrl_c_ends_a_benchmark_and_records_no_cut_fit(benchmark, cli, monkeypa
 def test_a_killed_benchmark_leaves_no_worker():
     program = """
 import time
-from experiments.records import Records, Trial
+from experiments.benchmarks.base.records import Records, Trial
 slow = lambda: print("begun", flush=True) or time.sleep(60) or {}
 list(Records().run([Trial(name, {}, slow) for name in "ab"], jobs=2))
 """

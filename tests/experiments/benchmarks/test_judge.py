@@ -1,8 +1,8 @@
 import pytest
 import sympy
 
-from experiments.recovery.equations import Equation, Variable, exact_expression
-from experiments.recovery.judge import Judge
+from experiments.benchmarks.base.recovery.equations import Equation, Variable, exact_expression
+from experiments.benchmarks.base.recovery.judge import Judge
 
 RANGES = {name: Variable("", 1, 5) for name in "xyz"} | {
     "s": Variable("", -2, 2),

@@ -8,9 +8,9 @@ import pytest
 
 from dcsr import Formula
 from experiments.benchmarks import peers
-from experiments.peers import own, problems
-from experiments.peers.problems import Rows
-from experiments.peers.watching import Chooser, Model, Watch, error
+from experiments.benchmarks.peers import own, problems
+from experiments.benchmarks.peers.problems import Rows
+from experiments.benchmarks.peers.watching import Chooser, Model, Watch, error
 
 
 def written_size(text):

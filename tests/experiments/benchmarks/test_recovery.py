@@ -7,10 +7,10 @@ import sympy
 
 from dcsr.tables.dimensions import UnitSystem
 from experiments.benchmarks import ablation, feynman, laws
-from experiments.measurement import Setup
-from experiments.recovery import trials
-from experiments.recovery.equations import Equation, Variable
-from experiments.recovery.judge import Judge
+from experiments.benchmarks.base.measurement import Setup
+from experiments.benchmarks.base.recovery import trials
+from experiments.benchmarks.base.recovery.equations import Equation, Variable
+from experiments.benchmarks.base.recovery.judge import Judge
 
 
 @pytest.fixture(params=["feynman", "laws"])

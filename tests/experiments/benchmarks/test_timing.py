@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from experiments.benchmarks import timing
+from experiments.benchmarks.base.measurement import Measurement, command_usage
 from experiments.benchmarks.timing.cases import CASES, SLOW
 from experiments.benchmarks.timing.usage import call_usage
-from experiments.dispatch import COMMANDS
-from experiments.measurement import Measurement, command_usage
+from experiments.commands.dispatch import COMMANDS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 

@@ -8,7 +8,7 @@ import pytest
 from experiments.simulation import DETECTORS, PROCESSES, Simulation, generate, plan
 from experiments.simulation.chunks import Chunk
 from experiments.simulation.cross_sections import tabulated_hww
-from observables.catalogue import compute
+from observables.library.catalogue import compute
 
 pythia8mc = pytest.importorskip("pythia8mc")
 

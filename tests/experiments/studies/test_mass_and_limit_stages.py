@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from scipy.stats import norm, poisson
 
 import observables
-from experiments.runs import load_formula
+from experiments.store.runs import load_formula
 from experiments.studies import built_in, load_study, run_study
-from stats.poisson import add_poisson_sums
+from stats.limits.poisson import add_poisson_sums
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from experiments.learned import load_learned
+from experiments.store.learned import load_learned
 from experiments.studies import check_study, run_study
 
 EVENTS = 3000

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 import observables
 from dcsr import Formula
-from experiments.caching import source_digest
+from experiments.store.caching import source_digest
 from experiments.studies import built_in, check_study, load_study, run_study
 from experiments.studies.claims import Claim, Condition
 from experiments.studies.encoding import decode, encode
 from experiments.studies.kinds.limit import Limit
 from experiments.studies.publishing import StudyResults
-from observables.catalogue import catalogue
-from stats.estimates import Estimate
+from observables.library.catalogue import catalogue
+from stats.base.estimates import Estimate
 
 STUDY = """
 title = "A test"
@@ -264,7 +264,7 @@ def test_changed_code_or_a_changed_observable_is_not_taken_from_the_cache(run, m
 
 
 def test_the_digest_of_the_code_follows_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("experiments.caching.ROOT", tmp_path)
+    monkeypatch.setattr("experiments.store.caching.ROOT", tmp_path)
     (tmp_path / "stats").mkdir()
     digests = set()
     for text in ("a = 1", "a = 2", "a = 1"):

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 from numpy.testing import assert_allclose, assert_array_equal
 
-from observables import observable
-from observables.catalogue import Catalogue, catalogue, compute, required_columns
+from observables.library import observable
+from observables.library.catalogue import Catalogue, catalogue, compute, required_columns
 
 
 @dataclass

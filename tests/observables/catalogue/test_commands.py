@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import observables
-from observables import catalogue, compute, jets, reconstruction
-from observables.catalogue import Catalogue
+from observables import catalogue, compute, jets
+from observables.library import reconstruction
+from observables.library.catalogue import Catalogue
 
 MANUAL = Path(__file__).parents[3] / "docs" / "observables.md"
 
@@ -59,7 +60,7 @@ def test_the_benchmark_runs(cli, data):
     assert "target" not in outcome.out
 
 
-@pytest.mark.parametrize("first", ["pass", "from observables.catalogue import compute"])
+@pytest.mark.parametrize("first", ["pass", "from observables.library.catalogue import compute"])
 def test_the_catalogue_is_the_mapping_whatever_was_imported_first(first):
     program = f"{first}; import observables; print(observables.catalogue['s_mass'].unit)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "GeV\n"

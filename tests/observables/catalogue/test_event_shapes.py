@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import eval_legendre
 
-from observables.catalogue import catalogue, compute
-from observables.collection import Collection
-from observables.event_shapes import fox_wolfram, tensor_eigenvalues
+from observables.library.catalogue import catalogue, compute
+from observables.physics.collection import Collection
+from observables.physics.event_shapes import fox_wolfram, tensor_eigenvalues
 
 
 def directly(momenta):

@@ -7,10 +7,11 @@ import pytest
 import vector
 from numpy.testing import assert_allclose, assert_array_equal
 
-from observables import jets, observable, reconstruction
-from observables.catalogue import catalogue, compute
-from observables.collection import Collection, offsets_from
-from observables.coordinates import four_momentum
+from observables import jets
+from observables.expressions.coordinates import four_momentum
+from observables.library import observable, reconstruction
+from observables.library.catalogue import catalogue, compute
+from observables.physics.collection import Collection, offsets_from
 
 fastjet = pytest.importorskip("fastjet")
 ALGORITHMS = {

@@ -5,9 +5,9 @@ import vector
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from observables.catalogue import catalogue, compute
-from observables.kinematics import Momentum
-from observables.masses import maos_neutrinos, mt2, transverse_mass
+from observables.library.catalogue import catalogue, compute
+from observables.physics.kinematics import Momentum
+from observables.physics.masses import maos_neutrinos, mt2, transverse_mass
 
 
 def one_event(l1, l2, met):

@@ -3,7 +3,7 @@ import pytest
 import vector
 from numpy.testing import assert_allclose
 
-from observables.catalogue import catalogue, compute
+from observables.library.catalogue import catalogue, compute
 
 ONE = {"pt": "pt", "eta": "eta", "y": "rapidity", "costheta": "costheta", "p": "p", "e": "E"}
 ONE |= {"m": "mass", "mt": "Mt", "phi": "phi", "et": "Et", "theta": "theta", "pz": "pz"}

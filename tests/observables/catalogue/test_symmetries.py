@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from observables.catalogue import catalogue, compute
+from observables.library.catalogue import catalogue, compute
 
 FLAT = catalogue.expand(
     ["hww_masses", "mt_w", "zh_kinematic", "wh_kinematic", "vbf_ww", "vbf_aa", "vbf_vetoes"]

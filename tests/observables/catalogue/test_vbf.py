@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from observables.catalogue import compute
+from observables.library.catalogue import compute
 
 
 def test_inputs_agree_with_vector(objects, table):

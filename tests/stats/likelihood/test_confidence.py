@@ -10,8 +10,8 @@ from scipy.stats import norm, poisson
 
 import stats
 from stats import Channel, Normalisation, TemplateModel, Toys
-from stats.confidence import Calculator
-from stats.toys import Ensemble
+from stats.limits.confidence import Calculator
+from stats.limits.toys import Ensemble
 
 SIGNAL = 2 * np.exp(-((np.arange(20) - 12) ** 2) / 8)
 BACKGROUND = 20 * np.exp(-np.arange(20) / 8)

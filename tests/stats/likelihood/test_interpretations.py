@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import stats
 from experiments.benchmarks.likelihood import interpreted_events
-from stats.yield_fit import binned_significances, fit_channel
+from stats.yields.fit import binned_significances, fit_channel
 
 
 def test_significances_match_their_definitions_in_two_dimensions():

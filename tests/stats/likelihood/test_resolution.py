@@ -4,7 +4,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 import stats
-from stats.split_templates import GROUPS, OMISSIONS, jackknife_error
+from stats.mass.split_templates import GROUPS, OMISSIONS, jackknife_error
 
 MASSES, EDGES = np.linspace(120, 200, 9), np.linspace(60, 260, 21)
 SIGNAL = 600 * (MASSES[:, None] / 160) ** 3 * np.diff(norm.cdf(EDGES, MASSES[:, None], 22))

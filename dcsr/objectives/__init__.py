@@ -1,0 +1,1 @@
+"""What a search minimises, and what it chooses the final formula by."""

@@ -1,0 +1,55 @@
+"""The objective of a discriminant: trained on log-loss, chosen by maximum SIC or AUC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcsr.formulas.algebra import FRAME_SIZE, Frame
+from dcsr.kernels import layout
+from dcsr.objectives.decorrelation import TwoClasses
+from dcsr.objectives.scoring import Lesson
+from dcsr.tables.arrays import Floats, Indices
+
+METRICS = ("auc", "sic")
+# Beyond a cut that leaves fewer effective background events, SIC is mostly noise.
+_LEAST_BACKGROUND = 25
+
+
+@dataclass
+class Classification(TwoClasses):
+    """The log-loss of a straight line in the formula."""
+
+    frame: Frame = "fitted"
+    reserved_size: int = -FRAME_SIZE
+    tolerance: float = 0.001
+    metric: str = "auc"
+
+    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+        target, basis = self.target[events], self.flatness_basis(events)
+        return events, Lesson(layout.LOGISTIC, target, self.shares(events), basis=basis)
+
+    def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
+        return 1e-4
+
+    def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
+        is_signal, weight = self.target[events], self.weight[events]
+        signal, background = weight * is_signal, weight * (1 - is_signal)
+        if signal.sum() <= 0 or background.sum() <= 0:
+            return lambda values: 0.0
+        return lambda values: -figure_of_merit(self.metric, values, signal, background)
+
+
+def figure_of_merit(metric: str, values: Floats, signal: Floats, background: Floats) -> float:
+    """The AUC or maximum SIC of cuts that keep high values, from each event's two weights."""
+    _, level = np.unique(-values, return_inverse=True)
+    kept_signal, kept_background, squares = (
+        np.cumsum(np.bincount(level, each)) for each in (signal, background, background**2)
+    )
+    efficiency, acceptance = kept_signal / signal.sum(), kept_background / background.sum()
+    if metric == "auc":
+        return float(np.trapezoid(np.append(0, efficiency), np.append(0, acceptance)))
+    # A small sample has to allow some cut, or every formula would tie at 1.
+    least = min(_LEAST_BACKGROUND, kept_background[-1] ** 2 / squares[-1] / 4)
+    is_sound = (kept_background > 0) & (kept_background**2 >= least * squares)
+    return float(np.max(efficiency[is_sound] / np.sqrt(acceptance[is_sound]), initial=1.0))

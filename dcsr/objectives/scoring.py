@@ -1,0 +1,252 @@
+"""The bridge from trees to the kernels."""
+
+import ctypes
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate, chain
+from typing import Any
+
+import numba
+import numpy as np
+
+from dcsr.formulas import operators, trees
+from dcsr.formulas.operators import Operator
+from dcsr.formulas.trees import Constant, Leaf, Nodes, Tree
+from dcsr.kernels import fitting, layout, probing
+from dcsr.kernels.layout import BLOCK, Goal, Inputs, Programs
+from dcsr.tables.arrays import Floats
+
+EventLoss = Callable[[Floats, Floats], Floats]
+_CACHED_BLOCKS = 16
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 4)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A loss on a set of events, in the form that the kernels take; see `layout.Goal`."""
+
+    kind: int
+    target: Floats
+    weight: Floats
+    group: Any = None
+    per_factor: int = 0
+    basis: Floats | None = None
+    function: EventLoss | None = None
+    # What `function` needs added back to each event's target and prediction.
+    origin: Floats | None = None
+
+
+class Judge:
+    """A lesson, laid out for the kernels."""
+
+    def __init__(self, lesson: Lesson, precision: type = np.float64) -> None:
+        self.events = len(lesson.target)
+        self.blocks = -(-self.events // BLOCK)
+        self.precision = precision
+        self._function = lesson.function
+        self._callback = _CALLBACK(self._users_loss)
+        self._failure: BaseException | None = None
+        weight = self.padded(lesson.weight)
+        weight[self.events :] = 0
+        group = np.zeros(1) if lesson.group is None else np.resize(lesson.group, len(weight))
+        basis = [] if lesson.basis is None else [self.padded(row) for row in lesson.basis]
+        # The first row of a basis holds weights too.
+        for row in basis[:1]:
+            row[self.events :] = 0
+        origin = np.zeros(1) if lesson.origin is None else lesson.origin
+        self._origin = np.resize(origin, len(weight) if lesson.function else 0)
+        self.goal = Goal(
+            lesson.kind,
+            self.padded(lesson.target),
+            weight,
+            group.astype(np.int32),
+            int(group.max()) + 1,
+            lesson.per_factor,
+            np.array(basis, dtype=precision).reshape(-1, len(weight)),
+            ctypes.cast(self._callback, ctypes.c_void_p).value or 0,
+            bool((weight < 0).any()),
+        )
+
+    def padded(self, values: Floats) -> Floats:
+        """Filled up with repeats, on which any tree is as finite as on the events themselves."""
+        result = _aligned((self.blocks * BLOCK,), self.precision)
+        with np.errstate(over="ignore"):
+            result[:] = np.resize(values, len(result))
+        return result
+
+    def loss_of(self, prediction: Floats) -> float:
+        return float(self._checked(fitting.loss_of(self.padded(prediction), self.goal)))
+
+    def _checked(self, result: Any) -> Any:
+        """An exception cannot pass through a kernel, so it waits here."""
+        if self._failure is not None:
+            raise self._failure
+        return result
+
+    @cached_property
+    def _loss_of_a_hit(self) -> Floats:
+        """The user's loss for a perfect prediction, or 0 where that is undefined."""
+        assert self._function is not None
+        target = self.goal.target + self._origin
+        return np.nan_to_num(self._function(target, target), posinf=0, neginf=0)
+
+    def _users_loss(self, address: int, start: int, length: int, with_slopes: int) -> float:
+        assert self._function is not None
+        element = np.ctypeslib.as_ctypes_type(self.precision)
+        work = np.ctypeslib.as_array((element * length * layout.MODES).from_address(address))
+        origin = self._origin[start : start + length]
+        prediction = work[layout.PREDICTION] + origin
+        target = self.goal.target[start : start + length] + origin
+        weight = self.goal.weight[start : start + length]
+        try:
+            with np.errstate(all="ignore"):
+                each = self._function(target, prediction)
+                if with_slopes:
+                    residual = prediction - target
+                    step = 1e-3 * abs(residual) + 1e-14 * abs(target) + 1e-300
+                    above, below = (self._function(target, prediction + s) for s in (step, -step))
+                    slope = (above - below) / (2 * step)
+                    # Reweighted least squares: the parabola about the target with this slope.
+                    floor = 0.3 * np.median(abs(residual))
+                    work[layout.SLOPE] = weight * slope
+                    work[layout.CURVATURE] = weight * abs(slope) / np.maximum(abs(residual), floor)
+                if self.goal.is_signed:
+                    # The kernel bounds and adds the part of the loss that a miss causes.
+                    excess = np.maximum(each - self._loss_of_a_hit[start : start + length], 0)
+                    work[layout.EVENT_LOSS], each = excess, each - excess
+                return float(np.sum(weight * each))
+        except BaseException as error:
+            self._failure = error
+            return np.inf
+
+
+class Scorer(Judge):
+    """Scores and fits trees on fixed events. `pool` shares the work, and changes no result."""
+
+    def __init__(
+        self,
+        leaves: Sequence[Leaf],
+        columns: Iterable[Floats],
+        lesson: Lesson,
+        custom: Iterable[Operator] = (),
+        precision: type = np.float32,
+        pool: Executor | None = None,
+    ) -> None:
+        super().__init__(lesson, precision)
+        self.pool = pool
+        blocked = _aligned((self.blocks, len(leaves), BLOCK), precision)
+        for index, column in enumerate(columns):
+            blocked[:, index] = self.padded(column).reshape(-1, BLOCK)
+        custom = [operator for operator in custom if operator.definition is not None]
+        functions = [[each.arity, *(f.address for f in _compiled(each))] for each in custom]
+        self.inputs = Inputs(blocked, np.array(functions, dtype=np.int64).reshape(-1, 4))
+        self._codes = _Codes(
+            {
+                token: getattr(layout, token.upper())
+                for token in (trees.FITTED, trees.FIXED, trees.HOLE)
+            }
+            | {each: getattr(layout, name.upper()) for name, each in operators.BUILT_IN.items()}
+            | {operator: layout.CUSTOM + index for index, operator in enumerate(custom)}
+            | {leaf: layout.LEAF + index for index, leaf in enumerate(leaves)}
+        )
+
+    def encode(self, population: Sequence[Nodes]) -> Programs:
+        nodes = list(chain.from_iterable(population))
+        tokens = [node.token for node in nodes]
+        codes = np.fromiter(map(self._codes.__getitem__, tokens), np.int32, len(nodes))
+        # Most nodes have no value, and reading one costs as much as scoring it on 1,000 events.
+        is_power = (codes >= layout.SQUARE) & (codes <= layout.POW)
+        sites = np.flatnonzero((codes <= layout.HOLE) | is_power)
+        values = np.zeros(len(nodes))
+        values[sites] = [nodes[site].value for site in sites.tolist()]
+        return Programs(codes, values, np.array([0, *accumulate(map(len, population))], np.int64))
+
+    def run(
+        self,
+        programs: Programs,
+        iterations: int = 0,
+        window: range | None = None,
+        tolerance: float = 1e-4,
+        climbs: int = 0,
+    ) -> Floats:
+        """The losses on a window of blocks, after fitting `programs.values` in place."""
+        window = window or range(self.blocks)
+
+        def run_part(starts: Any) -> Floats:
+            part = programs._replace(starts=starts)
+            settings = (window.start, len(window), iterations, tolerance, climbs)
+            return fitting.fit_programs(part, self.inputs, self.goal, *settings)
+
+        count = len(programs.starts) - 1
+        # A share of the work has to outweigh handing it to a thread.
+        cost = len(programs.codes) * len(window) * (1 + 4 * iterations)
+        size = max(1, count * 25_000 // max(cost, 1))
+        if self.pool is None or size >= count:
+            return self._checked(run_part(programs.starts))
+        parts = [programs.starts[first : first + size + 1] for first in range(0, count, size)]
+        return self._checked(np.concatenate(list(self.pool.map(run_part, parts))))
+
+    def losses(self, population: Sequence[Nodes]) -> Floats:
+        """Each tree's loss with its constants as they are."""
+        programs = self.encode(population)
+        if self.goal.kind == layout.PROFILE or len(self.goal.basis) or self.goal.is_signed:
+            return self.run(programs)
+        # The other losses are sums over events, so all trees can use a part while it is in cache.
+        blocks = range(self.blocks)
+        parts = (blocks[first : first + _CACHED_BLOCKS] for first in blocks[::_CACHED_BLOCKS])
+        return np.sum([self.run(programs, window=part) for part in parts], axis=0)
+
+    def fitted(
+        self, population: Sequence[Nodes], iterations: int, tolerance: float = 1e-4
+    ) -> list[Tree]:
+        """New trees with their constants fitted, and their losses."""
+        programs = self.encode(population)
+        scores = self.run(programs, iterations, tolerance=tolerance)
+        return [decoded(population, programs, index, loss) for index, loss in enumerate(scores)]
+
+    def best_terms(
+        self,
+        hosts: Sequence[Nodes],
+        terms: Programs,
+        offers: Sequence[tuple[int, int]],
+        window: range,
+    ) -> list[int]:
+        """For each tree with a hole, which term of its span would gain most there, or −1."""
+        spans = np.array(offers, dtype=np.int64).reshape(-1, 2)
+        place = (self.inputs, self.goal, window.start, len(window))
+        return self._checked(probing.best_terms(self.encode(hosts), terms, spans, *place)).tolist()
+
+
+def decoded(population: Sequence[Nodes], programs: Programs, index: int, loss: float) -> Tree:
+    """One tree of an encoded population, with the constants that it has there now."""
+    values = programs.values[programs.starts[index] : programs.starts[index + 1]].tolist()
+    tree = Tree(
+        Constant(value, node.ret) if node.token is trees.FITTED else node
+        for node, value in zip(population[index], values, strict=True)
+    )
+    tree.loss = float(loss)
+    return tree
+
+
+class _Codes(dict[Any, int]):
+    def __missing__(self, token: Any) -> int:
+        if isinstance(token, Operator) and token.name == "pow":
+            return layout.POW
+        raise ValueError(f"{token.name!r} is not among this search's inputs and operators")
+
+
+@cache
+def _compiled(operator: Operator) -> list[Any]:
+    from dcsr.formulas.custom_operators import scalar_functions
+
+    compile_scalar = numba.cfunc("float64(float64, float64)", error_model="numpy")
+    return [compile_scalar(function) for function in scalar_functions(operator)]
+
+
+def _aligned(shape: tuple[int, ...], precision: type) -> Floats:
+    size = int(np.prod(shape)) * np.dtype(precision).itemsize
+    raw = np.empty(size + 64, dtype=np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(precision).reshape(shape)

@@ -1,0 +1,1 @@
+"""The analyses behind the commands and the stages of studies."""

@@ -1,0 +1,232 @@
+"""The tables and the report of `dcsr limit`."""
+
+from collections.abc import Iterator
+
+import stats
+from experiments.analyses.likelihood.limit_analysis import LimitAnalysis
+from experiments.analyses.likelihood.limit_models import Channels
+from experiments.analyses.likelihood.presentation import Table
+from experiments.report.page import Report
+from stats.limits.candidates import candidate_weights
+from stats.limits.confidence import HypothesisTest, Levels
+from stats.limits.scans import Limit, Scan
+
+
+def summary_tables(analysis: LimitAnalysis) -> list[Table]:
+    tables = [_levels_table(analysis), _strength_table(analysis)]
+    if analysis.mass_scan is not None:
+        tables += [_scan_table(analysis.mass_scan), _mass_limit_table(analysis.mass_scan)]
+    return [*tables, _yield_table(analysis)]
+
+
+def yield_flags(analysis: LimitAnalysis) -> list[str]:
+    return [
+        f"Yield fit of {name}: {flag}" if len(analysis.yields) > 1 else f"Yield fit: {flag}"
+        for name, results in analysis.yields.items()
+        for flag in results.flags
+    ]
+
+
+def strength_flags(analysis: LimitAnalysis) -> list[str]:
+    lines = []
+    for mass, scan in analysis.strengths.items():
+        flags = dict.fromkeys(limit.flag for limit in scan.limits.values() if limit.flag)
+        lines += [f"Signal strength{_at(mass)}: {flag}" for flag in flags]
+    return lines
+
+
+def add_templates(report: Report, analysis: LimitAnalysis, channels: Channels) -> None:
+    model = analysis.models[analysis.mass]
+    report.section(f"Templates{_at(analysis.mass)}")
+    for channel in model.channels:
+        where = f" in {channel.full_name}" if len(model.channels) > 1 else ""
+        caption = f"The signal, stacked on the background{where}."
+        with report.figure(f"templates {channel.full_name}", caption) as ax:
+            parts = channels.backgrounds.get(channel.full_name)
+            stats.plot_templates(channel, ax, backgrounds=parts, label=channels.label)
+
+
+def add_limits(report: Report, analysis: LimitAnalysis, channels: Channels) -> None:
+    at = _at(analysis.mass)
+    report.section(f"Confidence levels{at}")
+    report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
+    model = analysis.models[analysis.mass]
+    if model.background_errors.any() or any(each.size for each in model.normalisations):
+        report.text(
+            "That is the statistic for exact yields. Here each bin's background is fitted within "
+            "its error under each hypothesis, as are the normalisations unless profiling is off."
+        )
+    for finding in _findings(analysis):
+        report.finding(finding)
+    report.table(**vars(_levels_table(analysis)))
+    combined = analysis.tests["Combined"]
+    source = "Exact sums over all outcomes." if combined.exact else "From pseudo-experiments."
+    with report.figure("distributions", f"The distributions of −2 ln Q. {source}") as ax:
+        stats.plot_distributions(combined, ax)
+    with report.figure("cls against strength", f"CLs against the signal strength{at}.") as ax:
+        stats.plot_cls(analysis.strengths[analysis.mass], ax, label="Signal strength")
+    if analysis.mass_scan is not None:
+        _add_mass_scan(report, analysis, analysis.mass_scan, channels.mass_unit)
+    report.table(**vars(_strength_table(analysis)))
+    if analysis.candidates is not None and len(analysis.candidates):
+        _add_candidates(report, analysis, channels.mass_unit)
+
+
+def add_yields(report: Report, analysis: LimitAnalysis) -> None:
+    report.section(f"Yields{_at(analysis.mass)}")
+    report.table(**vars(_yield_table(analysis)))
+
+
+def limit_results(analysis: LimitAnalysis) -> dict[str, object]:
+    scan = analysis.mass_scan
+    return {
+        "mass": analysis.mass,
+        "levels": {name: _test_numbers(test) for name, test in analysis.tests.items()},
+        "strength_limits": [
+            {"mass": mass, "observed": each.observed_limit, "expected": each.expected_limits}
+            for mass, each in analysis.strengths.items()
+        ],
+        "mass_scan": scan
+        and {
+            "masses": scan.points,
+            "levels": [_test_numbers(test) for test in scan.tests],
+            "observed_limit": scan.observed_limit,
+            "expected_limits": scan.expected_limits,
+        },
+        "candidates": analysis.candidates,
+        "yields": analysis.yields,
+        "channels": analysis.models[analysis.mass].channels,
+    }
+
+
+def _findings(analysis: LimitAnalysis) -> Iterator[str]:
+    scan, at = analysis.strengths[analysis.mass], _at(analysis.mass)
+    level, limits = f"{100 * scan.confidence:g}%", scan.limits
+    kinds = [kind for kind in ("Observed", "Expected") if kind in limits]
+    values = ", ".join(f"{kind.lower()} {limits[kind]}" for kind in kinds)
+    yield f"The {level} upper limit on the signal strength{at}: {values}."
+    if seen := analysis.tests["Combined"].observed:
+        yield f"The local significance of the data{at} is {seen.text('significance')}σ, one-sided."
+    if analysis.mass_scan is not None:
+        limits = analysis.mass_scan.limits
+        values = "; ".join(f"{kind.lower()} {_excluded(limits[kind]) or 'none'}" for kind in kinds)
+        yield f"Masses excluded at {level} confidence: {values}."
+
+
+def _excluded(limit: Limit) -> str:
+    return ", ".join(f"{low:.5g}–{high:.5g}" for low, high in limit.excluded)
+
+
+def mass_label(unit: str) -> str:
+    return f"Test mass [{unit}]" if unit else "Test mass"
+
+
+def _add_mass_scan(report: Report, analysis: LimitAnalysis, scan: Scan, unit: str) -> None:
+    report.section("Against the test mass")
+    report.table(**vars(_mass_limit_table(scan)))
+    for name, caption, plot in [
+        ("likelihood ratio", "−2 ln Q against the test mass.", stats.plot_likelihood_ratio),
+        ("cls against mass", "CLs. Masses below the line are excluded.", stats.plot_cls),
+        ("p-values", "Local p-values. Triangles are upper bounds.", stats.plot_p_values),
+    ]:
+        with report.figure(name, caption) as ax:
+            plot(scan, ax, label=mass_label(unit))
+    strengths = {mass: each for mass, each in analysis.strengths.items() if mass is not None}
+    if len(strengths) > 1:
+        with report.figure("strength limits", "Upper limits on the signal strength.") as ax:
+            stats.plot_strength_limits(strengths, ax, label=mass_label(unit))
+    report.table(**vars(_scan_table(scan)))
+
+
+def _add_candidates(report: Report, analysis: LimitAnalysis, unit: str) -> None:
+    report.section("Candidates")
+    candidates = analysis.candidates
+    assert candidates is not None
+    shown = candidates.drop(columns="bin").rename(columns={"label": "bin", "weight": "ln(1 + s/b)"})
+    shown = shown.drop(columns=[] if shown["experiment"].any() else "experiment")
+    rows = [[rank, *row] for rank, row in enumerate(shown.itertuples(index=False), start=1)]
+    report.table(["Rank", *shown], rows, f"The candidates of highest weight{_at(analysis.mass)}.")
+    if analysis.mass_scan is not None:
+        models = {mass: model for mass, model in analysis.models.items() if mass is not None}
+        with report.figure("spaghetti", "Their weights at other test masses.") as ax:
+            weights = candidate_weights(models, candidates)
+            stats.plot_spaghetti(weights, ax, label=mass_label(unit))
+
+
+def _at(mass: float | None) -> str:
+    return "" if mass is None else f" at mass {mass:g}"
+
+
+def _test_numbers(test: HypothesisTest) -> dict[str, object]:
+    def numbers(levels: Levels | None) -> dict[str, object] | None:
+        derived = ("significance", "two_sided_significance")
+        if levels is None:
+            return None
+        return vars(levels) | {name: getattr(levels, name) for name in derived}
+
+    return {
+        "observed": numbers(test.observed),
+        "expected": [numbers(levels) for levels in test.expected],
+        "expected_with_signal": numbers(test.expected_with_signal),
+        "injected": numbers(test.injected),
+        "exact": test.exact,
+    }
+
+
+def _levels_table(analysis: LimitAnalysis) -> Table:
+    combined, *_ = analysis.tests.values()
+    rows = combined.outcomes
+    for name, test in list(analysis.tests.items())[1:]:
+        kind = "observed" if test.observed else "expected, background"
+        rows[f"{name}, {kind}"] = test.observed or test.expected[2]
+    cells = [[name, *levels.cells().values()] for name, levels in rows.items()]
+    header = ["", *combined.expected_with_signal.cells()]
+    return Table(header, cells, f"Confidence levels{_at(analysis.mass)}")
+
+
+def _strength_table(analysis: LimitAnalysis) -> Table:
+    scan = analysis.strengths[analysis.mass]
+    rows = [
+        [None if mass is None else f"{mass:g}", *map(str, each.limits.values())]
+        for mass, each in analysis.strengths.items()
+    ]
+    caption = f"{100 * scan.confidence:g}% upper limits on the signal strength"
+    skip = analysis.mass is None
+    return Table(["Mass", *scan.limits][skip:], [row[skip:] for row in rows], caption)
+
+
+def _mass_limit_table(scan: Scan) -> Table:
+    rows = [[name, str(limit), _excluded(limit), limit.flag] for name, limit in scan.limits.items()]
+    caption = f"Masses excluded at {100 * scan.confidence:g}% confidence"
+    return Table(["", "Lower limit", "Excluded", "Flag"], rows, caption)
+
+
+def _scan_table(scan: Scan) -> Table:
+    header, rows = ["Mass", "Expected CLs", "Expected σ with signal"], []
+    for mass, test in zip(scan.points, scan.tests, strict=True):
+        row = [
+            f"{mass:g}",
+            test.expected[2].text("cls"),
+            test.expected_with_signal.text("significance"),
+        ]
+        if seen := test.observed:
+            row += [f"{seen.minus_2_ln_q:.4g}", seen.text("cls"), seen.text("p_value")]
+        rows.append(row)
+    header += ["Observed −2 ln Q", "CLs", "p-value"] if scan.observed else []
+    return Table(header, rows, "Levels against the test mass")
+
+
+def _yield_table(analysis: LimitAnalysis) -> Table:
+    header, rows = ["Channel", "Signal", "Background", "σ, b known", "σ, b fitted"], []
+    model = analysis.models[analysis.mass]
+    for channel, each in zip(model.channels, analysis.yields.values(), strict=True):
+        row = [channel.full_name, channel.signal.sum(), channel.background.sum()]
+        row += [each.cross_section_significance, each.fit_significance]
+        if channel.observed is not None:
+            row += [f"{channel.observed.sum():.10g}", each.observed_significance]
+            row += each.fit.yields.values() if each.fit else [None, None]
+        rows.append(row)
+    if model.observed is not None:
+        header += ["Observed", "Observed σ", "Fitted signal", "Fitted background"]
+    title = f"Expected yields and significances{_at(analysis.mass)}"
+    return Table(header, rows, f"{title} (Gaussian approximation, for exact templates)")

@@ -1,1 +1,0 @@
-"""dcsr beside other symbolic-regression engines, on problems without units."""

@@ -1,0 +1,203 @@
+"""A self-contained HTML report, with results.json and the figures as PDF beside it."""
+
+import base64
+import dataclasses
+import io
+import math
+import platform
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from dcsr import Formula
+from experiments.store.output import write_bytes, write_json
+from stats.display import cell_text
+from stats.style import hep_style
+
+PACKAGES = (
+    "dcsr",
+    "numpy",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "numba",
+    "deap",
+    "pint",
+    "matplotlib",
+)
+
+
+class Report:
+    """Blocks in the order they are added. All text is escaped; `results` holds the numbers.
+
+    >>> report = Report("A line", kind="example", settings={"seed": 0})
+    >>> with report.figure("line", "It rises.") as ax:
+    ...     _ = ax.plot([0, 1])
+    >>> report.results["slope"] = 1.0
+    """
+
+    def __init__(self, title: str, *, kind: str, settings: Mapping[str, object]) -> None:
+        self.title = title
+        self.kind = kind
+        self.settings = dict(settings)
+        self.results: dict[str, Any] = {}
+        self._chapter: tuple[str, str] | None = None
+        self._blocks: list[dict[str, Any]] = []
+        self._pdfs: dict[str, bytes] = {}
+
+    def section(self, title: str) -> None:
+        self._blocks.append({"kind": "subsection" if self._chapter else "section", "text": title})
+
+    @contextmanager
+    def chapter(self, name: str, title: str) -> Iterator[None]:
+        """A section whose own sections are subsections, and whose figures' files bear `name`."""
+        self.section(title)
+        self._chapter = name, title
+        try:
+            yield
+        finally:
+            self._chapter = None
+
+    def text(self, paragraph: str) -> None:
+        self._blocks.append({"kind": "text", "text": paragraph})
+
+    def finding(self, paragraph: str) -> None:
+        """A paragraph that is also listed at the top of the page."""
+        listed = f"{self._chapter[1]}: {paragraph}" if self._chapter else paragraph
+        self._blocks.append({"kind": "text", "text": paragraph, "finding": listed})
+
+    def verdict(self, verdict: str, claim: str) -> None:
+        """A claim after its verdict, which is also listed at the top of the page."""
+        self._blocks.append({"kind": "text", "lead": verdict, "text": claim, "finding": claim})
+
+    def warning(self, paragraph: str) -> None:
+        self._blocks.append({"kind": "warning", "text": paragraph})
+
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = ""
+    ) -> None:
+        """Floats get four significant digits; use `with_error` for a value and its error."""
+        cells = [[cell_text(value) for value in row] for row in rows]
+        self._blocks.append({"kind": "table", "header": header, "rows": cells, "text": caption})
+
+    def formula(self, latex: str, caption: str = "") -> None:
+        """Typeset LaTeX, given without dollar signs, in the subset that matplotlib knows."""
+        with matplotlib.rc_context({"mathtext.fontset": "stix", "savefig.bbox": "tight"}):
+            figure = Figure()
+            # matplotlib makes a tall bar as much thicker as it is taller.
+            shown = latex.replace(r"\left|", "|").replace(r"\right|", "|")
+            figure.text(0, 0, "$" + shown.replace(r"\frac", r"\dfrac") + "$", size=15)
+            image = _svg_address(figure)
+        self._blocks.append({"kind": "formula", "image": image, "latex": latex, "text": caption})
+
+    @contextmanager
+    def figure(
+        self, name: str, caption: str, *, size: tuple[float, float] | None = None, **grid: Any
+    ) -> Iterator[Any]:
+        """Yield axes to draw on; `grid` goes to `Figure.subplots`, and `size` is in inches."""
+        with hep_style():
+            figure = Figure(figsize=size)
+            yield figure.subplots(**grid)
+            for ax in figure.axes:
+                _finish_ticks(ax)
+            pdf = io.BytesIO()
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            # The layout is settled, and settling it is most of the cost of saving.
+            figure.set_layout_engine("none")
+            image = _svg_address(figure)
+        title = f"{self._chapter[0]} {name}" if self._chapter else name
+        stem = "-".join(re.findall(r"[^\W_]+", title.lower()))
+        # A file name's limit is in bytes.
+        stem = stem.encode()[:100].decode(errors="ignore")
+        if stem in self._pdfs:
+            stem = f"{stem}-{len(self._pdfs)}"
+        self._pdfs[stem] = pdf.getvalue()
+        wide = figure.get_figwidth() > 8
+        self._blocks.append({"kind": "figure", "image": image, "text": caption, "wide": wide})
+
+    def write(self, folder: Path, is_taken: Callable[[Path], bool] = Path.exists) -> Path:
+        """Write report.html, results.json and figures/*.pdf; return the path of the first.
+
+        A figure whose file name `is_taken` by one of the user's gets a number after its name.
+        """
+        settings, figures = jsonable(self.settings), {}
+        for stem, pdf in self._pdfs.items():
+            others = (f"{stem}-{n}" for n in count(2) if f"{stem}-{n}" not in self._pdfs)
+            paths = (folder / "figures" / f"{name}.pdf" for name in chain([stem], others))
+            figures[next(it for it in paths if it not in figures and not is_taken(it))] = pdf
+        header = {
+            "format": "dcsr-results",
+            "version": 1,
+            "kind": self.kind,
+            "figures": [path.stem for path in figures],
+        }
+        body = {"settings": settings, "versions": versions(), "results": jsonable(self.results)}
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("experiments.report"), autoescape=True, trim_blocks=True
+        )
+        page = templates.get_template("report.html").render(
+            title=self.title, blocks=self._blocks, settings=settings, versions=versions()
+        )
+        # An earlier report is touched only now that the whole of this one exists.
+        write_json(folder / "results.json", header | body)
+        write_bytes(folder / "report.html", page.encode())
+        for path, pdf in figures.items():
+            write_bytes(path, pdf)
+        return folder / "report.html"
+
+
+def _finish_ticks(ax: Axes) -> None:
+    for axis in (ax.xaxis, ax.yaxis):
+        formatter = axis.get_major_formatter()
+        formatter.set_locs(list(axis.get_majorticklocs()))
+        has_power_of_ten = bool(formatter.get_offset())
+        if isinstance(formatter, ScalarFormatter):
+            # Plain numbers look the same without the maths parser, which is slow.
+            formatter.set_useMathText(has_power_of_ten)
+        if has_power_of_ten and axis is ax.xaxis:
+            # At the right, the label would collide with it.
+            axis.label.set(x=0.5, horizontalalignment="center")
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+
+
+def jsonable(value: Any) -> Any:
+    """Dataclasses, tables, arrays, formulas and paths as JSON, where NaN and ±inf become null."""
+    if isinstance(value, Formula):
+        return str(value)
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, pd.DataFrame):
+        value = value.to_dict("list")
+    elif isinstance(value, pd.Series):
+        value = value.to_dict()
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return str(value) if isinstance(value, Path) else value
+
+
+def _svg_address(figure: Figure) -> str:
+    svg = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "dcsr"}):
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""Run folders, caches and the other files that dcsr keeps."""

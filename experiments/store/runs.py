@@ -1,0 +1,85 @@
+"""The files of a run folder: its formulas, and which events they have seen."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcsr import Formula
+from dcsr.formulas.formula import SEEN_FILE
+from dcsr.tables.arrays import Table
+from dcsr.tables.files import atomic_write, note_input
+from experiments.store.output import write_json
+
+RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 2}
+FRONT_FORMAT: dict[str, Any] = {"format": "dcsr-front", "version": 1}
+SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
+FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
+
+
+def load_formula(run: str | Path) -> Formula:
+    """The formula of a run folder, or of a formula file."""
+    path = _formula_file(run)
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{run} is neither a run folder with a {FORMULA_FILE} nor a formula file"
+        )
+    return Formula.load(path)
+
+
+def load_front(run: str | Path) -> list[Formula]:
+    """A run's best formula of each size, from the smallest up."""
+    path = Path(run) / FRONT_FILE
+    if not path.is_file():
+        raise FileNotFoundError(f"{run} is no run folder with a {FRONT_FILE}")
+    note_input(path)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] != FRONT_FORMAT["version"]:
+            raise ValueError("it was written by a newer dcsr")
+        return [Formula.from_dict(row["formula"]) for row in stored["front"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+
+
+def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = None) -> None:
+    """A fitted estimator's formulas, and a record of its events, or of those in `seen`.
+
+    `merged` is the front of many runs, which then takes the place of the estimator's own.
+    """
+    front = model.front_
+    if merged is not None:
+        front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
+    record_seen(folder, [model.formula_, *front["formula"]], seen)
+    write_json(folder / FORMULA_FILE, model.formula_.to_dict())
+    if hasattr(model, "calibration_"):
+        write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())
+    records = front.replace([np.inf, -np.inf], None).to_dict("records")
+    rows = [row | {"formula": row["formula"].to_dict()} for row in records]
+    write_json(folder / FRONT_FILE, FRONT_FORMAT | {"front": rows})
+
+
+def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -> None:
+    """Store the record of some events, which serves every formula file in the folder.
+
+    Without a table, they are the events that all the formulas were fitted on.
+    """
+    # Imported here so that `dcsr export` need not wait for pandas.
+    from dcsr.tables.training_events import TrainingEvents
+
+    formulas = list(formulas)
+    units = {name: unit for formula in formulas for name, unit in formula.units.items()}
+    if seen is None:
+        records = [it.training_events for it in formulas if it.training_events]
+        values = {name: values for it in records for name, values in it.values.items()}
+        events = TrainingEvents(units, values, records[0].identity)
+    else:
+        events = TrainingEvents.of(seen, units)
+    with atomic_write(folder / SEEN_FILE, overwrite=True) as file:
+        np.savez(file, allow_pickle=False, **events.arrays())
+
+
+def _formula_file(run: str | Path) -> Path:
+    return Path(run) / FORMULA_FILE if Path(run).is_dir() else Path(run)

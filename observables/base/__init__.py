@@ -1,0 +1,1 @@
+"""Names of columns, lists of values, placeholders and reading options."""

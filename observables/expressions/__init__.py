@@ -1,0 +1,1 @@
+"""Cuts and derived columns: their operations, unit rules and lazy columns."""

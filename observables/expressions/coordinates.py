@@ -1,0 +1,141 @@
+"""Every component of an object, from whichever of them a file or a table holds.
+
+`RULES` is the only account of how components follow from each other. `completed` applies it to
+the columns of a file, and `four_momentum` to the arrays of the catalogue.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcsr.tables.units import Unit
+from observables.expressions.columns import Column, converted, derived
+from observables.expressions.refusals import refused, unit_mismatch
+from observables.physics.kinematics import Floats, Momentum, cos_sin
+
+Components = dict[str, Column]
+
+# Room for an angle of 2π that was rounded to few digits.
+LARGEST_AZIMUTH = 2 * np.pi + 0.02
+# Every other quantity of an object is a momentum.
+PLAIN_UNITS = {"phi": "rad", "theta": "rad", "eta": "", "rapidity": "", "cos": "", "sin": ""}
+
+
+def radians(phi: np.ndarray) -> np.ndarray:
+    if np.any(np.abs(phi) > LARGEST_AZIMUTH):
+        raise ValueError(
+            "its azimuth exceeds 2π; state degrees with --unit NAME=deg, "
+            "or a placeholder with --missing VALUE"
+        )
+    return phi
+
+
+def signed_mass(e: np.ndarray, pt: np.ndarray, pz: np.ndarray) -> np.ndarray:
+    """Negative where rounding leaves E below |p|, as in ROOT and vector."""
+    square = e**2 - pt**2 - pz**2
+    return np.copysign(np.sqrt(np.abs(square)), square)
+
+
+def energy(pt: np.ndarray, pz: np.ndarray, m: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(pt**2 + pz**2 + m * np.abs(m), 0))
+
+
+class Rule(NamedTuple):
+    component: str
+    function: Callable[..., Any]
+    sources: tuple[str, ...]
+    # Whether the sources must be stored, and not follow from others.
+    needs_stored: bool = False
+
+
+RULES = (
+    Rule("cos", lambda phi: np.cos(radians(phi)), ("phi",)),
+    Rule("sin", lambda phi: np.sin(radians(phi)), ("phi",)),
+    Rule("px", np.multiply, ("pt", "cos")),
+    Rule("py", np.multiply, ("pt", "sin")),
+    Rule("pt", np.hypot, ("px", "py")),
+    Rule("phi", np.arctan2, ("py", "px")),
+    Rule("pz", lambda pt, eta: pt * np.sinh(eta), ("pt", "eta")),
+    Rule("eta", lambda pt, pz: np.arcsinh(pz / pt), ("pt", "pz")),
+    # A stored pT may come from another fit than the stored px, py, pz and E.
+    Rule(
+        "m",
+        lambda e, px, py, pz: signed_mass(e, np.hypot(px, py), pz),
+        ("e", "px", "py", "pz"),
+        needs_stored=True,
+    ),
+    Rule("m", signed_mass, ("e", "pt", "pz")),
+    Rule("e", energy, ("pt", "pz", "m")),
+    # With neither mass nor energy, the object is massless.
+    Rule("e", np.hypot, ("pt", "pz")),
+    Rule("m", lambda pt, pz: 0 * np.abs(pz), ("pt", "pz")),
+)
+
+
+@cache
+def completion(given: frozenset[str]) -> dict[str, Rule]:
+    """The rule for each component that follows from those given, in the order of their use."""
+    rules: dict[str, Rule] = {}
+    for rule in RULES:
+        known = {*given, *rules}
+        usable = given if rule.needs_stored else known
+        if rule.component not in known and usable.issuperset(rule.sources):
+            rules[rule.component] = rule
+    return rules
+
+
+def completed(name: str, given: Components) -> Components:
+    """The columns of an object, with those added that follow from the given ones."""
+    parts = dict(given)
+    unit = parts["pt" if "pt" in parts else "px"].unit
+    for component, rule in completion(frozenset(given)).items():
+        sources = [(source, parts[source]) for source in rule.sources]
+        parts[component] = following(name, component, unit, rule.function, *sources)
+    return {part: column for part, column in parts.items() if part not in ("cos", "sin")}
+
+
+def following(
+    name: str,
+    component: str,
+    unit: Unit,
+    function: Callable[..., Any],
+    *sources: tuple[str, Column],
+) -> Column:
+    """A component as a function of others, with momenta in `unit` and angles in radians."""
+    momenta = [column for part, column in sources if part not in PLAIN_UNITS]
+    inputs = [converted(column, PLAIN_UNITS.get(part, unit)) for part, column in sources]
+    is_known = all(column.unit is not None for column in momenta)
+    result = PLAIN_UNITS.get(component, unit) if is_known else None
+    column = derived(f"{name}_{component}", result, function, *inputs)
+    mismatch = unit_mismatch(momenta)
+    return refused(column, mismatch) if mismatch else column
+
+
+def usable_components(stored: Collection[str]) -> tuple[str, ...]:
+    """The components that give a four-momentum, Cartesian ones for choice; none if too few."""
+    for momentum, others in ((("px", "py", "pz"), "em"), (("pt", "eta", "phi"), "me")):
+        if all(part in stored for part in momentum):
+            return (*momentum, *[part for part in others if part in stored][:1])
+    return ()
+
+
+def four_momentum(given: Mapping[str, Floats]) -> Momentum:
+    """The four-momenta of arrays in GeV and radians, by component."""
+    known = dict(given)
+    if "phi" in known:
+        known["cos"], known["sin"] = cos_sin(known["phi"])
+    rules = completion(frozenset(known))
+    return Momentum(*(_values(part, known, rules) for part in ("px", "py", "pz", "e")))
+
+
+def _values(part: str, known: dict[str, Floats], rules: Mapping[str, Rule]) -> Floats:
+    if part not in known:
+        sources = [_values(source, known, rules) for source in rules[part].sources]
+        if rules[part].function is np.hypot:
+            # It guards against an overflow that no momentum reaches, at five times the cost.
+            known[part] = np.sqrt(sources[0] * sources[0] + sources[1] * sources[1])
+        else:
+            known[part] = rules[part].function(*sources)
+    return known[part]

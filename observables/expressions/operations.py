@@ -1,0 +1,255 @@
+"""The operators and functions of cuts and derived columns, with their unit rules."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcsr.tables.units import Unit, combined, in_gev
+from observables.base.lists import Values
+from observables.base.names import is_azimuth
+from observables.base.scales import looks_like_degrees
+from observables.expressions.columns import Column, Kind, converted, derived, stored_inputs
+from observables.expressions.comparisons import compared
+from observables.expressions.refusals import lacking_unit
+from observables.physics.kinematics import wrap
+
+# What people multiply by out of habit, and the unit that they expect from it.
+HAND_CONVERSIONS = {"MeV": ([1e-3], "GeV"), "deg": ([1 / 180, np.pi / 180], "rad")}
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Column):
+    """A number typed without a unit, which may borrow the unit of what it stands beside."""
+
+    value: float = 0.0
+    # Brackets of its own say that it is no attempt to convert a unit.
+    is_meant: bool = False
+
+
+def number(value: float, is_meant: bool = False) -> Number:
+    return Number(f"{value:g}", "", compute=lambda: value, value=value, is_meant=is_meant)
+
+
+def constant(name: str, value: float | str, unit: Unit) -> Column:
+    return Column(name, unit, "text" if isinstance(value, str) else "real", compute=lambda: value)
+
+
+def in_common_unit(*columns: Column) -> tuple[Unit, list[Column]]:
+    """Convert columns that are added or compared to one unit."""
+    measured = [column for column in columns if not isinstance(column, Number)]
+    if not measured:
+        return "", list(columns)
+    known = [column for column in measured if column.unit is not None]
+    unknown = [column for column in measured if column.unit is None]
+    for column in known:
+        if unknown and in_gev(column.unit) not in ("", "rad"):
+            bare = lacking_unit(unknown[0])[0]
+            owner = "it" if bare == unknown[0].name else repr(unknown[0].name)
+            raise ValueError(
+                f"{bare!r} has no unit, so {owner} cannot stand beside {column.name!r}; "
+                f"give it one with --unit '{bare}=UNIT'"
+            )
+    unit = known[0].unit if known else None
+    if unknown and known:
+        unit = in_gev(unit)
+    for column in columns:
+        if isinstance(column, Number) and column.value != 0 and unit and unit != in_gev(unit):
+            raise ValueError(
+                f"{known[0].name!r} is in {unit}, so say which unit {column.name} has: "
+                f"{column.name} {in_gev(unit)} or {column.name} {unit}"
+            )
+    return None if unknown else unit, [
+        column if isinstance(column, Number) else converted(column, unit) for column in columns
+    ]
+
+
+def same_unit(function: Callable[..., Any], name: str, *columns: Column) -> Column:
+    unit, parts = in_common_unit(*columns)
+    return derived(name, unit, function, *parts)
+
+
+def pure(function: Callable[..., Any], name: str, column: Column, unit: str = "") -> Column:
+    return derived(name, unit, function, converted(column, ""))
+
+
+def in_radians(column: Column) -> Column:
+    """An angle without a unit is in radians, unless it is an azimuth and plainly is not."""
+    azimuths = [it for it in stored_inputs([column]) if it.kind != "text" and is_azimuth(it.name)]
+    if column.unit is not None or not azimuths:
+        return converted(column, "rad")
+
+    def checked(values: Values, *stored: Values) -> Values:
+        # `6*phi` is large in radians too, and `phi*pi/180` is converted already.
+        if any(map(looks_like_degrees, stored)) and looks_like_degrees(values):
+            raise ValueError("it has no unit and looks like degrees; give one with --unit NAME=deg")
+        return values
+
+    return Column(column.name, None, column.kind, column.jagged, (column, *azimuths), checked)
+
+
+def circular(function: Callable[..., Any], name: str, angle: Column) -> Column:
+    return derived(name, "", function, in_radians(angle))
+
+
+def refuse_hand_conversion(name: str, column: Column, factor: float) -> None:
+    """`met/1000` would keep the unit MeV, and so be converted a second time."""
+    factors, meant = HAND_CONVERSIONS.get(column.unit or "", ([], ""))
+    if any(math.isclose(factor, usual, rel_tol=1e-3) for usual in factors):
+        raise ValueError(
+            f"{name} would still be in {column.unit}; {column.name!r} becomes {meant} "
+            f"where that is needed, so leave out the factor, divide by (1 {meant}), or "
+            "put the number in brackets if it is meant"
+        )
+
+
+def product(function: Callable[..., Any], name: str, left: Column, right: Column) -> Column:
+    if isinstance(left, Number) and isinstance(right, Number):
+        with np.errstate(all="ignore"):
+            value = float(function(np.float64(left.value), right.value))
+        return number(value, left.is_meant or right.is_meant)
+    if isinstance(right, Number) and right.value and not right.is_meant:
+        refuse_hand_conversion(name, left, function(1.0, right.value))
+    elif isinstance(left, Number) and function is operator.mul and not left.is_meant:
+        refuse_hand_conversion(name, right, left.value)
+    if left.unit and right.unit and in_gev(left.unit) == in_gev(right.unit):
+        right = converted(right, left.unit)
+    unit = left.unit if right.unit == "" else combined(function, left.unit, right.unit)
+    return derived(name, unit, function, left, right)
+
+
+def power(name: str, base: Column, exponent: Column) -> Column:
+    if isinstance(exponent, Number) and np.isfinite(exponent.value):
+        unit = combined(lambda unit: unit**exponent.value, base.unit)
+        return derived(name, unit, np.power, base, exponent)
+    base = converted(base, "")
+    return derived(name, base.unit, np.power, base, converted(exponent, ""))
+
+
+def compare(function: Callable[..., Any], name: str, left: Column, right: Column) -> Column:
+    if left.kind == right.kind == "text" and function in (operator.eq, operator.ne):
+
+        def matches(a: Any, b: Any) -> np.ndarray:
+            return np.where(pd.isna(a) | pd.isna(b), np.nan, function(a, b))
+
+        return Column(name, "", "condition", False, (left, right), matches)
+
+    sides = in_common_unit(left, right)[1]
+    return compared(function, name, sides[0], sides[1], is_converted=sides != [left, right])
+
+
+def as_condition(column: Column) -> Column:
+    """Flags are often stored as whole numbers; any other number is more likely a slip."""
+    if column.kind == "condition":
+        return column
+    if column.kind != "integer":
+        raise ValueError(f"{column.name!r} is no condition; compare it, as in {column.name} > 0")
+    return compare(operator.ne, column.name, column, number(0))
+
+
+def logic(function: Callable[..., Any], name: str, *columns: Column) -> Column:
+    return derived(name, "", function, *map(as_condition, columns), kind="condition")
+
+
+def both(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.where((a == 0) | (b == 0), 0.0, a * b)
+
+
+def either(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return 1 - both(1 - a, 1 - b)
+
+
+def over_list(
+    operation: np.ufunc, empty: float, name: str, column: Column, kind: Kind = "real"
+) -> Column:
+    if not column.jagged:
+        raise ValueError(f"{name} needs a list, but {column.name!r} has one value an event")
+    return Column(
+        name, column.unit, kind, False, (column,), lambda lists: lists.reduce(operation, empty)
+    )
+
+
+def count(name: str, column: Column) -> Column:
+    """How many entries a list has, or for how many a condition holds."""
+    counted = (lambda x: x == 1) if column.kind == "condition" else np.ones_like
+    return over_list(np.add, 0.0, name, derived(name, "", counted, column), "integer")
+
+
+def choose(name: str, condition: Column, chosen: Column, otherwise: Column) -> Column:
+    unit, parts = in_common_unit(chosen, otherwise)
+
+    def pick(holds: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(holds), np.nan, np.where(holds == 1, a, b))
+
+    return derived(name, unit, pick, as_condition(condition), *parts)
+
+
+def delta_phi(name: str, a: Column, b: Column) -> Column:
+    return derived(name, "rad", lambda x, y: wrap(x - y), in_radians(a), in_radians(b))
+
+
+def negate(name: str, column: Column) -> Column:
+    if isinstance(column, Number):
+        return number(-column.value)
+    return same_unit(np.negative, name, column)
+
+
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+BINARY: dict[str, Callable[..., Column]] = {
+    "or": partial(logic, either),
+    "and": partial(logic, both),
+    **{sign: partial(compare, function) for sign, function in COMPARISONS.items()},
+    "+": partial(same_unit, np.add),
+    "-": partial(same_unit, np.subtract),
+    "%": partial(same_unit, np.mod),
+    "*": partial(product, operator.mul),
+    "/": partial(product, operator.truediv),
+    "**": power,
+}
+
+UNARY: dict[str, Callable[..., Column]] = {
+    "not": partial(logic, lambda holds: 1 - holds),
+    "-": negate,
+    "+": lambda name, column: column,
+}
+
+# Keyed by name and number of arguments.
+FUNCTIONS: dict[tuple[str, int], Callable[..., Column]] = {
+    **{(name, 1): partial(circular, getattr(np, name)) for name in ("sin", "cos", "tan")},
+    **{
+        (name, 1): partial(pure, getattr(np, name))
+        for name in ("sinh", "cosh", "tanh", "exp", "log", "log10")
+    },
+    ("asin", 1): partial(pure, np.arcsin, unit="rad"),
+    ("acos", 1): partial(pure, np.arccos, unit="rad"),
+    ("atan", 1): partial(pure, np.arctan, unit="rad"),
+    ("atan2", 2): lambda name, y, x: replace(same_unit(np.arctan2, name, y, x), unit="rad"),
+    ("deltaphi", 2): delta_phi,
+    ("abs", 1): partial(same_unit, np.abs),
+    ("sign", 1): lambda name, column: derived(name, "", np.sign, column),
+    ("sqrt", 1): lambda name, column: power(name, column, number(0.5)),
+    ("hypot", 2): partial(same_unit, np.hypot),
+    ("min", 2): partial(same_unit, np.minimum),
+    ("max", 2): partial(same_unit, np.maximum),
+    ("where", 3): choose,
+    ("missing", 1): lambda name, column: derived(name, "", np.isnan, column, kind="condition"),
+    ("min", 1): partial(over_list, np.minimum, np.nan),
+    ("max", 1): partial(over_list, np.maximum, np.nan),
+    ("sum", 1): partial(over_list, np.add, 0.0),
+    ("count", 1): count,
+    ("any", 1): lambda name, x: over_list(np.fmax, 0.0, name, as_condition(x), "condition"),
+    ("all", 1): lambda name, x: over_list(np.minimum, 1.0, name, as_condition(x), "condition"),
+}

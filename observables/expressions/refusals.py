@@ -1,0 +1,53 @@
+"""Columns that are an error only when they are used, and which column lacks a unit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from dcsr.tables.units import in_gev
+from observables.base.names import is_momentum, listing
+from observables.expressions.columns import Column, steps
+
+
+@dataclass(frozen=True, eq=False)
+class Refusable(Column):
+    """A column that can be named, but whose values are, or may turn out to be, an error."""
+
+
+def refused(like: Column, reason: str) -> Column:
+    """A column that fails when it is computed, so that the rest of its object stays usable."""
+
+    def fail(*_: Any) -> Any:
+        raise ValueError(reason)
+
+    return Refusable(like.name, like.unit, like.kind, like.jagged, like.inputs, fail)
+
+
+def is_refusable(column: Column) -> bool:
+    return any(isinstance(step, Refusable) for step in steps([column]))
+
+
+def lacking_unit(column: Column) -> list[str]:
+    """The stored columns to whose lack of a unit this one owes its own."""
+    found, pending = [], [column]
+    for step in pending:
+        bare = [part for part in step.inputs if part.unit is None]
+        pending += [part for part in dict.fromkeys(bare) if part not in pending]
+        if not bare:
+            found.append(step.name)
+    # An angle needs no unit, so it is not to blame beside a momentum.
+    return list(filter(is_momentum, found)) or found
+
+
+def unit_mismatch(momenta: Iterable[Column]) -> str | None:
+    """Why momenta cannot be combined, if some have no unit and others are not in GeV."""
+    momenta = list(momenta)
+    other = next((it for it in momenta if it.unit != "GeV" and in_gev(it.unit) == "GeV"), None)
+    bare = [it for it in momenta if it.unit is None]
+    if other is None or not bare:
+        return None
+    names = list(dict.fromkeys(name for column in bare for name in lacking_unit(column)))
+    return (
+        f"{listing(map(repr, names), 5)} {'has' if len(names) == 1 else 'have'} no unit, while "
+        f"other momenta are in {other.unit}; give one with --unit '{names[0]}={other.unit}'"
+    )

@@ -1,0 +1,1 @@
+"""The named observables, and the catalogue that lists them."""

@@ -1,0 +1,1 @@
+"""Kinematics, masses and shapes as functions of arrays, with no tables or names."""

@@ -1,0 +1,1 @@
+"""From files to tables: resolving names, applying cuts and normalising weights."""

@@ -1,0 +1,103 @@
+"""The identity of a file's rows, which goes with them through the cuts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcsr.tables.identity import (
+    COMPARED_COLUMNS,
+    Identity,
+    compared_columns,
+    event_numbers,
+    row_hashes,
+    same_events,
+    usable_numbers,
+)
+from dcsr.tables.roles import ENTRY, EVENT, NUMBER
+from observables.expressions.columns import Column, Given, evaluate, item
+from observables.reading.resolver import Resolver, context, schema_of
+
+# The hash of a row's run numbers, and the values by which copies of it are found.
+_RUN, _COMPARED = "@run", "@compared"
+Marks = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The columns that say which event each of a file's rows is."""
+
+    entry: Column | None
+    number: Column | None
+    runs: Sequence[Column] = ()
+    compared: Sequence[Column] | None = None
+
+    @classmethod
+    def of(
+        cls, resolver: Resolver, finds_repeats: bool = False, group: str | None = None
+    ) -> "Marker":
+        """`finds_repeats` adds what it takes to tell which rows are one event.
+
+        `group` is a column or expression that takes the place of the event number.
+        """
+        stored, schema = resolver.stored, resolver.schema
+        # A table that was written after cuts states each row's entry in its input.
+        entry = stored.get("entry")
+        entry = entry if entry and entry.kind != "text" and not entry.jagged else None
+        defined = schema_of(map(resolver.column, [*stored, *resolver.definitions]), {})
+        number = None
+        if name := group or defined.event_number:
+            with context("the event number", name):
+                number = resolver.expression(name)
+            number = item(number, 0) if number.jagged else number
+        if not finds_repeats:
+            return cls(entry, number)
+        runs = [] if group else [resolver.column(name) for name in defined.run_numbers]
+        reals = (name for name, column in stored.items() if column.kind == "real")
+        return cls(entry, number, runs, [stored[it] for it in compared_columns(schema, reals)])
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*filter(None, (self.entry, self.number)), *self.runs, *(self.compared or ())]
+
+    def marks(self, chunk: Given, start: int, size: int) -> Marks:
+        """For a chunk of `size` rows that begins at the entry `start`."""
+        found = dict(zip(self.columns, evaluate(self.columns, chunk, size), strict=True))
+        values = {column: np.asarray(it) for column, it in found.items()}
+        none = np.broadcast_to(np.uint64(0), size)
+        marks: Marks = {ENTRY: np.arange(start, start + size), NUMBER: none}
+        if self.entry is not None and np.all(values[self.entry] % 1 == 0):
+            marks[ENTRY] = values[self.entry].astype(np.int64)
+        if self.number is not None:
+            marks[NUMBER] = event_numbers(values[self.number])
+        if self.compared is not None:
+            runs = [event_numbers(values[column]) for column in self.runs]
+            marks[_RUN] = row_hashes(runs) if runs else none
+            with np.errstate(over="ignore"):
+                compared = np.array([values[column] for column in self.compared], np.float32)
+            marks[_COMPARED] = compared.reshape(len(self.compared), size).T
+        return marks
+
+
+def identity_columns(files: Sequence[Sequence[Marks]], is_grouped: bool) -> Marks:
+    """From the marks of each file's chunks, which it empties to save memory.
+
+    With `is_grouped`, the user chose the numbers.
+    """
+    chunks = [marks for file in files for marks in file]
+    sizes = [sum(len(marks[ENTRY]) for marks in file) for file in files]
+
+    def joined(name: str) -> np.ndarray:
+        parts = [marks.pop(name) for marks in chunks]
+        # Zeros that are never written to take no memory.
+        is_zero = not any(part.any() for part in parts)
+        return np.zeros(sum(sizes), parts[0].dtype) if is_zero else np.concatenate(parts)
+
+    number = joined(NUMBER)
+    for own in np.split(number, np.cumsum(sizes)[:-1]) if number.any() and not is_grouped else ():
+        own[:] = usable_numbers(own)
+    source = np.repeat(np.arange(len(files), dtype=np.int32), sizes)
+    identity, runs = Identity(source, joined(ENTRY), number), [joined(_RUN)]
+    width = min(COMPARED_COLUMNS, *(it[_COMPARED].shape[1] for it in chunks))
+    compared = np.concatenate([marks.pop(_COMPARED)[:, :width].T for marks in chunks], axis=1)
+    return identity.columns() | {EVENT: same_events(identity, runs, list(compared))}

@@ -1,0 +1,395 @@
+"""From a name, an expression or an observable to the column that it means in one file."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from dcsr.tables.roles import Schema, UnclearWeightError
+from dcsr.tables.units import in_gev
+from observables.base.names import (
+    MET_COLUMNS,
+    MOMENTA,
+    choices,
+    is_momentum,
+    listing,
+    standard_column,
+)
+from observables.base.options import Options
+from observables.expressions.columns import Column, Observed, item
+from observables.expressions.operations import as_condition, constant
+from observables.expressions.parser import parse
+from observables.formats.generation import SUM_OF_WEIGHTS
+from observables.formats.source import Source
+from observables.reading.declared_units import with_units
+from observables.reading.mapping import COLLECTIONS, NUMBERED, Objects
+from observables.reading.redefinitions import (
+    Identities,
+    RedefinedObjects,
+    object_columns,
+    possible_changes,
+)
+
+MAX_NESTED_DEFINITIONS = 30
+STANDARD_OBJECTS = (
+    *(f"{letter}{rank}" for letter in COLLECTIONS for rank in (1, 2, 3, 4)),
+    *("met", *COLLECTIONS.values(), "particle", "bhadron"),
+)
+
+
+@contextmanager
+def context(what: str, text: str) -> Iterator[None]:
+    """Say which of the user's expressions an error is in."""
+    try:
+        yield
+    except ValueError as error:
+        shown = text if len(text) < 80 else f"{text[:77]}..."
+        raise ValueError(f"in {what} {shown!r}: {error}") from None
+
+
+class Resolver:
+    """A name means, in this order: a definition, a mapped object's component, a stored column,
+    a standard object's component, or an entry of the catalogue.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        generated_sum: Callable[[], float],
+        ignored: Collection[str] = (),
+    ) -> None:
+        """`generated_sum` gives `genEventSumw`, which spans all the files of a sample.
+
+        The definitions that are `ignored` yield to any other meaning that their names have.
+        """
+        self.source = source
+        self.generated_sum = generated_sum
+        self.options = options
+        self.stored, self.declared = with_units(source, options)
+        self.known: dict[str, Column] = {}
+        self.defining: list[str] = []
+        self.ignored = ignored
+        self.components: dict[str, Column | None] = {}
+        self.redefined: RedefinedObjects | None = None
+        in_file = Objects(list(self.stored), {}, self.unmapped, self.expression)
+        mapped = {
+            new: old
+            for new, old in options.mapping.items()
+            if in_file.describes_object(old) or (new in STANDARD_OBJECTS and new != "met")
+        }
+        renamed = {new: old for new, old in options.mapping.items() if new not in mapped}
+        self.definitions = {**renamed, **options.definitions}
+        self.stored |= self.renamed_then_defined(renamed)
+        names = [name for name in self.definitions if name not in ignored]
+        self.objects = Objects(
+            object_columns(names, self.stored), mapped, self.unmapped, self.expression
+        )
+        self.unchanged = self
+        if not ignored:
+            self.apply_changes(renamed)
+        for name, text in mapped.items():
+            with context("the mapping", f"{name}={text}"):
+                self.objects.find(name)
+        for name in () if ignored else self.definitions:
+            self.column(name)
+
+    def renamed_then_defined(self, renamings: Mapping[str, str]) -> dict[str, Column]:
+        """A mapped column that is also defined, as in a shift, counts as stored under its name."""
+
+        def stored(name: str) -> Column:
+            if name not in self.stored:
+                raise ValueError(f"a column that is also defined needs stored ones, not {name!r}")
+            return self.stored[name]
+
+        columns = {}
+        for name, text in renamings.items():
+            if name in self.options.definitions and name not in self.options.unlinked:
+                with context("the mapping", f"{name}={text}"):
+                    columns[name] = renamed(self.stored.get(text) or parse(text, stored), name)
+        return columns
+
+    def apply_changes(self, renamed: Mapping[str, str]) -> None:
+        """Find the definitions that change an object's components, and let the others follow."""
+        changes = possible_changes(self.options.definitions, renamed, self.source.columns)
+        changes = [name for name in changes if name not in self.options.unlinked]
+        while changes:
+            unchanged = Resolver(self.source, self.options, self.generated_sum, ignored=changes)
+            identities = Identities(unchanged.objects, self.stored)
+            # What an object lacks is no change but a part of it, which others may then change.
+            absent = [name for name in changes if identities.of_definition(name) is None]
+            if not absent:
+                self.unchanged = unchanged
+                self.objects = self.redefined = RedefinedObjects(self, identities, changes)
+                for key in self.redefined.changed:
+                    self.redefined.change(key)
+                return
+            added = [name for name in absent if name not in self.stored] or absent
+            changes = [name for name in changes if name not in added]
+
+    def states_unit(self, name: str) -> bool:
+        """Whether the file or the user gave a stored column its unit, rather than its name."""
+        unit = self.stored[name].unit
+        return self.source.columns[name].unit is not None or any(
+            name in matched and self.options.units[pattern] == unit
+            for pattern, matched in self.declared.items()
+        )
+
+    def expression(self, text: str) -> Column:
+        """A column's name, whatever characters it has, or else an expression."""
+        if text in self.stored or text in self.definitions:
+            return self.column(text)
+        return parse(text, self.column)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.redefined is None or self.redefined.is_settled
+
+    def column(self, name: str) -> Column:
+        return self.changed_component(name) or self.as_named(name)
+
+    def changed_component(self, name: str) -> Column | None:
+        """The column of a name, if that is a component of an object which a definition changes."""
+        if self.redefined is None:
+            return None
+        if self.is_settled and name in self.components:
+            return self.components[name]
+        column = self.redefined.component(name)
+        column = None if column is None else renamed(column, name)
+        if self.is_settled:
+            self.components[name] = column
+        return column
+
+    def unmapped(self, name: str) -> Column:
+        """A defined or stored column, even if a mapping gives its name to another object's."""
+        is_defined = name in self.definitions and name not in self.ignored
+        if is_defined and not (name in self.defining and name in self.stored):
+            return self.as_named(name)
+        return self.stored[name]
+
+    def as_named(self, name: str) -> Column:
+        """The column of a name, before the changes to the object that it may belong to."""
+        if name in self.ignored:
+            with suppress(ValueError):
+                return self.undefined(name)
+        # Within its own definition, a name keeps its earlier meaning.
+        if name in self.defining or not (name in self.definitions or self.is_settled):
+            return self.undefined(name)
+        if name not in self.known:
+            self.known[name] = (
+                self.defined(name) if name in self.definitions else self.undefined(name)
+            )
+        return self.known[name]
+
+    def defined(self, name: str) -> Column:
+        if len(self.defining) == MAX_NESTED_DEFINITIONS:
+            raise ValueError(f"definitions are nested more than {MAX_NESTED_DEFINITIONS} deep")
+        self.defining.append(name)
+        try:
+            with context("the definition", f"{name}={self.definitions[name]}"):
+                return renamed(self.expression(self.definitions[name]), name)
+        except RecursionError:
+            raise ValueError("the brackets of these definitions are nested too deep") from None
+        finally:
+            self.defining.pop()
+
+    def undefined(self, name: str) -> Column:
+        owner, component = object_and_component(name)
+        rank = NUMBERED.fullmatch(owner)
+        mapped = {owner, COLLECTIONS[rank[1]] if rank else owner} & self.objects.mapping.keys()
+        if name in self.stored and not mapped:
+            return self.stored[name]
+        parts = self.objects.find(owner) if owner else None
+        if parts is not None and component in parts:
+            return renamed(parts[component], name)
+        if name in self.stored and parts is None:
+            return self.stored[name]
+        if name == "weight" and self.stored_weight is not None:
+            return renamed(self.stored_weight, name)
+        if name == SUM_OF_WEIGHTS:
+            return constant(name, self.generated_sum(), None)
+        alike = [other for other in self.stored if other.lower() == name.lower()]
+        if len(alike) == 1 and not mapped:
+            return self.changed_component(alike[0]) or self.stored[alike[0]]
+        if parts is None and (built := self.from_particles(name, owner, component)):
+            return built
+        return self.catalogued(name)
+
+    def from_particles(self, name: str, owner: str, component: str) -> Column | None:
+        """A component of an object that must first be isolated or clustered, as in HepMC."""
+        units = {**dict.fromkeys(MOMENTA, "GeV"), "eta": "", "phi": "rad"}
+        single = owner == "met" or NUMBERED.fullmatch(owner)
+        if not (single and component in units and self.unchanged.objects.find("particle")):
+            return None
+        from observables.library.observable import Observable
+        from observables.library.reconstruction import from_particles
+
+        def values(view: Any) -> Any:
+            return getattr(from_particles(view, owner), component)
+
+        return self.catalogued(name, Observable(name, units[component], "", "", "", values))
+
+    def catalogued(self, name: str, entry: Any = None) -> Column:
+        from observables.library.catalogue import catalogue, required_columns
+        from observables.library.observable import clusterings
+
+        if entry is None and name not in catalogue:
+            raise self.unknown(name)
+        entry = entry or catalogue[name]
+        try:
+            names = required_columns([entry], self.available - {name})
+        except ValueError as error:
+            raise ValueError(
+                f"{self.source.path}: {error}; name its objects with --map, "
+                "as in 'l1=Muon[0]' or 'bjet=Jet[Jet_btag > 0.8]'"
+            ) from None
+        inputs = tuple(self.column(needed) for needed in names)
+        unit = entry.unit
+        if in_gev(unit) not in ("", "rad") and any(
+            part.unit is None and is_momentum(needed)
+            for needed, part in zip(names, inputs, strict=True)
+        ):
+            unit = None
+        return Observed(
+            name,
+            unit,
+            inputs=inputs,
+            names=tuple(names),
+            observable=entry,
+            jets=self.source.jets,
+            catalogued=True,
+            clusterings=frozenset(clusterings(entry, names, self.source.jets)),
+        )
+
+    def unknown(self, name: str) -> ValueError:
+        from observables.library.catalogue import catalogue
+
+        path = self.source.path
+        if name in self.source.unreadable:
+            return ValueError(f"{name!r} in {path} holds neither numbers nor lists of numbers")
+        owner, _ = object_and_component(name)
+        hint = ""
+        if owner in STANDARD_OBJECTS and self.objects.find(owner) is None and self.objects.groups:
+            hint = (
+                f"; or choose {owner} with --map {owner}=OBJECT from {listing(self.objects.groups)}"
+            )
+        if near := catalogue.suggest(name):
+            hint += f"; the catalogue has {listing(near)}"
+        known = choices(name, [*self.definitions, *self.stored])
+        return ValueError(f"no column {name!r} in {path}; it has {known}{hint}")
+
+    def observable(self, observable: Any) -> Column:
+        """Anything with `name`, `unit`, `inputs` and a call, such as a learned formula."""
+        from observables.library.observable import Observable
+
+        if isinstance(observable, Observable):
+            return self.catalogued(observable.name, observable)
+        with context("the observable", observable.name):
+            inputs = tuple(self.expression(name) for name in observable.inputs)
+        names = tuple(observable.inputs)
+        return Observed(
+            observable.name, observable.unit, inputs=inputs, names=names, observable=observable
+        )
+
+    @cached_property
+    def standard(self) -> dict[str, list[str]]:
+        """The standard objects that this file has, each with its columns."""
+        if self.unchanged is not self:
+            return self.unchanged.standard
+        found = {}
+        for owner in dict.fromkeys([*self.objects.mapping, *STANDARD_OBJECTS]):
+            if parts := self.objects.find(owner):
+                found[owner] = list(filter(None, (standard_column(owner, part) for part in parts)))
+        return found
+
+    @cached_property
+    def available(self) -> set[str]:
+        standard = (name for names in self.standard.values() for name in names)
+        defined = set(self.definitions).difference(self.ignored)
+        if self.redefined is not None:
+            defined = defined.difference(self.redefined.changes).union(self.redefined.built_columns)
+        return {*self.stored, *defined, *standard}
+
+    @cached_property
+    def cuts(self) -> list[Column]:
+        conditions = []
+        for text in self.options.cuts:
+            with context("the cut", text):
+                condition = as_condition(self.expression(text))
+                if condition.jagged:
+                    raise ValueError(
+                        "it gives a list for each event; use [0], any(...) or all(...)"
+                    )
+            conditions.append(condition)
+        return conditions
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The stored columns, as the rules for roles need them."""
+        return schema_of(self.stored.values(), self.source.roles)
+
+    @cached_property
+    def stored_weight(self) -> Column | None:
+        """The file's own event weight, if it is clear which column that is."""
+        try:
+            name = self.schema.weight(self.options.data_columns)
+        except UnclearWeightError:
+            return None
+        if name is None or self.stored[name].kind == "text":
+            return None
+        return item(self.stored[name], 0) if self.stored[name].jagged else self.stored[name]
+
+    @cached_property
+    def weight_doubt(self) -> str | None:
+        """Why the event weight is not known, though the file seems to have one."""
+        if self.weight is not None:
+            return None
+        try:
+            name = self.schema.weight(self.options.data_columns)
+        except UnclearWeightError as error:
+            names = error.candidates
+            doubt = "several possible event weights" if names[1:] else "a possible event weight"
+            return (
+                f"{self.source.path} has {doubt} ({listing(names)}); give the weight with "
+                "--weight, or pass --weight 1 for none"
+            )
+        return name and (
+            f"the event weight {name!r} of {self.source.path} holds text; save it as plain "
+            "numbers, or pass --weight 1 for none"
+        )
+
+    def require_clear_weight(self) -> None:
+        if self.weight_doubt:
+            raise ValueError(self.weight_doubt)
+
+    @cached_property
+    def weight(self) -> Column | None:
+        if self.options.weight is None and "weight" not in self.definitions:
+            return self.stored_weight
+        text = self.options.weight or "weight"
+        with context("the weight", text):
+            column = self.expression(text)
+            if column.jagged or column.kind == "text":
+                raise ValueError("it must be one number an event")
+        return column
+
+
+def schema_of(columns: Iterable[Column], stated: Mapping[str, str]) -> Schema:
+    named = {column.name: column for column in columns}
+    lists = {name for name, column in named.items() if column.jagged}
+    texts = {name for name, column in named.items() if column.kind == "text"}
+    units = {name: column.unit for name, column in named.items()}
+    return Schema(list(named), lists, texts, stated, units)
+
+
+def object_and_component(name: str) -> tuple[str, str]:
+    if name in MET_COLUMNS:
+        return "met", MET_COLUMNS[name]
+    owner, _, component = name.rpartition("_")
+    return owner, component
+
+
+def renamed(column: Column, name: str) -> Column:
+    if column.name == name:
+        return column
+    return Column(name, column.unit, column.kind, column.jagged, (column,), lambda values: values)

@@ -1,0 +1,135 @@
+"""One pass over one file: read what is needed, apply the cuts, compute the columns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcsr.tables.patterns import matches
+from dcsr.tables.roles import is_identifier
+from observables.base.lists import Values
+from observables.base.sentinels import masked
+from observables.expressions.columns import (
+    Column,
+    Given,
+    Observed,
+    evaluate,
+    observed_steps,
+    stored_inputs,
+)
+from observables.formats.source import Chunk, blaming
+from observables.reading.guards import Guard, Guards
+from observables.reading.identifying import Marker, Marks
+from observables.reading.resolver import Resolver
+from observables.reading.tally import FileTotals, Tally
+
+# A few stored columns may give hundreds of observables, so the output bounds a chunk too.
+MAX_COMPUTED_VALUES = 8_000_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A chunk's columns, and which of the events read passed the cuts, and their identity."""
+
+    values: dict[str, Values]
+    passed: np.ndarray
+    marks: Marks
+
+
+def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Iterator[Chunk]:
+    """Chunks of stored columns, with declared sentinels as NaN."""
+    sentinels = {
+        name: [
+            value
+            for pattern, value in resolver.options.missing
+            if pattern == name or (matches(name, pattern) and not is_identifier(name))
+        ]
+        for name in names
+    }
+    with blaming(resolver.source.path):
+        for chunk in resolver.source.chunks(names):
+            chunk = {name: masked(chunk[name], sentinels[name]) for name in names}
+            size = len(chunk[names[0]])
+            if size <= most_events:
+                yield chunk
+                continue
+            for start in range(0, size, most_events):
+                rows = np.arange(size) // most_events == start // most_events
+                yield {name: values[rows] for name, values in chunk.items()}
+
+
+def scan(
+    resolver: Resolver,
+    wanted: Mapping[str, Column],
+    tally: Tally,
+    *,
+    keep_failed: bool = False,
+    guard: Guard = "all",
+    marker: Marker | None = None,
+) -> Iterator[Piece]:
+    columns = list(wanted.values())
+    weight = [] if resolver.weight is None else [resolver.weight]
+    guards = Guards(resolver, columns, guard)
+    observed = observed_steps([*resolver.cuts, *columns])
+    if marker is None and not all(column.catalogued for column in observed):
+        marker = Marker.of(resolver)
+    marked = marker.columns if marker else []
+    needed = [it.name for it in stored_inputs([*columns, *resolver.cuts, *weight, *marked])]
+    most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns), 1))
+    earlier, start = tally.before_cuts(), 0
+    for read in stored_chunks(resolver, needed or [next(iter(resolver.stored))], most_events):
+        size = len(next(iter(read.values())))
+        marks = marker.marks(read, start, size) if marker else {}
+        read, start = {**read, **marks}, start + size
+        whole = with_computed(read, observed, size) if keep_failed else read
+        passed, left = apply_cuts(resolver, whole, observed, tally)
+        chunk, size = (whole, size) if keep_failed else (left, int(np.count_nonzero(passed)))
+        guards.check(read, chunk)
+        values = dict(zip(wanted, evaluate(columns, chunk, size), strict=True))
+        for name, column in values.items():
+            is_real = isinstance(column, np.ndarray) and column.dtype.kind == "f"
+            if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
+                tally.missing[name] += int(count)
+        yield Piece(values, passed, {name: np.asarray(chunk[name]) for name in marks})
+    events, total = tally.before_cuts()
+    source = resolver.source
+    tally.files[source.path] = FileTotals(
+        events - earlier[0], total - earlier[1], source.generation
+    )
+
+
+def with_computed(chunk: Given, observed: list[Observed], size: int) -> Given:
+    return {**chunk, **dict(zip(observed, evaluate([*observed], chunk, size), strict=True))}
+
+
+def computed_with(cut: Column, observed: list[Observed]) -> list[Observed]:
+    """A cut's observables, and all others that need its jets, so that none is clustered twice."""
+    own = observed_steps([cut])
+    jets: set[tuple[str, float]] = set()
+    sharing = own
+    while more := {choice for column in sharing for choice in column.clusterings} - jets:
+        jets |= more
+        sharing = [column for column in observed if column.clusterings & jets]
+    return own + sharing
+
+
+def apply_cuts(
+    resolver: Resolver, chunk: Given, observed: list[Observed], tally: Tally
+) -> tuple[np.ndarray, Given]:
+    """Which events pass, and the chunk with only those. Each cut sees what the last one left."""
+    size = len(next(iter(chunk.values())))
+    weights = None
+    if resolver.weight is not None:
+        weights = np.asarray(evaluate([resolver.weight], chunk, size)[0])
+    tally.record(0, "all events", size, weights)
+    passed = np.ones(size, bool)
+    for position, (text, cut) in enumerate(zip(resolver.options.cuts, resolver.cuts, strict=True)):
+        chunk = with_computed(chunk, computed_with(cut, observed), size)
+        outcome = np.asarray(evaluate([cut], chunk, size)[0], float)
+        keep = outcome == 1
+        size = int(np.count_nonzero(keep))
+        weights = None if weights is None else weights[keep]
+        chunk = {name: values[keep] for name, values in chunk.items()}
+        passed[np.flatnonzero(passed)[~keep]] = False
+        tally.record(position + 1, text, size, weights, int(np.isnan(outcome).sum()))
+    return passed, chunk

@@ -1,0 +1,1 @@
+"""Estimates with errors, and the helpers that every method shares."""

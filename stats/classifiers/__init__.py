@@ -1,0 +1,1 @@
+"""Boosted trees and simpler classifiers, their cross-validation, and saved selections."""

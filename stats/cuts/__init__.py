@@ -1,0 +1,1 @@
+"""Cuts on one variable: efficiency curves, mass windows, significance and sculpting."""

@@ -1,0 +1,1 @@
+"""CLs: confidence levels from pseudo-experiments, and the limits that they set."""

@@ -1,0 +1,1 @@
+"""Measuring a mass: information, template fits and their resolution."""

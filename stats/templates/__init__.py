@@ -1,0 +1,1 @@
+"""Weighted templates, and the binned models that are made of them."""

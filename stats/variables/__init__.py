@@ -1,0 +1,1 @@
+"""Ranking variables, and searching for the set that works best together."""

@@ -1,0 +1,1 @@
+"""Fits of a signal's yield, and searches with several interpretations of each event."""
