@@ -23,7 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
-from dcsr.estimators.tables import Sample, Units
+from dcsr.estimators.tables import FitData, Units
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.operators import Operator, operator_set
 from dcsr.notebook import FormulaTable, equation_html, roles_html
@@ -31,14 +31,14 @@ from dcsr.objectives.base import Objective
 from dcsr.parallel.cluster import active_cluster
 from dcsr.parallel.cluster_workers import ClusterWorkers
 from dcsr.parallel.host import Layout
-from dcsr.parallel.islands import Crew
+from dcsr.parallel.islands import WorkerPool
 from dcsr.parallel.processes import Processes, suits_processes
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.history import Row
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
 from dcsr.search.vectors import Vectors
-from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, Wishes
+from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
 from dcsr.tables.dimensions import Dimension
@@ -201,7 +201,7 @@ class SymbolicSearch(BaseEstimator):
             return Checkpoint.from_bytes(self._reached, "the earlier search")
         return None
 
-    def _checkpoint(self, sample: Sample, **derived: Any) -> Checkpoint:
+    def _checkpoint(self, sample: FitData, **derived: Any) -> Checkpoint:
         """The one to go on from, or an empty one. `sample` has the events as they were given."""
         identity, saved = identity_of(self, sample, **derived), self._saved()
         path = None if self.checkpoint is None else Path(self.checkpoint)
@@ -277,13 +277,13 @@ class SymbolicSearch(BaseEstimator):
 
     def _sample(
         self, table: pd.DataFrame, names: Sequence[str], target: Floats, weight: Floats
-    ) -> Sample:
+    ) -> FitData:
         """Sets `inputs_`: the columns learned from, with their units."""
         for name in set(names).difference(table):
             column_of(table, name)
         tables.check_whole_numbers(table, names)
         self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
-        return Sample(self._columns(table), target, weight, event=tables.repeated_events(table))
+        return FitData(self._columns(table), target, weight, event=tables.repeated_events(table))
 
     def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Floats]:
         units = self.inputs_.items()
@@ -295,9 +295,9 @@ class SymbolicSearch(BaseEstimator):
             return finite(variable(table), what, len(table))
         return measured(table, variable, self.inputs_.get(variable), self.genuine)
 
-    def _vocabulary(self, sample: Sample, target_unit: str | None = None) -> Vocabulary:
+    def _vocabulary(self, sample: FitData, target_unit: str | None = None) -> Vocabulary:
         starts = [self.start] if isinstance(self.start, str | Formula) else self.start
-        wishes = Wishes(
+        options = VocabularyOptions(
             self.vectors or {},
             self.constants or {},
             self.blocks or {},
@@ -307,7 +307,7 @@ class SymbolicSearch(BaseEstimator):
             self.forbid or (),
         )
         operators = operator_set(self.operators)
-        return Vocabulary(sample.columns, self.inputs_, target_unit, operators, wishes)
+        return Vocabulary(sample.columns, self.inputs_, target_unit, operators, options)
 
     def _problem(
         self, vocabulary: Vocabulary, objective: Objective, target: Dimension | None
@@ -337,13 +337,13 @@ class SymbolicSearch(BaseEstimator):
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             problem = build()
             self.forbidden_ = problem.vocabulary.barred
-            crew: Crew | None = None
+            worker_pool: WorkerPool | None = None
             if cluster:
-                crew = ClusterWorkers(problem, layout, cluster)
+                worker_pool = ClusterWorkers(problem, layout, cluster)
             elif threads > 1 and suits_processes(problem):
-                crew = Processes(problem, layout, threads)
+                worker_pool = Processes(problem, layout, threads)
             try:
-                outcome = run_search(problem, settings, rng, start, crew)
+                outcome = run_search(problem, settings, rng, start, worker_pool)
             finally:
                 self._reached = checkpoint.to_bytes() if checkpoint.searches else b""
         if outcome.interrupted:
@@ -396,7 +396,7 @@ class SymbolicSearch(BaseEstimator):
         return finite(is_signal, "y", length)
 
 
-def balanced(sample: Sample) -> Sample:
+def balanced(sample: FitData) -> FitData:
     """With the same total weight in each class."""
     totals = np.bincount(sample.target.astype(int), sample.weight, minlength=2)
     if not (totals > 0).all():

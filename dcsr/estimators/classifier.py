@@ -84,7 +84,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
         problem, outcome = self._search(build, start, checkpoint)
         warn_of_sculpting(self.name, outcome.chosen)
-        figures = {f"validation_{self.metric}": [-each.demerits[0] for each in outcome.front]}
+        figures = {f"validation_{self.metric}": [-each.scores[0] for each in outcome.front]}
         if protected:
             figures["sculpting"] = [each.sculpting for each in outcome.front]
         self._keep(problem, outcome, None, **figures)

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
 from dcsr.objectives.decorrelation import Protected
@@ -105,7 +105,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             raise ValueError(f"the table has a column {taken!r} already; choose another name")
         known = {name: column_of(table, name) for name in (*offered, *self.baseline_)}
         self._roles |= {it: ("input", "of the baseline") for it in known if it not in offered}
-        given = Sample(known, labels, weight, event=tables.repeated_events(table))
+        given = FitData(known, labels, weight, event=tables.repeated_events(table))
         if (variable := self.decorrelate) is not None:
             values = variable(table) if callable(variable) else column_of(table, variable)
             values = np.asarray(values, float)
@@ -201,8 +201,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         return FormulaTable({"gain": self.gains_, "formula": self.formulas_}, names)._repr_html_()
 
     def _complete_sample(
-        self, table: pd.DataFrame, offered: list[str], given: Sample
-    ) -> tuple[Sample, Vectors, Protected | None]:
+        self, table: pd.DataFrame, offered: list[str], given: FitData
+    ) -> tuple[FitData, Vectors, Protected | None]:
         """The vectors and the shuffled, balanced events to search on; `extra` is the baseline."""
         # Only events that agree in the baseline too are copies of one another.
         sample = balanced(given.shuffled(self.seed_))
@@ -239,7 +239,7 @@ def _in_one_order(first: Floats, second: Floats) -> bool:
     return any(np.array_equal(ranks, rankdata(sign * second)) for sign in (1, -1))
 
 
-def _seldom_missing(sample: Sample, offered: list[str]) -> tuple[list[str], Any]:
+def _seldom_missing(sample: FitData, offered: list[str]) -> tuple[list[str], Any]:
     """As many columns as leave most events of each class complete, and those events."""
     gaps = {name: ~np.isfinite(sample.columns[name]) for name in offered}
     incomplete, kept = np.zeros(len(sample.target), dtype=bool), set()

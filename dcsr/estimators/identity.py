@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.operators import Operator, operator_set
 from dcsr.search.checkpoint import ROWS, Identity
@@ -21,7 +21,7 @@ _FREE = (
 )
 
 
-def identity_of(model: Any, sample: Sample, **derived: Any) -> Identity:
+def identity_of(model: Any, sample: FitData, **derived: Any) -> Identity:
     """`derived` are settings as they follow from the parameters and the table."""
     fields = [each for each in dataclasses.fields(model) if each.name not in _FREE]
     given = {each.name: getattr(model, each.name) for each in fields}

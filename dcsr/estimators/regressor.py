@@ -16,7 +16,7 @@ from sklearn.utils.validation import column_or_1d
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.identity import described_loss
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import FitData
 from dcsr.objectives.base import REGRESSION_LOSSES, Objective, Regression
 from dcsr.objectives.resolution import Resolution
 from dcsr.objectives.scoring import EventLoss
@@ -110,7 +110,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
 
     def _read(
         self, table: pd.DataFrame, y: Any, weight: Any, background: Table, background_weight: Any
-    ) -> tuple[Sample, str | None, list[tuple[pd.DataFrame, Floats]]]:
+    ) -> tuple[FitData, str | None, list[tuple[pd.DataFrame, Floats]]]:
         """The events, the target's unit, and each table with its weights."""
         self._check_loss(background)
         name = tables.own_name(y)
@@ -130,7 +130,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             own = tables.event_weights(others, background_weight, names, "background_weight")[0]
             parts.append((others, own))
             sample = sample.joined(
-                Sample(
+                FitData(
                     self._columns(others, "the background"),
                     np.full(len(others), np.nan),
                     own,
@@ -140,7 +140,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             )
         return sample, self._unit(label, stated), parts
 
-    def _without_scales(self, sample: Sample, stated_unit: str | None) -> Sample:
+    def _without_scales(self, sample: FitData, stated_unit: str | None) -> FitData:
         """A constant with a unit takes part only if a parameter names it."""
         if self.inputs is not None or not isinstance(self.units, Mapping | None):
             return sample
@@ -207,7 +207,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             raise ValueError(f"{label} has no unit; give target_unit ('' for a pure number)")
         return unit
 
-    def _regression(self, sample: Sample, unit: str | None) -> Problem:
+    def _regression(self, sample: FitData, unit: str | None) -> Problem:
         vocabulary = self._vocabulary(sample, unit)
         factor = vocabulary.target_factor
         target = sample.target * factor

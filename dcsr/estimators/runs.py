@@ -143,16 +143,16 @@ def best_of(rivals: list[Runs]) -> tuple[Runs, Any]:
     table = pd.concat([runs.table for runs in rivals], ignore_index=True)
     first = rivals[0].models[0]
     if is_classifier(first):
-        demerit = table.get("sculpting", 0) - table[f"validation_{first.metric}"]
+        score = table.get("sculpting", 0) - table[f"validation_{first.metric}"]
     else:
-        demerit = table["validation_loss"]
-    table["demerit"] = demerit = demerit.fillna(np.inf)
-    leader = table["formula"][demerit.idxmin()]
+        score = table["validation_loss"]
+    table["score"] = score = score.fillna(np.inf)
+    leader = table["formula"][score.idxmin()]
     values = np.array([*map(rivals[0]._values, table["formula"])])
-    is_as_good = (demerit <= demerit.min() + _TOLERANCE * abs(demerit.min())) | _are_alike(
+    is_as_good = (score <= score.min() + _TOLERANCE * abs(score.min())) | _are_alike(
         rivals[0]._values(leader), -1, values, table["size"].to_numpy()
     )
-    return owners[table[is_as_good].sort_values(["size", "demerit"]).index[0]]
+    return owners[table[is_as_good].sort_values(["size", "score"]).index[0]]
 
 
 def _spread(values: Floats) -> float:

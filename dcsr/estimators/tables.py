@@ -39,8 +39,8 @@ _COMPARED_EVENTS = 1024
 
 
 @dataclass(frozen=True)
-class Sample:
-    """`extra` holds further values an event that an objective needs.
+class FitData:
+    """`extra` holds further values per event that an objective needs.
 
     `event` is equal for the rows of one event, and None if each row is an event of its own.
     """
@@ -51,14 +51,14 @@ class Sample:
     extra: dict[str, Floats] = field(default_factory=dict)
     event: Indices | None = None
 
-    def take(self, events: Indices) -> "Sample":
+    def take(self, events: Indices) -> "FitData":
         columns, extra = (
             {k: v[events] for k, v in each.items()} for each in (self.columns, self.extra)
         )
         event = None if self.event is None else self.event[events]
-        return Sample(columns, self.target[events], self.weight[events], extra, event)
+        return FitData(columns, self.target[events], self.weight[events], extra, event)
 
-    def joined(self, other: "Sample") -> "Sample":
+    def joined(self, other: "FitData") -> "FitData":
         def join(ours: dict[str, Floats], theirs: dict[str, Floats]) -> dict[str, Floats]:
             return {name: np.append(values, theirs[name]) for name, values in ours.items()}
 
@@ -68,7 +68,7 @@ class Sample:
                 np.arange(len(it.target)) if it.event is None else it.event for it in (self, other)
             )
             event = np.append(ours, theirs + len(ours))
-        return Sample(
+        return FitData(
             join(self.columns, other.columns),
             np.append(self.target, other.target),
             np.append(self.weight, other.weight),
@@ -76,7 +76,7 @@ class Sample:
             event,
         )
 
-    def shuffled(self, seed: int) -> "Sample":
+    def shuffled(self, seed: int) -> "FitData":
         """In an order that only the seed and the events' values decide, with copies merged.
 
         So up to a million rows, their order changes no result. The rows of one event stay
@@ -85,7 +85,7 @@ class Sample:
         """
         return self._thinned(seed)._shuffled(seed)
 
-    def _thinned(self, seed: int) -> "Sample":
+    def _thinned(self, seed: int) -> "FitData":
         """About `MOST_EVENTS` of each class, with every heavy event, and weights to match."""
         if np.count_nonzero(self.weight) <= MOST_EVENTS:
             return self
@@ -97,7 +97,7 @@ class Sample:
         drawn, weight = thinned(self.weight, is_other, draws, MOST_EVENTS)
         return replace(self.take(np.flatnonzero(drawn)), weight=weight)
 
-    def _shuffled(self, seed: int) -> "Sample":
+    def _shuffled(self, seed: int) -> "FitData":
         values = [*self.columns.values(), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
         for part in blocks(len(prints)):
@@ -134,7 +134,7 @@ def with_shared_attrs(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def repeated_events(table: pd.DataFrame) -> Indices | None:
-    """`Sample.event`, by a table's event numbers."""
+    """`FitData.event`, by a table's event numbers."""
     if EVENT not in table and Schema.of(table).event_number is None:
         return None
     events = events_of(table)
@@ -301,8 +301,10 @@ def check_whole_numbers(table: pd.DataFrame, names: Sequence[str]) -> None:
     for name in wide:
         # A thousand rows give the scale, and keep the comparison of all pairs quick.
         rows = table[name].iloc[:: max(len(table) // 1000, 1)]
-        if any(int(value) != float(value) for value in rows.dropna().tolist()):
-            sizes[name] = np.abs(rows.to_numpy(float, na_value=np.nan))
+        size = np.abs(rows.to_numpy(float, na_value=np.nan))
+        # float64 holds every whole number below 2**53, so only larger ones need a closer look.
+        if any(int(value) != float(value) for value in rows[size >= 2**53].tolist()):
+            sizes[name] = size
     for name, size in sizes.items():
         step = np.spacing(np.nanmax(size))
         gaps = [np.nanmedian(np.abs(size - sizes[other])) for other in sizes if other != name]

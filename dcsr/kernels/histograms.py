@@ -52,18 +52,18 @@ def profile(
 
     level, rise = np.zeros(len(sums), work.dtype), np.zeros(len(sums), work.dtype)
     binned = np.empty((bins, 5))
-    gains, say = np.empty(groups), np.ones(groups, work.dtype)
+    gains, slopes = np.empty(groups), np.ones(groups, work.dtype)
     gain = 0.0
     for index in range(groups):
         own = slice(index * cells, (index + 1) * cells)
         gains[index] = _rebin(sums[own], negative[own], binned, level[own], rise[own])
         gain += gains[index]
     if per_factor:
-        gain = _geometric_mean(gains, sums, per_factor, say)
+        gain = _geometric_mean(gains, sums, per_factor, slopes)
     if with_slopes:
         for j in range(events):
             change = rise[cell_of[j]] * curvature[j]
-            doubled = np.float32(2) * weight[j] * say[np.uint32(group[j])]
+            doubled = np.float32(2) * weight[j] * slopes[np.uint32(group[j])]
             slope[j] = doubled * change * (level[cell_of[j]] - target[j])
             curvature[j] = abs(doubled) * change * change
         _affine_modes(work)
@@ -79,8 +79,8 @@ def _has_negative(weight: Any, events: int) -> bool:
 
 
 @helper
-def _geometric_mean(gains: Any, sums: Any, per_factor: int, say: Any) -> float:
-    """Of the gains, summed `per_factor` at a time and scaled to their total; `say` is its slope."""
+def _geometric_mean(gains: Any, sums: Any, per_factor: int, slopes: Any) -> float:
+    """Of the gains summed `per_factor` at a time, times their number. It fills in `slopes`."""
     cells, factors = len(sums) // len(gains), -(-len(gains) // per_factor)
     logarithm = 0.0
     for first in range(0, len(gains), per_factor):
@@ -95,9 +95,9 @@ def _geometric_mean(gains: Any, sums: Any, per_factor: int, say: Any) -> float:
         gain = max(gain, 0.0) + (noise / total if noise > 0 else 1.0)
         logarithm += np.log(gain) / factors
         for index in range(first, last):
-            say[index] = 1 / gain
+            slopes[index] = 1 / gain
     for index in range(len(gains)):
-        say[index] *= np.exp(logarithm)
+        slopes[index] *= np.exp(logarithm)
     return factors * np.exp(logarithm)
 
 

@@ -11,7 +11,7 @@ ADD, SUB, MUL, DIV, MIN, MAX = range(3, 9)
 NEG, ABS, SQUARE, SQRT, POW, SIN, COS, EXP, LOG, COSH, TANH, ASIN, ACOS, ATAN = range(9, 23)
 CUSTOM, LEAF = 23, 1024
 
-# The rows of the array that a loss works in, each a value an event.
+# The rows of the array that a loss works in, each with one value per event.
 PREDICTION, SLOPE, CURVATURE, SPARE, EVENT_LOSS, MODES = range(6)
 
 # The kinds of loss.
@@ -26,7 +26,7 @@ class Programs(NamedTuple):
     starts: Any
 
 
-class Inputs(NamedTuple):
+class BlockedInputs(NamedTuple):
     """`columns[block, leaf, event]`, and a row for each user's operator.
 
     That row holds its arity, then the addresses of its value and of its two derivatives.
@@ -37,12 +37,13 @@ class Inputs(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """What predictions are judged against. The arrays are padded to whole blocks with weight 0.
+    """What the loss compares predictions with. The arrays are padded to whole blocks with weight 0.
 
     Under PROFILE, `group` says which of `groups` histograms an event falls in. Their gains are
     added if `per_factor` is 0; otherwise that many make each factor of a geometric mean.
     If `basis` has rows, LOGISTIC and PROFILE add the penalty of `flatness.py`.
     Under CALLBACK, `callback` is the address of a C function that stands in for `losses.assess`.
+    Its first argument is `context`, through which it finds its own data.
     `is_signed` says that some weights are negative; see `signed.py`.
     """
 
@@ -54,4 +55,5 @@ class Goal(NamedTuple):
     per_factor: int
     basis: Any
     callback: int
+    context: int
     is_signed: bool

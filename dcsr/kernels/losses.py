@@ -54,7 +54,7 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
             loss = bounded_mean(weight, work, with_slopes)
     elif goal.kind == CALLBACK:
         place = (np.int64(work.ctypes.data), np.int64(start), np.int64(work.shape[1]))
-        loss = call_address(goal.callback, (*place, np.int64(with_slopes)))
+        loss = call_address(goal.callback, (goal.context, *place, np.int64(with_slopes)))
         if goal.is_signed:
             loss += bounded_mean(weight, work, with_slopes)
     else:

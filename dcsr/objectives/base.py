@@ -8,7 +8,7 @@ import numpy as np
 from dcsr.formulas.algebra import FRAME_SIZE, Frame
 from dcsr.formulas.trees import Nodes
 from dcsr.kernels import layout
-from dcsr.objectives.scoring import EventLoss, Judge, Lesson
+from dcsr.objectives.scoring import EventLoss, LossData, LossEvaluator
 from dcsr.tables.arrays import Floats, Indices
 
 Evaluate = Callable[[Nodes, Indices], Floats]
@@ -33,9 +33,9 @@ class Objective:
     # So is one within this many standard errors of it.
     standard_errors: float = 0.7
     # How much the training loss, less its optimism, counts in the choice beside validation.
-    training_say: float = 0.0
+    training_weight: float = 0.0
 
-    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         """The kernels' form of the loss, and the event behind each of its rows."""
         raise NotImplementedError
 
@@ -59,13 +59,13 @@ class Objective:
 
     def loss_on(self, events: Indices) -> Callable[[Floats], float]:
         """The kernels' loss as a function of a value for each of these events."""
-        rows, lesson = self.lesson(events)
+        rows, data = self.loss_data(events)
         place = np.empty(len(self.target), dtype=np.intp)
         place[events] = np.arange(len(events))
-        judge, order = Judge(lesson), place[rows]
-        return lambda values: judge.loss_of(values[order])
+        evaluator, order = LossEvaluator(data), place[rows]
+        return lambda values: evaluator.loss_of(values[order])
 
-    def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
+    def score_on(self, events: Indices) -> Callable[[Floats], float]:
         """What the final formula is chosen by; lower is better."""
         return self.loss_on(events)
 
@@ -73,8 +73,8 @@ class Objective:
         """What fitting one needless constant on these events takes off a given loss."""
         if self.frame != "free":
             return lambda loss: abs(loss) / effective_events
-        _, lesson = self.lesson(events)
-        gain = np.sum((lesson.weight * lesson.target) ** 2) / (abs(lesson.weight.sum()) or 1)
+        _, data = self.loss_data(events)
+        gain = np.sum((data.weight * data.target) ** 2) / (abs(data.weight.sum()) or 1)
         return lambda loss: float(gain)
 
     def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
@@ -86,10 +86,10 @@ class Objective:
         shares = self.shares(events)
         if self.frame == "free" or np.ptp(shares) == 0:
             return len(events)
-        _, lesson = self.lesson(events)
-        lesson, values = replace(lesson, basis=None), evaluate(nodes, events)
-        loss = Judge(lesson).loss_of(values)
-        noise = Judge(replace(lesson, weight=lesson.weight * shares)).loss_of(values)
+        _, data = self.loss_data(events)
+        data, values = replace(data, basis=None), evaluate(nodes, events)
+        loss = LossEvaluator(data).loss_of(values)
+        noise = LossEvaluator(replace(data, weight=data.weight * shares)).loss_of(values)
         if not 0 < abs(noise) < np.inf:
             return len(events)
         # A few heavy rows measure the noise poorly, so it counts only beyond three of its errors.
@@ -105,7 +105,7 @@ class Objective:
         return None
 
     def sculpting(self, nodes: Nodes, evaluate: Evaluate) -> float:
-        """What the choice adds to a formula's demerit for depending on a protected variable."""
+        """What the choice adds to a formula's score for depending on a protected variable."""
         return 0.0
 
     def is_upside_down(self, nodes: Nodes, events: Indices, evaluate: Evaluate) -> bool:
@@ -142,11 +142,11 @@ class Regression(Objective):
 
     loss: str | EventLoss = "squared"
     # A few hundred validation events alone would leave the choice to chance.
-    training_say: float = 0.7
+    training_weight: float = 0.7
     standard_errors: float = 0.2
     origin: Floats | None = None
 
-    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         target, weight = self.target[events] / scale, self.shares(events)
         origin = None if self.origin is None else self.origin[events] / scale
         if callable(function := self.loss):
@@ -155,9 +155,11 @@ class Regression(Objective):
             def unscaled(target: Floats, prediction: Floats) -> Floats:
                 return function(target * back, prediction * back)
 
-            return events, Lesson(layout.CALLBACK, target, weight, function=unscaled, origin=origin)
+            return events, LossData(
+                layout.CALLBACK, target, weight, function=unscaled, origin=origin
+            )
         kind, relative_power = REGRESSION_LOSSES[function]
-        return events, Lesson(
+        return events, LossData(
             kind, target, weight / abs(self._whole(events) / scale) ** relative_power
         )
 
@@ -170,9 +172,9 @@ class Regression(Objective):
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         if callable(self.loss):
             return -np.inf
-        _, lesson = self.lesson(events, scale)
-        return Judge(replace(lesson, weight=abs(lesson.weight))).loss_of(
-            lesson.target * (1 + precision)
+        _, data = self.loss_data(events, scale)
+        return LossEvaluator(replace(data, weight=abs(data.weight))).loss_of(
+            data.target * (1 + precision)
         )
 
     def guide(self, events: Indices) -> tuple[Indices, Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 from dcsr.formulas.algebra import FRAME_SIZE, Frame
 from dcsr.kernels import layout
 from dcsr.objectives.decorrelation import TwoClasses
-from dcsr.objectives.scoring import Lesson
+from dcsr.objectives.scoring import LossData
 from dcsr.tables.arrays import Floats, Indices
 
 METRICS = ("auc", "sic")
@@ -25,14 +25,14 @@ class Classification(TwoClasses):
     tolerance: float = 0.001
     metric: str = "auc"
 
-    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         target, basis = self.target[events], self.flatness_basis(events)
-        return events, Lesson(layout.LOGISTIC, target, self.shares(events), basis=basis)
+        return events, LossData(layout.LOGISTIC, target, self.shares(events), basis=basis)
 
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         return 1e-4
 
-    def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
+    def score_on(self, events: Indices) -> Callable[[Floats], float]:
         is_signal, weight = self.target[events], self.weight[events]
         signal, background = weight * is_signal, weight * (1 - is_signal)
         if signal.sum() <= 0 or background.sum() <= 0:

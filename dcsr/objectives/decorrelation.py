@@ -12,7 +12,7 @@ import numpy as np
 from dcsr.formulas.trees import Constant, Nodes
 from dcsr.kernels import layout
 from dcsr.objectives.base import Evaluate, Objective, quantile_bins
-from dcsr.objectives.scoring import Judge, Lesson
+from dcsr.objectives.scoring import LossData, LossEvaluator
 from dcsr.tables.arrays import Floats, Indices
 
 # The background efficiencies at which the choice tests cuts.
@@ -149,7 +149,7 @@ class Protected:
         basis[1:] *= np.sqrt(factor)
         kind = layout.PROFILE if self.both_tails else layout.LOGISTIC
         # A loss whose events have no weight is the penalty alone.
-        cost = Judge(Lesson(kind, nothing, nothing, nothing, basis=basis)).loss_of(scores)
+        cost = LossEvaluator(LossData(kind, nothing, nothing, nothing, basis=basis)).loss_of(scores)
         signs = (1, -1) if self.both_tails else (1,)
         cost += _COST * max(self._worst_excess(sign * scores) for sign in signs) ** 2
         has_ceiling = np.mean(scores == scores.max()) > min(_EFFICIENCIES) and not self.both_tails

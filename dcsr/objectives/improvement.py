@@ -15,7 +15,7 @@ from dcsr.formulas.trees import Call, Constant, Leaf, Nodes, arguments_at
 from dcsr.kernels import layout
 from dcsr.objectives.base import centred, quantile_bins
 from dcsr.objectives.decorrelation import TwoClasses
-from dcsr.objectives.scoring import Lesson
+from dcsr.objectives.scoring import LossData
 from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Indices
 
@@ -45,10 +45,10 @@ class Improvement(TwoClasses):
     screening_events: int = 4096
     # Gains are so small that the validation events alone would choose mostly by their own noise.
     standard_errors: float = 0.0
-    training_say: float = 0.8
+    training_weight: float = 0.8
     baseline: Floats | None = None
 
-    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         assert self.baseline is not None
         is_signal, logit = self.target[events], self.baseline[events]
         probability = np.clip(expit(logit - np.log(_BACKGROUND_EMPHASIS)), 0.02, 0.98)
@@ -64,7 +64,7 @@ class Improvement(TwoClasses):
         # Centred in finer bins, a formula earns nothing by recalibrating the baseline.
         finer = quantile_bins(probability, weight, 3 * groups)
         step, basis = centred(step, weight, finer), self.flatness_basis(events)
-        return events, Lesson(layout.PROFILE, step, weight, finer // 3, basis=basis)
+        return events, LossData(layout.PROFILE, step, weight, finer // 3, basis=basis)
 
 
 def unwrapped(nodes: Nodes, non_negative: Container[Leaf]) -> Nodes:

@@ -14,7 +14,7 @@ from dcsr.formulas.algebra import Frame
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, arguments_at
 from dcsr.kernels import layout
 from dcsr.objectives.base import Evaluate, Objective, centred, quantile_bins
-from dcsr.objectives.scoring import Lesson
+from dcsr.objectives.scoring import LossData
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.information import Background, mass_variance, narrow_information, narrowness
 from dcsr.tables.units import without_round_off
@@ -45,7 +45,7 @@ class Resolution(Objective):
     tolerance: float = 0.005
     # Validation alone measures information so roughly that it would give real gains away.
     standard_errors: float = 0.0
-    training_say: float = 0.6
+    training_weight: float = 0.6
     hypothesis: float | None = None
     window: float | None = None
     given: Floats | None = None
@@ -99,7 +99,7 @@ class Resolution(Objective):
         return bool(variance > 1e-9 * np.ptp(self.target[signal]) ** 2)
 
     def _yields(self, signal: Indices, all_signal: float) -> Floats:
-        """Weights that sum to the signal expected at one mass, and give each mass an equal say."""
+        """Weights that sum to the signal expected at one mass, and are equal for each mass."""
         weight = self.weight[signal]
         if self._is_continuous:
             return weight * all_signal / weight.sum()
@@ -114,7 +114,7 @@ class Resolution(Objective):
         for window in self._windows(events):
             yield window, self._yields(events[window], all_signal)
 
-    def lesson(self, events: Indices, scale: float = 1.0) -> tuple[Indices, Lesson]:
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         background = np.flatnonzero(np.isnan(self.target[events]))
         parts = []
         for index, (window, yields) in enumerate(self._weighted_windows(events)):
@@ -135,10 +135,10 @@ class Resolution(Objective):
         order = np.argsort(places, kind="stable")
         score, weight = centred(score, weight, group), weight / len(parts)
         # A background makes the information differ tenfold between masses, and in a plain mean
-        # the best measured would leave the others no say.
+        # the best measured would leave the others no influence.
         per_window = 1 if self.given is None else _GIVEN_BINS
         per_factor = per_window if len(background) else 0
-        return events[places[order]], Lesson(
+        return events[places[order]], LossData(
             layout.PROFILE, score[order], weight[order], group[order], per_factor
         )
 
@@ -149,9 +149,9 @@ class Resolution(Objective):
     def loss_on(self, events: Indices) -> Callable[[Floats], float]:
         """−I, which for a narrow variable is measured in narrower windows than the search's."""
         is_signal = ~np.isnan(self.target[events])
-        search_loss, ceiling, alone = self.demerit_on(events), self._ceiling(events), copy(self)
+        search_loss, ceiling, alone = self.score_on(events), self._ceiling(events), copy(self)
         alone.given = None
-        signal_loss = search_loss if self._is_plain(events) else alone.demerit_on(events[is_signal])
+        signal_loss = search_loss if self._is_plain(events) else alone.score_on(events[is_signal])
 
         @cache
         def given_information() -> float:
@@ -161,11 +161,11 @@ class Resolution(Objective):
             wide = search_loss(values)
             if self.given is not None and np.isfinite(wide):
                 values = self._combined(events, values, self.given[events])
-            if not (say := narrowness(-signal_loss(values[is_signal]) / ceiling)):
+            if not (mix := narrowness(-signal_loss(values[is_signal]) / ceiling)):
                 return wide
             narrow = self._narrow_information(events, values) - given_information()
             # One combination may miss some of what a histogram in both variables shows.
-            return (1 - say) * wide - say * (narrow if self.given is None else max(narrow, -wide))
+            return (1 - mix) * wide - mix * (narrow if self.given is None else max(narrow, -wide))
 
         return loss
 
@@ -182,7 +182,7 @@ class Resolution(Objective):
         moments = weighted @ design[is_signal], weighted @ self.target[events[is_signal]]
         return design @ np.linalg.lstsq(*moments)[0]
 
-    def demerit_on(self, events: Indices) -> Callable[[Floats], float]:
+    def score_on(self, events: Indices) -> Callable[[Floats], float]:
         """The search's own loss, whose noise is smaller than that of narrow windows."""
         return Objective.loss_on(self, events)
 
@@ -231,7 +231,7 @@ class Resolution(Objective):
 
         @cache
         def gaussians() -> tuple[Floats, Floats]:
-            loss, mass = self.demerit_on(events), self.target[events]
+            loss, mass = self.score_on(events), self.target[events]
             noise = np.random.default_rng([0, 0x6A55]).standard_normal(len(events))
             # Below a fifth of the gap between masses, all widths look alike.
             least = max(np.median(np.diff(np.unique(mass))) / 5, 0.03 / ceiling**0.5)
@@ -241,10 +241,10 @@ class Resolution(Objective):
 
         def figure(loss: float) -> float:
             wide = -loss / scale**2
-            if not (say := narrowness(wide / ceiling)):
+            if not (mix := narrowness(wide / ceiling)):
                 return self.figure(loss, scale)
             width = np.exp(np.interp(logit(min(wide / ceiling, 1 - 1e-6)), *gaussians()))
-            return self.figure(-(1 - say) * wide - say / width**2)
+            return self.figure(-(1 - mix) * wide - mix / width**2)
 
         return figure
 

@@ -15,16 +15,16 @@ from dcsr.formulas import operators, trees
 from dcsr.formulas.operators import Operator
 from dcsr.formulas.trees import Constant, Leaf, Nodes, Tree
 from dcsr.kernels import fitting, layout, probing
-from dcsr.kernels.layout import BLOCK, Goal, Inputs, Programs
+from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
 from dcsr.tables.arrays import Floats
 
 EventLoss = Callable[[Floats, Floats], Floats]
 _CACHED_BLOCKS = 16
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 4)
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LossData:
     """A loss on a set of events, in the form that the kernels take; see `layout.Goal`."""
 
     kind: int
@@ -38,34 +38,35 @@ class Lesson:
     origin: Floats | None = None
 
 
-class Judge:
-    """A lesson, laid out for the kernels."""
+class LossEvaluator:
+    """A loss on a set of events, with its arrays padded and aligned for the kernels."""
 
-    def __init__(self, lesson: Lesson, precision: type = np.float64) -> None:
-        self.events = len(lesson.target)
+    def __init__(self, data: LossData, precision: type = np.float64) -> None:
+        self.events = len(data.target)
         self.blocks = -(-self.events // BLOCK)
         self.precision = precision
-        self._function = lesson.function
+        self._function = data.function
         self._callback = _CALLBACK(self._users_loss)
         self._failure: BaseException | None = None
-        weight = self.padded(lesson.weight)
+        weight = self.padded(data.weight)
         weight[self.events :] = 0
-        group = np.zeros(1) if lesson.group is None else np.resize(lesson.group, len(weight))
-        basis = [] if lesson.basis is None else [self.padded(row) for row in lesson.basis]
+        group = np.zeros(1) if data.group is None else np.resize(data.group, len(weight))
+        basis = [] if data.basis is None else [self.padded(row) for row in data.basis]
         # The first row of a basis holds weights too.
         for row in basis[:1]:
             row[self.events :] = 0
-        origin = np.zeros(1) if lesson.origin is None else lesson.origin
-        self._origin = np.resize(origin, len(weight) if lesson.function else 0)
+        origin = np.zeros(1) if data.origin is None else data.origin
+        self._origin = np.resize(origin, len(weight) if data.function else 0)
         self.goal = Goal(
-            lesson.kind,
-            self.padded(lesson.target),
+            data.kind,
+            self.padded(data.target),
             weight,
             group.astype(np.int32),
             int(group.max()) + 1,
-            lesson.per_factor,
+            data.per_factor,
             np.array(basis, dtype=precision).reshape(-1, len(weight)),
             ctypes.cast(self._callback, ctypes.c_void_p).value or 0,
+            0,
             bool((weight < 0).any()),
         )
 
@@ -92,7 +93,7 @@ class Judge:
         target = self.goal.target + self._origin
         return np.nan_to_num(self._function(target, target), posinf=0, neginf=0)
 
-    def _users_loss(self, address: int, start: int, length: int, with_slopes: int) -> float:
+    def _users_loss(self, _: int, address: int, start: int, length: int, with_slopes: int) -> float:
         assert self._function is not None
         element = np.ctypeslib.as_ctypes_type(self.precision)
         work = np.ctypeslib.as_array((element * length * layout.MODES).from_address(address))
@@ -122,26 +123,26 @@ class Judge:
             return np.inf
 
 
-class Scorer(Judge):
+class Scorer(LossEvaluator):
     """Scores and fits trees on fixed events. `pool` shares the work, and changes no result."""
 
     def __init__(
         self,
         leaves: Sequence[Leaf],
         columns: Iterable[Floats],
-        lesson: Lesson,
+        data: LossData,
         custom: Iterable[Operator] = (),
         precision: type = np.float32,
         pool: Executor | None = None,
     ) -> None:
-        super().__init__(lesson, precision)
+        super().__init__(data, precision)
         self.pool = pool
         blocked = _aligned((self.blocks, len(leaves), BLOCK), precision)
         for index, column in enumerate(columns):
             blocked[:, index] = self.padded(column).reshape(-1, BLOCK)
         custom = [operator for operator in custom if operator.definition is not None]
         functions = [[each.arity, *(f.address for f in _compiled(each))] for each in custom]
-        self.inputs = Inputs(blocked, np.array(functions, dtype=np.int64).reshape(-1, 4))
+        self.inputs = BlockedInputs(blocked, np.array(functions, dtype=np.int64).reshape(-1, 4))
         self._codes = _Codes(
             {
                 token: getattr(layout, token.upper())

@@ -30,8 +30,8 @@ class Link(Protocol):
     def receive(self) -> Any: ...
 
 
-class Crew(Protocol):
-    """`threads_here` are left to this process while the crew works; with 0, it only directs."""
+class WorkerPool(Protocol):
+    """`threads_here` are left to this process while the pool works; with 0, it only directs."""
 
     threads_here: int
 
@@ -47,14 +47,14 @@ class Crew(Protocol):
 Places = dict[Link | None, list[int]]
 
 
-class Archipelago:
+class IslandModel:
     """Islands start here, and move out as workers become ready.
 
     A lost worker's islands are rebuilt here from their last states and the fronts since then.
     """
 
-    def __init__(self, here: Host, threads: int, crew: Crew | None) -> None:
-        self.here, self._threads, self._crew = here, threads, crew
+    def __init__(self, here: Host, threads: int, worker_pool: WorkerPool | None) -> None:
+        self.here, self._threads, self._pool = here, threads, worker_pool
         self._indices = range(here.layout.islands)
         self._places: Places = {None: list(self._indices)}
         self._states: dict[int, State] = {}
@@ -93,9 +93,9 @@ class Archipelago:
 
     def regroup(self, seconds_left: float) -> None:
         """Between generations, take in new workers and even out the work."""
-        if self._crew is None or (now := time.perf_counter()) < self._next_look:
+        if self._pool is None or (now := time.perf_counter()) < self._next_look:
             return
-        links = self._crew.ready(seconds_left)
+        links = self._pool.ready(seconds_left)
         self._next_look = now + _LOOKING_SECONDS
         is_same = set(links) == set(self._places) - {None}
         if is_same and (not links or now < self._next_balancing):
@@ -105,8 +105,8 @@ class Archipelago:
             _BALANCING_SECONDS, (time.perf_counter() - now) / _BALANCING_SHARE
         )
         # One may have been lost in giving its states.
-        links = self._crew.ready(seconds_left)
-        threads = self._crew.threads_here if links else self._threads
+        links = self._pool.ready(seconds_left)
+        threads = self._pool.threads_here if links else self._threads
         places = self._shared_out([*links, *[None] * (threads > 0)])
         gain = 1 - self._longest(places) / (self._longest(self._places) or inf)
         if places.keys() != self._places.keys() or gain > _WORTHWHILE_GAIN:
@@ -114,8 +114,8 @@ class Archipelago:
 
     def close(self) -> None:
         self.here.close()
-        if self._crew:
-            self._crew.close()
+        if self._pool:
+            self._pool.close()
 
     def _shared_out(self, hosts: Sequence[Link | None]) -> Places:
         """The costliest island first, each to the host that has least to do."""
@@ -151,8 +151,8 @@ class Archipelago:
                 answers |= {index: read(answer) for index, answer in link.receive().items()}
             except LostWorker as reason:
                 answers |= do_here(self._recover(link))
-                assert self._crew is not None
-                self._crew.dismiss(link, reason)
+                assert self._pool is not None
+                self._pool.dismiss(link, reason)
         return answers
 
     def _recover(self, link: Link) -> list[int]:

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 
 from dcsr.formulas.trees import DimensionError, Nodes, Tree
-from dcsr.parallel.islands import Archipelago
+from dcsr.parallel.islands import IslandModel
 from dcsr.search.encoding import State
 from dcsr.search.kinds import STATE_REVISION
 
@@ -16,7 +16,7 @@ from dcsr.search.kinds import STATE_REVISION
 class Evolution:
     """Islands share nothing within a generation, so the result does not depend on their places."""
 
-    def __init__(self, islands: Archipelago) -> None:
+    def __init__(self, islands: IslandModel) -> None:
         self.islands, self.problem, self._codec = islands, islands.here.problem, islands.here.codec
         self.front: list[Tree] = []
         self.generation = self.candidates = 0

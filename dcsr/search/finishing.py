@@ -30,8 +30,8 @@ _FEW_EVENTS = 8192
 # On so few, the chosen formula's constants are fitted on the validation events too.
 _FEWEST_EVENTS = 1000
 # Under noise, cos(v/c) passes for sqrt(1 − v²/c²). The algebraic form is the likelier law.
-_NODES_WORTH: dict[object, int] = dict.fromkeys((ops.SIN, ops.COS, ops.EXP, ops.LOG), 4)
-_NODES_WORTH |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
+_OPERATOR_COMPLEXITY: dict[object, int] = dict.fromkeys((ops.SIN, ops.COS, ops.EXP, ops.LOG), 4)
+_OPERATOR_COMPLEXITY |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Finalist:
 
     `spelled` has its fractions and π written out. It takes the place of `shown` only after the
     choice, in which 1/(4*pi) is one number.
-    `demerits` are what the choice goes by: on all validation events, then on each fold of them.
+    `scores` are what the choice goes by: on all validation events, then on each fold of them.
     `sculpting` is added to the first, for a dependence on a protected variable.
     """
 
@@ -49,11 +49,11 @@ class Finalist:
     spelled: Nodes
     loss: float
     validation_loss: float
-    demerits: Floats
+    scores: Floats
     sculpting: float
 
 
-class Jury:
+class ModelSelection:
     def __init__(self, problem: Problem, pool: Executor | None) -> None:
         self.problem, self.pool = problem, pool
         validation = problem.validation.at_most(_VALIDATION_EVENTS)
@@ -63,10 +63,10 @@ class Jury:
         )
         folds = np.array_split(np.arange(len(self._events)), min(_FOLDS, len(self._events)))
         self._parts = [np.arange(len(self._events)), *folds]
-        self._demerits = [objective.demerit_on(self._events[part]) for part in self._parts]
+        self._scores = [objective.score_on(self._events[part]) for part in self._parts]
         self._validation_loss = objective.loss_on(self._events)
 
-    def verdict(self, front: Sequence[Nodes]) -> tuple[list[Finalist], Finalist]:
+    def select(self, front: Sequence[Nodes]) -> tuple[list[Finalist], Finalist]:
         """The front of finished formulas from the smallest up, and the chosen one."""
         problem = self.problem
         trees = [nodes for tree in front if (nodes := problem.in_working_units(tree))]
@@ -144,46 +144,46 @@ class Jury:
         values = problem.values(calibrated, self._events)
         if not np.isfinite(values).all():
             return None
-        demerits = [
-            demerit(values[part]) for demerit, part in zip(self._demerits, self._parts, strict=True)
+        scores = [
+            score(values[part]) for score, part in zip(self._scores, self._parts, strict=True)
         ]
         seen_by_loss = (
             problem.values(fitted, self._events) if objective.frame == "fitted" else values
         )
         (loss,) = tidier.scorer.losses([fitted])
         validation_loss = self._validation_loss(seen_by_loss)
-        figures = float(loss), validation_loss, np.array(demerits)
+        figures = float(loss), validation_loss, np.array(scores)
         sculpting = objective.sculpting(shown, problem.values)
         return Finalist(fitted, shown, spelled or shown, *figures, sculpting)
 
     def _choice(self, finalists: Sequence[Finalist], tidier: Tidier) -> Finalist:
         """The simplest that is as good as the best, within the tolerance or by chance."""
-        objective, say = self.problem.objective, self.problem.objective.training_say
+        objective, share = self.problem.objective, self.problem.objective.training_weight
         exact = self._exact
         effective_events = len(self._events) * tidier.effective_events / len(tidier.events)
 
-        def demerit(finalist: Finalist) -> float:
+        def score(finalist: Finalist) -> float:
             chi2 = _OPTIMISM_PER_NODE * len(finalist.shown)
             if objective.frame == "fixed":
                 chi2 = _compounded(chi2, finalist.shown, len(self.problem.ranking))
             optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
-            mixed = (1 - say) * finalist.demerits[0] + say * (finalist.loss + optimism)
+            mixed = (1 - share) * finalist.scores[0] + share * (finalist.loss + optimism)
             return float(mixed + finalist.sculpting)
 
-        best = min(finalists, key=demerit)
-        size = abs(demerit(best))
+        best = min(finalists, key=score)
+        size = abs(score(best))
         size /= objective.sensitivity_on(self.problem.ranking.events)(size)
         allowance = objective.tolerance * size + max(exact, 0)
-        for finalist in sorted(finalists, key=_intricacy):
+        for finalist in sorted(finalists, key=_complexity):
             with np.errstate(invalid="ignore", over="ignore"):
-                fold_gaps = finalist.demerits[1:] - best.demerits[1:]
+                fold_gaps = finalist.scores[1:] - best.scores[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
             luck = (
                 _LUCK_PER_NODE * (len(best.shown) - len(finalist.shown)) * size / effective_events
             )
             # One wild event gives a gap as large as its own error, which excuses nothing.
             chance = min(objective.standard_errors * error + luck, size / 2)
-            if demerit(finalist) - demerit(best) <= max(allowance, chance):
+            if score(finalist) - score(best) <= max(allowance, chance):
                 return finalist
         return best
 
@@ -195,8 +195,8 @@ def _compounded(chi2: float, nodes: Nodes, events: int) -> float:
     return events * expm1(min(chi2 / freedom, 200))
 
 
-def _intricacy(finalist: Finalist) -> int:
-    return sum(_NODES_WORTH.get(node.token, 1) for node in finalist.shown)
+def _complexity(finalist: Finalist) -> int:
+    return sum(_OPERATOR_COMPLEXITY.get(node.token, 1) for node in finalist.shown)
 
 
 def _front(finalists: Sequence[Finalist]) -> list[Finalist]:

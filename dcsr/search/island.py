@@ -20,12 +20,12 @@ from dcsr.search.vocabulary import PROBE_EVENTS
 from dcsr.tables.arrays import Floats
 
 _PATIENCE = 30
-_CHILDREN_PER_MEMBER, _ENTRANTS_PER_MEMBER = 3, 9
+_CHILDREN_PER_MEMBER, _PRESCREENED_PER_MEMBER = 3, 9
 _GROWN_SHARE = 0.15
 _CROSSOVER_SHARE = 0.25
-_FOREIGN_FATHER_SHARE = 0.1
+_MIGRANT_MATE_SHARE = 0.1
 _PROMOTED_SHARE = 0.1
-_HEAT_ITERATIONS, _SCREENING_ITERATIONS, _FULL_ITERATIONS = 3, 5, 4
+_PRESCREENING_ITERATIONS, _SCREENING_ITERATIONS, _FULL_ITERATIONS = 3, 5, 4
 _FITTING_BLOCKS, _GAIN_OF_A_FULL_FIT = 16, 5e-4
 _REMEMBERED_SHAPES = 20_000
 # Room for the constants that simplification is likely to merge.
@@ -79,28 +79,28 @@ class Island:
         framed = [self.problem.framed(tree) for tree in trees]
         self._keep(self.problem.scorer.fitted(framed, 2 * _FULL_ITERATIONS))
 
-    def step(self, foreigners: Sequence[Tree]) -> None:
-        """One generation. `foreigners`, the best of all islands, lend branches."""
+    def step(self, migrants: Sequence[Tree]) -> None:
+        """One generation. `migrants`, the best of all islands, lend branches."""
         if self.refines:
-            self.admit(foreigners)
+            self.admit(migrants)
         elif self.stalled_for >= _PATIENCE:
             self.clear()
-        window, breeders = self._window(foreigners), foreigners or self.members
+        window, breeders = self._window(migrants), migrants or self.members
         count = _CHILDREN_PER_MEMBER * self.size
         children = self._grown(breeders, window, round(_GROWN_SHARE * count))
         self.candidates += len(children)
         # Most children are ruined, which one block shows for a loss that is a sum over events.
-        has_heats = (
+        prescreens = (
             bool(self.members) and len(window) > 1 and self.problem.objective.frame == "fixed"
         )
         bred = self._bred(
-            breeders, _ENTRANTS_PER_MEMBER * self.size if has_heats else count - len(children)
+            breeders, _PRESCREENED_PER_MEMBER * self.size if prescreens else count - len(children)
         )
         self.candidates += len(bred)
-        if has_heats:
-            heat = self._contest(bred, window[:1], _HEAT_ITERATIONS, 3 * self.size)
-            bred = [child for child, _ in heat]
-        self.adopt(children + bred, foreigners, window, max(1, round(_PROMOTED_SHARE * count)))
+        if prescreens:
+            passed = self._best_on_window(bred, window[:1], _PRESCREENING_ITERATIONS, 3 * self.size)
+            bred = [child for child, _ in passed]
+        self.adopt(children + bred, migrants, window, max(1, round(_PROMOTED_SHARE * count)))
 
         best = min((member.loss for member in self.members), default=inf)
         if best + 1e-3 * abs(best) < self._best_loss:
@@ -140,20 +140,20 @@ class Island:
         first = self.rng.randint(0, blocks - length)
         return range(first, first + length)
 
-    def _grown(self, foreigners: Sequence[Tree], window: range, count: int) -> list[Nodes]:
+    def _grown(self, migrants: Sequence[Tree], window: range, count: int) -> list[Nodes]:
         parents = [tournament(self.members, self.rng) for _ in range(count if self.members else 0)]
-        children = self.growth.children(parents, [*self.members, *foreigners], window)
+        children = self.growth.children(parents, [*self.members, *migrants], window)
         return [child for child in children if not self._is_overgrown(child)]
 
-    def _bred(self, foreigners: Sequence[Tree], count: int) -> list[Nodes]:
+    def _bred(self, migrants: Sequence[Tree], count: int) -> list[Nodes]:
         rng, members = self.rng, self.members
         children: list[Nodes] = []
         while len(children) < count:
             if not members:
                 children.append(self.variation.individual())
             elif rng.random() < _CROSSOVER_SHARE / 2:
-                is_foreign = rng.random() < _FOREIGN_FATHER_SHARE
-                father = rng.choice(foreigners) if is_foreign else tournament(members, rng)
+                is_migrant = rng.random() < _MIGRANT_MATE_SHARE
+                father = rng.choice(migrants) if is_migrant else tournament(members, rng)
                 children += self.variation.crossover(tournament(members, rng), father)
             else:
                 children += self.variation.mutate(tournament(members, rng))
@@ -169,7 +169,7 @@ class Island:
         most = self.problem.max_tree_size
         return len(nodes) <= most and self._size_of(nodes) <= most + _SLACK
 
-    def _contest(
+    def _best_on_window(
         self, children: list[Nodes], window: range, iterations: int, places: int
     ) -> list[tuple[Nodes, Callable[[], Tree]]]:
         """The children in the first `places`, when they and the members are fitted on the window.
@@ -197,7 +197,9 @@ class Island:
         if len(self._promoted_shapes) > _REMEMBERED_SHAPES:
             self._promoted_shapes.clear()
         promoted: list[Tree] = []
-        for child, fitted in self._contest(children, window, _SCREENING_ITERATIONS, 2 * self.size):
+        for child, fitted in self._best_on_window(
+            children, window, _SCREENING_ITERATIONS, 2 * self.size
+        ):
             shape = shape_of(child)
             # A shape that has had its chance gets another only now and then, with new constants.
             if shape not in self._promoted_shapes or self.rng.random() < 0.05:

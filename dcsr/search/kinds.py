@@ -27,7 +27,7 @@ class AnyIsland(Protocol):
     def settle(self, trees: Sequence[Nodes]) -> None:
         """Take in starting trees. Only the first island is given any."""
 
-    def step(self, foreigners: Sequence[Tree]) -> None:
+    def step(self, migrants: Sequence[Tree]) -> None:
         """One generation, given the front of all islands, which it must not alter."""
 
     def state(self, codec: Codec) -> State:

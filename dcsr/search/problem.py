@@ -115,9 +115,9 @@ class Problem:
         objective, events = self.scored.objective, self.scored.events
 
         self.scale, self._leaf_scales = self._scales(target)
-        rows, lesson = objective.lesson(events, self.scale)
+        rows, data = objective.loss_data(events, self.scale)
         columns = (self._scaled_column(leaf, rows) for leaf in vocabulary.leaves)
-        self.scorer = Scorer(vocabulary.leaves, columns, lesson, vocabulary.operators)
+        self.scorer = Scorer(vocabulary.leaves, columns, data, vocabulary.operators)
         self.floor = objective.floor(events, _FLOAT32_PRECISION, self.scale)
         self._noiseless = objective.floor(events, _NOISELESS, self.scale)
         self._nearly_exact = objective.floor(events, _NEARLY_EXACT, self.scale)
@@ -168,9 +168,9 @@ class Problem:
     def _double_scorer(self) -> tuple[Scorer, float]:
         objective, events = self.scored.objective, self.scored.events[:BLOCK]
         leaves = self.vocabulary.leaves
-        rows, lesson = objective.lesson(events, self.scale)
+        rows, data = objective.loss_data(events, self.scale)
         columns = self.scaled_columns(rows).values()
-        scorer = Scorer(leaves, columns, lesson, self.vocabulary.operators, np.float64)
+        scorer = Scorer(leaves, columns, data, self.vocabulary.operators, np.float64)
         return scorer, objective.floor(events, _FLOAT64_PRECISION, self.scale)
 
     def is_fragile(self, nodes: Nodes) -> bool:
@@ -196,9 +196,9 @@ class Problem:
     def exact_scorer(self, trees: Sequence[Nodes], sample: Subsample) -> Scorer:
         """A scorer in float64 and working units, for these trees' leaves alone."""
         leaves = list({node: None for tree in trees for node in tree if isinstance(node, Leaf)})
-        rows, lesson = sample.objective.lesson(sample.events)
+        rows, data = sample.objective.loss_data(sample.events)
         columns = (self.values([leaf], rows) for leaf in leaves)
-        return Scorer(leaves, columns, lesson, self.vocabulary.operators, np.float64)
+        return Scorer(leaves, columns, data, self.vocabulary.operators, np.float64)
 
     def simplified(self, nodes: Nodes) -> Nodes | None:
         return simplified(nodes, self.vocabulary.non_negative, self.objective.frame)

@@ -20,12 +20,12 @@ from dcsr.formulas.formula import Formula
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import Constant
 from dcsr.kernels.layout import SQUARED
-from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.parallel.host import Host, Layout
-from dcsr.parallel.islands import Archipelago, Crew
+from dcsr.parallel.islands import IslandModel, WorkerPool
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
-from dcsr.search.finishing import Finalist, Jury
+from dcsr.search.finishing import Finalist, ModelSelection
 from dcsr.search.history import History, Row
 from dcsr.search.problem import Problem
 
@@ -73,7 +73,9 @@ class Progress:
     def formula(self) -> Formula:
         """The one that the search would choose if it ended now, in the inputs' base units."""
         evolution = self._evolution
-        return Formula.from_tree(Jury(evolution.problem, None).verdict(evolution.front)[1].shown)
+        return Formula.from_tree(
+            ModelSelection(evolution.problem, None).select(evolution.front)[1].shown
+        )
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,13 @@ def _sparing_old_objects() -> Iterator[None]:
 
 @_sparing_old_objects()
 def run_search(
-    problem: Problem, settings: Settings, rng: Random, start: float, crew: Crew | None
+    problem: Problem, settings: Settings, rng: Random, start: float, worker_pool: WorkerPool | None
 ) -> Outcome:
     """`start` is the `time.perf_counter` from which `max_time` counts."""
     interrupted = False
-    with closing(Archipelago(Host(problem, settings.layout), settings.threads, crew)) as islands:
+    with closing(
+        IslandModel(Host(problem, settings.layout), settings.threads, worker_pool)
+    ) as islands:
         evolution = Evolution(islands)
         search = _Search(evolution, settings, start)
         try:
@@ -131,12 +135,12 @@ def run_search(
         threads = settings.threads
         pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
         try:
-            front, chosen = Jury(problem, pool).verdict(evolution.front)
+            front, chosen = ModelSelection(problem, pool).select(evolution.front)
         except KeyboardInterrupt:
             # The search had just ended by itself. Only a second Ctrl-C gives its result up.
             if interrupted:
                 raise
-            front, chosen = Jury(problem, pool).verdict(evolution.front)
+            front, chosen = ModelSelection(problem, pool).select(evolution.front)
     return Outcome(front, chosen, search.history.rows, evolution.generation, interrupted)
 
 
@@ -240,7 +244,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, _: Any) -> None:
         if not self.is_given:
             self.is_given = True
-            message = "dcsr: compiling the scorer for this processor. It takes about 30 s, once."
+            message = "dcsr: compiling the scorer for this processor. It takes about 40 s, once."
             print(message, file=sys.stderr, flush=True)
 
     def on_end(self, _: Any) -> None:
@@ -260,12 +264,10 @@ def _postponing_extensions() -> Iterator[None]:
 @cache
 def load_kernels() -> None:
     """Compile the kernels or load them from numba's cache, before any search's clock starts."""
-    lesson = Lesson(SQUARED, np.ones(1), np.ones(1))
+    data = LossData(SQUARED, np.ones(1), np.ones(1))
     with event.install_listener("numba:compile", _CompileNotice()), _postponing_extensions():
-        single, double = (
-            Scorer([], [], lesson, precision=each) for each in (np.float32, np.float64)
-        )
+        single, double = (Scorer([], [], data, precision=each) for each in (np.float32, np.float64))
         single.losses([])
         single.best_terms([], single.encode([]), [], range(1))
         double.losses([])
-        double.loss_of(lesson.target)
+        double.loss_of(data.target)

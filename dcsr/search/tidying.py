@@ -34,7 +34,7 @@ _BEYOND_TWO_SIGMA = 0.0455
 _TOLERANCE = 1e-6
 _EXACT_PRECISION = 5e-8
 _EDGE_EVENTS = 20
-_GLIMPSED_BLOCKS = 16
+_SCREENING_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,8 @@ class Tidier:
     def _pruned(self, nodes: Nodes, most: float) -> Nodes:
         cuts = sorted(self._cuts(nodes), key=len)
         # Most cuts are ruinous, which the first events show.
-        glimpse = range(min(_GLIMPSED_BLOCKS, self.scorer.blocks))
-        whole, *parts = self.scorer.run(self.scorer.encode([nodes, *cuts]), window=glimpse)
+        window = range(min(_SCREENING_BLOCKS, self.scorer.blocks))
+        whole, *parts = self.scorer.run(self.scorer.encode([nodes, *cuts]), window=window)
         limit = whole + abs(whole) / 2 + self._floor
         cuts = [cut for cut, loss in zip(cuts, parts, strict=True) if loss <= limit]
         for cut, loss in zip(cuts, self.scorer.losses(cuts), strict=True):

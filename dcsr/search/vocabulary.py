@@ -32,7 +32,7 @@ PROBE_EVENTS = 512
 
 
 @dataclass(frozen=True)
-class Wishes:
+class VocabularyOptions:
     """What the user declares about the inputs; the estimators describe each field."""
 
     vectors: Vectors = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Vocabulary:
         units: Mapping[str, str | None],
         target_unit: str | None,
         operators: Sequence[ops.Operator],
-        wishes: Wishes,
+        options: VocabularyOptions,
     ) -> None:
         self.columns, self.operators = columns, list(operators)
         self._scope = Scope(units, {}, operators)
@@ -65,37 +65,39 @@ class Vocabulary:
         # Leaves that stand for a branch only during the search.
         self._unnamed: dict[Leaf, Nodes] = {}
 
-        raw = self._components(wishes.vectors) | self._light_masses(wishes.vectors)
+        raw = self._components(options.vectors) | self._light_masses(options.vectors)
         self.leaves = [self._scope.leaf(name) for name in columns if name not in raw]
-        self._add_invariants(wishes.vectors)
+        self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}
         self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
         self.forbidden = Forbidden(
-            {n: self._values(self._scope.leaf(n)) for n in matching(wishes.forbid, self._offered)}
+            {n: self._values(self._scope.leaf(n)) for n in matching(options.forbid, self._offered)}
         )
         self._drop_forbidden()
         self.constants = [
             self._define(name, constant_text(name, quantity), "constant")
-            for name, quantity in wishes.constants.items()
+            for name, quantity in options.constants.items()
         ]
         self.leaves += self.constants
         self.leaves += [
-            self._define(name, self._text(b), "block") for name, b in wishes.blocks.items()
+            self._define(name, self._text(b), "block") for name, b in options.blocks.items()
         ]
         self.starts = [
-            self._start(start, number, wishes.name) for number, start in enumerate(wishes.start, 1)
+            self._start(start, number, options.name)
+            for number, start in enumerate(options.start, 1)
         ]
-        for name in wishes.blocks:
+        for name in options.blocks:
             self._refuse_forbidden([self._scope.leaf(name)], f"the block {name!r}")
         for number, start in enumerate(self.starts, 1):
             self._refuse_forbidden(start, f"starting formula {number}")
-        for pair in wishes.symmetric:
-            self._symmetrise(pair, wishes.vectors)
+        for pair in options.symmetric:
+            self._symmetrise(pair, options.vectors)
             self._drop_forbidden()
         if not self.leaves:
             raise ValueError(
                 "nothing is left to learn from, since the invariants of "
-                f"{', '.join(wishes.vectors)} are the same in every event; add an input that varies"
+                f"{', '.join(options.vectors)} are the same in every event; "
+                "add an input that varies"
             )
         if len(self.leaves) > MAX_LEAVES:
             raise ValueError(

@@ -26,7 +26,7 @@ _WITHOUT_NOISE: dict[str, Changes] = {
     "no sketches or groups": _NO_SKETCHES,
     "nor any fitting of constants": _NO_SKETCHES
     | {"search.island._SCREENING_ITERATIONS": 0, "search.island._FULL_ITERATIONS": 0},
-    "one outline of each complexity": {"search.sketching.shelves._SHELF_LENGTH": 1},
+    "one outline of each complexity": {"search.sketching.archive._CELL_CAPACITY": 1},
     "no steps uphill": {"search.sketching.batch._CLIMBS": 0},
     "every exponent always fitted": {"search.sketching.sketcher._TURNS": (0,)},
 }
@@ -35,8 +35,8 @@ _WITH_NOISE: dict[str, Changes] = {
     "sketches on the noisy target": {"search.sketching.focus._LEAST_STRUCTURE": -2},
     "decimals only": {"formulas.numbers._tables": lambda: ([], [])},
     "the least validation loss chosen": {
-        "search.finishing.Jury._choice": lambda _, front, __: min(
-            front, key=lambda each: each.demerits[0]
+        "search.finishing.ModelSelection._choice": lambda _, front, __: min(
+            front, key=lambda each: each.scores[0]
         )
     },
 }

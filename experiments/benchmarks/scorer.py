@@ -8,7 +8,7 @@ import numpy as np
 from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, fold
 from dcsr.kernels.layout import SQUARED
-from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.tables.dimensions import DIMENSIONLESS
 from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra, best_time
 
@@ -40,7 +40,7 @@ def _speeds(trees: list[Nodes], events: int) -> tuple[float, float]:
     """Node-events a second. dcsr's time includes encoding the trees and summing the loss."""
     pyoperon = bench_extra("pyoperon")
     columns = np.random.default_rng(0).uniform(0.5, 2, (len(LEAVES), events)).astype(np.float32)
-    scorer = Scorer(LEAVES, columns, Lesson(SQUARED, np.zeros(events), np.ones(events)))
+    scorer = Scorer(LEAVES, columns, LossData(SQUARED, np.zeros(events), np.ones(events)))
     dataset = pyoperon.Dataset(np.asfortranarray(columns.T))
     hashes = {variable.Name: variable.Hash for variable in dataset.Variables}
     theirs = [pyoperon.InfixParser.Parse(_bracketed(tree), hashes) for tree in trees]

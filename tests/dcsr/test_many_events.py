@@ -3,7 +3,7 @@ import pytest
 
 import dcsr
 from dcsr.estimators import tables
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import FitData
 from experiments.analyses.evolution import loading
 from experiments.analyses.evolution.options import Ingredients, Task
 from experiments.samples.reading import Reading
@@ -14,7 +14,7 @@ def test_thinning_keeps_a_rare_class_the_heavy_events_and_the_yields(monkeypatch
     random = np.random.default_rng(0)
     x, is_signal = random.random(100_000), np.arange(100_000) < 300
     weight = np.where(np.arange(100_000) >= 99_950, 1000.0, random.choice([1, 1, 1, -1], 100_000))
-    thinned = Sample({"x": x}, is_signal.astype(float), weight).shuffled(1)
+    thinned = FitData({"x": x}, is_signal.astype(float), weight).shuffled(1)
     assert len(thinned.target) == pytest.approx(5300, rel=0.05)
     assert set(x[is_signal | (weight == 1000)]) <= set(thinned.columns["x"])
     # About 5,000 light events of weight ±20 are left, so their sum scatters by 1,400.

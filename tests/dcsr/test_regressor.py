@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import stats
 from dcsr import Formula, SymbolicRegressor, define_operator
-from dcsr.search.finishing import Jury
+from dcsr.search.finishing import ModelSelection
 from experiments.samples import WLV
 
 
@@ -304,13 +304,13 @@ def test_a_bad_name_is_refused_before_the_search(uniform):
 
 
 def test_an_interrupt_while_tidying_keeps_the_result(uniform, monkeypatch):
-    verdict = Jury.verdict
+    verdict = ModelSelection.select
 
     def interrupted_once(jury, front):
-        monkeypatch.setattr(Jury, "verdict", verdict)
+        monkeypatch.setattr(ModelSelection, "select", verdict)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Jury, "verdict", interrupted_once)
+    monkeypatch.setattr(ModelSelection, "select", interrupted_once)
     table = uniform(a=None, b=None)
     model = regressor(generations=1).fit(table, table["a"] * table["b"])
     assert str(model.formula_) == "a*b"

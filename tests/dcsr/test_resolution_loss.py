@@ -22,7 +22,7 @@ def test_the_figure_is_a_gaussians_width_also_with_negative_weights(width):
     assert resolution(values) == pytest.approx(width, rel=0.08)
     assert resolution(values, weight=signs) == pytest.approx(width, rel=0.1)
     objective = Resolution(MASS, np.ones(len(MASS)))
-    in_search = objective.demerit_on(EVENTS)(values)
+    in_search = objective.score_on(EVENTS)(values)
     assert objective.progress_figure(EVENTS, 1.0)(in_search) == pytest.approx(width, rel=0.08)
 
 
@@ -47,7 +47,7 @@ def test_masses_that_are_far_apart_are_named():
 def test_a_bin_of_cancelling_weights_gives_no_information():
     rng = np.random.default_rng(0)
     weight = np.r_[np.ones(10_000), np.tile([1.0, -1.0], 10_000)]
-    loss = Resolution(MASS, weight).demerit_on(EVENTS)
+    loss = Resolution(MASS, weight).score_on(EVENTS)
     # The variable knows nothing of the mass, but sets the events that cancel apart.
     gains = [-loss(rng.normal(10 * (EVENTS < 10_000))) for _ in range(20)]
     assert np.abs(gains).max() < 1 / 50**2

@@ -16,7 +16,7 @@ from dcsr.formulas.trees import HOLE, Constant, apply, evaluate
 from dcsr.kernels import layout
 from dcsr.objectives.base import Regression
 from dcsr.objectives.resolution import Resolution
-from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.grammar import Grammar
 from dcsr.tables.dimensions import DIMENSIONLESS
 
@@ -34,8 +34,8 @@ X, Y, Z = COLUMNS.values()
 WEIGHT = RNG.uniform(0.1, 2, EVENTS)
 
 
-def scorer_for(lesson, precision=np.float64, **options):
-    return Scorer(LEAVES, COLUMNS.values(), lesson, [HYPOT], precision, **options)
+def scorer_for(data, precision=np.float64, **options):
+    return Scorer(LEAVES, COLUMNS.values(), data, [HYPOT], precision, **options)
 
 
 def constants(tree):
@@ -46,7 +46,7 @@ def constants(tree):
 def test_random_trees_score_as_their_printed_formulas_do(precision, tolerance):
     grammar, rng = Grammar(LEAVES, [*ops.operator_set(None), HYPOT], DIMENSIONLESS), Random(0)
     trees = [grammar.random_tree(rng.randint(1, 20), rng) for _ in range(400)]
-    found = scorer_for(Lesson(layout.ABSOLUTE, Z, WEIGHT), precision).losses(trees)
+    found = scorer_for(LossData(layout.ABSOLUTE, Z, WEIGHT), precision).losses(trees)
     agrees = []
     for tree, loss in zip(trees, found, strict=True):
         if nodes := simplified(tree, ()):
@@ -77,7 +77,7 @@ def test_float32_functions_are_accurate(name, low, high):
     values = spread(low, high, 5000).astype(np.float32)
     exact = getattr(np, name)(values.astype(float))
     size = abs(exact) if name in ("exp", "cosh") else np.maximum(abs(exact), 1)
-    scorer = Scorer(LEAVES[:1], [values], Lesson(layout.ABSOLUTE, exact, 1 / size / len(values)))
+    scorer = Scorer(LEAVES[:1], [values], LossData(layout.ABSOLUTE, exact, 1 / size / len(values)))
     assert scorer.losses([SCOPE.parse(f"{name}(x)")])[0] < 2e-7
 
 
@@ -85,7 +85,7 @@ def test_float32_functions_are_accurate(name, low, high):
     "text", ["x/(y - y)", "exp(100*z)", "log(x - x)", "sin(x/(y - y))", "tanh((y - y)/(x - x))"]
 )
 def test_a_tree_that_is_not_finite_scores_worst(text):
-    scorer = scorer_for(Lesson(layout.SQUARED, Z, WEIGHT), np.float32)
+    scorer = scorer_for(LossData(layout.SQUARED, Z, WEIGHT), np.float32)
     assert scorer.losses([SCOPE.parse(text)])[0] == np.inf
 
 
@@ -101,8 +101,8 @@ def test_a_tree_that_is_not_finite_scores_worst(text):
 )
 def test_losses_are_weighted_means(loss, expected):
     objective = Regression(Z, 1e-8 * WEIGHT, loss=loss)
-    _, lesson = objective.lesson(np.arange(EVENTS), 4.0)
-    raw = scorer_for(lesson).losses([SCOPE.parse("x/4")])[0]
+    _, data = objective.loss_data(np.arange(EVENTS), 4.0)
+    raw = scorer_for(data).losses([SCOPE.parse("x/4")])[0]
     assert objective.figure(raw, 4.0) == pytest.approx(expected)
 
 
@@ -124,7 +124,7 @@ def test_fitted_constants_match_scipy(template):
 
     target = predict([0.9, 1.2, 0.6]) + np.random.default_rng(1).normal(0, 0.02, EVENTS)
     best = least_squares(lambda c: np.sqrt(WEIGHT) * (predict(c) - target), [1.0, 1.0, 0.7])
-    scorer = scorer_for(Lesson(layout.SQUARED, target, WEIGHT))
+    scorer = scorer_for(LossData(layout.SQUARED, target, WEIGHT))
     (tree,) = scorer.fitted([SCOPE.parse(template.format(1.0, 1.0, 0.7))], 8, 1e-10)
     assert constants(tree) == pytest.approx(best.x, rel=1e-4)
 
@@ -133,7 +133,7 @@ def test_absolute_loss_reaches_the_linear_programmes_optimum():
     target = 2 * X - Y + np.random.default_rng(2).exponential(1, EVENTS)
     # The dual of least absolute deviations.
     optimum = -linprog(-target, A_eq=[X, Y], b_eq=[0, 0], bounds=np.c_[-WEIGHT, WEIGHT]).fun
-    (tree,) = scorer_for(Lesson(layout.ABSOLUTE, target, WEIGHT)).fitted(
+    (tree,) = scorer_for(LossData(layout.ABSOLUTE, target, WEIGHT)).fitted(
         [SCOPE.parse("1*x + 1*y")], 20, 1e-7
     )
     assert optimum <= tree.loss < 1.002 * optimum
@@ -142,7 +142,7 @@ def test_absolute_loss_reaches_the_linear_programmes_optimum():
 def test_logistic_fit_matches_scikit_learn():
     label = (np.random.default_rng(3).logistic(size=EVENTS) < X + 2 * Y - 1).astype(float)
     peer = LogisticRegression(tol=1e-10).fit(np.c_[X, Y], label, 1e9 * WEIGHT)
-    scorer = scorer_for(Lesson(layout.LOGISTIC, label, WEIGHT / WEIGHT.sum()))
+    scorer = scorer_for(LossData(layout.LOGISTIC, label, WEIGHT / WEIGHT.sum()))
     (tree,) = scorer.fitted([SCOPE.parse("0*x + 0*y + 0")], 30, 1e-12)
     assert constants(tree) == pytest.approx([*peer.coef_[0], *peer.intercept_], rel=1e-3)
     assert tree.loss == pytest.approx(
@@ -189,7 +189,7 @@ def test_the_probe_picks_the_term_that_a_full_fit_would():
     for seed in range(5):
         mixture = np.random.default_rng(seed).normal(size=len(terms))
         target = mixture @ [evaluate(term, COLUMNS, EVENTS) for term in terms]
-        scorer = scorer_for(Lesson(layout.SQUARED, target, WEIGHT), np.float32)
+        scorer = scorer_for(LossData(layout.SQUARED, target, WEIGHT), np.float32)
         grown = [apply(ops.ADD, host, apply(ops.MUL, [Constant(0.0)], term)) for term in terms]
         best = np.argmin([tree.loss for tree in scorer.fitted(grown, 5)])
         holed = apply(ops.ADD, host, [Constant(0.0, token=HOLE)])
@@ -201,8 +201,8 @@ def test_the_probe_picks_the_term_that_a_full_fit_would():
 def test_threads_change_no_bit():
     grammar, rng = Grammar(LEAVES, ops.operator_set(None), DIMENSIONLESS), Random(1)
     trees = [grammar.random_tree(20, rng) for _ in range(600)]
-    lesson = Lesson(layout.SQUARED, Z, WEIGHT)
+    data = LossData(layout.SQUARED, Z, WEIGHT)
     with ThreadPoolExecutor(3) as pool:
-        shared = scorer_for(lesson, np.float32, pool=pool).fitted(trees, 4)
-    alone = scorer_for(lesson, np.float32).fitted(trees, 4)
+        shared = scorer_for(data, np.float32, pool=pool).fitted(trees, 4)
+    alone = scorer_for(data, np.float32).fitted(trees, 4)
     assert [(tree, tree.loss) for tree in shared] == [(tree, tree.loss) for tree in alone]

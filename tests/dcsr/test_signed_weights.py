@@ -10,7 +10,7 @@ from dcsr.formulas.trees import Constant
 from dcsr.kernels import layout
 from dcsr.objectives.base import Regression
 from dcsr.objectives.improvement import out_of_fold_logits
-from dcsr.objectives.scoring import Judge, Lesson, Scorer
+from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
 from dcsr.search import problem
 from dcsr.search.subsampling import Subsample
 
@@ -42,8 +42,8 @@ def test_constants_are_those_of_signed_least_squares(kind, precision):
     weight = np.where(rng.random(3000) < 0.2 * x * (residual > 0), -1, 1) / 3000
     design, target = np.column_stack([x, np.ones(3000)]), 2 * x + residual
     expected = np.linalg.solve(design.T * weight @ design, design.T * weight @ target)
-    lesson = Lesson(kind, target, weight, function=squared)
-    scorer = Scorer([scope.leaf("x")], [x], lesson, precision=precision)
+    data = LossData(kind, target, weight, function=squared)
+    scorer = Scorer([scope.leaf("x")], [x], data, precision=precision)
     (tree,) = scorer.fitted([scope.parse("1.7*x + 0.4")], 40, tolerance=1e-9)
     found = [node.value for node in tree if isinstance(node, Constant)]
     assert found == pytest.approx(expected, abs=2e-3)
@@ -57,7 +57,7 @@ def test_a_wild_value_costs_as_much_at_a_negative_weight_as_at_a_positive_one(ki
     rng = np.random.default_rng(2)
     target, prediction = np.zeros(1000), rng.uniform(-1, 1, 1000)
     weight = np.where(np.arange(1000) % 5, 1, -1) / 600
-    loss = Judge(Lesson(kind, target, weight, function=squared)).loss_of
+    loss = LossEvaluator(LossData(kind, target, weight, function=squared)).loss_of
     at_negative, at_positive = (prediction + 1e8 * (np.arange(1000) == row) for row in (0, 1))
     assert loss(at_negative) == pytest.approx(loss(at_positive), rel=1e-4)
     assert loss(at_negative) > 1e4 * loss(prediction) > 0

@@ -10,7 +10,7 @@ from dcsr.formulas import operators as ops
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import Leaf, on_leaves
 from dcsr.kernels.layout import SQUARED
-from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.grammar import Grammar
 from dcsr.search.sketching.batch import EXPONENT, Batch
 from dcsr.search.sketching.edits import Editor
@@ -37,8 +37,8 @@ def values(nodes):
 def scorer_aiming_at(target):
     columns = GROUPS.columns(COLUMNS)
     leaves = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
-    lesson = Lesson(SQUARED, target, np.full(EVENTS, 1 / (target @ target)))
-    return Scorer(leaves, columns, lesson, precision=np.float64)
+    data = LossData(SQUARED, target, np.full(EVENTS, 1 / (target @ target)))
+    return Scorer(leaves, columns, data, precision=np.float64)
 
 
 def test_the_groups_span_the_null_space_of_the_units():

@@ -8,10 +8,18 @@ import numpy as np
 
 from dcsr.formulas.trees import Leaf, Nodes, Tree
 from dcsr.kernels.layout import BLOCK, SQUARED
-from dcsr.objectives.scoring import Lesson, Scorer
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
+from dcsr.search.sketching.archive import (
+    ALL_FITTED,
+    KINDS,
+    MOST_COMPLEX,
+    OUTER_FITTED,
+    ROUNDED,
+    Archive,
+)
 from dcsr.search.sketching.batch import (
     COEFFICIENT,
     EXPONENT,
@@ -22,14 +30,6 @@ from dcsr.search.sketching.batch import (
 from dcsr.search.sketching.edits import Editor
 from dcsr.search.sketching.focus import Focus, new_focus
 from dcsr.search.sketching.groups import Groups
-from dcsr.search.sketching.shelves import (
-    ALL_FITTED,
-    KINDS,
-    MOST_COMPLEX,
-    OUTER_FITTED,
-    ROUNDED,
-    Shelves,
-)
 from dcsr.search.sketching.sketch import Sketch, complexity
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
 from dcsr.tables.arrays import Floats
@@ -62,65 +62,65 @@ class Sketcher(Island):
         self.groups, self.part_time = groups, part_time
         self.editor = Editor(groups, problem.grammar, rng)
         self.writer = TreeWriter(groups, problem.grammar)
-        self._shelves = Shelves()
+        self._archive = Archive()
         self._focus: Focus | None = None
         self._age = self._lifetime = 0
 
     def state(self, codec: Codec) -> State:
-        own = [self._shelves.entries, self._focus, self._age, self._lifetime]
+        own = [self._archive.entries, self._focus, self._age, self._lifetime]
         return super().state(codec) | {"sketches": json.loads(json.dumps(own))}
 
     def restore(self, state: State, codec: Codec) -> None:
         super().restore(state, codec)
-        shelves, focus, self._age, self._lifetime = state["sketches"]
-        self._shelves = Shelves(shelves)
+        archive, focus, self._age, self._lifetime = state["sketches"]
+        self._archive = Archive(archive)
         if focus:
             self._look_at(Focus(*focus))
 
-    def step(self, foreigners: Sequence[Tree]) -> None:
-        if self.part_time and not self.problem.is_noiseless(foreigners):
-            super().step(foreigners)
+    def step(self, migrants: Sequence[Tree]) -> None:
+        if self.part_time and not self.problem.is_noiseless(migrants):
+            super().step(migrants)
             return
         if self._age == self._lifetime:
-            best = foreigners[-1] if foreigners and self._focus else None
+            best = migrants[-1] if migrants and self._focus else None
             self._look_at(new_focus(self.problem, self.groups, best, self.rng))
-            self._shelves, self._age, self._lifetime = Shelves(), 0, self.rng.choice(_LIFETIMES)
+            self._archive, self._age, self._lifetime = Archive(), 0, self.rng.choice(_LIFETIMES)
         kind = _TURNS[self._age % len(_TURNS)]
         self._age += 1
-        if not (children := self._sketches(foreigners, kind)):
+        if not (children := self._sketches(migrants, kind)):
             return
         self.candidates += len(children)
         batch, losses = self._fitted(children, kind)
-        if notable := self._shelves.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
+        if notable := self._archive.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
             self.adopt(
-                self._rounded(batch, notable), foreigners, self._window(foreigners), _ADOPTED_TREES
+                self._rounded(batch, notable), migrants, self._window(migrants), _ADOPTED_TREES
             )
 
     def _look_at(self, focus: Focus) -> None:
         events = self.problem.scored.events[focus.first : focus.first + BLOCK]
         columns = self.groups.columns(self.problem.scaled_columns(events))
         leaves = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
-        lesson = Lesson(SQUARED, np.array(focus.target), np.array(focus.weight))
-        self._focus, self._scorer = focus, Scorer(leaves, columns, lesson)
+        data = LossData(SQUARED, np.array(focus.target), np.array(focus.weight))
+        self._focus, self._scorer = focus, Scorer(leaves, columns, data)
 
-    def _sketches(self, foreigners: Sequence[Tree], kind: int) -> list[Sketch]:
+    def _sketches(self, migrants: Sequence[Tree], kind: int) -> list[Sketch]:
         rng, editor, most = self.rng, self.editor, min(3 + self._age // 2, MOST_COMPLEX)
-        trees = rng.sample(foreigners, min(len(foreigners), _BORROWED_TREES))
+        trees = rng.sample(migrants, min(len(migrants), _BORROWED_TREES))
         translated = (to_sketch(tree, self.groups) for tree in trees)
         borrowed = [each for each in translated if each and complexity(each) <= most]
-        if not (shelves := self._shelves.filled(KINDS[kind:])):
+        if not (cells := self._archive.filled(KINDS[kind:])):
             return [(editor.one,), *borrowed]
         children = list(borrowed)
         effort: float = (
             _EFFORT_PER_MEMBER * self.size * bool(self.groups.zero or self.groups.signed)
         )
-        effort *= _NOISELESS_BOOST if self.problem.is_noiseless(foreigners) else 1
+        effort *= _NOISELESS_BOOST if self.problem.is_noiseless(migrants) else 1
         while effort > 0:
             if borrowed and rng.random() < _BORROWED_SHARE:
                 child = editor.edited(rng.choice(borrowed))
             else:
-                shelf = rng.choice(shelves)
-                child = editor.edited(shelf[int(len(shelf) * rng.random() ** 2)].sketch)
+                cell = rng.choice(cells)
+                child = editor.edited(cell[int(len(cell) * rng.random() ** 2)].sketch)
             effort -= 1
             if child and (monomials := complexity(child)) <= most:
                 children.append(child)
@@ -136,7 +136,7 @@ class Sketcher(Island):
             return batch, batch.fit(self._scorer, OUTER_EXPONENT, 20)
         batch.fit(self._scorer, COEFFICIENT, 3)
         losses = batch.fit(self._scorer, EXPONENT, 14)
-        promise = losses / [self._shelves.middling_loss(child) for child in children]
+        promise = losses / [self._archive.middling_loss(child) for child in children]
         order = np.argsort(promise, kind="stable")
         batch = batch.part(order[: int(_PERSEVERING_SHARE * len(order)) + 4])
         return batch, batch.fit(self._scorer, EXPONENT, 50)
@@ -146,7 +146,7 @@ class Sketcher(Island):
         losses = batch.round(self._scorer, with_fractions=np.tile([False, True], len(indices)))
         trees = [
             self.writer.tree(batch.fitted(index), nearly_one)
-            for index in self._shelves.offer(batch, losses, ROUNDED)
+            for index in self._archive.offer(batch, losses, ROUNDED)
             for nearly_one in _NEARLY_ONE
         ]
         simple = (self.problem.simplified(tree) for tree in trees if tree)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import observables
 import stats
 from dcsr import Formula, SymbolicClassifier, SymbolicRegressor
-from dcsr.estimators.tables import Sample
+from dcsr.estimators.tables import FitData
 from dcsr.tables.identity import Identity, events_of
 from dcsr.tables.training_events import TrainingEvents
 
@@ -140,10 +140,10 @@ def test_rows_are_one_event_by_their_numbers_or_as_copies_but_not_by_chance(tabl
 
 def test_the_search_validates_on_events_and_not_on_values():
     counts = np.random.default_rng(0).poisson(3, (2, 2000)).astype(float)
-    assert len(Sample({"n": counts[0]}, counts[1], np.ones(2000)).shuffled(0).target) == 2000
+    assert len(FitData({"n": counts[0]}, counts[1], np.ones(2000)).shuffled(0).target) == 2000
     event = np.arange(2000) // 4
     values = np.random.default_rng(0).random(2000)
-    shuffled = Sample({"x": values}, values, np.ones(2000), event=event).shuffled(0)
+    shuffled = FitData({"x": values}, values, np.ones(2000), event=event).shuffled(0)
     assert np.count_nonzero(np.diff(shuffled.event)) == 499
 
 

@@ -13,7 +13,7 @@ from dcsr.tables.arrays import Floats
 # How far a sketch's exponents were fitted. Flexible ones fit better, so each kind is ranked apart.
 ALL_FITTED, OUTER_FITTED, ROUNDED = KINDS = range(3)
 MOST_COMPLEX = 8
-_SHELF_LENGTH, _NOTABLE_RANKS = 10, 4
+_CELL_CAPACITY, _NOTABLE_RANKS = 10, 4
 _EXACT_LOSS = 1e-12
 
 
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     sketch: Sketch
 
 
-class Shelves:
+class Archive:
     def __init__(self, stored: Any = None) -> None:
         """`stored` is `entries` after a trip through JSON."""
         self.entries: list[list[list[Entry]]] = [
@@ -38,30 +38,30 @@ class Shelves:
     def middling_loss(self, sketch: Sketch) -> float:
         """At the sketch's complexity, or at the nearest lower one that has been tried."""
         for level in self.entries[complexity(sketch) - 1 :: -1]:
-            if shelf := level[ALL_FITTED]:
-                return shelf[len(shelf) // 2].loss or _EXACT_LOSS
+            if cell := level[ALL_FITTED]:
+                return cell[len(cell) // 2].loss or _EXACT_LOSS
         return 1.0
 
     def offer(self, batch: Batch, losses: Floats, kind: int) -> list[int]:
-        """Returns those that have come near the top of a shelf, the most remarkable first."""
+        """Returns those that have come near the top of a cell, the most remarkable first."""
         notable = []
         for index in np.argsort(losses, kind="stable").tolist():
             loss, sketch = float(losses[index]), batch.sketches[index]
             level = complexity(sketch)
-            shelf = self.entries[level - 1][kind]
-            if loss == inf or (len(shelf) == _SHELF_LENGTH and loss >= shelf[-1].loss):
+            cell = self.entries[level - 1][kind]
+            if loss == inf or (len(cell) == _CELL_CAPACITY and loss >= cell[-1].loss):
                 continue
             text = outline(sketch)
             # An equal loss under another outline is the same function with an idle part.
             if any(
                 0.99 * other.loss < loss and (other.outline == text or loss < 1.001 * other.loss)
-                for other in shelf
+                for other in cell
             ):
                 continue
-            rank = sum(other.loss <= loss for other in shelf)
-            shelf[:] = [other for other in shelf if other.outline != text]
-            shelf.insert(rank, Entry(loss, text, batch.fitted(index)))
-            del shelf[_SHELF_LENGTH:]
+            rank = sum(other.loss <= loss for other in cell)
+            cell[:] = [other for other in cell if other.outline != text]
+            cell.insert(rank, Entry(loss, text, batch.fitted(index)))
+            del cell[_CELL_CAPACITY:]
             if rank < _NOTABLE_RANKS or loss < _EXACT_LOSS:
                 notable.append((rank, level, index))
         return [index for *_, index in sorted(notable)]
