@@ -52,6 +52,10 @@ from .templates.morphing import morph_signal as morph_signal
 from .variables.ranking import PairMatrix as PairMatrix
 from .variables.ranking import pair_improvement as pair_improvement
 from .variables.ranking import rank_variables as rank_variables
+from .mass.response import Linearity as Linearity
+from .mass.response import linearity as linearity
+from .mass.response import relative_error as relative_error
+from .mass.response import slope as slope
 from .mass.resolution import ResolutionStudy as ResolutionStudy
 from .mass.resolution import binned_mass_resolution as binned_mass_resolution
 from .mass.resolution import mass_resolution as mass_resolution

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from experiments.analyses.evolution.scores import best_factor, relative_error
 from experiments.benchmarks.base.hww_trials import timed_fit
 from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.samples import WLV
+from stats import relative_error
+from stats.mass.calibration import best_factor
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:

@@ -70,3 +70,25 @@ class Tally:
         """Rows with the same group number are one event, and fluctuate together."""
         influence = self.influence if groups is None else np.bincount(groups, self.influence)
         return Estimate(float(self.value), float(np.linalg.norm(influence)))
+
+
+def weighted_mean(values: Floats, weights: Floats, groups: Indices | None = None) -> Estimate:
+    """The mean and its error. Rows with the same group number count as one event."""
+    mean = weights @ values / weights.sum()
+    return Tally(mean, weights * (values - mean) / weights.sum()).estimate(groups)
+
+
+def mean_of_trials(values: Floats) -> Estimate:
+    """The mean of a few independent trials, with the error from their sample variance."""
+    return Estimate(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
+
+
+def success_rate(successes: Flags) -> Estimate:
+    """The share of trials that succeed.
+
+    Two errors span Wilson's interval, which unlike the binomial error does not vanish at 0 and 1.
+    """
+    trials, rate, z = len(successes), float(np.mean(successes)), 2
+    centre = (trials * rate + z**2 / 2) / (trials + z**2)
+    half_width = z * np.sqrt(trials * rate * (1 - rate) + z**2 / 4) / (trials + z**2)
+    return Estimate(rate, float(abs(centre - rate) + half_width) / z)

@@ -14,7 +14,8 @@ from dcsr.tables.information import (
     narrow_information,
     narrowness,
 )
-from stats.base.estimates import Floats
+from stats.base.estimates import Estimate, Floats
+from stats.cuts.scanning import checked_groups
 from stats.display import Row, Tabulated, with_error
 from stats.templates.histograms import finite_array
 
@@ -35,6 +36,18 @@ class Information(Tabulated):
     influence: Floats = field(repr=False)
     """Each event's first-order share of the fluctuation of `value`, for paired errors."""
     flags: tuple[str, ...] = ()
+
+    @property
+    def resolution(self) -> Estimate:
+        """1/√I. A fit of the shape to N signal events resolves this, divided by √N.
+
+        The error is half the range that I ± its error spans. If I is within its error of zero,
+        that range has no end, and the resolution is infinite.
+        """
+        low, high = self.value - self.error, self.value + self.error
+        if not low > 0:
+            return Estimate(np.inf, 0.0)
+        return Estimate(self.value**-0.5, (low**-0.5 - high**-0.5) / 2)
 
     def ratio(self, reference: "Information") -> tuple[float, float]:
         """This information ÷ another variable's on the same events, and the paired error."""
@@ -64,6 +77,7 @@ def mass_information(
     window: float | None = None,
     bins: int | None = None,
     narrow: bool = True,
+    groups: ArrayLike | None = None,
 ) -> Information:
     """I = Σ_bins (∂p/∂M)²/p for events generated at many masses.
 
@@ -76,6 +90,8 @@ def mass_information(
     That straight line cannot find a resolution below the spread of the masses in the window. For
     a variable that comes near it, the window is cut into narrower ones, unless `narrow` is off.
     If the simulated masses are too far apart for that, the result has a flag and a warning.
+
+    `groups` are event numbers. Rows with the same number count as one event in `error`.
 
     >>> rng = np.random.default_rng(0)
     >>> masses = rng.uniform(120, 200, 100_000)
@@ -122,6 +138,8 @@ def mass_information(
         flags |= {found.flag} - {""}
     for flag in sorted(flags):
         warnings.warn(flag, stacklevel=2)
+    if (events := checked_groups(groups, len(values), "variable")) is not None:
+        influence = np.bincount(events, influence).astype(float)
     value, error = float(estimates.mean()), float(np.linalg.norm(influence))
     return Information(value, error, centres, estimates, errors, influence, tuple(sorted(flags)))
 

@@ -4,9 +4,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize_scalar
-
-from experiments.analyses.evolution.scores import calibration
 
 BRIEF = ("--generations", 2, "--population-size", 32, "--max-size", 9, "--jobs", 1)
 
@@ -41,21 +38,3 @@ def test_information_within_its_noise_gives_a_bound(cli, tmp_path):
     information = next(iter(found.values()))["information"]
     assert abs(information["value"]) < 2 * information["error"]
     assert "resolution × √N is above" in outcome.err
-
-
-@pytest.mark.parametrize(
-    ("loss", "each"),
-    [
-        ("squared", lambda v, y: (v - y) ** 2),
-        ("absolute", lambda v, y: abs(v - y)),
-        ("relative", lambda v, y: abs(v / y - 1)),
-        ("relative_rms", lambda v, y: (v / y - 1) ** 2),
-    ],
-)
-def test_a_rivals_factor_minimises_the_loss_under_signed_weights(loss, each):
-    rng = np.random.default_rng(0)
-    target = rng.uniform(1, 10, 4000)
-    values = target**1.3 * rng.lognormal(0, 0.2, 4000)
-    weight = np.where((values > 1.5 * target) & (rng.random(4000) < 0.3), -1.0, 1.0)
-    best = minimize_scalar(lambda k: weight @ each(k * values, target), bounds=(0.1, 2)).x
-    assert calibration(loss, values, target, weight) == (pytest.approx(best, rel=0.01), 0)

@@ -183,5 +183,5 @@ class Experiment:
                 information = stats.mass_information(
                     values, target, weight, hypotheses=hypotheses, window=task.window
                 )
-                return "resolution × √N", scores.resolution_per_event(information)
+                return "resolution × √N", information.resolution
         return "score", Estimate(np.nan, np.nan)

@@ -21,6 +21,7 @@ from experiments.report.page import Report
 from stats.base.estimates import Estimate
 from stats.curve_plots import plot_curves
 from stats.display import with_error
+from stats.mass.calibration import calibration
 
 
 @dataclass
@@ -152,7 +153,7 @@ class Summary:
             values = values * conversion(name, units.get(name), formula.unit or None)
             # No rival is to lose for want of a calibration, so it gets one on training events.
             training = (x[is_training] for x in (values, all_targets, loaded.weight))
-            factor, shift = scores.calibration(loss, *training, shifts=self._shifts())
+            factor, shift = calibration(loss, *training, shifts=self._shifts())
             label = name if factor == 1 else f"{factor:g} × {name}"
             label += f" {'+' if shift > 0 else '−'} {abs(shift):g}" if shift else ""
             shown[label] = factor * values[is_scored] + shift
@@ -187,14 +188,13 @@ class Summary:
             try:
                 # The flags are reported below, with the variable's name.
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    information = stats.mass_information(
-                        values, target, weight, hypotheses=hypotheses, window=self.task.window
+                    found[name] = stats.mass_information(
+                        values, target, weight, hypotheses=hypotheses, window=self.task.window, groups=event
                     )
             except ValueError as error:
                 self._warn(f"The test events give no information figure: {error}.")
                 return
-            found[name] = scores.by_event(information, event)
-        resolutions = {name: scores.resolution_per_event(each) for name, each in found.items()}
+        resolutions = {name: each.resolution for name, each in found.items()}
         # A ratio's error means little unless the denominator stands clear of zero.
         clear = [name for name in list(found)[1:] if found[name].value > 2 * found[name].error]
         for name, information in found.items():

@@ -210,6 +210,9 @@ _CALLS[EVENTS] = {
         stats.Sample.of("signal", x.mass_values[0]),
         [stats.Sample.of("background", x.mass_values[2])],
     ),
+    "stats.linearity": lambda x: partial(stats.linearity, *x.mass_values[:2]),
+    "stats.relative_error": lambda x: partial(stats.relative_error, *x.mass_values[:2]),
+    "stats.slope": lambda x: partial(stats.slope, *x.mass_values[:2]),
     "stats.mass_information": lambda x: partial(stats.mass_information, *x.mass_values[:2]),
     "stats.mass_resolution": lambda x: partial(
         stats.mass_resolution,

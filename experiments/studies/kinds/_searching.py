@@ -7,14 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
-from scipy.special import ndtr
-from scipy.stats import binomtest
 
 import dcsr
 from dcsr import Formula
 from dcsr.formulas.operators import operator_set
 from dcsr.tables.roles import IDENTITY_COLUMNS, SOURCE
-from experiments.analyses.evolution import scores
+import stats
 from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
 from experiments.report.page import Report
 from experiments.samples.roles import TARGET
@@ -23,7 +21,8 @@ from experiments.studies.compatibility import check_target, require_distinct
 from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.settings import Many, SampleName, Settings, Some, Variable
-from stats.base.estimates import Estimate
+from stats.base.estimates import Estimate, weighted_mean
+from stats.mass.response import is_multiple, root_mean_square
 
 Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
 LOSS_LABELS = {
@@ -33,8 +32,6 @@ LOSS_LABELS = {
     "relative_rms": "Relative RMS",
     "resolution": "Resolution × √N",
 }
-# Two variables are one, up to a factor, if their ratio is this steady in 99% of the events.
-SAME_WITHIN = 0.01
 
 
 class SearchSettings(SearchKeys):
@@ -132,22 +129,20 @@ class Task(Settings):
         values = formula(test.table)
         finite = np.isfinite(values)
         parts = values[finite], test.values(self.target)[finite], test.weights[finite]
-        found = {"undefined": scores.weighted_mean(1.0 - finite, test.weights)}
+        found = {"undefined": weighted_mean(1.0 - finite, test.weights)}
         if not parts[2].sum() > 0:
             return found
-        found["rms_error"] = scores.root(scores.weighted_mean((parts[0] - parts[1]) ** 2, parts[2]))
+        found["rms_error"] = root_mean_square(parts[0] - parts[1], parts[2])
         if parts[1].all():
-            found["relative_error"] = scores.relative_error(*parts)
+            found["relative_error"] = stats.relative_error(*parts)
         if np.ptp(parts[1]):
-            found["slope"] = scores.slope(*parts)
+            found["slope"] = stats.slope(*parts)
         return found
 
     def is_known(self, formula: Formula, test: Rows) -> bool:
         """Whether the formula is a multiple of the known variable."""
         assert self.known is not None
-        with np.errstate(all="ignore"):
-            ratio = np.nan_to_num(formula(test.table) / test.values(self.known))
-            return bool(np.mean(abs(ratio / np.median(ratio) - 1) < SAME_WITHIN) >= 0.99)
+        return is_multiple(formula(test.table), test.values(self.known))
 
     def _leaves(
         self, inputs: Inputs, settings: SearchSettings
@@ -173,13 +168,6 @@ SCORES = {
     "slope": "Slope",
     "undefined": "Share undefined",
 }
-
-
-def share(flags: Any) -> Estimate:
-    """Two errors span Wilson's interval, which does not vanish at 0 and 1."""
-    found = binomtest(int(np.sum(flags)), len(flags))
-    ends = np.array(found.proportion_ci(2 * ndtr(2) - 1, method="wilson"))
-    return Estimate(float(found.statistic), float(abs(ends - found.statistic).max() / 2))
 
 
 def show_formula(report: Report, formula: Formula, caption: str) -> None:

@@ -17,12 +17,11 @@ from experiments.studies.kinds._searching import (
     Loss,
     SearchSettings,
     Task,
-    share,
     show_formula,
 )
 from experiments.studies.settings import Settings, Shown, at_key
 from experiments.studies.stage import Stage
-from stats.base.estimates import Estimate, Floats
+from stats.base.estimates import Estimate, mean_of_trials, success_rate
 from stats.display import with_error
 from stats.style import COLOURS, plain
 
@@ -129,18 +128,18 @@ class CompareSearches(Stage, Task, SearchSettings):
         # Runs that end on one formula differ by rounding.
         reached = courses <= goal + 1e-4 * abs(goal)
         waited = reached.idxmax().where(reached.any(), courses.index[-1] + 1)
-        yield "loss", _mean(courses.iloc[-1].to_numpy())
+        yield "loss", mean_of_trials(courses.iloc[-1].to_numpy())
         # A generation is counted whole, so runs that agree still leave that much open.
-        counted = _mean(waited.to_numpy(float))
+        counted = mean_of_trials(waited.to_numpy(float))
         yield "to_goal", Estimate(counted.value, float(np.hypot(counted.error, 12**-0.5)))
-        yield "reached", share(reached.any())
+        yield "reached", success_rate(reached.any().to_numpy())
         for key in ("relative_error", "slope"):
-            yield key, _mean(runs[key].to_numpy())
+            yield key, mean_of_trials(runs[key].to_numpy())
         if self.usable:
             narrow = runs["relative_error"] <= self.usable.relative_error
-            yield "usable", share(narrow & (runs["slope"] >= self.usable.slope))
+            yield "usable", success_rate(narrow & (runs["slope"] >= self.usable.slope))
         if self.known:
-            yield "known", share(runs["known"])
+            yield "known", success_rate(runs["known"])
 
     def show(self, report: Report, result: Variants) -> None:
         numbers, first = self.numbers(result), next(iter(result))
@@ -207,10 +206,6 @@ class CompareSearches(Stage, Task, SearchSettings):
         ax.set(xlabel=plain(f"Slope against {self.target}"), ylabel="Mean relative error")
         ax.margins(0.08)
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
-
-
-def _mean(values: Floats) -> Estimate:
-    return Estimate(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
 
 
 KIND = CompareSearches

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from experiments.analyses.evolution import scores
+import stats
 from experiments.report.page import Report
+from experiments.samples.rows import Rows
 from experiments.studies.compatibility import check_target
-from experiments.studies.inputs import Inputs, Rows
+from experiments.studies.inputs import Inputs
 from experiments.studies.labels import label_of, panels
 from experiments.studies.settings import SampleName, Shown, Some, Variable
 from experiments.studies.stage import Stage
-from stats.base.estimates import Estimate, Floats, Tally
-from stats.display import with_error
-from stats.mass.information import Information, mass_information
+from stats.base.estimates import Estimate, Floats
+from stats.mass.response import equal_mass_weights
 from stats.templates.morphing import MAX_MASSES
 
 FIGURES = {
@@ -31,13 +30,18 @@ SHAPES_SHOWN, BINS = 5, 40
 
 @dataclass(frozen=True)
 class Response:
-    """One variable in one sample. `by_mass` has its mean and width, and `shapes` its histograms."""
+    """One variable in one sample, with its histograms at a few masses in `shapes`."""
 
     unit: str
-    figures: dict[str, Estimate]
-    by_mass: pd.DataFrame
+    linearity: stats.Linearity
+    information_ratio: Estimate
     edges: Floats
     shapes: dict[float, Floats]
+
+    @property
+    def figures(self) -> dict[str, Estimate]:
+        every = vars(self.linearity) | {"information": self.information_ratio}
+        return {name: every[name] for name in FIGURES}
 
 
 @dataclass(frozen=True)
@@ -69,11 +73,10 @@ class Linearity(Stage):
         masses = rows.values(self.target)
         if not 2 <= (count := len(np.unique(masses))) <= MAX_MASSES:
             raise ValueError(f"{sample!r} needs 2 to {MAX_MASSES} masses, and has {count:,}")
-        # Each mass has an equal say, whatever its cross section.
-        weights = rows.weights / pd.Series(rows.weights).groupby(masses).transform("sum").to_numpy()
+        weights = equal_mass_weights(masses, rows.weights)
         # The report gives the flags, with each variable's name.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            information = {it: mass_information(rows.values(it), masses, weights) for it in names}
+            information = {it: stats.mass_information(rows.values(it), masses, weights, groups=rows.events) for it in names}
         flags = " ".join(f"For {it}, {flag}." for it in names for flag in information[it].flags)
         responses = {
             name: _response(rows, name, masses, weights, information[name], information[names[0]])
@@ -104,7 +107,7 @@ class Linearity(Stage):
             if len(result) > 1:
                 report.section(sample)
             rows = [
-                [name, *(with_error(**vars(response.figures[figure])) for figure in FIGURES)]
+                [name, *response.figures.values()]
                 for name, response in variables.items()
             ]
             caption = (
@@ -126,38 +129,24 @@ class Linearity(Stage):
 
 
 def _response(
-    rows: Rows, name: str, masses: Floats, weights: Floats, own: Information, first: Information
+    rows: Rows, name: str, masses: Floats, weights: Floats, own: stats.Information, first: stats.Information
 ) -> Response:
     values, points = rows.values(name), np.unique(masses)
-    records, widths = [], []
-    for mass in points:
-        value, weight = values[masses == mass], weights[masses == mass]
-        mean, square = (Tally.of(weight * value**power) / Tally.of(weight) for power in (1, 2))
-        one = Tally(1.0, 0 * weight)
-        widths.append((square / mean / mean - one).sqrt().estimate())
-        records.append((mass, *vars(mean.estimate()).values(), *vars(widths[-1]).values()))
-    by_mass = pd.DataFrame(records, columns=["mass", "mean", "mean_error", "width", "width_error"])
-    width_error = float(np.linalg.norm(by_mass["width_error"])) / len(points)
-    figures = {
-        "slope": scores.slope(values, masses, weights),
-        "response": scores.weighted_mean(values / masses, weights),
-        "width": Estimate(float(by_mass["width"].mean(skipna=False)), width_error),
-        "relative_error": scores.relative_error(values, masses, weights),
-        "information": Estimate(*(own.ratio(first) if first.value > 0 else (np.nan, np.nan))),
-    }
+    linearity = stats.linearity(values, masses, weights, groups=rows.events)
+    ratio = Estimate(*(own.ratio(first) if first.value > 0 else (np.nan, np.nan)))
     edges = np.histogram_bin_edges([], BINS, tuple(np.quantile(values, [0.002, 0.998])))
     shown = points[np.unique(np.linspace(0, len(points) - 1, SHAPES_SHOWN).round().astype(int))]
     shapes = {
         float(mass): np.histogram(values, edges, weights=weights * (masses == mass))[0]
         for mass in shown
     }
-    return Response(rows.unit(name), figures, by_mass, edges, shapes)
+    return Response(rows.unit(name), linearity, ratio, edges, shapes)
 
 
 def _draw_curves(axes: Any, responses: Responses) -> None:
     unit = responses.mass_unit
     for name, response in responses.variables.items():
-        table = response.by_mass
+        table = response.linearity.by_mass
         for ax, key in zip(axes, ("mean", "width"), strict=True):
             errors = table[f"{key}_error"]
             ax.errorbar(
