@@ -36,7 +36,7 @@ NEGATIVE_WEIGHTS = (
 )
 
 
-class Discriminant(ClassifierMixin, BaseEstimator, ABC):
+class BalancedClassifier(ClassifierMixin, BaseEstimator, ABC):
     """A two-class scikit-learn classifier that balances the classes and takes missing values."""
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -82,12 +82,12 @@ class Discriminant(ClassifierMixin, BaseEstimator, ABC):
     def _log_odds(self, events: Floats) -> Floats: ...
 
 
-class BoostedTrees(Discriminant):
+class BoostedTrees(BalancedClassifier):
     """Gradient-boosted trees with at least `min_leaf` rows in a leaf, and no early stopping.
 
-    The default of 30 is lowered to half the effective events of the smaller class if those are
+    By default a leaf has 30 rows, or half the effective events of the smaller class if those are
     fewer, so that a leaf can hold that class alone, and a heavy row counts as up to four.
-    Any other value is used as it is.
+    A `min_leaf` that is given is used as it is.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class BoostedTrees(Discriminant):
         depth: int = 4,
         learning_rate: float = 0.05,
         bins: int = 255,
-        min_leaf: int = DEFAULT_LEAF,
+        min_leaf: int | None = None,
     ) -> None:
         self.trees = trees
         self.depth = depth
@@ -112,14 +112,16 @@ class BoostedTrees(Discriminant):
         return cls(**PRESETS[name]).set_params(**changes)
 
     def _learn(self, events: Floats, is_signal: Flags, weights: Floats) -> None:
-        limits = {"trees": (1, 100_000), "depth": (1, 16), "bins": (2, 255), "min_leaf": (1, 10**9)}
+        limits = {"trees": (1, 100_000), "depth": (1, 16), "bins": (2, 255)}
+        if self.min_leaf is not None:
+            limits["min_leaf"] = 1, 10**9
         for name, (low, high) in limits.items():
             if getattr(self, name) not in range(low, high + 1):
                 raise ValueError(f"{name} must be a whole number from {low} to {high}")
         # scikit-learn's own binning sorts a weighted column once for every edge.
         edges = [quantile_edges(column, self.bins) for column in events.T]
         min_leaf = self.min_leaf
-        if min_leaf == DEFAULT_LEAF:
+        if min_leaf is None:
             min_leaf = _default_leaf(is_signal, weights)
             if (copies := _copies(is_signal, weights)).max() > 1:
                 events, is_signal = events.repeat(copies, axis=0), is_signal.repeat(copies)

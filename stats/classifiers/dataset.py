@@ -23,9 +23,17 @@ from dcsr.tables.roles import (
     with_role,
 )
 from dcsr.tables.weights import columns_holding, table_weights, without_events
-from stats.base.estimates import Flags, Floats, Indices
+from stats.base.estimates import Estimates, Flags, Floats, Indices, Tally
 from stats.classifiers.inputs import likely_leaks, numeric_columns
-from stats.cuts.scanning import UNGROUPED, Groups, SortedSample, checked_groups, checked_weights
+from stats.cuts.curves import Efficiencies, score_cut
+from stats.cuts.scanning import (
+    UNGROUPED,
+    Cut,
+    Groups,
+    SortedSample,
+    checked_groups,
+    checked_weights,
+)
 from stats.display import Row, Tabulated
 
 LEAK = "separates the classes perfectly, a likely leak"
@@ -231,6 +239,20 @@ class Dataset(Tabulated):
             for side, name in ((self.is_signal, "signal"), (~self.is_signal, "background"))
         )
         return signal, background
+
+    def efficiencies(self, passed: Flags) -> Efficiencies:
+        """The shares of the two classes that a cut keeps, given a flag for each event it keeps."""
+        return score_cut(Cut(low=1), *self.by_class(passed), groups=self.class_groups)
+
+    def yields(self, passed: Flags) -> Estimates:
+        """The `signal`, `background`, `b_over_s` and `significance` (S/√B) within a cut."""
+        signal, background = (
+            Tally.of(self.judging_weights * (passed & side))
+            for side in (self.is_signal, ~self.is_signal)
+        )
+        tallies = {"signal": signal, "background": background, "b_over_s": background / signal}
+        tallies["significance"] = signal / background.sqrt()
+        return Estimates({name: tally.estimate(self.groups) for name, tally in tallies.items()})
 
     def with_column(self, name: str, values: ArrayLike, unit: str | None = None) -> "Dataset":
         """With one more column, which is not among the default variables."""

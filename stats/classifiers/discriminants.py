@@ -4,10 +4,10 @@ import numpy as np
 
 from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.binning import bin_numbers, quantile_edges
-from stats.classifiers.boosting import Discriminant
+from stats.classifiers.boosting import BalancedClassifier
 
 
-class Fisher(Discriminant):
+class Fisher(BalancedClassifier):
     """The linear discriminant. A missing value counts as the mean, and sets a flag of its own."""
 
     def _learn(self, events: Floats, is_signal: Flags, weights: Floats) -> None:
@@ -34,7 +34,7 @@ class Fisher(Discriminant):
         return np.hstack([np.where(present, events, self.fill_), ~present[:, self.flagged_]])
 
 
-class BinnedLikelihood(Discriminant):
+class BinnedLikelihood(BalancedClassifier):
     """s/(s + b) in the cells of a histogram of one or two variables; ½ in an empty cell.
 
     Each axis has `bins` bins of equal population, and one for missing values. By default that

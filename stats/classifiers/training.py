@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
 from stats.base.estimates import Flags, Floats
-from stats.classifiers.boosting import BoostedTrees, Discriminant, training_weights
+from stats.classifiers.boosting import BalancedClassifier, BoostedTrees, training_weights
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -29,7 +29,7 @@ def train(
     """
     model = BoostedTrees() if classifier is None else clone(classifier)
     if (
-        not isinstance(model, Discriminant | Pipeline)
+        not isinstance(model, BalancedClassifier | Pipeline)
         and (infinite := np.isinf(inputs).any()).any()
     ):
         raise ValueError(f"{model} cannot take the infinite values in {infinite.idxmax()!r}")

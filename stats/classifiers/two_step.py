@@ -11,6 +11,7 @@ from stats.base.estimates import Estimate, Flags, Floats, Tally
 from stats.classifiers.boosting import BoostedTrees
 from stats.classifiers.dataset import Dataset
 from stats.classifiers.validation import CrossValidation, cross_validate
+from stats.cuts.curves import SicCurve, sic_curve
 from stats.cuts.scanning import FOLDS
 from stats.display import Row, Tabulated
 
@@ -86,6 +87,17 @@ class TwoStep(TwoStepYields):
     def second_rows(self) -> Flags:
         """The events that a second step trains on."""
         return self.survives & (self.first.data.is_signal | self.is_look_alike)
+
+    def against_look_alike(self, scores: Floats) -> SicCurve:
+        """The curve of cuts on any scores of these events, with the look-alike as background."""
+        data = self.first.data
+        sides = data.is_signal, self.is_look_alike
+        return sic_curve(
+            *(scores[side] for side in sides),
+            *(data.judging_weights[side] for side in sides),
+            kind="above",
+            min_background=1,
+        )
 
     def with_second(self, scores: Floats) -> tuple[WorkingPoint, Estimate]:
         """What other out-of-fold scores keep as the second step, after the best first cut.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stats.base.estimates import Floats
+from stats.base.estimates import Estimate, Estimates, Floats
 from stats.base.grouped import squares_between
 from stats.cuts.curves import SicCurve, curve_of
 from stats.cuts.scanning import (
@@ -32,6 +32,21 @@ class MassWindow(Tabulated):
     sic: Floats
     signal: Floats
     background: Floats
+
+    def ends(self, least_error: float | None = None) -> Estimates:
+        """The `low` and `high` end of the best window, with the jackknife's errors.
+
+        The windows that are chosen without each fold often have the very same end, so an error is
+        at least `least_error`, which is one step of the map by default.
+        """
+        least = self.edges[1] - self.edges[0] if least_error is None else least_error
+        ends = Estimates()
+        for side in ("low", "high"):
+            chosen = np.array([getattr(cut, side) for cut in self.curve.fold_cuts])
+            error = chosen.std() * np.sqrt(len(chosen) - 1) if np.isfinite(chosen).all() else np.nan
+            value = getattr(self.curve.best_cut, side)
+            ends[side] = Estimate(value, float(np.maximum(error, least)))
+        return ends
 
     def _rows(self) -> list[Row]:
         return self.curve._rows()

@@ -60,6 +60,13 @@ class Flatness(Tabulated):
         """Whether every cut is flat within 20% or within its errors; None if none was tested."""
         return all(cut.is_flat for cut in self.cuts) if self.cuts else None
 
+    @property
+    def largest(self) -> Estimate:
+        """Of the relative efficiencies at all cuts, the one that is most surely not 1."""
+        found = [it for cut in self.cuts for it in (cut.largest, cut.in_window) if it is not None]
+        untested = Estimate(np.nan, np.nan)
+        return max(found, key=lambda it: abs(it.value - 1) - 2 * it.error, default=untested)
+
     def _rows(self) -> list[Row]:
         return [
             {

@@ -5,15 +5,17 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from dcsr.tables.files import locked, write_bytes
+from stats.variables.released_key import released_key
+from stats.variables.trials import Trials
 
-_FORMAT, _VERSION = "dcsr-variable-search", 1
+_FORMAT, _VERSION = "dcsr-variable-search", 2
 
 
 class Checkpoint:
-    """`merits` maps each trained set to its SIC. `key` identifies the events and settings."""
+    """`merits` maps each trained set to its SIC. It resumes only the same `trials`."""
 
-    def __init__(self, path: Path | None, key: str, resume: bool) -> None:
-        self.path, self.key = path, key
+    def __init__(self, path: Path | None, trials: Trials, resume: bool) -> None:
+        self.path, self.key = path, trials.key() if path else ""
         self.merits: dict[frozenset[str], float] = {}
         if path is None or not (resume and path.exists()):
             return
@@ -23,7 +25,7 @@ class Checkpoint:
                 raise ValueError("it is not a search's checkpoint")
             if saved["version"] > _VERSION:
                 raise ValueError(f"it has version {saved['version']}; update dcsr to read it")
-            if saved["key"] != key:
+            if saved["key"] != (released_key(trials) if saved["version"] == 1 else self.key):
                 raise ValueError("it was made with other events, variables or settings")
             self.merits = {frozenset(names): float(merit) for names, merit in saved["sets"]}
         except (LookupError, TypeError, ValueError, RecursionError) as error:

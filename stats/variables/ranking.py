@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -66,6 +67,25 @@ def rank_variables(
     return Ranking(sorted(Parallel(jobs, prefer="threads")(tasks), key=merit, reverse=True))
 
 
+def best_variable(
+    data: Dataset,
+    variables: Sequence[str] | None = None,
+    *,
+    min_background: float = MIN_BACKGROUND,
+    seed: int = 0,
+    jobs: int = -1,
+) -> RankedVariable:
+    """The variable that ranks first on half of the events, with its curve on the other half.
+
+    The top of a ranking runs high, because it was picked for its figure; this one does not.
+    `data`, `variables`, `min_background`, `seed` and `jobs` are as for `rank_variables`.
+    """
+    rank = partial(rank_variables, min_background=min_background, seed=seed, jobs=jobs)
+    half = data.folds(2, seed + 1) == 0
+    winner = rank(data.not_judged_on(half), variables)[0]
+    return rank(data.not_judged_on(~half), [winner.name])[0]
+
+
 @dataclass(frozen=True)
 class PairMatrix(Tabulated):
     """Held-out maximum SIC of each pair, with each variable's own window on the diagonal."""
@@ -79,6 +99,12 @@ class PairMatrix(Tabulated):
         """What a pair gains over the better of its two variables."""
         alone = np.diag(self.max_sic)
         return self.max_sic - np.maximum.outer(alone, alone)
+
+    def best_pairs(self) -> list[tuple[str, str]]:
+        """Every pair, in order of falling maximum SIC."""
+        places = combinations(range(len(self.variables)), 2)
+        ranked = sorted(places, key=lambda place: -np.nan_to_num(self.max_sic[place]))
+        return [(self.variables[first], self.variables[second]) for first, second in ranked]
 
     def _rows(self) -> list[Row]:
         return [

@@ -6,17 +6,17 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.stats import rankdata
 from sklearn.base import clone
 
-from stats.base.estimates import Estimate, Flags, Floats
+from stats.base.estimates import Estimate, Estimates, Flags, Floats
 from stats.classifiers.boosting import BoostedTrees
 from stats.classifiers.dataset import Dataset
 from stats.classifiers.diagnostics import correlation_matrix
 from stats.classifiers.training import score, train
+from stats.classifiers.validation import cross_validate, paired_gain
 from stats.cuts.curves import SicCurve, auc_tally, curve_of
 from stats.cuts.scanning import FOLDS, MIN_BACKGROUND
 from stats.display import Row, Tabulated, with_error
@@ -90,6 +90,27 @@ class VariableSearch(ChosenSets):
     ranking: Ranking
     held_out: Dataset = field(repr=False)
 
+    def growth(self, classifier: Any = None, *, folds: int = 4, **options: Any) -> list[Estimates]:
+        """The figures of the best set of each size, when it is trained again out of fold.
+
+        That trains on more events than the search could spare. Beside `max_sic` and `auc`, `share`
+        is the SIC over that of the final set, and `auc_left` is the final set's AUC less this
+        set's. Those two have paired errors. The arguments go to `cross_validate`.
+        """
+        best = [
+            cross_validate(self.held_out, stage[0].variables, classifier, folds=folds, **options)
+            for stage in self.stages
+        ]
+        return [
+            Estimates(
+                max_sic=each.max_sic,
+                share=paired_gain(best[-1], each).max_sic_ratio,
+                auc=each.auc,
+                auc_left=paired_gain(each, best[-1]).auc,
+            )
+            for each in best
+        ]
+
 
 def search_variables(
     data: Dataset,
@@ -135,8 +156,7 @@ def search_variables(
             f"dropping constants and {len(dropped)} that are nearly copies of others"
         )
     trials = Trials.of(data, names, trains, chooses, clone(model), min_background, seed)
-    key = joblib.hash(trials) if checkpoint else ""
-    record = Checkpoint(Path(checkpoint) if checkpoint else None, str(key), resume)
+    record = Checkpoint(Path(checkpoint) if checkpoint else None, trials, resume)
     held_out = data.not_judged_on(~unseen)
     cut_folds = data.folds(FOLDS, seed)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -66,6 +67,15 @@ class Trials:
             min_background,
             seed,
         )
+
+    def key(self) -> str:
+        """Identifies the events and settings, in terms that do not depend on the code's layout."""
+        model = self.classifier
+        settings = {
+            name: type(value).__name__ if hasattr(value, "get_params") else value
+            for name, value in model.get_params().items()
+        }
+        return str(joblib.hash(vars(self) | {"classifier": (type(model).__name__, settings)}))
 
     def merit(self, variables: Sequence[str]) -> float:
         """Maximum SIC on the events that choose, less its error so that no lucky tail wins."""

@@ -36,5 +36,6 @@ def test_heavy_rows_get_a_leaf_in_a_class_of_many_effective_events():
     assert model.predict_proba([[0.0], [1.0]])[:, 1] == pytest.approx([0.465, 1], abs=0.01)
 
 
-def test_a_chosen_leaf_size_is_kept():
-    assert scores(10, 10, np.ones(20), min_leaf=11).tolist() == [0.5, 0.5]
+@pytest.mark.parametrize("size", [11, 30])
+def test_a_chosen_leaf_size_is_kept(size):
+    assert scores(10, 10, np.ones(20), min_leaf=size).tolist() == [0.5, 0.5]
