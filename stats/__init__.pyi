@@ -50,6 +50,7 @@ from .templates.model import TemplateModel as TemplateModel
 from .templates.morphing import SignalMorph as SignalMorph
 from .templates.morphing import morph_signal as morph_signal
 from .variables.ranking import PairMatrix as PairMatrix
+from .variables.ranking import best_variable as best_variable
 from .variables.ranking import pair_improvement as pair_improvement
 from .variables.ranking import rank_variables as rank_variables
 from .mass.response import Linearity as Linearity
@@ -67,6 +68,9 @@ from .sculpting_plots import plot_flatness as plot_flatness
 from .sculpting_plots import plot_spectra as plot_spectra
 from .variables.search import VariableSearch as VariableSearch
 from .variables.search import search_variables as search_variables
+from .classifiers.learning import LearnedGain as LearnedGain
+from .classifiers.learning import LearnedVariables as LearnedVariables
+from .classifiers.learning import learn_variables as learn_variables
 from .classifiers.selection import Selection as Selection
 from .cuts.significance import best_significance as best_significance
 from .cuts.significance import expected_significance as expected_significance

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.preprocessing import PolynomialFeatures
 
 import dcsr
 import observables
@@ -149,6 +150,10 @@ _CALLS[COSTLY_EVENTS] = {
     "stats.paired_gain": lambda x: partial(
         stats.paired_gain, stats.cross_validate(x.data, None, stats.Fisher()), x.trained
     ),
+    "stats.learn_variables": lambda x: partial(
+        stats.learn_variables, x.data, PolynomialFeatures(), None, stats.Fisher()
+    ),
+    "stats.best_variable": lambda x: partial(stats.best_variable, x.data),
     "stats.pair_improvement": lambda x: partial(
         stats.pair_improvement, x.data, x.data.variables[:3]
     ),

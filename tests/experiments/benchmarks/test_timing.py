@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is 
 PACKAGES = "dcsr", "observables", "stats", "experiments.simulation", "experiments.studies"
 # Classes that only hold a result or settings, and do no work to time.
 PLAIN_DATA = {
+    *("LearnedGain", "LearnedVariables"),
     *("Progress", "Runs", "Inspection", "Detector", "Simulation", "Study", "Binning", "CLs"),
     *("CrossValidation", "Cut", "Efficiencies", "Estimate", "Gain", "HypothesisTest"),
     *("Information", "LeakWarning", "Levels", "Limit", "MassFit", "MassWindow", "Normalisation"),
