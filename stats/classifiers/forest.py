@@ -1,7 +1,7 @@
 """Trained trees as plain arrays: quick to evaluate, and the same under any scikit-learn."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,26 @@ from numpy.typing import NDArray
 
 from stats.base.compiling import compiled
 from stats.base.estimates import Flags, Floats
+from stats.classifiers.binning import bin_numbers
 
 _BLOCK = 256
 _PROBES = 128
+
+
+@dataclass(frozen=True)
+class BinnedBooster:
+    """A booster that was trained on bin numbers, evaluated by scikit-learn's public method."""
+
+    booster: Any
+    edges: list[Floats]
+
+    def __call__(self, events: Floats) -> Floats:
+        """The log-odds of each row."""
+        if not len(events):
+            return np.zeros(0)
+        numbers = [bin_numbers(x, edges) for x, edges in zip(events.T, self.edges, strict=True)]
+        binned = np.where(np.isnan(events), np.nan, np.column_stack(numbers))
+        return self.booster.decision_function(binned)
 
 
 @dataclass(frozen=True)
@@ -31,26 +48,23 @@ class Forest:
     baseline: float
 
     @classmethod
-    def checked(cls, booster: Any, edges: list[Floats], events: Floats, binned: Floats) -> "Forest":
-        """As `of`, but checked: scikit-learn may change how it keeps its trees.
+    def checked(
+        cls, booster: Any, edges: list[Floats], events: Floats, binned: Floats
+    ) -> "Forest | BinnedBooster":
+        """As `of`, or the booster itself if that does not reproduce its predictions.
 
+        `of` reads private attributes, which any release of scikit-learn may change.
         The probes mix the training events' values at random, and have gaps in every column.
         """
         rng, columns = np.random.default_rng(0), np.arange(events.shape[1])
         rows = rng.integers(len(events), size=(_PROBES, len(columns)))
         gaps = np.where(rng.random(rows.shape) < 0.15, np.nan, 0)
         events, binned = events[rows, columns] + gaps, binned[rows, columns] + gaps
-        cause = None
-        try:
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
             forest = cls.of(booster, edges)
             if np.allclose(forest(events), booster.decision_function(binned), 1e-9, 1e-9):
                 return forest
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            cause = error
-        raise ImportError(
-            f"cannot read the trees of scikit-learn {version('scikit-learn')}; "
-            'update dcsr, or pip install "scikit-learn<1.10"'
-        ) from cause
+        return BinnedBooster(booster, edges)
 
     @classmethod
     def of(cls, booster: Any, edges: list[Floats]) -> "Forest":

@@ -1,4 +1,3 @@
-import copy
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,6 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import stats
-from stats.classifiers.forest import Forest
 
 QUICK = stats.BoostedTrees(20, 3, 0.3, 32)
 
@@ -75,19 +73,6 @@ def test_every_classifier_nears_the_best_auc_with_odd_weights_and_missing_values
     assert np.abs(result.scores).max() <= 1
     assert abs(result.scores.mean()) < 0.1
     assert "negative weights" in result.notes[0]
-
-
-def test_trees_that_scikit_learn_keeps_in_another_way_are_refused(monkeypatch):
-    fit = HistGradientBoostingClassifier.fit
-
-    def fit_in_another_way(booster, *arguments, **keywords):
-        fit(booster, *arguments, **keywords)
-        booster.decision_function = lambda events: np.full(len(events), 7.0)
-        return booster
-
-    monkeypatch.setattr(HistGradientBoostingClassifier, "fit", fit_in_another_way)
-    with pytest.raises(ImportError, match="cannot read the trees of scikit-learn"):
-        stats.BoostedTrees(2).fit(np.arange(100.0)[:, None], np.arange(100) > 50)
 
 
 def test_fisher_equals_linear_discriminant_analysis():
@@ -335,21 +320,6 @@ def test_the_manuals_example_runs():
     names = {}
     exec(manual.split("```python")[1].split("```")[0], names)
     assert 0 < names["scores"][0] < 1
-
-
-@pytest.mark.parametrize("field", ["missing_go_to_left", "num_threshold", "value"])
-def test_trees_that_scikit_learn_keeps_differently_are_refused(monkeypatch, field):
-    read = Forest.of
-
-    def misread(booster, edges):
-        changed = copy.deepcopy(booster)
-        for (predictor,) in changed._predictors:
-            predictor.nodes[field] = predictor.nodes[field] == 0
-        return read(changed, edges)
-
-    monkeypatch.setattr(Forest, "of", misread)
-    with pytest.raises(ImportError, match="cannot read the trees"):
-        stats.BoostedTrees(5).fit(*gaussians(400))
 
 
 def test_weights_and_event_numbers_are_found_under_their_usual_names():
