@@ -147,6 +147,12 @@ class SymbolicSearch(BaseEstimator):
     # The column that the last fit took its weights from, if it was given none.
     _weight_column = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.3.0 recorded no roles, so of its fits only the inputs are known."""
+        if "inputs_" in state and "_roles" not in state:
+            state = state | {"_roles": dict.fromkeys(state["inputs_"], ("input", "as fitted"))}
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True

@@ -7,7 +7,7 @@ from typing import Any
 from deap import base, tools
 
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.trees import Leaf, Tree
+from dcsr.formulas.trees import Call, Leaf, Tree, call
 from dcsr.search.problem import Problem
 from dcsr.search.variation import Variation
 
@@ -34,14 +34,19 @@ def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> 
         return Formula.from_tree(problem.written_out(nodes), name, unit)
 
     leaves = {leaf.name: leaf for leaf in problem.vocabulary.leaves}
+    custom = {it.name: it for it in problem.vocabulary.operators if it.definition is not None}
 
-    def on_own_leaves(function: Callable[..., Any]) -> Callable[..., Any]:
-        """DEAP's way to checkpoint is to pickle the population, which copies the leaves."""
+    def own_node(node: Any) -> Any:
+        if isinstance(node, Call) and node.name in custom:
+            return call(custom[node.name], *node.args)
+        return leaves.get(node.name, node) if isinstance(node, Leaf) else node
+
+    def on_own_nodes(function: Callable[..., Any]) -> Callable[..., Any]:
+        """A pickled population has copies of the leaves and of the user's operators."""
 
         def wrapped(*trees: Tree) -> Any:
             for tree in trees:
-                own = [leaves.get(n.name, n) if isinstance(n, Leaf) else n for n in tree]
-                list.__setitem__(tree, slice(None), own)
+                list.__setitem__(tree, slice(None), [own_node(node) for node in tree])
             return function(*trees)
 
         return wrapped
@@ -49,12 +54,10 @@ def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> 
     toolbox = base.Toolbox()
     toolbox.register("individual", variation.individual)
     toolbox.register("population", tools.initRepeat, list, toolbox.individual)
-    toolbox.register("mate", on_own_leaves(variation.crossover))
+    toolbox.register("mate", on_own_nodes(variation.crossover))
     for mutation in ("", "_point", "_subtree", "_constant", "_insert", "_shrink"):
-        toolbox.register(
-            f"mutate{mutation}", on_own_leaves(getattr(variation, f"mutate{mutation}"))
-        )
-    toolbox.register("evaluate", on_own_leaves(evaluate))
-    toolbox.register("formula", on_own_leaves(formula))
+        toolbox.register(f"mutate{mutation}", on_own_nodes(getattr(variation, f"mutate{mutation}")))
+    toolbox.register("evaluate", on_own_nodes(evaluate))
+    toolbox.register("formula", on_own_nodes(formula))
     toolbox.register("select", select)
     return toolbox

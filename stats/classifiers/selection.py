@@ -1,11 +1,12 @@
 """A trained selection: an observable that can be saved and applied to new events."""
 
-import zlib
+import io
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from dcsr.tables.files import note_input, write_bytes
 from dcsr.tables.fingerprints import fingerprints
 from dcsr.tables.frames import as_frame, in_units
 from dcsr.tables.identity import Identity
+from dcsr.tables.stored import formats
+from dcsr.tables.stored.moved_names import MOVED
 from dcsr.tables.training_events import TrainingEvents
 from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.inputs import numeric_columns
@@ -21,20 +24,16 @@ from stats.classifiers.training import score
 from stats.display import Row, Tabulated
 
 FILE_NAME = "selection.skops"
-_FORMAT, _VERSION = "dcsr-selection", 2
 _MAX_UNPACKED_BYTES = 2**31
+# A file names these classes as release 0.3.0 did, wherever they are now.
 _OWN_TYPES = (
     "dcsr.estimators.features.SymbolicFeatures",
-    "stats.classifiers.boosting.BoostedTrees",
-    "stats.classifiers.discriminants.BinnedLikelihood",
-    "stats.classifiers.discriminants.Fisher",
-    "stats.classifiers.forest.Forest",
+    "stats.boosting.BoostedTrees",
+    "stats.discriminants.BinnedLikelihood",
+    "stats.discriminants.Fisher",
+    "stats.forest.BinnedBooster",
+    "stats.forest.Forest",
     "numpy.dtype",
-)
-# A damaged archive, other content, or a class that the installed libraries no longer have.
-_UNREADABLE = (
-    *(BadZipFile, zlib.error, EOFError, RuntimeError),
-    *(LookupError, TypeError, ValueError, AttributeError, ImportError),
 )
 
 
@@ -61,7 +60,7 @@ class Selection(Tabulated):
         events = self._events(table)
         inputs = in_units(numeric_columns(events, self.inputs), self.units)
         if self.training.identity is None:
-            # A file of version 1 keeps the scores that it has always given.
+            # A record without identities is from release 0.3.0, which chose the fold this way.
             others = (fingerprints(inputs.to_numpy().T) % len(self.models)).astype(int)
         else:
             others = (Identity.of(events).place(0) * len(self.models)).astype(int)
@@ -99,9 +98,7 @@ class Selection(Tabulated):
 
         content = {field.name: getattr(self, field.name) for field in fields(self)}
         content |= {it: content[it] and content[it].arrays() for it in ("training", "choosing")}
-        packed = skops.io.dumps(
-            {"format": _FORMAT, "version": _VERSION, **content}, compression=ZIP_DEFLATED
-        )
+        packed = _with_stored_names(skops.io.dumps(formats.SELECTION.stamped(content)))
         write_bytes(path, packed, overwrite=overwrite)
 
     @classmethod
@@ -114,7 +111,7 @@ class Selection(Tabulated):
 
         file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
         note_input(file)
-        try:
+        with formats.SELECTION.reading(file):
             with ZipFile(file) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > _MAX_UNPACKED_BYTES:
@@ -125,26 +122,42 @@ class Selection(Tabulated):
                     f"it holds {', '.join(foreign)}; if you trust the file, name each such class "
                     "with --trust, or in `trusted`"
                 )
-            content = skops.io.load(file, trusted=types)
-            if content["format"] != _FORMAT:
-                raise ValueError("it holds something else")
-            if content["version"] > _VERSION:
-                raise ValueError(f"it has version {content['version']}; update dcsr to read it")
-            content = _from_version_1(content) if content["version"] == 1 else content
-            units = {name: content["units"].get(name) for name in content["inputs"]}
-            for key in ("training", "choosing"):
-                content[key] = content[key] and TrainingEvents.from_arrays(content[key], units)
-            return cls(**{it.name: content[it.name] for it in fields(cls)})
-        except _UNREADABLE as error:
-            raise ValueError(f"cannot read {file} as a selection: {error}") from error
+            try:
+                stored = skops.io.load(file, trusted=types)
+            except (ImportError, RuntimeError) as error:
+                raise ValueError(f"the installed libraries cannot rebuild it ({error})") from error
+            return cls(**_field_values(formats.SELECTION.upgraded(stored)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of release 0.3.0 has the fields of a file of version 1."""
+        if "training" not in state:
+            state = _field_values(formats.SELECTION.migrations[1](state))
+        vars(self).update(state)
 
 
-def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 knew events only by hashes of their inputs."""
+def _field_values(content: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Selection`, from the content of its file."""
+    values = {field.name: content[field.name] for field in fields(Selection)}
+    units = {name: values["units"].get(name) for name in values["inputs"]}
+    for key in ("training", "choosing"):
+        values[key] = values[key] and TrainingEvents.from_arrays(values[key], units)
+    return values
 
-    def record(prints: Any) -> dict[str, Any] | None:
-        arrays = TrainingEvents({}, {}, None, prints).arrays()
-        return None if prints is None else arrays
 
-    records = {key: record(content.get(f"{key}_keys")) for key in ("training", "choosing")}
-    return content | records
+def _with_stored_names(archive: bytes) -> bytes:
+    """A skops archive, compressed, in which each class that has moved has its first name."""
+    stored_names = {present: stored for stored, present in MOVED.items()}
+
+    def renamed(node: dict[str, Any]) -> dict[str, Any]:
+        if name := stored_names.get(f"{node.get('__module__')}.{node.get('__class__')}"):
+            node["__module__"], _, node["__class__"] = name.rpartition(".")
+        return node
+
+    packed = io.BytesIO()
+    with ZipFile(io.BytesIO(archive)) as source, ZipFile(packed, "w", ZIP_DEFLATED) as target:
+        for member in source.namelist():
+            content = source.read(member)
+            if member == "schema.json":
+                content = json.dumps(json.loads(content, object_hook=renamed)).encode()
+            target.writestr(member, content)
+    return packed.getvalue()
