@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from observables.physics.collection import Collection, Indices, Mask, offsets_from
+from dcsr.tables.lists import Mask, Rows, offsets_from
+from observables.physics.collection import Collection
 
 ALGORITHMS = {"ak": "antikt_algorithm", "kt": "kt_algorithm", "ca": "cambridge_algorithm"}
 POWERS = {"ak": -1, "kt": 1, "ca": 0}
@@ -41,18 +42,18 @@ class Jets(Collection):
     A jet is the sum of its constituents, and NaN if it has none.
     """
 
-    def __init__(self, constituents: Collection, offsets: Indices, radius: float) -> None:
+    def __init__(self, constituents: Collection, offsets: Rows, radius: float) -> None:
         super().__init__(*constituents.total.components, offsets)
         self.constituents = constituents
         self.radius = radius
 
-    def regroup(self, rows: Indices, counts: Indices) -> "Jets":
+    def regroup(self, rows: Rows, counts: Rows) -> "Jets":
         return Jets(self.constituents.lists(rows), offsets_from(counts), self.radius)
 
     def select(self, keep: Mask) -> "Jets":
         return self.regroup(np.flatnonzero(keep), self.sum(keep).astype(np.intp))
 
-    def one_each(self, rows: Indices) -> "Jets":
+    def one_each(self, rows: Rows) -> "Jets":
         """One jet an event from its row, and a missing jet for −1."""
         return self.regroup(rows, np.ones_like(rows))
 
@@ -103,7 +104,7 @@ def subjets(jets: Jets, algorithm: str, radius: float) -> Collection:
 def trim(jets: Jets, trimming: Trimming) -> Jets:
     """The same jets, in the same order, without their soft subjets; NaN if nothing is left."""
     parts = cluster(jets.constituents, trimming.algorithm, trimming.radius, min_pt=0.0)
-    kept = parts.select(parts.pt > trimming.fraction * jets.pt[parts.owner])
+    kept = parts.select(parts.pt > trimming.fraction * jets.pt[parts.owners])
     remains = Collection(*kept.constituents.components, kept.constituents.offsets[kept.offsets])
     return Jets(remains, jets.offsets, jets.radius)
 
@@ -123,7 +124,7 @@ def _usable(particles: Collection) -> Collection:
 
 def _cluster_sequences(
     particles: Collection, algorithm: str, radius: float
-) -> Iterator[tuple[Indices, Any]]:
+) -> Iterator[tuple[Rows, Any]]:
     """For each batch of lists, the row at which each list starts and FastJet's clustering."""
     import awkward as ak
 

@@ -26,10 +26,10 @@ class Profile:
     def __init__(self, jets: Jets) -> None:
         self.jets = jets
         self.parts = parts = jets.constituents
-        self.dy = parts.y - jets.y[parts.owner]
-        self.dphi = wrap(parts.phi - jets.phi[parts.owner])
+        self.dy = parts.y - jets.y[parts.owners]
+        self.dphi = wrap(parts.phi - jets.phi[parts.owners])
         self.r = np.sqrt(self.dy**2 + self.dphi**2)
-        self.share = ratio(parts.pt, jets.pt[parts.owner])
+        self.share = ratio(parts.pt, jets.pt[parts.owners])
         self._subjets: dict[tuple[str, float], Collection] = {}
 
     def subjets(self, algorithm: str, radius: float) -> Collection:
@@ -60,8 +60,8 @@ class Profile:
         # The two components across the jet's axis: around the beam, and in the plane with it.
         around = parts.pt * sin
         polar = (
-            parts.pt * cos * jets.cos_theta[parts.owner]
-            - parts.pz * ratio(jets.pt, jets.p)[parts.owner]
+            parts.pt * cos * jets.cos_theta[parts.owners]
+            - parts.pz * ratio(jets.pt, jets.p)[parts.owners]
         )
         xx, xy, yy = (
             parts.sum(ratio(product, parts.e)) for product in (around**2, around * polar, polar**2)

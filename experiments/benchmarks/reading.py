@@ -10,6 +10,7 @@ import pandas as pd
 
 import observables
 from dcsr import Formula
+from dcsr.tables.lists import Lists
 from experiments.benchmarks.base.measurement import (
     Measurement,
     Setup,
@@ -17,8 +18,7 @@ from experiments.benchmarks.base.measurement import (
     command_time,
     command_usage,
 )
-from observables.base.lists import Lists
-from observables.expressions.columns import as_table
+from observables.base.frames import as_table
 
 # Events, and how many of them have a negative weight.
 PUBLIC_FILES = {

@@ -16,7 +16,8 @@ from experiments.samples.reading import Reading, assignments, options_of
 from experiments.samples.sample import FileSample, Part
 from observables.base.names import choices
 from observables.base.options import Options
-from observables.reading.events import Events, find_files
+from observables.reading.event_files import find_files
+from observables.reading.events import Events
 
 SIGNAL = "signal"
 

@@ -11,7 +11,8 @@ from cyclopts import Parameter
 from dcsr.tables.units import parse_unit
 from observables.base.names import listing
 from observables.base.options import Options
-from observables.reading.events import Events, find_files
+from observables.reading.event_files import find_files
+from observables.reading.events import Events
 
 Files = Sequence[str | Path]
 # A value or an expression may start with a minus sign.

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dcsr.tables.lists import Lists, Mask
 from experiments.simulation.detector import Detector
 from experiments.simulation.reconstruction import Objects
 from experiments.simulation.record import Record
-from observables.base.lists import Lists
+from observables.base.names import CARTESIAN
 from observables.library.catalogue import compute
-from observables.physics.collection import Collection, Mask
+from observables.physics.collection import Collection
 from observables.physics.particles import PHOTON
 
-CARTESIAN = ("px", "py", "pz", "e")
 PARTS = {"pt": "GeV", **dict.fromkeys(CARTESIAN, "GeV"), "eta": "", "phi": "rad"}
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dcsr.tables.lists import Mask, Rows
 from experiments.simulation.detector import Detector
 from experiments.simulation.record import Record
 from observables.jets import Jets, b_tagged, cluster
-from observables.physics.collection import Collection, Indices, Mask
+from observables.physics.collection import Collection
 from observables.physics.kinematics import Floats, Momentum
 from observables.physics.particles import DRESSING_RADIUS, ELECTRON, MUON, PHOTON, dress, pt_around
 
@@ -22,7 +23,7 @@ class Objects:
     """What the detector reports for a batch. `pdgid` goes with `prompt`, `tagged` with `jets`."""
 
     prompt: Collection
-    pdgid: Indices
+    pdgid: Rows
     jets: Collection
     tagged: Mask
     met_x: Floats
@@ -84,7 +85,7 @@ def reconstruct(
     )
 
 
-def _dressed(record: Record, radius: float) -> tuple[Collection, Indices]:
+def _dressed(record: Record, radius: float) -> tuple[Collection, Rows]:
     """The prompt particles with nearby photons added to the leptons.
 
     Also, for each particle, the row of the prompt one that it is a part of, or −1.
@@ -103,7 +104,7 @@ def _dressed(record: Record, radius: float) -> tuple[Collection, Indices]:
 
 
 def _identified(
-    measured: Momentum, kind: Indices, detector: Detector, rng: np.random.Generator
+    measured: Momentum, kind: Rows, detector: Detector, rng: np.random.Generator
 ) -> Mask:
     def by_kind(electron: float, muon: float, photon: float) -> Floats:
         return np.select([kind == ELECTRON, kind == MUON], [electron, muon], photon)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from observables.physics.collection import Collection, Indices, Mask, offsets_from
+from dcsr.tables.lists import Mask, Rows, offsets_from
+from observables.physics.collection import Collection
 from observables.physics.kinematics import Floats
 from observables.physics.particles import ELECTRON, MUON, PHOTON
 
@@ -22,7 +23,7 @@ class Record:
     """
 
     particles: Collection
-    pdgid: Indices
+    pdgid: Rows
     visible: Mask
     prompt: Mask
     b_hadrons: Collection
@@ -39,7 +40,7 @@ class Record:
         px, py, pz, e = (flat(entries["p"][name]) for name in ("px", "py", "pz", "e"))
         history = Collection(px, py, pz, e, offsets_from(ak.to_numpy(ak.num(entries))))
         pdgid, status = flat(entries["id"]), flat(entries["status"])
-        mother = flat(entries["mother1"]) + history.offsets[history.owner]
+        mother = flat(entries["mother1"]) + history.offsets[history.owners]
         stable = status > 0
         species, of_species = np.unique(pdgid[stable], return_inverse=True)
         return Record(
@@ -52,7 +53,7 @@ class Record:
         )
 
 
-def prompt(pdgid: Indices, status: Indices, mother: Indices) -> Mask:
+def prompt(pdgid: Rows, status: Rows, mother: Rows) -> Mask:
     """Which entries are stable leptons or photons whose line goes back to the hard process."""
     found = np.zeros(len(pdgid), dtype=bool)
     origin = rows = np.flatnonzero((status > 0) & np.isin(abs(pdgid), (ELECTRON, MUON, PHOTON)))
@@ -66,7 +67,7 @@ def prompt(pdgid: Indices, status: Indices, mother: Indices) -> Mask:
     return found
 
 
-def last_with_bottom(pdgid: Indices, status: Indices, mother: Indices) -> Mask:
+def last_with_bottom(pdgid: Rows, status: Rows, mother: Rows) -> Mask:
     """Which entries are weakly decaying B hadrons, or b quarks left unhadronised."""
     code = abs(pdgid)
     baryon, meson, partner = code // 1000 % 10, code // 100 % 10, code // 10 % 10

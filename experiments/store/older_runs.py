@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from observables.base.names import listing
+from observables.objects.changes import place_of
 from observables.reading.events import Events
-from observables.reading.redefinitions import place_of
 
 
 def with_linked_components(

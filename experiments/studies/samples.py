@@ -27,7 +27,8 @@ from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.formats.writing import write
 from observables.library.catalogue import catalogue
-from observables.reading.events import Events, find_files, is_flat, resolve
+from observables.reading.event_files import find_files, is_flat
+from observables.reading.events import Events
 from observables.reading.normalisation import unknown_cross_section
 from observables.reading.weight_units import weight_unit
 from stats.base.estimates import Floats
@@ -135,14 +136,14 @@ class StudySample(Sample):
 
     def unit(self, name: str) -> Unit:
         """As a stage gets the column."""
-        return in_gev(resolve(self.outline.first, name).unit)
+        return in_gev(self.outline.first.resolve(name).unit)
 
     def expand(self, name: str) -> list[str]:
         """A checked name, or the members of a pattern or group."""
         with self.explaining():
             names = list(self.outline.expand([name]))
             # As on the command line, a pattern passes over the lists and text that it matches.
-            flat = [it for it in names if is_flat(resolve(self.outline.first, it))]
+            flat = [it for it in names if is_flat(self.outline.first.resolve(it))]
             if names and not flat:
                 raise ValueError(f"{names[0]!r} does not hold one number an event")
         return flat

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-MOMENTA = ("px", "py", "pz", "e", "pt", "m")
+CARTESIAN = ("px", "py", "pz", "e")
+MOMENTA = (*CARTESIAN, "pt", "m")
 COMPONENTS = {
     **{name: name for name in (*MOMENTA, "eta", "phi", "charge", "pdgid", "btag", "status")},
     **{"energy": "e", "mass": "m", "q": "charge", "pid": "pdgid", "type": "type"},
@@ -73,6 +74,13 @@ def standard_column(owner: str, component: str) -> str:
     if owner == "met":
         return next((name for name, part in MET_COLUMNS.items() if part == component), "")
     return f"{owner}_{component}"
+
+
+def object_and_component(name: str) -> tuple[str, str]:
+    if name in MET_COLUMNS:
+        return "met", MET_COLUMNS[name]
+    owner, _, component = name.rpartition("_")
+    return owner, component
 
 
 def find_vectors(names: Iterable[str]) -> dict[str, tuple[str, ...]]:

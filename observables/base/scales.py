@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import NINES
-from observables.base.lists import Values, flat
 from observables.base.sentinels import masked
 
 # No collider's typical momentum reaches this many GeV, and few lie below it in MeV.

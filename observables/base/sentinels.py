@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from dcsr.tables import placeholders
-from observables.base.lists import Lists, Values
+from dcsr.tables.lists import Values, flat, shaped_like
 
 
 def declaration(name: str, value: float) -> str:
@@ -14,6 +14,4 @@ def declaration(name: str, value: float) -> str:
 
 def masked(column: Values, values: Collection[float]) -> Values:
     """The column with NaN for each of these placeholders."""
-    if isinstance(column, Lists):
-        return Lists(column.counts, placeholders.masked(column.values, values))
-    return placeholders.masked(column, values)
+    return shaped_like(column, placeholders.masked(flat(column), values))

@@ -1,17 +1,12 @@
 """A column as a recipe, so that only the stored columns it needs are ever read."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
-
-from dcsr.tables.roles import ENTRY, NUMBER
+from dcsr.tables.lists import Lists, each_value
 from dcsr.tables.units import Unit, factor
-from observables.base.lists import Lists, Values, each_value
-from observables.base.names import is_momentum
 
 # A condition is 1 where it holds, 0 where it does not, and NaN where an input is missing.
 Kind = Literal["real", "integer", "condition", "text"]
@@ -39,10 +34,6 @@ class Observed(Column):
     jets: str | None = None
     # The jet algorithms and radii that it clusters particles with.
     clusterings: frozenset[tuple[str, float]] = frozenset()
-
-
-# The values of a chunk: stored columns by name, and any that are computed already by recipe.
-Given = Mapping[Any, Values]
 
 
 def derived(
@@ -116,106 +107,7 @@ def stored_inputs(columns: Iterable[Column]) -> list[Column]:
     ]
 
 
-def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
-    """The values of columns on a chunk of `size` events, with shared steps computed once."""
-    known: dict[Any, Any] = dict(given)
-
-    def filled(column: Column) -> Values:
-        values = known[column]
-        return values if isinstance(values, Lists) or np.ndim(values) else np.full(size, values)
-
-    for batch, others in rounds([it for it in steps(columns, given) if it not in given]):
-        if batch:
-            require_units(batch)
-            inputs = {
-                name: part for it in batch for name, part in zip(it.names, it.inputs, strict=True)
-            }
-            # A trained selection knows its own events by their identity.
-            identity = {name: given[name] for name in (ENTRY, NUMBER) if name in given}
-            table = as_table(
-                {name: filled(part) for name, part in inputs.items()} | identity,
-                {name: part.unit for name, part in inputs.items()},
-            )
-            known.update(zip(batch, observed(table, batch), strict=True))
-        for column in others:
-            known[column] = run(column, given, [known[part] for part in column.inputs])
-    return [filled(column) for column in columns]
-
-
-def require_units(batch: list[Observed]) -> None:
-    """The catalogue would refuse too, but cannot tell which stored column lacks its unit."""
-    from observables.expressions.refusals import unit_mismatch
-
-    momenta = (
-        part
-        for column in batch
-        for name, part in zip(column.names, column.inputs, strict=True)
-        if part.unit is not None or (column.catalogued and is_momentum(name))
-    )
-    if mismatch := unit_mismatch(momenta):
-        raise ValueError(mismatch)
-
-
-def run(column: Column, given: Given, arguments: list[Any]) -> Any:
-    if column.compute is None:
-        return given[column.name]
-    try:
-        with np.errstate(all="ignore"):
-            return column.compute(*arguments)
-    except ValueError as error:
-        raise ValueError(f"cannot compute {column.name!r}: {error}") from error
-
-
-def rounds(ordered: list[Column]) -> list[tuple[list[Observed], list[Column]]]:
-    """Gather observables into few batches, within which they share boosts and clusterings."""
-    level: dict[Column, int] = {}
-    result: dict[int, tuple[list[Observed], list[Column]]] = {}
-    for column in ordered:
-        below = max((level.get(part, 0) for part in column.inputs), default=0)
-        level[column] = below + isinstance(column, Observed)
-        batch, others = result.setdefault(level[column], ([], []))
-        if isinstance(column, Observed):
-            batch.append(column)
-        else:
-            others.append(column)
-    return [result[number] for number in sorted(result)]
-
-
-def observed(table: pd.DataFrame, batch: list[Observed]) -> list[np.ndarray]:
-    if listed := {column.name: column for column in batch if column.catalogued}:
-        from observables.library.catalogue import compute
-
-        table.attrs["jets"] = next(iter(listed.values())).jets
-        results = without_attributes(compute(table, [it.observable for it in listed.values()]))
-    return [
-        np.asarray(results[it.name] if it.catalogued else it.observable(table), float)
-        for it in batch
-    ]
-
-
-def without_attributes(table: pd.DataFrame) -> pd.DataFrame:
-    """For taking many columns: pandas copies the units of all into each one that is taken."""
-    return pd.DataFrame(table, copy=False)
-
-
-def as_table(
-    values: Mapping[str, Values],
-    units: Mapping[str, Unit],
-    index: pd.Index | None = None,
-    jets: str | None = None,
-) -> pd.DataFrame:
-    """A table with jagged columns as Arrow lists, and the known units in `attrs["units"]`."""
-    table = pd.DataFrame(
-        {
-            name: pd.arrays.ArrowExtensionArray(column.to_arrow())
-            if isinstance(column, Lists)
-            else column
-            for name, column in values.items()
-        },
-        index=index,
-        copy=False,
-    )
-    table.attrs["units"] = {name: unit for name, unit in units.items() if unit is not None}
-    if jets:
-        table.attrs["jets"] = jets
-    return table
+def renamed(column: Column, name: str) -> Column:
+    if column.name == name:
+        return column
+    return Column(name, column.unit, column.kind, column.jagged, (column,), lambda values: values)

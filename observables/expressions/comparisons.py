@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.lists import each_value, flat
 from dcsr.tables.units import Unit, factor, in_gev
-from observables.base.lists import each_value, flat
 from observables.expressions.columns import Column, Observed, derived
 
 # A conversion of units rounds a few times in double precision.

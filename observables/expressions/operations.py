@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.lists import Values
 from dcsr.tables.units import Unit, combined, in_gev
-from observables.base.lists import Values
 from observables.base.names import is_azimuth
 from observables.base.scales import looks_like_degrees
 from observables.expressions.columns import Column, Kind, converted, derived, stored_inputs

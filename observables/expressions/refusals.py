@@ -1,12 +1,15 @@
 """Columns that are an error only when they are used, and which column lacks a unit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dcsr.tables.units import in_gev
 from observables.base.names import is_momentum, listing
-from observables.expressions.columns import Column, steps
+from observables.expressions.columns import Column, derived, steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,3 +54,22 @@ def unit_mismatch(momenta: Iterable[Column]) -> str | None:
         f"{listing(map(repr, names), 5)} {'has' if len(names) == 1 else 'have'} no unit, while "
         f"other momenta are in {other.unit}; give one with --unit '{names[0]}={other.unit}'"
     )
+
+
+def failing_where(fails: Callable[..., Any], message: str, name: str, *inputs: Column) -> Column:
+    def check(*values: np.ndarray) -> np.ndarray:
+        if np.any(fails(*values)):
+            raise ValueError(message)
+        return values[0]
+
+    return derived(name, "", check, *inputs)
+
+
+@contextmanager
+def context(what: str, text: str) -> Iterator[None]:
+    """Say which of the user's expressions an error is in."""
+    try:
+        yield
+    except ValueError as error:
+        shown = text if len(text) < 80 else f"{text[:77]}..."
+        raise ValueError(f"in {what} {shown!r}: {error}") from None

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcsr.tables.headers import split_header
-from observables.base.lists import Lists, Values
+from dcsr.tables.lists import Lists, Values
 from observables.expressions.columns import Column, Kind
 from observables.formats.source import Chunk, Source
 
@@ -56,8 +55,7 @@ def values_of(array: pa.Array | pa.ChunkedArray, route: tuple[str, ...] = ()) ->
         array = array.combine_chunks()
     array = getattr(array, "storage", array)
     if is_list(array.type):
-        counts = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
-        return Lists(counts, np.asarray(values_of(array.flatten(), route)))
+        return Lists.from_arrow(array, lambda entries: values_of(entries, route))
     if route:
         return values_of(pc.struct_field(array, [route[0]]), route[1:])
     if pa.types.is_dictionary(array.type):

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from observables.base.lists import Lists
+from dcsr.tables.lists import Lists
 from observables.expressions.columns import Column
 from observables.formats.source import CHUNK_VALUES, Chunk, Source
-
-CARTESIAN = ("px", "py", "pz", "e")
 
 
 class GeneratedSource(Source):
@@ -39,18 +37,18 @@ class GeneratedSource(Source):
 
     def gathered(self, batch: list[tuple[Any, ...]], names: list[str]) -> Chunk:
         tables, *others = zip(*batch, strict=True)
-        chunk = self.assemble(as_lists(tables), *others)
+        chunk = self.assemble(from_arrays(tables), *others)
         return {name: chunk[name] for name in names}
 
 
-def as_lists(arrays: Iterable[Any]) -> Lists:
+def from_arrays(arrays: Iterable[Any]) -> Lists:
     arrays = list(arrays)
     return Lists(np.array([len(array) for array in arrays]), np.concatenate(arrays))
 
 
 def collection(name: str, rows: Lists, keep: np.ndarray, parts: Mapping[str, np.ndarray]) -> Chunk:
     """The list columns of the rows that a mask keeps."""
-    counts = np.bincount(rows.owners[keep], minlength=len(rows))
+    counts = rows.counts_where(keep)
     return {f"{name}_{part}": Lists(counts, values[keep]) for part, values in parts.items()}
 
 

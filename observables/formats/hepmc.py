@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 import pyhepmc
 
-from observables.base.lists import Lists
+from dcsr.tables.lists import Lists
+from observables.base.names import CARTESIAN
 from observables.expressions.columns import Column
-from observables.formats.generated import (
-    CARTESIAN,
-    GeneratedSource,
-    as_lists,
-    collection,
-    list_columns,
-)
+from observables.formats.generated import GeneratedSource, collection, from_arrays, list_columns
 from observables.formats.generation import CrossSection, Generation, all_stated, in_femtobarns
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks, opened
@@ -123,7 +118,7 @@ class HepMCSource(GeneratedSource):
         return {
             "event": np.array(others[0]),
             "weight": np.array(others[1]),
-            "weight_variations": as_lists(others[2]),
+            "weight_variations": from_arrays(others[2]),
             **collection("particle", rows, status == FINAL, parts),
             **collection("bhadron", rows, tags, parts),
         }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from observables.base.lists import Lists
+from dcsr.tables.lists import Lists
 from observables.expressions.columns import Column
 from observables.formats.generated import GeneratedSource, collection, list_columns
 from observables.formats.source import Chunk, FileError

@@ -11,15 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from observables.base.lists import Lists
+from dcsr.tables.lists import Lists
+from observables.base.names import CARTESIAN
 from observables.expressions.columns import Column
-from observables.formats.generated import (
-    CARTESIAN,
-    GeneratedSource,
-    as_lists,
-    collection,
-    list_columns,
-)
+from observables.formats.generated import GeneratedSource, collection, from_arrays, list_columns
 from observables.formats.generation import Generation, all_stated
 from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job
 from observables.formats.source import Chunk, FileError
@@ -125,7 +120,7 @@ class LheSource(GeneratedSource):
         parts = {**dict(zip(MOMENTUM, momentum, strict=True)), "pdgid": code.astype(np.int32)}
         final, species = status == 1, abs(code)
         chunk: Chunk = {"weight": weight, "process": process.astype(np.int64), "scale": scale}
-        chunk["weight_variations"] = as_lists(others[1])
+        chunk["weight_variations"] = from_arrays(others[1])
         unseen = final & np.isin(species, INVISIBLE)
         for name, part in (("met_x", "px"), ("met_y", "py")):
             chunk[name] = np.bincount(rows.owners, parts[part] * unseen, len(rows))

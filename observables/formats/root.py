@@ -11,7 +11,7 @@ import numpy as np
 import uproot
 from uproot import interpretation
 
-from observables.base.lists import Lists, Values
+from dcsr.tables.lists import Lists, Values
 from observables.base.names import listing
 from observables.expressions.columns import Column, Kind
 from observables.formats.checksums import verify_rntuple

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dcsr.tables.lists import Values
 from dcsr.tables.units import parse_unit
-from observables.base.lists import Values
 from observables.expressions.columns import Column
 from observables.formats.generation import Generation
 

@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 
 from dcsr.tables.files import atomic_write
 from dcsr.tables.headers import join_header
-from observables.base.lists import Lists
+from dcsr.tables.lists import Lists
+from observables.base.frames import without_attributes
 from observables.base.names import listing
-from observables.expressions.columns import without_attributes
 from observables.formats.arrow import is_list, values_of
 from observables.formats.generation import GENERATION_KEY, TREE_NAME, Generation, simulated
 from observables.formats.parquet import ATTRIBUTES

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import spelled
 from dcsr.tables.roles import Schema, is_identifier
-from observables.base.lists import Values, flat
 from observables.base.names import group_components, is_momentum, listing
 from observables.base.scales import looks_like_mev
 from observables.base.sentinels import declaration, masked
-from observables.expressions.coordinates import LARGEST_AZIMUTH
 from observables.inspection.summary import ColumnSummary, WeightSummary
+from observables.physics.coordinates import LARGEST_AZIMUTH
 
 SHOWN = 8
 # Beyond the rounding of any file that keeps four digits.

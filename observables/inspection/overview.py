@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.lists import Lists
 from dcsr.tables.roles import Roles, is_identifier
 from observables.base.display import Listing, as_html, as_text, role_lines
-from observables.base.lists import Lists
 from observables.formats.layouts import find_layout
 from observables.inspection.findings import (
     column_findings,
@@ -18,8 +18,8 @@ from observables.inspection.findings import (
     weight_findings,
 )
 from observables.inspection.summary import HEADER, ColumnSummary, WeightSummary
+from observables.objects.mapping import NUMBERED
 from observables.reading.events import Events, Request
-from observables.reading.mapping import NUMBERED
 
 # Checks that compare events or columns with each other look at this many events.
 SAMPLE_EVENTS = 200_000
@@ -74,8 +74,8 @@ def inspect(events: Events, columns: Iterable[Request] | None = None) -> Inspect
     objects: Counter[str] = Counter()
     sample: list[pd.DataFrame] = []
     count = 0
-    for piece, units, _ in events.pieces([*extra, *requests.values()], guard="none"):
-        chunk = piece.values
+    for piece in events.pieces([*extra, *requests.values()], guard="none"):
+        chunk, units = piece.values, piece.units
         if not summaries:
             summaries = {name: ColumnSummary(name, units[name]) for name in requests}
         for name, summary in summaries.items():

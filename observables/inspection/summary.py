@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.lists import Lists, Values, flat
 from dcsr.tables.placeholders import find_placeholders
 from dcsr.tables.units import Unit
 from observables.base.display import unit_text
-from observables.base.lists import Lists, Values, flat
 
 MAX_CATEGORIES = 6
 HEADER = ("column", "type", "unit", "min", "mean", "max", "missing", "")

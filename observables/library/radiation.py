@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dcsr.tables.lists import Rows
 from observables.library.jet_choice import DEFINITION, JetChoice, decimal
 from observables.library.menu import SOURCE, Property
 from observables.library.observable import Observable
 from observables.library.reconstruction import jet
 from observables.library.view import View, shared
-from observables.physics.collection import Collection, Indices
+from observables.physics.collection import Collection
 from observables.physics.kinematics import Floats, ratio, root
 from observables.shapes import Profile
 
@@ -98,14 +99,13 @@ def names(jets: tuple[str, ...]) -> Iterator[str]:
     return (f"{key}_{one}" for one in jets for key in LISTED)
 
 
-def _count(counts: Indices) -> Floats:
+def _count(counts: Rows) -> Floats:
     """Every jet has a constituent and a subjet, so none means that the jet is missing."""
     return np.where(counts > 0, counts, np.nan)
 
 
 def _nth_pt(ordered: Collection, rank: int) -> Floats:
-    rows = np.where(ordered.counts > rank, ordered.offsets[:-1] + rank, -1)
-    return np.append(ordered.pt, np.nan)[rows]
+    return np.append(ordered.pt, np.nan)[ordered.nth_rows(rank)]
 
 
 def _mean(parts: Collection, values: Floats) -> Floats:
@@ -113,4 +113,4 @@ def _mean(parts: Collection, values: Floats) -> Floats:
 
 
 def _spread(parts: Collection) -> Floats:
-    return root(_mean(parts, (parts.pt - _mean(parts, parts.pt)[parts.owner]) ** 2))
+    return root(_mean(parts, (parts.pt - _mean(parts, parts.pt)[parts.owners]) ** 2))

@@ -7,13 +7,14 @@ from typing import cast
 
 import numpy as np
 
+from dcsr.tables.lists import Mask
 from observables.base.names import listing
 from observables.base.spellings import KINEMATIC, REDEFINED, energy_columns, possible_energies
-from observables.expressions.coordinates import PLAIN_UNITS, four_momentum, usable_components
 from observables.jets import Jets, b_tagged, cluster, trim
 from observables.library.jet_choice import TRIMMINGS, JetChoice
 from observables.library.view import View, shared
-from observables.physics.collection import Collection, Indices, Mask, offsets_from
+from observables.physics.collection import Collection
+from observables.physics.coordinates import PLAIN_UNITS, four_momentum, usable_components
 from observables.physics.kinematics import Momentum
 from observables.physics.masses import w_neutrino
 from observables.physics.particles import SAME_OBJECT_DISTANCE, SortedParticles, sort_particles
@@ -161,15 +162,13 @@ def collection(view: View, name: str) -> Collection:
     form = _form(view, name)
     if not form:
         raise _lacking(name, name)
-    lengths: list[Indices] = []
-    given = {}
+    lists = {part: view.lists(column, _unit(part)) for part, column in form.items()}
+    first = next(iter(form))
     for part, column in form.items():
-        given[part], counts = view.lists(column, _unit(part))
-        lengths.append(counts)
-        if not np.array_equal(counts, lengths[0]):
-            first = next(iter(form.values()))
-            raise ValueError(f"the lists in {first} and {column} differ in length")
-    return Collection(*four_momentum(given).components, offsets_from(lengths[0]))
+        if not np.array_equal(lists[part].counts, lists[first].counts):
+            raise ValueError(f"the lists in {form[first]} and {column} differ in length")
+    momenta = four_momentum({part: it.values for part, it in lists.items()})
+    return Collection(*momenta.components, lists[first].offsets)
 
 
 @shared
@@ -177,10 +176,10 @@ def _sorted_particles(view: View) -> SortedParticles:
     final = collection(view, "particle")
     if not view.has("particle_pdgid"):
         raise ValueError("needs the column particle_pdgid, to tell neutrinos and leptons from jets")
-    pdgid, counts = view.lists("particle_pdgid", "")
-    if not np.array_equal(counts, final.counts):
+    pdgid = view.lists("particle_pdgid", "")
+    if not np.array_equal(pdgid.counts, final.counts):
         raise ValueError("the lists in particle_pdgid and the particles' momenta differ in length")
-    return sort_particles(final, pdgid, identified=_stored(view, "la"))
+    return sort_particles(final, pdgid.values, identified=_stored(view, "la"))
 
 
 def _lepton_of_charge(view: View, sign: int) -> Momentum:

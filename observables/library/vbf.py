@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from dcsr.tables.lists import Mask
 from observables.library.observable import Observable
 from observables.library.radiation import SHAPES, profile
 from observables.library.reconstruction import all_jets, momentum, other_jets, total, transverse
 from observables.library.view import View
-from observables.physics.collection import Mask
 from observables.physics.kinematics import (
     Floats,
     Momentum,
@@ -89,7 +89,7 @@ def olv(view: View) -> Floats:
 def cjv(view: View) -> Floats:
     """central-jet veto: 1 if no other jet above 20 GeV lies between the tagging jets, else 0"""
     others = other_jets(view, "j")
-    central = _in_gap(view, others.y, others.owner) & (others.pt > VETO_JET_PT)
+    central = _in_gap(view, others.y, others.owners) & (others.pt > VETO_JET_PT)
     return _verdict(view, others.sum(central) == 0)
 
 

@@ -7,12 +7,11 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from dcsr.tables.lists import Lists
 from dcsr.tables.units import ENERGY, factor, parse_unit
 from observables.base.scales import looks_like_degrees, looks_like_mev
 from observables.library.jet_choice import JetChoice
-from observables.physics.collection import Indices
 from observables.physics.kinematics import Floats
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
@@ -39,13 +38,11 @@ class Columns:
     def numbers(self, name: str, rows: slice) -> Floats:
         return _floats(name, self._array(name)[rows])
 
-    def lists(self, name: str, rows: slice) -> tuple[Floats, Indices]:
-        """A list column's entries end to end, and the length of each list."""
+    def lists(self, name: str, rows: slice) -> Lists:
         array = self._array(name)[rows]
         if not hasattr(array.type, "value_type"):
             raise ValueError(f"column {name!r} must hold a list an event, not {array.type}")
-        counts = pc.list_value_length(array).fill_null(0).to_numpy()
-        return _floats(name, pc.list_flatten(array)), counts.astype(np.intp)
+        return Lists.from_arrow(array, lambda entries: _floats(name, entries))
 
     def factor(self, name: str, unit: str) -> float:
         """What brings a column to `unit`. One that states none is taken to be in it already."""
@@ -82,8 +79,8 @@ class ColumnRecorder(Columns):
         self.read[name] = None
         return np.empty(0)
 
-    def lists(self, name: str, rows: slice) -> tuple[Floats, Indices]:
-        return self.numbers(name, rows), np.empty(0, np.intp)
+    def lists(self, name: str, rows: slice) -> Lists:
+        return Lists(np.empty(0, np.intp), self.numbers(name, rows))
 
 
 class View:
@@ -107,9 +104,9 @@ class View:
     def numbers(self, name: str, unit: str) -> Floats:
         return self._in_unit(name, self.columns.numbers(name, self.rows), unit)
 
-    def lists(self, name: str, unit: str) -> tuple[Floats, Indices]:
-        values, counts = self.columns.lists(name, self.rows)
-        return self._in_unit(name, values, unit), counts
+    def lists(self, name: str, unit: str) -> Lists:
+        stored = self.columns.lists(name, self.rows)
+        return Lists(stored.counts, self._in_unit(name, stored.values, unit))
 
     def _in_unit(self, name: str, values: Floats, unit: str) -> Floats:
         scale = self.columns.factor(name, unit)

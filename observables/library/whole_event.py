@@ -88,7 +88,7 @@ def _observable(key: str, members: str, at_rest: bool) -> Observable:
 def _momenta(view: View, members: str, at_rest: bool) -> Collection:
     if at_rest:
         lab = _momenta(view, members, False)
-        return Collection(*lab.in_rest_frame_of(lab.total.take(lab.owner)).components, lab.offsets)
+        return Collection(*lab.in_rest_frame_of(lab.total.take(lab.owners)).components, lab.offsets)
     if members == "particles":
         return particles(view).visible
     if members == "objects":

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from observables.physics.collection import Collection, Indices, Mask
+from dcsr.tables.lists import Mask, Rows
+from observables.physics.collection import Collection
 from observables.physics.kinematics import Floats
 
 ELECTRON, MUON, PHOTON = 11, 13, 22
@@ -70,7 +71,7 @@ def sort_particles(
 
 def dress(
     particles: Collection, is_lepton: Mask, is_radiation: Mask, radius: float
-) -> tuple[Collection, Indices]:
+) -> tuple[Collection, Rows]:
     """The leptons, each with the radiation that is nearest to it within the radius.
 
     Also, for each particle, the row of the dressed lepton that it is a part of, or −1.

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numba
 import numpy as np
 
-from observables.physics.collection import Indices
+from dcsr.tables.lists import Rows
 from observables.physics.kinematics import Floats
 
 # A protojet is a row of numbers. SCALE is p_T to twice the algorithm's power, and GAP is the
@@ -24,9 +24,7 @@ _helper = numba.njit(error_model="numpy", forceinline=True, _nrt=False)  # type:
 
 
 @numba.njit(nogil=True, error_model="numpy")
-def recombine(
-    particles: Floats, offsets: Indices, power: int, radius: float
-) -> tuple[Floats, Indices]:
+def recombine(particles: Floats, offsets: Rows, power: int, radius: float) -> tuple[Floats, Rows]:
     """The inclusive jets of each list by falling p_T, and the offsets of their lists.
 
     `particles` has the rows p_x, p_y, p_z, E, y and φ, and the result the first four. `power` is

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import NINES, find_placeholders, spelled
-from observables.base.lists import Values, flat
 from observables.base.names import is_azimuth, is_momentum
 from observables.base.scales import (
     GEV_SCALE,
@@ -15,7 +15,8 @@ from observables.base.scales import (
     mostly_above,
 )
 from observables.base.sentinels import declaration
-from observables.expressions.columns import Column, Given, observed_steps, steps, stored_inputs
+from observables.expressions.columns import Column, observed_steps, steps, stored_inputs
+from observables.expressions.evaluation import Given
 from observables.formats.layouts import Layout, find_layout
 from observables.formats.source import Chunk
 from observables.reading.resolver import Resolver

@@ -15,8 +15,10 @@ from dcsr.tables.identity import (
     usable_numbers,
 )
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER
-from observables.expressions.columns import Column, Given, evaluate, item
-from observables.reading.resolver import Resolver, context, schema_of
+from observables.expressions.columns import Column, item
+from observables.expressions.evaluation import Given, evaluate
+from observables.expressions.refusals import context
+from observables.reading.resolver import Resolver, schema_of
 
 # The hash of a row's run numbers, and the values by which copies of it are found.
 _RUN, _COMPARED = "@run", "@compared"

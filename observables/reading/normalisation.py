@@ -4,17 +4,17 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dcsr.tables.lists import each_value
 from dcsr.tables.units import conversion, factor, quantity_in
-from observables.base.lists import each_value
 from observables.base.names import listing
-from observables.expressions.columns import evaluate, steps, stored_inputs
+from observables.expressions.columns import steps, stored_inputs
+from observables.expressions.evaluation import evaluate
 from observables.formats.generation import SUM_OF_WEIGHTS, CrossSection, Generation
-from observables.formats.recognition import open_source
 from observables.formats.source import MAX_CHUNK_EVENTS
+from observables.reading.event_files import EventFiles
 from observables.reading.resolver import Resolver
 from observables.reading.scan import stored_chunks
 from observables.reading.tally import FileTotals
@@ -24,9 +24,6 @@ from observables.reading.weight_units import (
     is_copy,
     weight_unit,
 )
-
-if TYPE_CHECKING:
-    from observables.reading.events import Events
 
 # Two estimates of one cross section disagree if they differ by more than both of these.
 MOST_ERRORS = 5
@@ -45,7 +42,7 @@ class Share:
     cross_sections: tuple[CrossSection, ...]
 
 
-def to_femtobarns(events: "Events", cross_section: str | float | None = None) -> float:
+def to_femtobarns(events: EventFiles, cross_section: str | float | None = None) -> float:
     """See `Events.to_femtobarns`."""
     given = None if cross_section is None else checked_cross_section(cross_section)
     events.first.require_clear_weight()
@@ -78,7 +75,7 @@ def checked_cross_section(given: str | float) -> float:
     return value
 
 
-def stated_scale(events: "Events") -> float | None:
+def stated_scale(events: EventFiles) -> float | None:
     """The factor to fb if every file's weights are cross sections already."""
     unit = weight_unit(events.first)
     streams = []
@@ -89,7 +86,7 @@ def stated_scale(events: "Events") -> float | None:
     return factor(unit or "fb", "fb") / repetitions(events, streams)
 
 
-def repetitions(events: "Events", generations: list[Generation]) -> int:
+def repetitions(events: EventFiles, generations: list[Generation]) -> int:
     """How often the sample holds each run of `dcsr generate`, whose weights sum to the whole."""
     seeds = Counter(it.process for it in {it for each in generations for it in each.streams})
     counts = {*seeds.values(), *(1 for each in generations if not each.streams)}
@@ -101,7 +98,7 @@ def repetitions(events: "Events", generations: list[Generation]) -> int:
     return counts.pop()
 
 
-def stated_cross_section(events: "Events", shares: list[Share]) -> float:
+def stated_cross_section(events: EventFiles, shares: list[Share]) -> float:
     """The mean of the jobs' estimates, each counting as much as its number of events."""
     for share in shares:
         if not share.cross_sections:
@@ -157,7 +154,7 @@ def require_one_process(shares: list[Share]) -> None:
         )
 
 
-def shares_of(events: "Events") -> list[Share]:
+def shares_of(events: EventFiles) -> list[Share]:
     first, shares = events.first.weight, []
     for resolver in events.resolvers():
         resolver.require_clear_weight()
@@ -173,7 +170,7 @@ def shares_of(events: "Events") -> list[Share]:
     return shares
 
 
-def totals_of(events: "Events", resolver: Resolver) -> FileTotals:
+def totals_of(events: EventFiles, resolver: Resolver) -> FileTotals:
     """From the last pass over the events, or else from one that reads only their weights."""
     path = resolver.source.path
     if path not in events.tally.files:
@@ -225,14 +222,3 @@ def is_corrected(resolver: Resolver, name: str | None) -> bool:
         before, after = (np.asarray(evaluate([weight], it, size)[0]) for it in (chunk, scaled))
         return bool(np.allclose(after, -2.0 * before, atol=0, equal_nan=True))
     return True
-
-
-def sum_in_runs(paths: list[Path], tree: str | None) -> float:
-    """NanoAOD's sum of the generator's weights, over all the files of a sample."""
-    sums = []
-    for path in paths:
-        generation = open_source(path, tree).generation
-        if not generation.is_skim or generation.sum_of_weights is None:
-            raise ValueError(f"{path} has no tree Runs with {SUM_OF_WEIGHTS}")
-        sums.append(generation.sum_of_weights)
-    return math.fsum(sums)

@@ -1,50 +1,38 @@
 """From a name, an expression or an observable to the column that it means in one file."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from dcsr.tables.roles import Schema, UnclearWeightError
-from dcsr.tables.units import in_gev
+from dcsr.tables.roles import Schema
 from observables.base.names import (
-    MET_COLUMNS,
-    MOMENTA,
     choices,
-    is_momentum,
     listing,
+    object_and_component,
     standard_column,
 )
 from observables.base.options import Options
-from observables.expressions.columns import Column, Observed, item
+from observables.expressions.columns import Column, renamed
 from observables.expressions.operations import as_condition, constant
 from observables.expressions.parser import parse
+from observables.expressions.refusals import context
 from observables.formats.generation import SUM_OF_WEIGHTS
 from observables.formats.source import Source
+from observables.library.observable import Observable
+from observables.objects.changes import object_columns, possible_changes
+from observables.objects.keys import ObjectKeys
+from observables.objects.mapping import COLLECTIONS, Objects
+from observables.objects.redefinitions import RedefinedObjects
 from observables.reading.declared_units import with_units
-from observables.reading.mapping import COLLECTIONS, NUMBERED, Objects
-from observables.reading.redefinitions import (
-    Identities,
-    RedefinedObjects,
-    object_columns,
-    possible_changes,
-)
+from observables.reading.default_weight import DefaultWeight, default_weight
+from observables.reading.observed import catalogue_column, formula_column, particle_component
 
 MAX_NESTED_DEFINITIONS = 30
 STANDARD_OBJECTS = (
     *(f"{letter}{rank}" for letter in COLLECTIONS for rank in (1, 2, 3, 4)),
     *("met", *COLLECTIONS.values(), "particle", "bhadron"),
 )
-
-
-@contextmanager
-def context(what: str, text: str) -> Iterator[None]:
-    """Say which of the user's expressions an error is in."""
-    try:
-        yield
-    except ValueError as error:
-        shown = text if len(text) < 80 else f"{text[:77]}..."
-        raise ValueError(f"in {what} {shown!r}: {error}") from None
 
 
 class Resolver:
@@ -78,16 +66,16 @@ class Resolver:
             for new, old in options.mapping.items()
             if in_file.describes_object(old) or (new in STANDARD_OBJECTS and new != "met")
         }
-        renamed = {new: old for new, old in options.mapping.items() if new not in mapped}
-        self.definitions = {**renamed, **options.definitions}
-        self.stored |= self.renamed_then_defined(renamed)
+        renamings = {new: old for new, old in options.mapping.items() if new not in mapped}
+        self.definitions = {**renamings, **options.definitions}
+        self.stored |= self.renamed_then_defined(renamings)
         names = [name for name in self.definitions if name not in ignored]
         self.objects = Objects(
             object_columns(names, self.stored), mapped, self.unmapped, self.expression
         )
         self.unchanged = self
         if not ignored:
-            self.apply_changes(renamed)
+            self.apply_changes(renamings)
         for name, text in mapped.items():
             with context("the mapping", f"{name}={text}"):
                 self.objects.find(name)
@@ -109,18 +97,18 @@ class Resolver:
                     columns[name] = renamed(self.stored.get(text) or parse(text, stored), name)
         return columns
 
-    def apply_changes(self, renamed: Mapping[str, str]) -> None:
+    def apply_changes(self, renamings: Mapping[str, str]) -> None:
         """Find the definitions that change an object's components, and let the others follow."""
-        changes = possible_changes(self.options.definitions, renamed, self.source.columns)
+        changes = possible_changes(self.options.definitions, renamings, self.source.columns)
         changes = [name for name in changes if name not in self.options.unlinked]
         while changes:
             unchanged = Resolver(self.source, self.options, self.generated_sum, ignored=changes)
-            identities = Identities(unchanged.objects, self.stored)
+            keys = ObjectKeys(unchanged.objects, self.stored)
             # What an object lacks is no change but a part of it, which others may then change.
-            absent = [name for name in changes if identities.of_definition(name) is None]
+            absent = [name for name in changes if keys.of_definition(name) is None]
             if not absent:
                 self.unchanged = unchanged
-                self.objects = self.redefined = RedefinedObjects(self, identities, changes)
+                self.objects = self.redefined = RedefinedObjects(self, keys, changes)
                 for key in self.redefined.changed:
                     self.redefined.change(key)
                 return
@@ -140,6 +128,15 @@ class Resolver:
         if text in self.stored or text in self.definitions:
             return self.column(text)
         return parse(text, self.column)
+
+    def resolve(self, request: Any) -> Column:
+        """The column of a name, an expression or an observable."""
+        if not isinstance(request, str):
+            return self.observable(request)
+        if request.isidentifier():
+            return self.column(request)
+        with context("the column", request):
+            return self.expression(request)
 
     @property
     def is_settled(self) -> bool:
@@ -195,8 +192,7 @@ class Resolver:
 
     def undefined(self, name: str) -> Column:
         owner, component = object_and_component(name)
-        rank = NUMBERED.fullmatch(owner)
-        mapped = {owner, COLLECTIONS[rank[1]] if rank else owner} & self.objects.mapping.keys()
+        mapped = self.objects.is_mapped(owner)
         if name in self.stored and not mapped:
             return self.stored[name]
         parts = self.objects.find(owner) if owner else None
@@ -204,8 +200,8 @@ class Resolver:
             return renamed(parts[component], name)
         if name in self.stored and parts is None:
             return self.stored[name]
-        if name == "weight" and self.stored_weight is not None:
-            return renamed(self.stored_weight, name)
+        if name == "weight" and self.default_weight.column is not None:
+            return renamed(self.default_weight.column, name)
         if name == SUM_OF_WEIGHTS:
             return constant(name, self.generated_sum(), None)
         alike = [other for other in self.stored if other.lower() == name.lower()]
@@ -213,57 +209,26 @@ class Resolver:
             return self.changed_component(alike[0]) or self.stored[alike[0]]
         if parts is None and (built := self.from_particles(name, owner, component)):
             return built
-        return self.catalogued(name)
+        # The catalogue is loaded only for a name that nothing else explains.
+        from observables.library.catalogue import catalogue
+
+        if name not in catalogue:
+            raise self.unknown(name, catalogue.suggest(name))
+        return self.observable(catalogue[name])
 
     def from_particles(self, name: str, owner: str, component: str) -> Column | None:
         """A component of an object that must first be isolated or clustered, as in HepMC."""
-        units = {**dict.fromkeys(MOMENTA, "GeV"), "eta": "", "phi": "rad"}
-        single = owner == "met" or NUMBERED.fullmatch(owner)
-        if not (single and component in units and self.unchanged.objects.find("particle")):
-            return None
-        from observables.library.observable import Observable
-        from observables.library.reconstruction import from_particles
+        entry = particle_component(name, owner, component)
+        return self.observable(entry) if entry and self.unchanged.objects.find("particle") else None
 
-        def values(view: Any) -> Any:
-            return getattr(from_particles(view, owner), component)
+    def observable(self, observable: Any) -> Column:
+        """The column of a catalogue entry, a learned formula or any other observable."""
+        if isinstance(observable, Observable):
+            return catalogue_column(observable, self.source, self.available, self.column)
+        return formula_column(observable, self.expression)
 
-        return self.catalogued(name, Observable(name, units[component], "", "", "", values))
-
-    def catalogued(self, name: str, entry: Any = None) -> Column:
-        from observables.library.catalogue import catalogue, required_columns
-        from observables.library.observable import clusterings
-
-        if entry is None and name not in catalogue:
-            raise self.unknown(name)
-        entry = entry or catalogue[name]
-        try:
-            names = required_columns([entry], self.available - {name})
-        except ValueError as error:
-            raise ValueError(
-                f"{self.source.path}: {error}; name its objects with --map, "
-                "as in 'l1=Muon[0]' or 'bjet=Jet[Jet_btag > 0.8]'"
-            ) from None
-        inputs = tuple(self.column(needed) for needed in names)
-        unit = entry.unit
-        if in_gev(unit) not in ("", "rad") and any(
-            part.unit is None and is_momentum(needed)
-            for needed, part in zip(names, inputs, strict=True)
-        ):
-            unit = None
-        return Observed(
-            name,
-            unit,
-            inputs=inputs,
-            names=tuple(names),
-            observable=entry,
-            jets=self.source.jets,
-            catalogued=True,
-            clusterings=frozenset(clusterings(entry, names, self.source.jets)),
-        )
-
-    def unknown(self, name: str) -> ValueError:
-        from observables.library.catalogue import catalogue
-
+    def unknown(self, name: str, near: list[str]) -> ValueError:
+        """The error for a name that means nothing. `near` are similar names in the catalogue."""
         path = self.source.path
         if name in self.source.unreadable:
             return ValueError(f"{name!r} in {path} holds neither numbers nor lists of numbers")
@@ -273,23 +238,10 @@ class Resolver:
             hint = (
                 f"; or choose {owner} with --map {owner}=OBJECT from {listing(self.objects.groups)}"
             )
-        if near := catalogue.suggest(name):
+        if near:
             hint += f"; the catalogue has {listing(near)}"
         known = choices(name, [*self.definitions, *self.stored])
         return ValueError(f"no column {name!r} in {path}; it has {known}{hint}")
-
-    def observable(self, observable: Any) -> Column:
-        """Anything with `name`, `unit`, `inputs` and a call, such as a learned formula."""
-        from observables.library.observable import Observable
-
-        if isinstance(observable, Observable):
-            return self.catalogued(observable.name, observable)
-        with context("the observable", observable.name):
-            inputs = tuple(self.expression(name) for name in observable.inputs)
-        names = tuple(observable.inputs)
-        return Observed(
-            observable.name, observable.unit, inputs=inputs, names=names, observable=observable
-        )
 
     @cached_property
     def standard(self) -> dict[str, list[str]]:
@@ -329,34 +281,13 @@ class Resolver:
         return schema_of(self.stored.values(), self.source.roles)
 
     @cached_property
-    def stored_weight(self) -> Column | None:
-        """The file's own event weight, if it is clear which column that is."""
-        try:
-            name = self.schema.weight(self.options.data_columns)
-        except UnclearWeightError:
-            return None
-        if name is None or self.stored[name].kind == "text":
-            return None
-        return item(self.stored[name], 0) if self.stored[name].jagged else self.stored[name]
+    def default_weight(self) -> DefaultWeight:
+        return default_weight(self.source.path, self.stored, self.schema, self.options.data_columns)
 
-    @cached_property
+    @property
     def weight_doubt(self) -> str | None:
         """Why the event weight is not known, though the file seems to have one."""
-        if self.weight is not None:
-            return None
-        try:
-            name = self.schema.weight(self.options.data_columns)
-        except UnclearWeightError as error:
-            names = error.candidates
-            doubt = "several possible event weights" if names[1:] else "a possible event weight"
-            return (
-                f"{self.source.path} has {doubt} ({listing(names)}); give the weight with "
-                "--weight, or pass --weight 1 for none"
-            )
-        return name and (
-            f"the event weight {name!r} of {self.source.path} holds text; save it as plain "
-            "numbers, or pass --weight 1 for none"
-        )
+        return self.default_weight.doubt if self.weight is None else None
 
     def require_clear_weight(self) -> None:
         if self.weight_doubt:
@@ -365,7 +296,7 @@ class Resolver:
     @cached_property
     def weight(self) -> Column | None:
         if self.options.weight is None and "weight" not in self.definitions:
-            return self.stored_weight
+            return self.default_weight.column
         text = self.options.weight or "weight"
         with context("the weight", text):
             column = self.expression(text)
@@ -380,16 +311,3 @@ def schema_of(columns: Iterable[Column], stated: Mapping[str, str]) -> Schema:
     texts = {name for name, column in named.items() if column.kind == "text"}
     units = {name: column.unit for name, column in named.items()}
     return Schema(list(named), lists, texts, stated, units)
-
-
-def object_and_component(name: str) -> tuple[str, str]:
-    if name in MET_COLUMNS:
-        return "met", MET_COLUMNS[name]
-    owner, _, component = name.rpartition("_")
-    return owner, component
-
-
-def renamed(column: Column, name: str) -> Column:
-    if column.name == name:
-        return column
-    return Column(name, column.unit, column.kind, column.jagged, (column,), lambda values: values)

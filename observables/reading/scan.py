@@ -5,18 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dcsr.tables.lists import Values
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import is_identifier
-from observables.base.lists import Values
+from dcsr.tables.units import Unit
 from observables.base.sentinels import masked
-from observables.expressions.columns import (
-    Column,
-    Given,
-    Observed,
-    evaluate,
-    observed_steps,
-    stored_inputs,
-)
+from observables.expressions.columns import Column, Observed, observed_steps, stored_inputs
+from observables.expressions.evaluation import Given, evaluate
 from observables.formats.source import Chunk, blaming
 from observables.reading.guards import Guard, Guards
 from observables.reading.identifying import Marker, Marks
@@ -34,6 +29,9 @@ class Piece:
     values: dict[str, Values]
     passed: np.ndarray
     marks: Marks
+    units: Mapping[str, Unit]
+    # How the jets of the file were clustered, if it says so.
+    jets: str | None
 
 
 def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Iterator[Chunk]:
@@ -61,6 +59,7 @@ def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Ite
 def scan(
     resolver: Resolver,
     wanted: Mapping[str, Column],
+    units: Mapping[str, Unit],
     tally: Tally,
     *,
     keep_failed: bool = False,
@@ -90,7 +89,8 @@ def scan(
             is_real = isinstance(column, np.ndarray) and column.dtype.kind == "f"
             if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
                 tally.missing[name] += int(count)
-        yield Piece(values, passed, {name: np.asarray(chunk[name]) for name in marks})
+        marks = {name: np.asarray(chunk[name]) for name in marks}
+        yield Piece(values, passed, marks, units, resolver.source.jets)
     events, total = tally.before_cuts()
     source = resolver.source
     tally.files[source.path] = FileTotals(

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.lists import Lists, as_lists
 from dcsr.tables.roles import is_correction, is_generator_weight
 from dcsr.tables.units import Unit, factor, is_convertible, is_usual
-from observables.base.lists import Lists
-from observables.expressions.columns import Column, evaluate, observed_steps, steps, stored_inputs
+from observables.expressions.columns import Column, observed_steps, steps, stored_inputs
+from observables.expressions.evaluation import evaluate
 from observables.expressions.operations import Number
 from observables.reading.resolver import Resolver
 
@@ -140,7 +141,7 @@ def constant_multiple(weight: Column, name: str | None) -> float | None:
     if observed_steps([weight]) or weight.jagged:
         return None
     probe = np.array([1.0, -2.0, 1e-9, 1e9])
-    given = Lists(np.ones(len(probe), int), probe) if stored[0].jagged else probe
+    given = as_lists(probe) if stored[0].jagged else probe
     values = np.asarray(evaluate([weight], {name: given}, len(probe))[0], float)
     return float(values[0]) if np.allclose(values, values[0] * probe, atol=0) else None
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import observables
 from dcsr import Formula
+from dcsr.tables.lists import Lists
 from dcsr.tables.placeholders import find_placeholders, masked, spelled
-from observables.base.lists import Lists
 
 
 def saved(path, units=None, **columns):

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from observables.base.lists import Lists
-from observables.expressions.columns import Column, evaluate
+from dcsr.tables.lists import Lists
+from observables.expressions.columns import Column
+from observables.expressions.evaluation import evaluate
 from observables.expressions.operations import BINARY, FUNCTIONS, UNARY
 from observables.expressions.parser import parse
 

@@ -13,13 +13,13 @@ from scipy.stats import norm
 import observables
 import stats
 from dcsr import Formula
+from dcsr.tables.lists import Lists
 from experiments.benchmarks.base.hww_trials import COLUMNS, resampled_events
 from experiments.benchmarks.base.toy_events import overlapping_variables
 from experiments.benchmarks.likelihood import interpreted_events
 from experiments.benchmarks.observables import POLAR, random_objects
 from experiments.benchmarks.reading import write_sample
-from observables.base.lists import Lists
-from observables.expressions.columns import as_table
+from observables.base.frames import as_table
 
 MASSES = np.linspace(120, 200, 9)
 # Results that are only drawn need no precision.

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from experiments.simulation import DETECTORS, Detector
 from experiments.simulation.reconstruction import reconstruct
 from experiments.simulation.record import Record, last_with_bottom, prompt
-from observables.expressions.coordinates import four_momentum
 from observables.library.jet_choice import JetChoice
 from observables.physics.collection import Collection
+from observables.physics.coordinates import four_momentum
 
 LHC, VH = DETECTORS["lhc"], DETECTORS["vh"]
 COPIES = 10_000

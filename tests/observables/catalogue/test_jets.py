@@ -7,11 +7,12 @@ import pytest
 import vector
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dcsr.tables.lists import offsets_from
 from observables import jets
-from observables.expressions.coordinates import four_momentum
 from observables.library import observable, reconstruction
 from observables.library.catalogue import catalogue, compute
-from observables.physics.collection import Collection, offsets_from
+from observables.physics.collection import Collection
+from observables.physics.coordinates import four_momentum
 
 fastjet = pytest.importorskip("fastjet")
 ALGORITHMS = {

@@ -7,16 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from observables.base.lists import Lists, joined
+from dcsr.tables.lists import Lists, joined
 from observables.base.names import choices, group_components, listing, standard_object
 from observables.base.spellings import energy_columns, possible_energies
 from observables.expressions.columns import Column, converted, derived
-from observables.expressions.coordinates import Components, completed
 from observables.expressions.operations import compare, number
 from observables.expressions.parser import indexed
 from observables.expressions.refusals import Refusable, refused, unit_mismatch
+from observables.objects.components import AGREEMENT, Components, completed
 from observables.physics.particles import ELECTRON, MUON, is_weak_b_hadron
-from observables.reading.shifts import AGREEMENT
 
 COLLECTIONS = {"l": "lepton", "a": "photon", "j": "jet", "b": "bjet"}
 FLAVOURS = {"electron": ELECTRON, "muon": MUON}
@@ -57,12 +56,17 @@ class Objects:
             self.found[name] = self.build(name)
         return self.found[name]
 
+    def is_mapped(self, name: str) -> bool:
+        """Whether the user has mapped an object, or the collection that it is numbered in."""
+        rank = NUMBERED.fullmatch(name)
+        return name in self.mapping or (rank is not None and COLLECTIONS[rank[1]] in self.mapping)
+
     def build(self, name: str) -> Components | None:
         rank = NUMBERED.fullmatch(name)
         parts: Components | None
         if name in self.mapping:
             parts = self.described(self.mapping[name])
-        elif rank and COLLECTIONS[rank[1]] in self.mapping:
+        elif self.is_mapped(name):
             parts = self.assembled(name)
         else:
             parts = self.stored(name) or self.assembled(name)

@@ -10,32 +10,20 @@ A change is applied to the earlier value of each component, so that a factor of 
 even in a file whose pT comes from another fit than its px and py.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from observables.base.lists import Lists, Values, flat
 from observables.base.names import listing
-from observables.base.spellings import DEPENDENT, KINEMATIC
+from observables.base.spellings import DEPENDENT
 from observables.expressions.columns import Column, converted, derived
-from observables.expressions.coordinates import (
-    PLAIN_UNITS,
-    Components,
-    energy,
-    following,
-    signed_mass,
-)
-from observables.expressions.refusals import is_refusable
-from observables.physics.collection import runs
+from observables.expressions.refusals import failing_where, is_refusable
+from observables.objects.components import AGREEMENT, Components, cartesian, checked, following
+from observables.physics.coordinates import PLAIN_UNITS, energy, mass_of
 from observables.physics.kinematics import Floats, Momentum, wrap
 
-# Definitions agree if they differ by less than this, which allows for values of four digits.
-AGREEMENT = 1e-3
-# Two columns hold one object if its momenta differ by less than this, as float32 and float64 do.
-SAME_MOMENTUM = 1e-5
-CARTESIAN = ("px", "py", "pz", "e")
 TRANSVERSE = {"px", "py", "pt", "phi"}
 ATTRIBUTES = {"rapidity": "y"}
 
@@ -67,10 +55,6 @@ def implied(part: str, *cartesian: Floats) -> Floats:
     """A quantity as it follows from (px, py, pz, E), or from (px, py)."""
     vector = Momentum(*cartesian) if len(cartesian) == 4 else Momentum.in_plane(*cartesian)
     return getattr(vector, ATTRIBUTES.get(part, part))
-
-
-def cartesian(parts: Components) -> list[tuple[str, Column]]:
-    return [(part, parts[part]) for part in CARTESIAN[: 4 if "pz" in parts else 2]]
 
 
 def dependent(
@@ -286,10 +270,6 @@ def pz_of(pt: Floats, eta: Floats, old_pt: Floats, old_eta: Floats, *momentum: F
     return np.where((pt == 0) & (old_pt == 0) & (eta == old_eta), old_pz, changed)
 
 
-def mass_of(e: Floats, px: Floats, py: Floats, pz: Floats) -> Floats:
-    return signed_mass(e, np.hypot(px, py), pz)
-
-
 def energy_of(px: Floats, py: Floats, pz: Floats, m: Floats) -> Floats:
     return energy(np.hypot(px, py), pz, m)
 
@@ -297,85 +277,3 @@ def energy_of(px: Floats, py: Floats, pz: Floats, m: Floats) -> Floats:
 def energy_at_same_mass(e: Floats, *both: Floats) -> Floats:
     before, after = (sum(part * part for part in half) for half in (both[:3], both[3:]))
     return np.sqrt(np.maximum(e * e + (after - before), 0))
-
-
-def failing_where(fails: Callable[..., Any], message: str, name: str, *inputs: Column) -> Column:
-    def check(*values: Floats) -> Floats:
-        if np.any(fails(*values)):
-            raise ValueError(message)
-        return values[0]
-
-    return derived(name, "", check, *inputs)
-
-
-def checked(parts: Mapping[str, Column], checks: list[Column]) -> Components:
-    """The same components, which can be computed only if the checks pass."""
-    return {
-        part: Column(it.name, it.unit, it.kind, it.jagged, (it, *checks), lambda own, *_: own)
-        if checks and part in KINEMATIC
-        else it
-        for part, it in parts.items()
-    }
-
-
-def rows_among(ours: Components, theirs: Components) -> Column:
-    """For each of our objects, the row of theirs that has the same momentum, or −1."""
-    axes = [axis for axis in ("px", "py", "pz") if axis in ours and axis in theirs]
-    inputs = [ours[axis] for axis in axes]
-    inputs += [converted(theirs[axis], ours[axis].unit) for axis in axes]
-
-    def rows(*columns: Values) -> Values:
-        own, other = as_lists(columns[0]), as_lists(columns[len(axes)])
-        counts = other.counts[own.owners]
-        left = np.repeat(np.arange(len(counts)), counts)
-        right = runs(other.starts[own.owners], counts)
-        first = np.array([flat(it)[left] for it in columns[: len(axes)]], float)
-        second = np.array([flat(it)[right] for it in columns[len(axes) :]], float)
-        # The strict comparison keeps the zeros that pad a list from matching each other.
-        same = abs(first - second).sum(axis=0) < SAME_MOMENTUM * abs(first).sum(axis=0)
-        found = np.full(len(counts), -1)
-        found[left[same]] = right[same]
-        return Lists(own.counts, found) if isinstance(columns[0], Lists) else found
-
-    return Column("rows", "", "integer", ours["pt"].jagged, tuple(inputs), rows)
-
-
-def as_lists(values: Values) -> Lists:
-    return values if isinstance(values, Lists) else Lists(np.ones(len(values), np.intp), values)
-
-
-def taken(rows: Column, theirs: Column, ours: Column) -> Column:
-    """Their value in the given rows, and ours where the row is −1."""
-
-    def values(rows: Values, theirs: Values, ours: Values) -> Values:
-        result, found = np.array(flat(ours), float), flat(rows) >= 0
-        result[found] = flat(theirs)[flat(rows)[found]]
-        return Lists(ours.counts, result) if isinstance(ours, Lists) else result
-
-    inputs = (rows, converted(theirs, ours.unit), ours)
-    return Column(ours.name, ours.unit, "real", ours.jagged, inputs, values)
-
-
-def carried_over(target: Components, before: Components, after: Components) -> Components:
-    """An object or list in which each copy of a redefined object has its new components."""
-    rows = rows_among(target, before)
-    return target | {
-        part: taken(rows, after[part], target[part])
-        for part in KINEMATIC
-        if part in target and after.get(part) is not before.get(part)
-    }
-
-
-def same_where_copies(
-    message: str, first: tuple[Components, Components], second: tuple[Components, Components]
-) -> Column:
-    """A step that fails where two redefinitions, each (before, after), of one object differ."""
-    rows = rows_among(first[0], second[0])
-    ours = [(part, column) for part, column in cartesian(first[1]) if part in second[1]]
-    theirs = [taken(rows, second[1][part], column) for part, column in ours]
-
-    def differ(*both: Floats) -> Any:
-        own, other = np.split(np.array(both), 2)
-        return abs(own - other).max(axis=0) > AGREEMENT * abs(own).max(axis=0)
-
-    return failing_where(differ, message, first[1]["pt"].name, *dict(ours).values(), *theirs)

@@ -1,7 +1,7 @@
-"""Every component of an object, from whichever of them a file or a table holds.
+"""How the components of a four-momentum follow from each other.
 
-`RULES` is the only account of how components follow from each other. `completed` applies it to
-the columns of a file, and `four_momentum` to the arrays of the catalogue.
+`RULES` is the only account of that. `four_momentum` applies it to arrays, and
+`observables.objects.components` to the columns of a file.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -10,12 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcsr.tables.units import Unit
-from observables.expressions.columns import Column, converted, derived
-from observables.expressions.refusals import refused, unit_mismatch
 from observables.physics.kinematics import Floats, Momentum, cos_sin
-
-Components = dict[str, Column]
 
 # Room for an angle of 2π that was rounded to few digits.
 LARGEST_AZIMUTH = 2 * np.pi + 0.02
@@ -42,6 +37,10 @@ def energy(pt: np.ndarray, pz: np.ndarray, m: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(pt**2 + pz**2 + m * np.abs(m), 0))
 
 
+def mass_of(e: Floats, px: Floats, py: Floats, pz: Floats) -> Floats:
+    return signed_mass(e, np.hypot(px, py), pz)
+
+
 class Rule(NamedTuple):
     component: str
     function: Callable[..., Any]
@@ -60,12 +59,7 @@ RULES = (
     Rule("pz", lambda pt, eta: pt * np.sinh(eta), ("pt", "eta")),
     Rule("eta", lambda pt, pz: np.arcsinh(pz / pt), ("pt", "pz")),
     # A stored pT may come from another fit than the stored px, py, pz and E.
-    Rule(
-        "m",
-        lambda e, px, py, pz: signed_mass(e, np.hypot(px, py), pz),
-        ("e", "px", "py", "pz"),
-        needs_stored=True,
-    ),
+    Rule("m", mass_of, ("e", "px", "py", "pz"), needs_stored=True),
     Rule("m", signed_mass, ("e", "pt", "pz")),
     Rule("e", energy, ("pt", "pz", "m")),
     # With neither mass nor energy, the object is massless.
@@ -84,33 +78,6 @@ def completion(given: frozenset[str]) -> dict[str, Rule]:
         if rule.component not in known and usable.issuperset(rule.sources):
             rules[rule.component] = rule
     return rules
-
-
-def completed(name: str, given: Components) -> Components:
-    """The columns of an object, with those added that follow from the given ones."""
-    parts = dict(given)
-    unit = parts["pt" if "pt" in parts else "px"].unit
-    for component, rule in completion(frozenset(given)).items():
-        sources = [(source, parts[source]) for source in rule.sources]
-        parts[component] = following(name, component, unit, rule.function, *sources)
-    return {part: column for part, column in parts.items() if part not in ("cos", "sin")}
-
-
-def following(
-    name: str,
-    component: str,
-    unit: Unit,
-    function: Callable[..., Any],
-    *sources: tuple[str, Column],
-) -> Column:
-    """A component as a function of others, with momenta in `unit` and angles in radians."""
-    momenta = [column for part, column in sources if part not in PLAIN_UNITS]
-    inputs = [converted(column, PLAIN_UNITS.get(part, unit)) for part, column in sources]
-    is_known = all(column.unit is not None for column in momenta)
-    result = PLAIN_UNITS.get(component, unit) if is_known else None
-    column = derived(f"{name}_{component}", result, function, *inputs)
-    mismatch = unit_mismatch(momenta)
-    return refused(column, mismatch) if mismatch else column
 
 
 def usable_components(stored: Collection[str]) -> tuple[str, ...]:

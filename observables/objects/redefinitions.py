@@ -5,43 +5,25 @@ Objects that are taken from a list are taken from the changed list. A change to 
 back into its list, and into its copies in other columns, which are recognised by their momentum.
 """
 
-import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from observables.base.names import group_components, listing, standard_object
-from observables.base.spellings import DEPENDENT, KINEMATIC, REDEFINED, component_of
-from observables.expressions.columns import Column, converted, derived, steps, stored_inputs
-from observables.expressions.coordinates import PLAIN_UNITS, Components, completed
+from observables.base.names import listing, standard_object
+from observables.base.spellings import DEPENDENT, KINEMATIC, REDEFINED
+from observables.expressions.columns import Column, converted, derived, stored_inputs
 from observables.expressions.operations import Number, in_common_unit
-from observables.expressions.parser import tokenize
-from observables.expressions.refusals import refused
-from observables.reading.mapping import COLLECTIONS, FLAVOURS, NUMBERED, Objects
-from observables.reading.shifts import (
-    AGREEMENT,
-    TRANSVERSE,
-    Shift,
-    carried_over,
-    checked,
-    dependent,
-    failing_where,
-    same_where_copies,
-)
-
-# The standard objects that may be copies of each other, as `j1` and `b1` may be.
-FAMILIES = (r"b?jet|[jb]\d+", r"lepton|electron|muon|l\d+", r"photon|a\d+")
-BARE_MASSES = {"e", "energy", "m", "mass", "pe", "en", "fe", "fm", "mm"}
-
-
-class Key(NamedTuple):
-    """An object: the columns with this prefix, or else what a standard or mapped name means."""
-
-    name: str
-    is_stored: bool
+from observables.expressions.refusals import failing_where, refused
+from observables.objects.changes import names_behind, place_of
+from observables.objects.components import AGREEMENT, Components, checked, completed
+from observables.objects.copies import carried_over, same_where_copies
+from observables.objects.keys import Key, ObjectKeys
+from observables.objects.mapping import Objects
+from observables.objects.shifts import TRANSVERSE, Shift, dependent
+from observables.physics.coordinates import PLAIN_UNITS
 
 
 class Change(NamedTuple):
@@ -62,159 +44,19 @@ class Names(Protocol):
     def from_particles(self, name: str, owner: str, component: str) -> Column | None: ...
 
 
-def place_of(name: str) -> tuple[str, str] | None:
-    """The object and component that a name may be; `met` is the pT of the object `met`."""
-    if standard_object(name) == "met" or (name.lower().endswith("met") and not component_of(name)):
-        return name, "pt"
-    return component_of(name)
-
-
-def names_behind(name: str, definitions: Mapping[str, str]) -> set[str]:
-    """The names that a definition uses, directly or through other definitions."""
-    found: set[str] = set()
-    pending = [name]
-    while pending:
-        text = definitions[pending.pop()]
-        used = {text, *(it.text.strip("`") for it in tokenize(text) if it.kind == "name")}
-        pending += (used - found) & definitions.keys()
-        found |= used
-    return found
-
-
-def possible_changes(
-    defined: Mapping[str, str], renamed: Mapping[str, str], stored: Container[str]
-) -> list[str]:
-    """The definitions and renamings of components, less those that together make a new object."""
-    definitions = {**defined, **renamed}
-    places = {name: place for name in definitions if (place := place_of(name))}
-    for owner, group in group_components(places).items():
-        names = set(group.values())
-        is_whole = not group.keys().isdisjoint({"pz", "eta"}) or names <= renamed.keys()
-        used = (place_of(it) for name in names for it in names_behind(name, definitions))
-        uses_itself = any(it and standard_object(it[0]) == standard_object(owner) for it in used)
-        if is_whole and not uses_itself and not any(name in stored for name in names):
-            places = {name: place for name, place in places.items() if place[0] != owner}
-    # A definition of a renamed column changes what the renaming gave.
-    return [
-        it
-        for it in definitions
-        if it in places or (it in defined and it in renamed and place_of(it))
-    ]
-
-
-def object_columns(definitions: Iterable[str], stored: Mapping[str, Column]) -> list[str]:
-    """The names that objects are read from.
-
-    Beside a bare `pt` and `E`, a newly defined `M` is some other mass than that object's own.
-    """
-    has_mass = any(name.lower() in BARE_MASSES for name in stored)
-    return [*(it for it in definitions if not (has_mass and it.lower() in BARE_MASSES)), *stored]
-
-
-class Identities:
-    """Which object each name belongs to. `objects` are those of the file without the changes."""
-
-    def __init__(self, objects: Objects, stored: Mapping[str, Column]) -> None:
-        self.objects, self.stored = objects, stored
-        self.keys: dict[str, Key | None] = {}
-
-    def parts(self, key: Key) -> Components | None:
-        return self.objects.of_columns(key.name) if key.is_stored else self.objects.find(key.name)
-
-    def is_built(self, key: Key) -> bool:
-        """Whether the object is built from the event's particles."""
-        return self.parts(key) is None
-
-    def of_object(self, name: str) -> Key | None:
-        if name not in self.keys:
-            self.keys[name] = self.found(name)
-        return self.keys[name]
-
-    def found(self, name: str) -> Key | None:
-        parts = self.objects.find(name)
-        if parts is None:
-            is_single = name == "met" or re.fullmatch(r"[lajb][1-9]", name)
-            is_built = is_single and "pdgid" in (self.objects.find("particle") or ())
-            return Key(name, False) if is_built else None
-        for owner, own in self.objects.read.items():
-            if own is not None and own["pt"] is parts["pt"]:
-                return Key(owner, True)
-        # `l1` is another name for a mapped `lepton` that is a single object.
-        rank = NUMBERED.fullmatch(name)
-        whole = self.objects.find(COLLECTIONS[rank[1]]) if rank else None
-        is_whole = whole is not None and whole["pt"] is parts["pt"]
-        return Key(COLLECTIONS[rank[1]] if rank and is_whole else name, False)
-
-    def is_mapped(self, owner: str) -> bool:
-        rank = NUMBERED.fullmatch(owner)
-        return not self.objects.mapping.keys().isdisjoint({owner, rank and COLLECTIONS[rank[1]]})
-
-    def of_name(self, name: str) -> tuple[Key, str] | None:
-        """The object and component that a name means."""
-        place = (name, "pt") if name in self.objects.groups else place_of(name)
-        if place is None:
-            return None
-        owner, part = place
-        is_stored, group = name in self.stored, self.objects.groups.get(owner)
-        key: Key | None
-        if not is_stored and part in DEPENDENT:
-            return None
-        if group is not None and not self.is_mapped(owner):
-            is_other = not is_stored and name not in object_columns([name], self.stored)
-            key = None if is_other or not self.objects.of_columns(owner) else Key(owner, True)
-            key = key if is_stored or key is None or not owner else self.of_object(owner) or key
-        elif (key := self.of_object(owner) if owner else None) is None and owner and is_stored:
-            key = self.of_object(standard_object(owner))
-            key = key if key and key.is_stored else None
-        if key is None:
-            return None
-        parts = self.parts(key) or (TRANSVERSE if key.name == "met" else KINEMATIC)
-        return (key, part) if part in parts or (part in DEPENDENT and "pz" in parts) else None
-
-    def of_definition(self, name: str) -> tuple[Key, str] | None:
-        """As `of_name`, but a stored list changes before a mapping of that name selects from it."""
-        found, place = self.of_name(name), place_of(name)
-        if found and place and name in self.stored and place[0] in self.objects.groups:
-            source = Key(place[0], True)
-            return (source, found[1]) if self.feeds(source, found[0]) else found
-        return found
-
-    def feeds(self, source: Key, key: Key) -> bool:
-        """Whether an object is taken from the source."""
-        ours, theirs = self.parts(key), self.parts(source)
-        if ours is None or theirs is None:
-            return ours is None and theirs is not None and source == self.of_object("particle")
-        return source != key and not key.is_stored and theirs["pt"] in steps([ours["pt"]])
-
-    def may_share(self, first: Key, second: Key) -> bool:
-        """Whether the two may hold the same physical object."""
-        ours, theirs = self.parts(first), self.parts(second)
-        if first == second or ours is None or theirs is None:
-            return False
-        names = [standard_object(key.name) for key in (first, second)]
-        ranks = [NUMBERED.fullmatch(name) for name in names]
-        if (ranks[0] and ranks[1] and ranks[0][1] == ranks[1][1]) or set(names) == set(FLAVOURS):
-            return False
-        lists = [{it for it in stored_inputs([own["pt"]]) if it.jagged} for own in (ours, theirs)]
-        is_family = any(all(re.fullmatch(family, it) for it in names) for family in FAMILIES)
-        return is_family or not lists[0].isdisjoint(lists[1])
-
-
 class RedefinedObjects(Objects):
     """The objects of a file, after the definitions in `changes`."""
 
-    def __init__(self, names: Names, identities: Identities, changes: list[str]) -> None:
-        unchanged = identities.objects
+    def __init__(self, names: Names, keys: ObjectKeys, changes: list[str]) -> None:
+        unchanged = keys.objects
         super().__init__(
             unchanged.names, unchanged.mapping, self.unchanged_column, names.expression
         )
-        self.resolver, self.identities = names, identities
-        self.changes = {
-            name: place for name in changes if (place := identities.of_definition(name))
-        }
-        keys = dict.fromkeys(key for key, _ in self.changes.values())
+        self.resolver, self.keys = names, keys
+        self.changes = {name: place for name in changes if (place := keys.of_definition(name))}
+        chosen = dict.fromkeys(key for key, _ in self.changes.values())
         # Each object comes after those that it is taken from.
-        self.changed = sorted(keys, key=lambda key: sum(identities.feeds(it, key) for it in keys))
+        self.changed = sorted(chosen, key=lambda key: sum(keys.feeds(it, key) for it in chosen))
         # The objects whose definitions are being read, as those definitions see them.
         self.changing: dict[Key, Components] = {}
         # The objects whose momenta are being read, and those whose other columns are.
@@ -235,13 +77,13 @@ class RedefinedObjects(Objects):
         """The columns through which the catalogue gets the objects built from particles."""
         return [
             f"{REDEFINED}{key.name}_{part}"
-            for key in filter(self.identities.is_built, self.changed)
-            for part in ("px", "py", "pz", "e")[: 2 if key.name == "met" else 4]
+            for key in filter(self.keys.is_built, self.changed)
+            for part in key.axes
         ]
 
     def find(self, name: str) -> Components | None:
-        key = self.identities.of_object(name)
-        if key is None or self.identities.is_built(key) or key in self.building:
+        key = self.keys.of_object(name)
+        if key is None or self.keys.is_built(key) or key in self.building:
             return None
         if key.is_stored or key.name != name:
             return super().find(name)
@@ -249,18 +91,18 @@ class RedefinedObjects(Objects):
 
     def of_columns(self, owner: str) -> Components | None:
         key = Key(owner, True)
-        return None if self.identities.is_built(key) else self.change(key).after
+        return None if self.keys.is_built(key) else self.change(key).after
 
     def unchanged_column(self, name: str) -> Column:
         if name in self.changes:
             return self.resolver.stored[name]
         if self.building and self.building[-1] in self.changed and not place_of(name):
             # A defined tag or charge may use the new momentum, so `change` reads it again later.
-            return self.identities.objects.column(name)
+            return self.keys.objects.column(name)
         return self.resolver.unmapped(name)
 
     def as_chosen(self, name: str) -> Components | None:
-        key = self.identities.of_object(name)
+        key = self.keys.of_object(name)
         if key is None or key.is_stored or key in self.building:
             return self.find(name)
         return self.before(key)
@@ -274,17 +116,18 @@ class RedefinedObjects(Objects):
             self.building.pop()
         if parts is not None:
             return parts
-        axes = ("px", "py", "pz", "e")[: 2 if key.name == "met" else 4]
-        built = {it: self.resolver.from_particles(f"{key.name}_{it}", key.name, it) for it in axes}
+        built = {
+            it: self.resolver.from_particles(f"{key.name}_{it}", key.name, it) for it in key.axes
+        }
         return completed(key.name, {part: column for part, column in built.items() if column})
 
     def change(self, key: Key) -> Change:
         if self.changing and key == next(reversed(self.changing)):
             return Change(self.changing[key], self.changing[key])
-        is_downstream = any(self.identities.feeds(other, key) for other in self.changing)
+        is_downstream = any(self.keys.feeds(other, key) for other in self.changing)
         if key in self.changing or (is_downstream and key in self.changed):
-            keys = {key, *self.changing}
-            names = [name for name, (own, _) in self.changes.items() if own in keys]
+            chosen = {key, *self.changing}
+            names = [name for name, (own, _) in self.changes.items() if own in chosen]
             raise ValueError(
                 f"the definitions of {listing(names)} use each other's objects; "
                 "to exchange or choose objects, use --map"
@@ -308,7 +151,7 @@ class RedefinedObjects(Objects):
         self.applied = {
             other: change
             for other, change in self.applied.items()
-            if not self.identities.feeds(key, other)
+            if not self.keys.feeds(key, other)
         }
         try:
             yield
@@ -364,29 +207,29 @@ class RedefinedObjects(Objects):
         """An object with its own changes, and with those made to it under other names."""
         if self.is_settled and key in self.finished:
             return self.finished[key]
-        identities, busy = self.identities, [*self.changing, *self.building, *self.tagging]
+        keys, busy = self.keys, [*self.changing, *self.building, *self.tagging]
         parts = self.change(key).after
         others = [
             other
             for other in self.changed
-            if identities.may_share(key, other)
-            and not identities.feeds(other, key)
-            and not any(it in (key, other) or identities.may_share(it, other) for it in busy)
+            if keys.may_share(key, other)
+            and not keys.feeds(other, key)
+            and not any(it in (key, other) or keys.may_share(it, other) for it in busy)
         ]
         for other in others:
             # Where both have changed one object, they have to agree, which is checked below.
-            if key not in self.changed or identities.feeds(key, other):
+            if key not in self.changed or keys.feeds(key, other):
                 parts = carried_over(parts, *self.change(other))
         parts = checked(parts, list(self.agreements([key, *others])))
         if self.is_settled:
             self.finished[key] = parts
         return parts
 
-    def agreements(self, keys: list[Key]) -> Iterator[Column]:
-        identities = self.identities
-        for first, second in combinations([key for key in keys if key in self.changed], 2):
-            is_nested = identities.feeds(first, second) or identities.feeds(second, first)
-            if identities.may_share(first, second) and not is_nested:
+    def agreements(self, chosen: list[Key]) -> Iterator[Column]:
+        keys = self.keys
+        for first, second in combinations([key for key in chosen if key in self.changed], 2):
+            is_nested = keys.feeds(first, second) or keys.feeds(second, first)
+            if keys.may_share(first, second) and not is_nested:
                 names = [name for name, (key, _) in self.changes.items() if key in (first, second)]
                 message = (
                     f"{first.name} and {second.name} are the same object in some events, and the "
@@ -396,14 +239,14 @@ class RedefinedObjects(Objects):
 
     def component(self, name: str) -> Column | None:
         """What a name means if it is a component of a changed object; otherwise None."""
-        identities, stored = self.identities, self.resolver.stored.get(name)
+        keys, stored = self.keys, self.resolver.stored.get(name)
         if name.startswith(REDEFINED):
             owner, _, part = name.removeprefix(REDEFINED).partition("_")
             return self.change(Key(owner, False)).after[part]
-        place = identities.of_name(name)
+        place = keys.of_name(name)
         source = Key((place_of(name) or ("", ""))[0], True)
         is_read = stored is not None and source.name in self.groups and source not in self.building
-        is_source = place and source in self.changing and identities.feeds(source, place[0])
+        is_source = place and source in self.changing and keys.feeds(source, place[0])
         if place and is_read and (is_source or place[0] in self.building):
             # Within its own mapping or definition, a stored name means the stored object.
             place = source, place[1]
@@ -417,10 +260,10 @@ class RedefinedObjects(Objects):
         parts = self.final(key)
         if name in self.unrelated:
             return None
-        is_own = stored is not None and (key == source or not identities.is_mapped(source.name))
+        is_own = stored is not None and (key == source or not self.is_mapped(source.name))
         if stored is None or not is_own:
             return parts.get(part)
-        earlier = identities.parts(key)
+        earlier = keys.parts(key)
         if earlier is None or stored.jagged != earlier["pt"].jagged or stored.kind == "text":
             return None
         if part in DEPENDENT:
@@ -431,9 +274,9 @@ class RedefinedObjects(Objects):
         return parts[part] if name in self.changes else converted(parts[part], stored.unit)
 
     def is_affected(self, key: Key) -> bool:
-        identities = self.identities
+        keys = self.keys
         return key in self.changed or any(
-            identities.may_share(key, it) or identities.feeds(it, key) for it in self.changed
+            keys.may_share(key, it) or keys.feeds(it, key) for it in self.changed
         )
 
     def is_circular(self, name: str) -> bool:
