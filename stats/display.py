@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-import numpy as np
+from dcsr.tables.display import cell_text
 
 Row = Mapping[str, object]
 MAX_ROWS = 40
@@ -60,9 +60,3 @@ def with_error(value: float, error: float, *, signed: bool = False) -> str:
     if decimals > 6 or error >= 1e6:
         return f"{value:{sign}.3{'e' if value else 'g'}} ± {error:.1e}"
     return f"{value:{sign}.{decimals}f} ± {error:.{decimals}f}"
-
-
-def cell_text(value: object) -> str:
-    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
-        return "–"
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)

@@ -20,10 +20,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
+from pydantic import BaseModel
 
 from dcsr import Formula
+from dcsr.tables.display import TextTable
 from experiments.store.output import write_bytes, write_json
-from stats.display import cell_text
 from stats.style import hep_style
 
 PACKAGES = (
@@ -89,8 +90,16 @@ class Report:
         self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = ""
     ) -> None:
         """Floats get four significant digits; use `with_error` for a value and its error."""
-        cells = [[cell_text(value) for value in row] for row in rows]
-        self._blocks.append({"kind": "table", "header": header, "rows": cells, "text": caption})
+        self.add(TextTable(header, rows, caption))
+
+    def add(self, *parts: str | TextTable) -> None:
+        """Add paragraphs and tables, such as those that a command prints."""
+        for part in filter(None, parts):
+            if isinstance(part, str):
+                self.text(part)
+            else:
+                cells = {"header": part.header, "rows": part.rows}
+                self._blocks.append({"kind": "table", "text": part.caption} | cells)
 
     def formula(self, latex: str, caption: str = "") -> None:
         """Typeset LaTeX, given without dollar signs, in the subset that matplotlib knows."""
@@ -179,7 +188,9 @@ def jsonable(value: Any) -> Any:
     """Dataclasses, tables, arrays, formulas and paths as JSON, where NaN and ±inf become null."""
     if isinstance(value, Formula):
         return str(value)
-    if dataclasses.is_dataclass(value):
+    if isinstance(value, BaseModel):
+        value = value.model_dump()
+    elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif isinstance(value, pd.DataFrame):
         value = value.to_dict("list")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading, assignments, options_of
 from experiments.samples.sample import FileSample, Part
 from observables.base.names import choices
@@ -113,7 +114,8 @@ def open_samples(
     """`data_columns` are those named as inputs or as the target, and `group` numbers the events."""
     named = list(filter(None, data_columns))
     options = replace(options_of(reading), data_columns=named)
-    return [replace(open_sample(name, own, options), group=group) for name, own in places.items()]
+    opened = (open_sample(name, own, options) for name, own in places.items())
+    return [replace(sample, group=group, reading=reading) for sample in opened]
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,10 @@ class Normalising:
     scale: Sequence[str] = ()
     cross_section: Sequence[str] = ()
     luminosity: float | None = None
+
+    @classmethod
+    def of(cls, options: SampleOptions) -> "Normalising":
+        return cls(options.scale, options.cross_section, options.luminosity)
 
     def applied(
         self,

@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcsr.tables.units import parse_unit
+from experiments.settings import assignments
 from observables.base.names import listing
 from observables.base.options import Options
 from observables.reading.event_files import find_files
@@ -55,17 +56,6 @@ class Reading:
     define: list[str] = field(default_factory=list)
     cut: Annotated[list[str], Signed] = field(default_factory=list)
     weight: str | None = None
-
-
-def assignments(option: str, entries: list[str], example: str) -> dict[str, str]:
-    result: dict[str, str] = {}
-    for entry in entries:
-        name, equals, value = (part.strip() for part in entry.partition("="))
-        if not (name and equals):
-            raise ValueError(f"cannot read {option} {entry!r}; write it like {option} '{example}'")
-        if result.setdefault(name, value) != value:
-            raise ValueError(f"{option} gives {name!r} twice")
-    return result
 
 
 def sentinel(entry: str) -> tuple[str, float]:

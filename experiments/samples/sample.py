@@ -1,20 +1,26 @@
 """A sample: the events of one process, from some files, with weights in expected events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from dcsr.tables.frames import in_units, units_of
 from dcsr.tables.roles import EVENT, IDENTITY_COLUMNS, SOURCE
-from experiments.samples.reading import report_reading
+from dcsr.tables.units import Unit, in_gev
+from experiments.samples.reading import Reading, report_reading
 from experiments.store.learned import read_as_in_run
 from observables.base.names import listing
+from observables.reading.event_files import is_flat
 from observables.reading.events import Events
 from stats.base.estimates import Floats
+
+if TYPE_CHECKING:
+    from experiments.simulation import Simulation
 
 
 class Sample:
@@ -23,6 +29,28 @@ class Sample:
     name: str
     # A column or expression that takes the place of the event number.
     group: str | None = None
+    # How its events are generated, unless they come from files.
+    simulation: "Simulation | None" = None
+
+    @property
+    def observed(self) -> bool:
+        """Whether the events are data, and not simulation."""
+        return False
+
+    @property
+    def reading(self) -> Reading:
+        """What the columns mean, for a run to read other files in the same way."""
+        raise NotImplementedError
+
+    @property
+    def measure(self) -> Literal["in fb", "in events", "absent"]:
+        """What the weights are. A command has already refused weights that do not go together."""
+        return "in events"
+
+    @property
+    def has_own_rate(self) -> bool:
+        """Whether a study gives one cross section or yield for all of its events."""
+        return False
 
     @property
     def outline(self) -> Events:
@@ -42,6 +70,39 @@ class Sample:
     def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
         """The named columns after the cuts with each row's identity, and the rows' weights."""
         raise NotImplementedError
+
+    def unit(self, name: str) -> Unit:
+        """As a stage gets the column."""
+        return in_gev(self.outline.first.resolve(name).unit)
+
+    def expand(self, name: str) -> list[str]:
+        """A checked name, or the members of a pattern or group."""
+        with self.explaining():
+            names = list(self.outline.expand([name]))
+            # As on the command line, a pattern passes over the lists and text that it matches.
+            flat = [it for it in names if is_flat(self.outline.first.resolve(it))]
+            if names and not flat:
+                raise ValueError(f"{names[0]!r} does not hold one number an event")
+        return flat
+
+    def members(self, name: str) -> list[str]:
+        """As `expand`, but none for a name that is not this sample's, such as a learned one."""
+        try:
+            return self.expand(name)
+        except ValueError:
+            return []
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Reword the readers' errors, where they speak of files that the user does not know."""
+        return nullcontext()
+
+    def overlaps(self, other: "Sample") -> bool:
+        """Whether one is known to be the other or a region of it, before any event is read."""
+        return False
+
+    def disguises(self, other: "Sample") -> bool:
+        """Whether the two share generated events, but give them other values."""
+        return False
 
     def as_in_run(self, run: Path) -> "Sample":
         """The same rows, with their columns read as a run read its own."""
@@ -70,6 +131,8 @@ class FileSample(Sample):
     cross_section: str | None = None
     group: str | None = None
     is_quiet: bool = False
+    observed: bool = False
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def outline(self) -> Events:

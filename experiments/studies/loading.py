@@ -6,11 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from experiments.studies.claims import Claim
-from experiments.studies.kinds import kind_named, kind_names
-from experiments.studies.parsing import MOST_DEPTH, parse
-from experiments.studies.sample_settings import FileSample, GeneratedSample, SampleSettings
-from experiments.studies.settings import (
+from experiments.analyses.claims import Claim
+from experiments.analyses.stage import Stage
+from experiments.settings import (
     Luminosity,
     Settings,
     at_key,
@@ -18,7 +16,9 @@ from experiments.studies.settings import (
     usual_spelling,
     with_keys,
 )
-from experiments.studies.stage import Stage
+from experiments.studies.kinds import kind_named, kind_names
+from experiments.studies.parsing import MOST_DEPTH, parse
+from experiments.studies.sample_settings import FileSample, GeneratedSample, SampleSettings
 
 Size = Literal["full", "quick", "tiny"]
 SIZES: tuple[Size, ...] = ("full", "quick", "tiny")

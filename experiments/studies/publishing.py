@@ -15,18 +15,18 @@ from typing import Any
 from dcsr import Formula
 from dcsr.notebook import equation_html
 from dcsr.tables.roles import Role
+from experiments.analyses.claims import SIGMAS, Claim, Comparison, Verdict
+from experiments.analyses.stage import Stage
 from experiments.report.page import Report
 from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
+from experiments.settings import SampleReference, VariableReference
 from experiments.simulation.pythia import pythia_version
 from experiments.store import layouts
 from experiments.store.output import write_bytes
 from experiments.store.run_folder import RunFolder
-from experiments.studies.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.studies.loading import Study
 from experiments.studies.sample_settings import GeneratedSample
 from experiments.studies.samples import StudySample
-from experiments.studies.settings import SampleReference, VariableReference
-from experiments.studies.stage import Stage
 from stats.base.estimates import Estimate
 from stats.display import MAX_ROWS, cell_text, html_table, with_error
 

@@ -10,18 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from dcsr.tables.files import is_helper_file, locked, note_input
-from experiments.store import layouts
-from experiments.store.caching import cache_root, file_digest
-from experiments.store.learned import save_reading
-from experiments.store.run_folder import run_folder
-from experiments.studies.cache import RECORD_FILE, key_of, store, stored
-from experiments.studies.claims import Quantity
-from experiments.studies.compatibility import require_recognisable, require_same_units
-from experiments.studies.inputs import Inputs
-from experiments.studies.loading import Size, Study, load_study
-from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
-from experiments.studies.samples import StudySample
-from experiments.studies.settings import (
+from experiments.analyses.claims import Quantity
+from experiments.analyses.compatibility import require_recognisable, require_same_units
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.stage import Stage
+from experiments.settings import (
     SampleReference,
     StageReference,
     VariableReference,
@@ -29,7 +22,14 @@ from experiments.studies.settings import (
     references,
     unknown,
 )
-from experiments.studies.stage import Stage
+from experiments.store import layouts
+from experiments.store.caching import cache_root, file_digest
+from experiments.store.learned import save_reading
+from experiments.store.run_folder import run_folder
+from experiments.studies.cache import RECORD_FILE, key_of, store, stored
+from experiments.studies.loading import Size, Study, load_study
+from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
+from experiments.studies.samples import StudySample
 
 
 def run_study(
@@ -72,7 +72,9 @@ def run_study(
                 with locked(folder, wait=True):
                     if name in rerun and folder.exists():
                         shutil.rmtree(folder)
-                    finished[name] = _finish(stage, replace(own, folder=folder))
+                    finished[name] = _finish(
+                        stage, replace(own, folder=folder, work=folder / "work")
+                    )
         return publish(loaded, inputs.samples, finished, held)
 
 
@@ -83,7 +85,7 @@ def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = 
     return loaded
 
 
-def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
+def _checked(study: Study, cache: Path, jobs: int) -> StageInputs:
     if jobs == 0:
         raise ValueError("jobs must be at least 1, or -1 for all cores")
     samples = {}
@@ -92,7 +94,7 @@ def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
             with at_key(f"samples.{name}"):
                 samples[name] = StudySample(name, settings, study.path.parent, cache, jobs)
                 samples[name].check()
-        inputs = Inputs("", study.heading.seed, jobs, samples, {}, {}, {}, Path())
+        inputs = StageInputs("", study.heading.seed, jobs, samples, {}, {}, {}, Path(), Path())
         numbers = []
         for name, stage in study.stages.items():
             own = _check_stage(stage, _for_stage(inputs, study, name, {}))
@@ -103,7 +105,9 @@ def _checked(study: Study, cache: Path, jobs: int) -> Inputs:
     return inputs
 
 
-def _for_stage(inputs: Inputs, study: Study, name: str, finished: dict[str, Finished]) -> Inputs:
+def _for_stage(
+    inputs: StageInputs, study: Study, name: str, finished: dict[str, Finished]
+) -> StageInputs:
     names = list(study.stages)
     earlier = {other: study.stages[other] for other in names[: names.index(name)]}
     learned = {
@@ -115,7 +119,7 @@ def _for_stage(inputs: Inputs, study: Study, name: str, finished: dict[str, Fini
     return replace(inputs, name=name, stages=earlier, learned=learned, results=results)
 
 
-def _check_stage(stage: Stage, inputs: Inputs) -> list[str]:
+def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
     """The names of the stage's numbers, once all that it names is known to exist."""
     start = f"stages.{inputs.name}"
     for sort, what, known in (
@@ -150,7 +154,7 @@ def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
             raise ValueError(unknown("number", name, known))
 
 
-def _stage_key(stage: Stage, inputs: Inputs, finished: dict[str, Finished]) -> str:
+def _stage_key(stage: Stage, inputs: StageInputs, finished: dict[str, Finished]) -> str:
     """Earlier stages count by what they gave, so one that gives the same again changes nothing."""
     variables, named = set(stage.named(VariableReference)), stage.named(StageReference)
     used = [
@@ -163,7 +167,7 @@ def _stage_key(stage: Stage, inputs: Inputs, finished: dict[str, Finished]) -> s
     return key_of(stage.identity(), inputs.seed, own, samples, used)
 
 
-def _finish(stage: Stage, inputs: Inputs) -> Finished:
+def _finish(stage: Stage, inputs: StageInputs) -> Finished:
     record: dict[str, Any] | None = stored(inputs.folder)
     if record is not None and record["files"].items() <= _files(inputs.folder).items():
         print(f"{inputs.name}: from the cache", file=sys.stderr)
@@ -175,8 +179,8 @@ def _finish(stage: Stage, inputs: Inputs) -> Finished:
         for place in stage.gives(inputs.name).values():
             # So that `dcsr apply` reads files as the stage's first sample does.
             sample = stage.named(SampleReference)[0]
-            save_reading(inputs.samples[sample].settings.reading(), inputs.folder / place)
-        shutil.rmtree(inputs.folder / "work", ignore_errors=True)
+            save_reading(inputs.samples[sample].reading, inputs.folder / place)
+        shutil.rmtree(inputs.work, ignore_errors=True)
         store(inputs.folder, {"result": result, "files": _files(inputs.folder)})
         print(f"{inputs.name}: done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
         # Read back, so that a fresh result and a cached one make the same report.

@@ -15,10 +15,7 @@ from pydantic import (
 )
 
 from experiments.samples.reading import Reading, options_of
-from experiments.simulation import PROCESSES, Simulation
-from experiments.simulation.detector import changed, named_detector
-from experiments.simulation.settings import mass_list
-from experiments.studies.settings import (
+from experiments.settings import (
     CrossSection,
     Energy,
     Luminosity,
@@ -28,6 +25,9 @@ from experiments.studies.settings import (
     Some,
     unknown,
 )
+from experiments.simulation import PROCESSES, Simulation
+from experiments.simulation.detector import changed, named_detector
+from experiments.simulation.settings import mass_list
 from observables.base.options import Options
 
 

@@ -17,7 +17,7 @@ from pyarrow import ArrowInvalid
 
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
-from dcsr.tables.units import Unit, in_gev
+from experiments.samples.reading import Reading
 from experiments.samples.sample import Sample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
@@ -27,7 +27,7 @@ from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSample, GeneratedSample
 from observables.formats.writing import write
 from observables.library.catalogue import catalogue
-from observables.reading.event_files import find_files, is_flat
+from observables.reading.event_files import find_files
 from observables.reading.events import Events
 from observables.reading.normalisation import unknown_cross_section
 from observables.reading.weight_units import weight_unit
@@ -54,7 +54,6 @@ class StudySample(Sample):
         jobs: int,
     ) -> None:
         self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
-        self.simulation: Simulation | None = None
         self.files: list[Path] = []
         if isinstance(settings, GeneratedSample):
             self.simulation = settings.simulation(folder)
@@ -64,6 +63,14 @@ class StudySample(Sample):
     @property
     def observed(self) -> bool:
         return isinstance(self.settings, FileSample) and self.settings.observed
+
+    @property
+    def reading(self) -> Reading:
+        return self.settings.reading()
+
+    @property
+    def has_own_rate(self) -> bool:
+        return bool(self.settings.cross_section or self.settings.expected_events)
 
     @cached_property
     def outline(self) -> Events:
@@ -121,8 +128,9 @@ class StudySample(Sample):
             "absent" if weight is None and "scale" not in settings.model_fields_set else "in events"
         )
 
-    def overlaps(self, other: "StudySample") -> bool:
-        """Whether one is the other or a region of it. Other cuts are taken to exclude."""
+    def overlaps(self, other: Sample) -> bool:
+        """Other cuts are taken to exclude each other."""
+        assert isinstance(other, StudySample)
         ours, theirs = (replace(it.settings.options(), cuts=()) for it in (self, other))
         alike = (ours.definitions, ours.mapping) == (theirs.definitions, theirs.mapping)
         # One file may hold several processes, which its weights tell apart.
@@ -130,30 +138,9 @@ class StudySample(Sample):
         nested = self._cuts <= other._cuts or other._cuts <= self._cuts
         return nested and bool(self._sources & other._sources) and (alike or not self.files)
 
-    def disguises(self, other: "StudySample") -> bool:
-        """Whether the two share generated events, but give them other values."""
+    def disguises(self, other: Sample) -> bool:
+        assert isinstance(other, StudySample)
         return bool(self._sources & other._sources) and self._response != other._response
-
-    def unit(self, name: str) -> Unit:
-        """As a stage gets the column."""
-        return in_gev(self.outline.first.resolve(name).unit)
-
-    def expand(self, name: str) -> list[str]:
-        """A checked name, or the members of a pattern or group."""
-        with self.explaining():
-            names = list(self.outline.expand([name]))
-            # As on the command line, a pattern passes over the lists and text that it matches.
-            flat = [it for it in names if is_flat(self.outline.first.resolve(it))]
-            if names and not flat:
-                raise ValueError(f"{names[0]!r} does not hold one number an event")
-        return flat
-
-    def members(self, name: str) -> list[str]:
-        """As `expand`, but none for a name that is not this sample's, such as a learned one."""
-        try:
-            return self.expand(name)
-        except ValueError:
-            return []
 
     @property
     def sources(self) -> list[object]:

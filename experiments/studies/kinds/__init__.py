@@ -3,8 +3,8 @@
 import pkgutil
 from importlib import import_module
 
-from experiments.studies.settings import unknown, usual_spelling
-from experiments.studies.stage import Stage
+from experiments.analyses.stage import Stage
+from experiments.settings import unknown, usual_spelling
 
 
 def kind_names() -> list[str]:

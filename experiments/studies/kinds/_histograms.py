@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import stats
-from experiments.studies.labels import label_of
+from experiments.report.labels import label_of
 from stats.base.estimates import Flags, Floats
 from stats.classifiers.diagnostics import bulk
 from stats.style import plain

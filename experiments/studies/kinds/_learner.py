@@ -10,15 +10,15 @@ import stats
 from dcsr import Formula
 from dcsr.formulas.operators import operator_set
 from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.learning import Learned, learn
 from experiments.analyses.selection.loading import Material
 from experiments.analyses.selection.options import DEFAULT_GENERATIONS, Training
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, Variable
 from experiments.studies.kinds._search_keys import SearchKeys
 from experiments.studies.kinds._separating import Separating
-from experiments.studies.settings import Many, Variable
 from stats.base.estimates import Flags
 
 
@@ -26,14 +26,14 @@ class FormulaSearch(SearchKeys):
     generations: int = Field(default=DEFAULT_GENERATIONS, ge=1)
     max_size: int = Field(default=20, ge=1, le=200)
 
-    def material(self, stage: Separating, inputs: Inputs, names: Sequence[str]) -> Material:
+    def material(self, stage: Separating, inputs: StageInputs, names: Sequence[str]) -> Material:
         """The columns that formulas are built from, and the vectors among them."""
         operator_set(self.operators)
         events, columns = inputs.samples[stage.signal].outline, stage.spelled(inputs, names)
         vectors = recognised_vectors(events, columns) if self.vectors else {}
         return Material(with_vectors(events, columns, vectors), vectors, inputs.genuine)
 
-    def parameters(self, inputs: Inputs) -> dict[str, Any]:
+    def parameters(self, inputs: StageInputs) -> dict[str, Any]:
         """As the estimators take them."""
         shared = FormulaSearch.model_fields.keys() - {"vectors"}
         return self.model_dump(include=shared) | {
@@ -50,7 +50,7 @@ class Learner(FormulaSearch):
 
     def learned(
         self,
-        inputs: Inputs,
+        inputs: StageInputs,
         data: stats.Dataset,
         material: Material,
         model: Any,

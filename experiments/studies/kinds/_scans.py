@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import stats
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.labels import panels
 from stats.limits.confidence import HypothesisTest
 from stats.limits.scans import Scan
 from stats.limits.toys import Distribution

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 import stats
-from experiments.studies.compatibility import require_distinct, require_same_measure
-from experiments.studies.inputs import Inputs
-from experiments.studies.settings import SampleName, Settings, Some, unknown
-from experiments.studies.stage import Stage
+from experiments.analyses.compatibility import require_distinct, require_same_measure
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.stage import Stage
+from experiments.settings import SampleName, Settings, Some, unknown
 from observables.base.names import listing
 from stats.cuts.scanning import MIN_BACKGROUND
 
@@ -57,13 +57,13 @@ class Separating(Stage):
     def samples(self) -> list[str]:
         return [self.signal, *self.background]
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         require_distinct(inputs, self.samples)
         require_same_measure(inputs, self.background)
         for name in (name for name in self.samples if inputs.samples[name].observed):
             raise ValueError(f"the sample {name!r} is observed data, which has no class")
 
-    def spelled(self, inputs: Inputs, names: Sequence[str]) -> list[str]:
+    def spelled(self, inputs: StageInputs, names: Sequence[str]) -> list[str]:
         """The inputs that names stand for. Weights and labels count only if named in full."""
         kept = inputs.inputs(self.samples, names)
         if names and not kept:
@@ -71,7 +71,7 @@ class Separating(Stage):
         return kept
 
     def dataset(
-        self, inputs: Inputs, names: Iterable[str], extras: Iterable[str | None] = ()
+        self, inputs: StageInputs, names: Iterable[str], extras: Iterable[str | None] = ()
     ) -> stats.Dataset:
         """The events with `names` as inputs, judged only where no formula was learned from them."""
         given = list(names)
@@ -91,7 +91,7 @@ class Cutting(Separating):
 
     min_background: NonNegativeFloat = MIN_BACKGROUND
 
-    def common(self, inputs: Inputs) -> dict[str, Any]:
+    def common(self, inputs: StageInputs) -> dict[str, Any]:
         """The keywords that the methods of `stats` share."""
         return {"min_background": self.min_background, "seed": inputs.seed, "jobs": inputs.jobs}
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import PositiveInt
 
+from experiments.analyses.compatibility import require_blind, require_distinct, require_yields
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.samples import (
     EventSamples,
     Part,
@@ -13,10 +15,8 @@ from experiments.analyses.likelihood.samples import (
     simulated_part,
     undefined_notes,
 )
-from experiments.studies.compatibility import require_blind, require_distinct, require_yields
-from experiments.studies.inputs import Inputs
-from experiments.studies.settings import Many, SampleName
-from experiments.studies.stage import Stage
+from experiments.analyses.stage import Stage
+from experiments.settings import Many, SampleName
 
 
 class Templates(Stage):
@@ -25,7 +25,7 @@ class Templates(Stage):
     data: Many[SampleName] = []  # noqa: RUF012
     bins: PositiveInt | list[float] | None = None
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         for name in self.data:
             if not inputs.samples[name].observed:
                 raise ValueError(f"data: the sample {name!r} needs observed = true")
@@ -37,7 +37,7 @@ class Templates(Stage):
         require_blind(self, inputs, self.data)
 
     def event_samples(
-        self, inputs: Inputs, names: Sequence[str], target: str | None
+        self, inputs: StageInputs, names: Sequence[str], target: str | None
     ) -> EventSamples:
         """Simulated events that a formula was learned from are left out."""
         notes: list[str] = []
@@ -65,11 +65,9 @@ class Templates(Stage):
         )
 
 
-def _require_own_rates(inputs: Inputs, samples: np.ndarray, masses: np.ndarray) -> None:
+def _require_own_rates(inputs: StageInputs, samples: np.ndarray, masses: np.ndarray) -> None:
     for name in map(str, np.unique(samples)):
-        settings = inputs.samples[name].settings
-        is_scaled = settings.cross_section or settings.expected_events
-        if is_scaled and len(np.unique(masses[samples == name])) > 1:
+        if inputs.samples[name].has_own_rate and len(np.unique(masses[samples == name])) > 1:
             raise ValueError(
                 f"the masses of the sample {name!r} would share one cross_section or "
                 "expected_events; give each mass its own sample, or weights in fb"

@@ -7,13 +7,15 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 import stats
 from dcsr import Formula
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.equal_mass import compared
 from experiments.analyses.selection.flatness_report import Sculpting
 from experiments.analyses.selection.loading import kept_by, passing
 from experiments.analyses.selection.options import Training
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, Settings, Shown, StageName, Variable
 from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import Formulas, Learner
 from experiments.studies.kinds._separating import (
@@ -23,8 +25,6 @@ from experiments.studies.kinds._separating import (
     prefixed,
 )
 from experiments.studies.kinds.variable_search import VariableSearch
-from experiments.studies.labels import panels
-from experiments.studies.settings import Many, Settings, Shown, StageName, Variable
 from stats import classifier_plots, curve_plots
 from stats.base.estimates import Estimate, Flags
 from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, score_grid
@@ -46,7 +46,7 @@ class VariableSet(Settings):
             raise ValueError("give inputs, or as search the stage that chose them")
         return self
 
-    def names(self, stage: Cutting, inputs: Inputs) -> list[str]:
+    def names(self, stage: Cutting, inputs: StageInputs) -> list[str]:
         chosen = inputs.results[self.search].sets.variables if self.search else ()
         return list(dict.fromkeys([*chosen, *stage.spelled(inputs, self.inputs)]))[: self.first]
 
@@ -126,7 +126,7 @@ class Bdt(Cutting, VariableSet):
         """The variable that the report shows the flatness in."""
         return (self.learn and self.learn.decorrelate) or self.mass
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         for name in self._searches:
             search = inputs.stages[name]
@@ -145,7 +145,7 @@ class Bdt(Cutting, VariableSet):
     def gives(self, name: str) -> dict[str, str]:
         return {name: "."}
 
-    def compute(self, inputs: Inputs) -> Trained:
+    def compute(self, inputs: StageInputs) -> Trained:
         own = self.names(self, inputs)
         material = self.learn and self.learn.material(self, inputs, self.learn.inputs or own)
         data = self._dataset(inputs, material.columns if material else [])
@@ -188,7 +188,7 @@ class Bdt(Cutting, VariableSet):
             Sculpting.of(scores, data, self._mass) if self._mass else None,
         )
 
-    def _dataset(self, inputs: Inputs, material: list[str]) -> stats.Dataset:
+    def _dataset(self, inputs: StageInputs, material: list[str]) -> stats.Dataset:
         searches = [inputs.results[name] for name in sorted(self._searches)]
         names = [name for each in self._sets for name in each.inputs]
         names += [name for search in searches for name in search.sets.variables]
@@ -199,13 +199,13 @@ class Bdt(Cutting, VariableSet):
         return data
 
     def _validate(
-        self, inputs: Inputs, data: stats.Dataset, names: list[str], classifier: Classifier
+        self, inputs: StageInputs, data: stats.Dataset, names: list[str], classifier: Classifier
     ) -> stats.CrossValidation:
         return stats.cross_validate(
             data, names, classifier.model(), folds=self.folds, **self.common(inputs)
         )
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         own = ["auc", "max_sic", *(["relative_sic"] if self.reference else [])]
         others = [*(f"rivals.{name}" for name in self.rivals), *(["learned"] if self.learn else [])]
         names = own + [f"{it}.{name}" for it in others for name in (*own, "gain", "auc_gain")]

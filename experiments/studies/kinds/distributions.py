@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from experiments.analyses.inputs import Rows, StageInputs
 from experiments.analyses.selection.sections import TALL
+from experiments.analyses.stage import Stage
+from experiments.report.labels import label_of, panels
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs, Rows
+from experiments.settings import Many, SampleName, Shown, Some, Variable, unknown
 from experiments.studies.kinds._histograms import DEFAULT_BINS, Histograms, edges_for
-from experiments.studies.labels import label_of, panels
-from experiments.studies.settings import Many, SampleName, Shown, Some, Variable, unknown
-from experiments.studies.stage import Stage
 from stats.base.estimates import Estimate, Floats, Tally
 from stats.classifiers.diagnostics import correlation_matrix
 from stats.display import with_error
@@ -57,7 +57,7 @@ class Distributions(Stage):
             raise ValueError("give plot, planes or correlations")
         return self
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         for plane in self.planes:
             if inputs.expand(self.samples[0], plane) != list(plane):
                 raise ValueError(f"a plane needs two single variables, not {list(plane)}")
@@ -68,7 +68,7 @@ class Distributions(Stage):
             if low >= high:
                 raise ValueError(f"ranges: that of {name!r} is empty")
 
-    def compute(self, inputs: Inputs) -> Shapes:
+    def compute(self, inputs: StageInputs) -> Shapes:
         plotted, related = (
             inputs.expand(self.samples[0], names) for names in (self.plot, self.correlations)
         )
@@ -108,7 +108,7 @@ class Distributions(Stage):
         }
         return Plane({str(name): rows.unit(name) for name in names}, edges, yields)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         names = inputs.expand(self.samples[0], self.plot)
         return [f"mean.{name}.{sample}" for name in names for sample in self.samples]
 

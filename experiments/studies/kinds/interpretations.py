@@ -10,16 +10,16 @@ from sklearn.pipeline import make_pipeline
 
 import dcsr
 import stats
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.learning import what_to_learn_from
 from experiments.analyses.selection.loading import Material
 from experiments.report.page import Report
+from experiments.settings import Settings, Shown, Some, Variable, unknown
 from experiments.store.output import write_json
 from experiments.store.runs import record_seen
-from experiments.studies.inputs import Inputs
 from experiments.studies.kinds._learner import Formulas, FormulaSearch
 from experiments.studies.kinds._separating import Classifier, Separating, prefixed
-from experiments.studies.settings import Settings, Shown, Some, Variable, unknown
 from stats.base.estimates import Estimate, Floats
 from stats.classifier_plots import name_rows
 from stats.classifiers.training import train
@@ -64,13 +64,13 @@ class Interpretations(Separating):
     folds: int = Field(default=FOLDS, ge=2, le=100)
     learn: FormulaSearch = FormulaSearch()
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         for name in (self.baseline, *(row.over for row in self.rows.values())):
             if name is not None and name not in self.rows:
                 raise ValueError(unknown("row", name, self.rows))
 
-    def compute(self, inputs: Inputs) -> Compared:
+    def compute(self, inputs: StageInputs) -> Compared:
         data = self.dataset(inputs, [name for row in self.rows.values() for name in row.inputs])
         if data.events is not None:
             raise ValueError("some events have several rows; give each interpretation a column")
@@ -92,7 +92,7 @@ class Interpretations(Separating):
                 rows[name] |= _named(search.relative_to(searches[other], inputs.seed), "_gain")
         return Compared(rows, formulas)
 
-    def _combined(self, inputs: Inputs, data: stats.Dataset, row: Row) -> Floats:
+    def _combined(self, inputs: StageInputs, data: stats.Dataset, row: Row) -> Floats:
         if row.combine == "bdt":
             return stats.cross_validate(
                 data,
@@ -106,7 +106,7 @@ class Interpretations(Separating):
         return stats.fraction_in_window(values, *row.window) if row.window else values
 
     def _learned(
-        self, inputs: Inputs, data: stats.Dataset, position: int
+        self, inputs: StageInputs, data: stats.Dataset, position: int
     ) -> tuple[Floats, Formulas]:
         """Out-of-fold log-odds. A missing value counts as 0, as it is the lowest in a histogram."""
         events, data = data.table, replace(data, table=data.inputs().fillna(0))
@@ -124,7 +124,7 @@ class Interpretations(Separating):
         record_seen(folder, [overall], events)
         return folds.scores, Formulas([overall], [[fold[0].formula_] for fold in folds.models])
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return [
             f"{name}.{method}{ending}"
             for name, row in self.rows.items()

@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from scipy.stats import norm
 
 import stats
+from experiments.analyses.compatibility import check_target
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.limit_analysis import LimitAnalysis, analyse
 from experiments.analyses.likelihood.limit_models import (
     Channels,
@@ -26,9 +28,9 @@ from experiments.analyses.likelihood.limit_report import (
     yield_flags,
 )
 from experiments.analyses.likelihood.presentation import write_workspaces
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.compatibility import check_target
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, Shown, Some, StageName, Variable, unknown
 from experiments.studies.kinds._scans import (
     levels_only,
     show_distributions,
@@ -36,9 +38,7 @@ from experiments.studies.kinds._scans import (
 )
 from experiments.studies.kinds._templates import Templates
 from experiments.studies.kinds.toy_model import toy_stage
-from experiments.studies.labels import panels
 from experiments.studies.sample_settings import Masses
-from experiments.studies.settings import Many, Shown, Some, StageName, Variable, unknown
 from stats.base.estimates import Estimate
 from stats.display import with_error
 from stats.limits.confidence import MAX_TOYS, HypothesisTest, Levels, Toys, hypothesis_test
@@ -102,7 +102,7 @@ class Limit(Templates):
             raise ValueError('combine = "window" and window = [LOW, HIGH] go together')
         return self
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         if self.target:
             check_target(inputs, self.signal, self.target)
@@ -128,11 +128,11 @@ class Limit(Templates):
             if name not in known:
                 raise ValueError(unknown("channel or experiment", name, known))
 
-    def _target(self, inputs: Inputs) -> str | None:
+    def _target(self, inputs: StageInputs) -> str | None:
         has_masses = all("m_h" in inputs.samples[name].outline for name in self.signal)
         return self.target or ("m_h" if has_masses else None)
 
-    def _channels(self, inputs: Inputs) -> Channels:
+    def _channels(self, inputs: StageInputs) -> Channels:
         if self.model is not None:
             return Channels(inputs.results[self.model].by_mass(), mass_unit="GeV")
         names = inputs.expand(self.signal[0], self.variables)
@@ -147,7 +147,7 @@ class Limit(Templates):
             jobs=inputs.jobs,
         )
 
-    def compute(self, inputs: Inputs) -> Limits:
+    def compute(self, inputs: StageInputs) -> Limits:
         channels, toys = self._channels(inputs), Toys(self.toys, inputs.seed, profile=self.profile)
         normalisations = [
             Normalisation(self.signal_uncertainty, "signal"),
@@ -193,7 +193,7 @@ class Limit(Templates):
         kept = replace(analysis, tests=tests, mass_scan=scan and without_distributions(scan))
         return Limits(kept, replace(channels, by_mass={}, events={}, candidates=None), scans, shown)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         parts = [COMBINED, *self.groups]
         if self.model is not None:
             toy = toy_stage(inputs, self.model)

@@ -6,6 +6,8 @@ from itertools import chain
 import numpy as np
 from pydantic import Field
 
+from experiments.analyses.compatibility import check_target
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.resolution_analysis import MODES, VariableStudy, study_events
 from experiments.analyses.likelihood.resolution_report import (
     add_resolution,
@@ -13,11 +15,9 @@ from experiments.analyses.likelihood.resolution_report import (
     resolution_results,
 )
 from experiments.report.page import Report
-from experiments.studies.compatibility import check_target
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, SampleName, Shown, Some, Variable, unknown
 from experiments.studies.kinds._templates import Templates
 from experiments.studies.sample_settings import Masses
-from experiments.studies.settings import Many, SampleName, Shown, Some, Variable, unknown
 from stats.base.estimates import Estimate
 from stats.mass.resolution import MAX_TOYS
 
@@ -38,7 +38,7 @@ class MassFit(Templates):
     toys: int = Field(10_000, ge=20, le=MAX_TOYS)
     checks: Shown[Many[str] | None] = None
 
-    def _templates(self, inputs: Inputs) -> dict[str, list[str]]:
+    def _templates(self, inputs: StageInputs) -> dict[str, list[str]]:
         """The columns of each template. A list of names is one template in all of them."""
         templates: dict[str, list[str]] = {}
         for entry in self.variables:
@@ -46,14 +46,14 @@ class MassFit(Templates):
             templates |= {":".join(names): names} if len(entry) > 1 else {it: [it] for it in names}
         return templates
 
-    def _true_masses(self, inputs: Inputs) -> list[float] | None:
+    def _true_masses(self, inputs: StageInputs) -> list[float] | None:
         """None where only reading the files can tell."""
         simulations = [inputs.samples[name].simulation for name in self.signal]
         if not all(simulations):
             return None
         return [mass for it in simulations if it for mass in it.with_defaults().masses]
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         check_target(inputs, self.signal, self.target)
         if (masses := self._true_masses(inputs)) is not None:
@@ -65,7 +65,7 @@ class MassFit(Templates):
         for name in (name for name in self.checks or () if name not in templates):
             raise ValueError(f"checks: {unknown('variable', name, templates)}")
 
-    def compute(self, inputs: Inputs) -> MassFits:
+    def compute(self, inputs: StageInputs) -> MassFits:
         templates = self._templates(inputs)
         columns = list(dict.fromkeys(chain(*templates.values())))
         events = self.event_samples(inputs, columns, self.target)
@@ -78,7 +78,7 @@ class MassFit(Templates):
         }
         return MassFits(studies, events.mass_unit, events.notes)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         masses = [f"{mass:g}" for mass in self.at or self._true_masses(inputs) or ()] or ["*"]
         names = []
         for place, name in enumerate(self._templates(inputs)):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import stats
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.loading import kept_by, passing
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import Shown, Some, Variable
 from experiments.studies.kinds._separating import Cutting, prefixed
-from experiments.studies.settings import Shown, Some, Variable
 from stats import curve_plots
 from stats.base.estimates import Estimate, Flags, Tally
 
@@ -38,7 +38,7 @@ class MassWindow(Cutting):
     reference: Variable | None = None
     checks: Shown[bool] = True
 
-    def compute(self, inputs: Inputs) -> Windows:
+    def compute(self, inputs: StageInputs) -> Windows:
         data = self.dataset(inputs, self.masses, [self.reference])
         windows = [
             stats.best_window(
@@ -58,7 +58,7 @@ class MassWindow(Cutting):
         label = sections.with_unit(data, data.variables[0])
         return Windows(first, label, dict(zip(data.variables, curves, strict=True)), reference)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         names = [f"{mass}.{it}" for mass in self.spelled(inputs, self.masses) for it in WINDOW]
         return names + [f"reference.{name}" for name in REFERENCE if self.reference]
 

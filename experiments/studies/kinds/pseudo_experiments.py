@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 import stats
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.stage import Stage
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import StageName
 from experiments.studies.kinds._scans import show_distributions, without_distributions
 from experiments.studies.kinds.toy_model import RECONSTRUCTED, TESTED, Toy, toy_stage
-from experiments.studies.labels import panels
 from experiments.studies.sample_settings import Masses
-from experiments.studies.settings import StageName
-from experiments.studies.stage import Stage
 from stats.base.estimates import Estimate
 from stats.display import with_error
 from stats.limit_plots import MINUS_2_LN_Q
@@ -56,11 +56,11 @@ class PseudoExperiments(Stage):
     def _masses(self) -> list[float]:
         return sorted({self.mass, *self.at})
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         toy_stage(inputs, self.model).require_tested("mass", [self.mass])
         toy_stage(inputs, self.model).require_tested("at", self.at)
 
-    def compute(self, inputs: Inputs) -> Ensembles:
+    def compute(self, inputs: StageInputs) -> Ensembles:
         toy: Toy = inputs.results[self.model]
         models = {float(mass): TemplateModel([toy.summed(mass)]) for mass in toy.masses}
         planted, rng = models[self.mass], splitting_rng(inputs.seed + 1)
@@ -105,7 +105,7 @@ class PseudoExperiments(Stage):
             for name, it, factor in zip(FIGURES, flags, (1, 1, 2, 2), strict=True)
         }
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return ["minimum", *(f"{name}.{mass:g}" for name in FIGURES for mass in self._masses)]
 
     def numbers(self, result: Ensembles) -> dict[str, Estimate]:

@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field
 from scipy.special import ndtr
 
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.stage import Stage
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
-from experiments.studies.settings import Settings
-from experiments.studies.stage import Stage
+from experiments.settings import Settings
 from stats.base.estimates import Estimate
 from stats.limits.confidence import exclusion_confidence, gaussian_significance
 
@@ -28,7 +28,7 @@ class Quoted(Settings):
 class QuotedLevels(Stage):
     levels: dict[str, Quoted] = {}  # noqa: RUF012
 
-    def compute(self, inputs: Inputs) -> dict[str, float]:
+    def compute(self, inputs: StageInputs) -> dict[str, float]:
         found = {f"one_sided.{sigmas}": float(ndtr(-sigmas)) for sigmas in SIGMAS}
         found |= {f"two_sided.{sigmas}": float(2 * ndtr(-sigmas)) for sigmas in SIGMAS}
         for name, it in self.levels.items():
@@ -40,7 +40,7 @@ class QuotedLevels(Stage):
             found |= {f"{key}.{name}": value for key, value in zip(FIGURES, values, strict=True)}
         return found
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return list(self.compute(inputs))
 
     def numbers(self, result: dict[str, float]) -> dict[str, Estimate]:

@@ -9,11 +9,11 @@ import pandas as pd
 from pydantic import Field
 
 import stats
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import Shown, Some, Variable
 from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting
-from experiments.studies.settings import Shown, Some, Variable
 from stats import curve_plots
 from stats.base.estimates import Estimate
 
@@ -37,7 +37,7 @@ class Ranking(Cutting):
     classifier: Classifier = QUICK_BDT
     checks: Shown[bool] = True
 
-    def compute(self, inputs: Inputs) -> Ranked:
+    def compute(self, inputs: StageInputs) -> Ranked:
         data = self.dataset(inputs, self.inputs)
         ranked = stats.rank_variables(data, **self.common(inputs))
         curves = {each.name: curve_plots.thinned(each.curve) for each in ranked[:BEST]}
@@ -52,14 +52,14 @@ class Ranking(Cutting):
         entries = sections.ranking_entries(ranked)
         return Ranked(entries, curves, correlations, matrix, pair_curves, *self._best(inputs, data))
 
-    def _best(self, inputs: Inputs, data: stats.Dataset) -> tuple[str, Estimate]:
+    def _best(self, inputs: StageInputs, data: stats.Dataset) -> tuple[str, Estimate]:
         """The top of a ranking runs high, so one half of the events picks and the other scores."""
         half, options = data.folds(2, inputs.seed + 1) == 0, self.common(inputs)
         winner = stats.rank_variables(data.not_judged_on(half), **options)[0].name
         (scored,) = stats.rank_variables(data.not_judged_on(~half), [winner], **options)
         return winner, sections.max_sic(scored.curve)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         names = self.spelled(inputs, self.inputs)
         return ["best", *(f"max_sic.{name}" for name in names)]
 

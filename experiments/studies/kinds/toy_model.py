@@ -10,12 +10,12 @@ from scipy.interpolate import PchipInterpolator
 from scipy.stats import exponnorm, norm
 
 import stats
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.stage import Stage
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
-from experiments.studies.labels import panels
+from experiments.settings import Settings, Shown, Some
 from experiments.studies.sample_settings import Masses
-from experiments.studies.settings import Settings, Shown, Some
-from experiments.studies.stage import Stage
 from stats.base.estimates import Estimate, Floats
 from stats.style import plain
 from stats.templates.histograms import splitting_rng
@@ -147,7 +147,7 @@ class ToyModel(Stage):
         kept = [(it.signal, it.background) for it in self.selections.values()] or [(1, 1)]
         return -np.diff([*kept, (0, 0)], axis=0).T
 
-    def compute(self, inputs: Inputs) -> Toy:
+    def compute(self, inputs: StageInputs) -> Toy:
         edges, masses = np.array(self.edges), np.array(self.test_masses)
         tabulated, values = np.transpose(self.cross_sections)
         cross_sections = np.exp(PchipInterpolator(tabulated, np.log(values))(masses))
@@ -164,7 +164,7 @@ class ToyModel(Stage):
         names = list(self.experiments), list(self.channels), list(self.selections) or [""]
         return Toy(edges, masses, *names, signal, background, observed)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return ["signal", "background", *(f"purity.{name}" for name in self.selections)]
 
     def numbers(self, result: Toy) -> dict[str, Estimate]:
@@ -250,7 +250,7 @@ class ToyModel(Stage):
         axes[-1].legend(loc="upper right")
 
 
-def toy_stage(inputs: Inputs, name: str) -> ToyModel:
+def toy_stage(inputs: StageInputs, name: str) -> ToyModel:
     stage = inputs.stages[name]
     if not isinstance(stage, ToyModel):
         raise ValueError(f"model: the stage {name!r} is no toy-model")

@@ -9,16 +9,16 @@ from pydantic import Field, PositiveFloat
 
 import stats
 from dcsr import Formula
+from experiments.analyses.compatibility import require_yields
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.options import Training
+from experiments.report.labels import panels
 from experiments.report.page import Report
-from experiments.studies.compatibility import require_yields
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, SampleName, Shown, Some, Variable
 from experiments.studies.kinds._histograms import Histograms
 from experiments.studies.kinds._learner import Formulas, Learner
 from experiments.studies.kinds._separating import Classifier, Separating, doubted, prefixed
-from experiments.studies.labels import panels
-from experiments.studies.settings import Many, SampleName, Shown, Some, Variable
 from stats import classifier_plots, curve_plots
 from stats.base.estimates import Estimate, Floats
 from stats.classifiers.diagnostics import ScoreComparison
@@ -71,7 +71,7 @@ class TwoStep(Separating):
     def samples(self) -> list[str]:
         return [self.signal, self.look_alike, *self.background]
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         require_yields(inputs, self.samples)
         if self.learn:
@@ -80,7 +80,7 @@ class TwoStep(Separating):
     def gives(self, name: str) -> dict[str, str]:
         return {f"{name}_{step}": step for step in ("first", "second")}
 
-    def compute(self, inputs: Inputs) -> Steps:
+    def compute(self, inputs: StageInputs) -> Steps:
         first, second = self.spelled(inputs, self.first), self.spelled(inputs, self.second)
         material = self.learn and self.learn.material(self, inputs, self.learn.inputs or second)
         named = [*self.first, *self.second, *(self.learn.inputs if self.learn else [])]
@@ -142,7 +142,7 @@ class TwoStep(Separating):
             result.first.notes,
         )
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         methods = [name for name in TITLES if self.learn or name != "learned"]
         figures = ["purity", "contamination", *(f"yield.{name}" for name in self.samples)]
         ratios = [f"{name}.ratio" for name in methods if name != "two_step"]

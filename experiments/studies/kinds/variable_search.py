@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import PositiveInt
 
 import stats
+from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.report.page import Report
-from experiments.studies.inputs import Inputs
+from experiments.settings import Many, Some, Variable
 from experiments.studies.kinds._separating import QUICK_BDT, Classifier, Cutting, doubted, prefixed
-from experiments.studies.settings import Many, Some, Variable
 from stats.base.estimates import Estimate, Flags
 from stats.curve_plots import thinned
 from stats.search_plots import plot_maxima
@@ -44,13 +44,13 @@ class VariableSearch(Cutting):
     exhaustive: bool = False
     classifier: Classifier = QUICK_BDT
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
         offered = {*self.spelled(inputs, self.inputs)} - {*self.spelled(inputs, self.always)}
         if self.size > len(offered):
             raise ValueError(f"cannot choose {self.size} of {len(offered)} variables; lower size")
 
-    def compute(self, inputs: Inputs) -> Searched:
+    def compute(self, inputs: StageInputs) -> Searched:
         data, model = self.dataset(inputs, [*self.inputs, *self.always]), self.classifier.model()
         (inputs.folder / "work").mkdir(exist_ok=True)
         found = stats.search_variables(
@@ -86,7 +86,7 @@ class VariableSearch(Cutting):
         )
         return Searched(sets, len(data.variables), growth, found.held_out.judging_weights == 0)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return [f"{size}.{name}" for size in range(1, self.size + 1) for name in FIGURES]
 
     def numbers(self, result: Searched) -> dict[str, Estimate]:

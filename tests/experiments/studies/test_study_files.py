@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import observables
 from dcsr import Formula
+from experiments.analyses.claims import Claim, Condition
 from experiments.store.caching import source_digest
 from experiments.studies import built_in, check_study, load_study, run_study
-from experiments.studies.claims import Claim, Condition
 from experiments.studies.encoding import decode, encode
 from experiments.studies.kinds.limit import Limit
 from experiments.studies.publishing import StudyResults

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, model_validator
 
-from experiments.studies.settings import Settings, Some
+from experiments.settings import Settings, Some
 from stats.base.estimates import Estimate
 
 Verdict = Literal["not confirmed", "undecided", "confirmed"]

@@ -1,0 +1,75 @@
+"""What a stage works on: samples, the variables and results of earlier stages, and its folder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dcsr.tables.roles import Role, with_role
+from experiments.analyses.stage import Stage
+from experiments.samples.roles import choose_inputs
+from experiments.samples.rows import Rows, load
+from experiments.samples.sample import Sample
+from experiments.settings import unknown
+
+
+@dataclass(frozen=True)
+class StageInputs:
+    """While a study is checked, `results` is empty and nothing may be read or written."""
+
+    name: str
+    seed: int
+    jobs: int
+    samples: Mapping[str, Sample]
+    stages: Mapping[str, Stage]
+    """The earlier stages."""
+    learned: Mapping[str, Path]
+    """The run folder of each variable that they give."""
+    results: Mapping[str, Any]
+    folder: Path
+    """For the stage's files, which are copied to the output."""
+    work: Path
+    """For checkpoints. It outlives an interruption."""
+    trusted: Sequence[str] = ()
+    """Classes in the files of learned selections that skops does not know to be safe."""
+
+    @property
+    def genuine(self) -> tuple[float, ...]:
+        """What some sample declares measured, and an estimator would take for a placeholder."""
+        options = (sample.outline.options for sample in self.samples.values())
+        return tuple(sorted({value for each in options for value in each.genuine}))
+
+    def expand(self, sample: str, names: Iterable[str]) -> list[str]:
+        """Checked names, with patterns and catalogue groups spelled out."""
+        expanded = []
+        for name in names:
+            try:
+                expanded += [name] if name in self.learned else self.samples[sample].expand(name)
+            except ValueError as error:
+                if "did you mean" in (hint := unknown("learned variable", name, self.learned)):
+                    raise ValueError(f"{hint} Otherwise, {error}") from error
+                raise
+        return list(dict.fromkeys(expanded))
+
+    def inputs(
+        self,
+        samples: Sequence[str],
+        names: Sequence[str],
+        uses: Mapping[str, Role] | None = None,
+        has_classes: bool = True,
+    ) -> list[str]:
+        """The inputs that names stand for. A column with another role must be named in full."""
+        own, offered = [self.samples[name] for name in samples], self.expand(samples[0], names)
+        roles = choose_inputs(own, names, uses=uses, offered=offered, has_classes=has_classes)
+        return [str(name) for name in with_role(roles, "input") if name in offered]
+
+    def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:
+        """The named columns of the samples in turn, after their cuts, in GeV and radians."""
+        samples = [samples] if isinstance(samples, str) else samples
+        if len(set(samples)) < len(samples):
+            raise ValueError("a sample is named twice, so its events would count twice")
+        names = self.expand(samples[0], names)
+        rows = load(
+            [self.samples[name] for name in samples], names, self.learned, trusted=self.trusted
+        )
+        return replace(rows, table=rows.table[names])
