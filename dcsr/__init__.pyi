@@ -7,5 +7,5 @@ from .estimators.repetition import repeat as repeat
 from .estimators.repetition import scan as scan
 from .estimators.runs import Runs as Runs
 from .formulas.formula import Formula as Formula
-from .formulas.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS
+from .tables.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS
 from .search.running import Progress as Progress

@@ -25,7 +25,6 @@ from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import FitData, Units
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.operators import Operator, operator_set
 from dcsr.notebook import FormulaTable, equation_html, roles_html
 from dcsr.objectives.base import Objective
 from dcsr.parallel.cluster import active_cluster
@@ -42,6 +41,7 @@ from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.operators import Operator, operator_set
 from dcsr.tables.roles import role_table, with_role
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {

@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import remember_events
-from dcsr.formulas import operators as ops
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
 from dcsr.objectives.classification import METRICS, Classification
@@ -20,6 +19,7 @@ from dcsr.objectives.decorrelation import Protected
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Table
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.

@@ -10,9 +10,9 @@ import numpy as np
 
 from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.operators import Operator, operator_set
 from dcsr.search.checkpoint import ROWS, Identity
 from dcsr.tables.arrays import blocks
+from dcsr.tables.operators import Operator, operator_set
 
 # A resumed fit may change these. Those of the second row show in the seed and in the data.
 _FREE = (

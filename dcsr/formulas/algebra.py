@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import FITTED, FIXED, Constant, Leaf, Nodes, apply, fold
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.tables.units import without_round_off
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dcsr.formulas.operators import Operator
 from dcsr.formulas.printing import Piece, infix, number_piece
 from dcsr.formulas.trees import Constant, Leaf, Nodes, leaves_of
+from dcsr.tables.operators import Operator
 
 _CPP_WORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t

@@ -10,7 +10,7 @@ import sympy
 from sympy.printing.cxx import CXX11CodePrinter
 from sympy.printing.numpy import NumPyPrinter
 
-from dcsr.formulas.operators import BUILT_IN, INVERSE_CIRCULAR, Operator, UnitRule
+from dcsr.tables.operators import BUILT_IN, INVERSE_CIRCULAR, Operator, UnitRule
 
 ARGUMENTS = sympy.symbols("argument_0 argument_1", real=True)
 # Stored formulas may hold a user's own asin, acos or atan, which takes the built-in one's place.
@@ -26,6 +26,13 @@ _PARTS = {
     )
 }
 _FACTOR = r"([a-z])(?:\*\*\(?(-?\d+(?:\.\d+|/[1-9]\d*)?)\)?)?"
+
+
+class _UserOperator(Operator):
+    """It is pickled as its description, since no other process could look its name up."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_operator, (describe_operator(self),)
 
 
 def define_operator(name: str, definition: Callable[..., Any], units: str) -> Operator:
@@ -70,7 +77,7 @@ def restore_operator(description: dict[str, Any]) -> Operator:
     function = sympy.lambdify(arguments, expression, modules=["scipy", "numpy"])
     _check_rule(name, rule, function)
     python, cpp = (_template(printer.doprint(expression)) for printer in (_NumPy(), _Cpp()))
-    return Operator(name, rule, function, python, cpp, definition=expression)
+    return _UserOperator(name, rule, function, python, cpp, definition=expression)
 
 
 def scalar_functions(operator: Operator) -> list[Callable[[float, float], float]]:

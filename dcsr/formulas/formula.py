@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr.formulas import code, latex
-from dcsr.formulas.operators import Operator
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
 from dcsr.tables.files import atomic_write, note_input, write_bytes
+from dcsr.tables.operators import Operator
 
 if TYPE_CHECKING:
     import sympy

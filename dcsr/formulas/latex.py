@@ -2,9 +2,9 @@
 
 import re
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import Dimension
 
 _BRACKETS = r"\left({}\right)"

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import PI, Constant, Nodes, apply, branch_at, branch_end, grafted
+from dcsr.tables import operators as ops
 
 # A number's cost is the χ² by which it must fit better than 1 to be preferred. One digit more
 # gives ten times the choice, so it costs 2·ln 10.

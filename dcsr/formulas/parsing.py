@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple, NoReturn
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, UnitSystem
 from dcsr.tables.units import ENERGY_UNIT, as_fraction
 

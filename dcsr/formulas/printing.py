@@ -5,9 +5,9 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.parsing import NAME
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, branch_end, fold
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import exponent_text
 from dcsr.tables.units import ENERGY_UNIT
 

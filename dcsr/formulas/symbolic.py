@@ -11,8 +11,8 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from dcsr.formulas.custom_operators import ARGUMENTS
-from dcsr.formulas.operators import Operator
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
+from dcsr.tables.operators import Operator
 
 _SPELLINGS: dict[str, Callable[..., sympy.Expr]] = {
     "add": add,

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from deap import base, gp
 
-from dcsr.formulas.operators import Operator
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.operators import Operator
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,6 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import Frame, is_non_negative
 from dcsr.formulas.trees import Call, Constant, Leaf, Nodes, arguments_at
 from dcsr.kernels import layout
@@ -17,6 +16,7 @@ from dcsr.objectives.base import centred, quantile_bins
 from dcsr.objectives.decorrelation import TwoClasses
 from dcsr.objectives.scoring import LossData
 from dcsr.search.subsampling import drawn, importance
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 
 _FOLDS = 3

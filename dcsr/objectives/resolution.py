@@ -9,12 +9,12 @@ from functools import cache
 import numpy as np
 from scipy.special import logit
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import Frame
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, arguments_at
 from dcsr.kernels import layout
 from dcsr.objectives.base import Evaluate, Objective, centred, quantile_bins
 from dcsr.objectives.scoring import LossData
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.information import Background, mass_variance, narrow_information, narrowness
 from dcsr.tables.units import without_round_off

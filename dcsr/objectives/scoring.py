@@ -11,12 +11,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from dcsr.formulas import operators, trees
-from dcsr.formulas.operators import Operator
+from dcsr.formulas import trees
 from dcsr.formulas.trees import Constant, Leaf, Nodes, Tree
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
+from dcsr.tables import operators
 from dcsr.tables.arrays import Floats
+from dcsr.tables.operators import Operator
 
 EventLoss = Callable[[Floats, Floats], Floats]
 _CACHED_BLOCKS = 16

@@ -7,7 +7,6 @@ from random import Random
 from typing import Any
 from zlib import crc32
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import (
     FITTED,
     Call,
@@ -20,6 +19,7 @@ from dcsr.formulas.trees import (
     restored_constant,
 )
 from dcsr.search.vectors import former_name
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 State = dict[str, Any]

@@ -8,12 +8,12 @@ from math import expm1
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import FIXED, Constant, Nodes, apply
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tidying import Tidier
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 
 _FOLDS = 8

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, evaluate, leaves_of, on_leaves
 from dcsr.objectives.base import quantile_bins
 from dcsr.objectives.decorrelation import Protected, effective_events
 from dcsr.search.vocabulary import Vocabulary
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import Dimension
 

@@ -12,9 +12,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 from scipy.stats import rankdata
 
-from dcsr.formulas.operators import Operator
 from dcsr.formulas.trees import Leaf, Nodes, fold
 from dcsr.tables.arrays import Floats
+from dcsr.tables.operators import Operator
 
 # Two quantities are the same if the correlation of their ranks is at least this large in size.
 SAME_ORDER = 0.98

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
-from dcsr.formulas.operators import Operator
 from dcsr.formulas.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.operators import Operator
 
 _CATALOGUED_DIMENSIONS = 400
 _COMMON_DIMENSIONS = 40

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import HOLE, Call, Constant, Nodes, apply, arguments_at, branch_at, grafted
 from dcsr.kernels.layout import Programs
 from dcsr.objectives.scoring import Scorer
 from dcsr.search.encoding import Codec, decode_dimension, encode_dimension
 from dcsr.search.grammar import Grammar
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _LIBRARY_SIZE = 256

@@ -11,8 +11,8 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import Dimension
 

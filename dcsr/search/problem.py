@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.numbers import spelled
 from dcsr.formulas.trees import (
@@ -33,6 +32,7 @@ from dcsr.search.selection import pareto_front
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.subsampling import Subsample
 from dcsr.search.vocabulary import Vocabulary, is_constant
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 

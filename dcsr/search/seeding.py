@@ -11,9 +11,9 @@ from random import Random
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, on_leaves
 from dcsr.search.grammar import Grammar
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 

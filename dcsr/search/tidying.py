@@ -7,7 +7,6 @@ from operator import itemgetter
 import numpy as np
 from scipy.special import chdtri
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import FRAME_SIZE
 from dcsr.formulas.numbers import is_decimal, is_simple, roundings
 from dcsr.formulas.trees import (
@@ -23,6 +22,7 @@ from dcsr.formulas.trees import (
 )
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import Subsample
+from dcsr.tables import operators as ops
 
 # However many events there are, this share of the loss is not worth a longer formula.
 _NEGLIGIBLE = 1e-4

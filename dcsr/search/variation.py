@@ -6,7 +6,6 @@ pass `max_size`, or that cannot be made, is a copy of its parent.
 
 from random import Random
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import (
     FITTED,
     Constant,
@@ -18,6 +17,7 @@ from dcsr.formulas.trees import (
     grafted,
 )
 from dcsr.search.grammar import Grammar, random_operator
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _SITE_TRIES = 8

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import is_non_negative
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
@@ -24,6 +23,7 @@ from dcsr.formulas.trees import (
 )
 from dcsr.search.forbidding import Forbidden, matching
 from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import Dimension
 

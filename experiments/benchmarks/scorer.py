@@ -5,10 +5,10 @@ from random import Random
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, fold
 from dcsr.kernels.layout import SQUARED
 from dcsr.objectives.scoring import LossData, Scorer
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS
 from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra, best_time
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from dcsr.formulas.algebra import simplified
-from dcsr.formulas.operators import operator_set
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import evaluate
 from dcsr.search.grammar import Grammar
+from dcsr.tables.operators import operator_set
 
 SCOPE = Scope({"x": "GeV", "y": "GeV", "p": "GeV", "t": ""})
 POSITIVE = {SCOPE.leaf("p")}

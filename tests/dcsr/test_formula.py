@@ -14,10 +14,10 @@ from matplotlib.mathtext import MathTextParser
 
 from dcsr import Formula, define_operator
 from dcsr.formulas.algebra import simplified
-from dcsr.formulas.operators import operator_set
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.symbolic import sympy_text
 from dcsr.search.grammar import Grammar
+from dcsr.tables.operators import operator_set
 
 MT = "sqrt(2*pt*met*(1 - cos(dphi)))"
 MT_UNITS = {"pt": "GeV", "met": "GeV", "dphi": "rad"}

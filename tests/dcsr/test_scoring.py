@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from dcsr import define_operator
-from dcsr.formulas import operators as ops
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import HOLE, Constant, apply, evaluate
@@ -18,6 +17,7 @@ from dcsr.objectives.base import Regression
 from dcsr.objectives.resolution import Resolution
 from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.grammar import Grammar
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS
 
 EVENTS = 700

@@ -6,7 +6,6 @@ import pytest
 import sympy
 
 from dcsr import Formula, SymbolicRegressor
-from dcsr.formulas import operators as ops
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import Leaf, on_leaves
 from dcsr.kernels.layout import SQUARED
@@ -17,6 +16,7 @@ from dcsr.search.sketching.edits import Editor
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Term
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS
 
 UNITS = {"m": "kg", "M": "kg", "v": "m/s", "r": "m", "t": "s", "angle": "", "x": "m"}

@@ -8,13 +8,13 @@ import sympy
 from deap import algorithms, gp, tools
 
 from dcsr import SymbolicRegressor, define_operator
-from dcsr.formulas.operators import operator_set
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import Constant, Leaf, fold
 from dcsr.search.grammar import Grammar
 from dcsr.search.island import Island
 from dcsr.search.selection import pareto_order
 from dcsr.search.variation import Variation
+from dcsr.tables.operators import operator_set
 
 REGISTRY = pint.UnitRegistry()
 CUBE_ROOT = define_operator(

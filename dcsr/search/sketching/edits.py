@@ -5,7 +5,6 @@ from collections.abc import Callable
 from random import Random
 from typing import TypeVar
 
-from dcsr.formulas import operators as ops
 from dcsr.search.grammar import Grammar
 from dcsr.search.sketching.groups import Groups, SimpleMonomials
 from dcsr.search.sketching.sketch import (
@@ -17,6 +16,7 @@ from dcsr.search.sketching.sketch import (
     normalised,
     typical_size,
 )
+from dcsr.tables import operators as ops
 
 Choice = TypeVar("Choice")
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from operator import add
 from typing import Any, NamedTuple
 
-from dcsr.formulas import operators as ops
 from dcsr.search.sketching.groups import Exponents
+from dcsr.tables import operators as ops
 
 BRACKET = "bracket"
 LARGEST_POWER = 6

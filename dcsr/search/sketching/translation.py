@@ -7,11 +7,11 @@ from functools import reduce
 
 import numpy as np
 
-from dcsr.formulas import operators as ops
 from dcsr.formulas.trees import Constant, DimensionError, Leaf, Nodes, apply, fold
 from dcsr.search.grammar import Grammar
 from dcsr.search.sketching.groups import Groups, writing_cost
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term, enclosed, normalised
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 
 _LARGEST_EXPONENT = 12

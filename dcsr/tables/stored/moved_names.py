@@ -12,8 +12,8 @@ from typing import Any
 # Each key is a name as release 0.3.0 stored it, and so never changes.
 MOVED = {
     "dcsr.custom_operators.restore_operator": "dcsr.formulas.custom_operators.restore_operator",
-    "dcsr.operators.built_in": "dcsr.formulas.operators.built_in",
-    "dcsr.operators.power": "dcsr.formulas.operators.power",
+    "dcsr.operators.built_in": "dcsr.tables.operators.built_in",
+    "dcsr.operators.power": "dcsr.tables.operators.power",
     "dcsr.trees.Leaf": "dcsr.formulas.trees.Leaf",
     "dcsr.trees.Loss": "dcsr.formulas.trees.Loss",
     "dcsr.trees.Tree": "dcsr.formulas.trees.Tree",

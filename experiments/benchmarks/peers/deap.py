@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from deap import algorithms, base, gp, tools
 
-from dcsr.formulas.operators import built_in
 from dcsr.tables.arrays import Floats
+from dcsr.tables.operators import built_in
 from experiments.benchmarks.peers.problems import Rows
 from experiments.benchmarks.peers.watching import OPERATORS, Chooser, Model, Watch
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 import stats
 from dcsr import Formula
-from dcsr.formulas.operators import operator_set
+from dcsr.tables.operators import operator_set
 from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections

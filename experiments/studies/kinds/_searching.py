@@ -2,17 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 import dcsr
-from dcsr import Formula
-from dcsr.formulas.operators import operator_set
-from dcsr.tables.roles import IDENTITY_COLUMNS, SOURCE
 import stats
+from dcsr import Formula
+from dcsr.tables.operators import operator_set
+from dcsr.tables.roles import IDENTITY_COLUMNS, SOURCE
 from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
 from experiments.report.page import Report
 from experiments.samples.roles import TARGET

@@ -51,10 +51,6 @@ class Operator:
         return f"Operator({self.name!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.definition is not None:
-            from dcsr.formulas.custom_operators import describe_operator, restore_operator
-
-            return restore_operator, (describe_operator(self),)
         return (power, (self.exponent,)) if self.name == "pow" else (built_in, (self.name,))
 
 
