@@ -5,21 +5,55 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+
+def fallback() -> Path | None:
+    """A private temporary folder to stand in for `~/.cache`, or None if that needs none.
+
+    It is also None where nothing at all can be written, since formulas need no cache.
+    """
+    usual = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
+    if sys.platform == "linux" and not _can_write_in(Path(usual)):
+        with suppress(OSError):
+            return _private_folder()
+    return None
+
+
+def with_disk_cache(dispatcher: Any) -> Any:
+    """A numba function, cached in numba's usual places, or else in the fallback folder.
+
+    With `cache=True`, numba refuses to define a function for which it finds no place.
+    """
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        # This relies on numba's inner classes. If they change, the function is only not cached.
+        with suppress(ImportError, RuntimeError):
+            if folder := fallback():
+                dispatcher._cache = _cache_in(folder / "numba", dispatcher.py_func)
+    return dispatcher
+
+
+def _cache_in(folder: Path, function: Any) -> Any:
+    """numba's only setting for the folder is global, so it would move the user's caches too."""
+    from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserWideCacheLocator
+
+    class Locator(UserWideCacheLocator):
+        def get_cache_path(self) -> str:
+            return str(folder / self.get_suitable_cache_subpath(function.__code__.co_filename))
+
+    class Implementation(CompileResultCacheImpl):
+        _locator_classes = (Locator,)
+
+    class Cache(FunctionCache):
+        _impl_class = Implementation
+
+    return Cache(function)
 
 
 def provide() -> None:
-    """Point numba, matplotlib and the sample cache at a temporary folder, if they have no other.
-
-    With a read-only installation as well, numba would refuse to load the kernels at all.
-    """
-    if sys.platform != "linux":
-        return
-    usual = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
-    if _can_write_in(Path(usual)):
-        return
-    # Formulas need no cache, so they still work where nothing can be written.
-    with suppress(OSError):
-        folder = _private_folder()
+    if folder := fallback():
         os.environ["XDG_CACHE_HOME"] = str(folder)
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
 

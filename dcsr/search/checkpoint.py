@@ -4,7 +4,7 @@ import gzip
 import json
 import logging
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import wraps
@@ -14,8 +14,8 @@ from typing import Any, TypeVar, cast
 from dcsr.search.encoding import State
 from dcsr.search.vectors import with_present_names
 from dcsr.tables.files import locked, write_bytes
+from dcsr.tables.stored import formats
 
-FORMAT, VERSION = "dcsr-checkpoint", 1
 MAX_BYTES = 1_000_000_000
 # The fingerprint of whole events, which changes with any other.
 ROWS = "how they are paired into events"
@@ -80,24 +80,15 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, content: bytes, source: object) -> "Checkpoint":
-        try:
+        with formats.CHECKPOINT.reading(source):
             unpacker = zlib.decompressobj(wbits=31)
             text = unpacker.decompress(content, MAX_BYTES)
             if unpacker.unconsumed_tail:
                 raise ValueError(f"it holds over {MAX_BYTES:,} bytes")
             if not unpacker.eof:
                 raise ValueError("it is cut short")
-            stored = json.loads(text)
-            if not isinstance(stored, Mapping) or stored.get("format") != FORMAT:
-                raise ValueError("it is not a dcsr checkpoint")
-            if stored["version"] > VERSION:
-                raise ValueError(f"it has format version {stored['version']}; upgrade dcsr")
+            stored = formats.CHECKPOINT.parse(text)
             return cls(Identity(**stored["identity"]), list(stored["searches"]))
-        except (zlib.error, json.JSONDecodeError, LookupError, TypeError, RecursionError):
-            reason = "it is damaged, or not a dcsr checkpoint"
-        except ValueError as error:
-            reason = str(error)
-        raise ValueError(f"cannot resume from {source}: {reason}")
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -106,7 +97,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         content = {"identity": vars(self.identity), "searches": self.searches}
-        text = json.dumps({"format": FORMAT, "version": VERSION} | content, separators=(",", ":"))
+        text = json.dumps(formats.CHECKPOINT.stamped(content), separators=(",", ":"))
         return gzip.compress(text.encode(), compresslevel=1, mtime=0)
 
     def keep(self, number: int, state: State) -> None:

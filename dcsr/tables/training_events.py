@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,8 @@ from dcsr.tables.arrays import Indices
 from dcsr.tables.columns import column_of
 from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
 from dcsr.tables.identity import Hashes, Identity, original_rows
+from dcsr.tables.stored import formats
 
-VERSION = 2
 _IDENTITY_TYPES = {"source": np.int32, "entry": np.int64, "number": np.uint64}
 Values = Mapping[str, NDArray[np.float32]]
 
@@ -282,7 +281,7 @@ class TrainingEvents:
         identity = {} if self.identity is None else vars(self.identity)
         identity = {name: _narrowed(it) for name, it in identity.items()}
         return {
-            "version": np.array(VERSION),
+            "version": np.array(formats.TRAINING_EVENTS.version),
             "names": np.array(list(self.values), dtype=str),
             "marks": np.array(list(self.values.values()), np.float32).view(np.uint32),
             **identity,
@@ -294,8 +293,9 @@ class TrainingEvents:
         cls, arrays: Mapping[str, Any], units: Mapping[str, str | None] | None = None
     ) -> "TrainingEvents":
         """`units` are those of the inputs, which the formula or selection itself stores."""
-        if arrays["version"] > VERSION:
-            raise ValueError("it was written by a newer dcsr")
+        # Arrays do not name their format, since only dcsr's own files hold them.
+        header = {"format": formats.TRAINING_EVENTS.name, "version": int(arrays["version"])}
+        arrays = formats.TRAINING_EVENTS.upgraded({**arrays, **header})
         values = dict(zip(arrays["names"].tolist(), arrays["marks"].view(np.float32), strict=True))
         identity = None
         if "entry" in arrays:
@@ -309,11 +309,12 @@ class TrainingEvents:
 
     @classmethod
     def load(cls, path: Path) -> "TrainingEvents":
-        try:
-            with path.open("rb") as file, np.load(file) as arrays:
-                return cls.from_arrays(arrays)
-        except (ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise ValueError(f"cannot read {path}: {error}") from None
+        with (
+            formats.TRAINING_EVENTS.reading(path),
+            path.open("rb") as file,
+            np.load(file) as arrays,
+        ):
+            return cls.from_arrays(arrays)
 
 
 def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.float32]:

@@ -15,11 +15,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from dcsr.tables.files import locked, note_input
+from dcsr.tables.stored import formats
 from experiments import benchmarks
 from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.benchmarks.base.records import Records
-from experiments.store.legacy_folders import holds_format
-from experiments.store.output import output_file, write_json
+from experiments.store.output import output_file
 
 _SEVERAL = Parameter(consume_multiple=True)
 _POSITIVE = Parameter(validator=validators.Number(gt=0, lt=inf))
@@ -106,9 +106,7 @@ def bench(
                 {**asdict(figure), "value": float(figure.value), "met": figure.met}
                 for figure in figures
             ]
-            write_json(
-                out, {"format": "dcsr-benchmark", "version": 1, "name": name, "figures": saved}
-            )
+            formats.BENCHMARK.save(out, {"name": name, "figures": saved})
     if summary:
         print(summary(figures))
 
@@ -134,7 +132,7 @@ def _records(
     folder = out.with_name(f"{out.name.removesuffix('.json')}.records")
     with output_file(out, overwrite or (resume and folder.is_dir())):
         # Benchmarks read their data in many ways, so all that the folder holds counts as input.
-        if data and out.exists() and not holds_format(out, "dcsr-benchmark"):
+        if data and out.exists() and not formats.BENCHMARK.peek(out):
             note_input(*data.rglob("*"))
         if not are_kept:
             yield Records()

@@ -4,7 +4,8 @@ import textwrap
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from experiments.store.output import output_file, write_json
+from dcsr.tables.stored import formats
+from experiments.store.output import output_file
 from observables import Observable
 from observables import catalogue as entries
 from observables.library import menu
@@ -30,7 +31,7 @@ def catalogue(*names: str, out: Path | None = None, overwrite: bool = False) -> 
     if out is not None:
         rows = [{key: getattr(one, key) for key in FIELDS} for one in matching(names or ("*",))]
         with output_file(out, overwrite):
-            write_json(out, {"format": "dcsr-catalogue", "version": 1, "observables": rows})
+            formats.CATALOGUE.save(out, {"observables": rows})
         print(f"wrote {len(rows)} observables to {out}")
     elif names:
         print(listing(matching(names)))

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dcsr.tables.files import atomic_write
+from dcsr.tables.stored import formats
 from experiments.simulation.cards import named_files
 from experiments.simulation.columns import Content, tabulate
 from experiments.simulation.detector import Detector
@@ -21,7 +22,6 @@ from experiments.simulation.reconstruction import reconstruct
 from experiments.store.caching import file_digest, source_digest
 from observables.formats.parquet import ATTRIBUTES
 
-FORMAT, VERSION = "dcsr-chunk", 1
 # Raise this with any change to the code that alters events, so that caches start afresh.
 PHYSICS_REVISION = 2
 
@@ -58,7 +58,8 @@ class Chunk:
             settings["catalogue"] = source_digest("observables")
         if files := named_files(self.commands):
             settings["files"] = [file_digest(path) for path in files]
-        return f"{digest([settings, pythia_version(), VERSION, PHYSICS_REVISION])[:32]}.parquet"
+        versions = pythia_version(), formats.CHUNK.version, PHYSICS_REVISION
+        return f"{digest([settings, *versions])[:32]}.parquet"
 
     def simulate(self, folder: Path) -> None:
         """Write the events, with unscaled weights. The file appears only once complete."""
@@ -76,13 +77,13 @@ class Chunk:
             weights = float(np.sum(table["weight"].to_numpy()))
             totals = Totals(len(table), weights, *generator.cross_section())
         attributes = {
-            "format": FORMAT,
-            "version": VERSION,
             "units": columns.units,
             "jets": self.detector.jet_definition,
             "totals": asdict(totals),
         }
-        table = table.replace_schema_metadata({ATTRIBUTES: json.dumps(attributes)})
+        table = table.replace_schema_metadata(
+            {ATTRIBUTES: json.dumps(formats.CHUNK.stamped(attributes))}
+        )
         with storing(folder / self.file_name) as file:
             pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
 
@@ -100,5 +101,6 @@ def load(path: Path) -> tuple[pa.Table, dict[str, str], Totals]:
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"the cached file {path} is damaged; delete it and run again") from error
-    attributes = json.loads(table.schema.metadata[ATTRIBUTES])
-    return table.replace_schema_metadata(), attributes["units"], Totals(**attributes["totals"])
+    with formats.CHUNK.reading(path):
+        attributes = formats.CHUNK.parse(table.schema.metadata[ATTRIBUTES])
+        return table.replace_schema_metadata(), attributes["units"], Totals(**attributes["totals"])

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dcsr.tables.stored import formats
 from experiments.simulation.chunks import Totals, load
 from experiments.simulation.columns import as_frame
 from experiments.simulation.cross_sections import k_factor
@@ -125,8 +126,7 @@ def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selecte
         "units": units | ({resonance.column: "GeV"} if resonance else {}),
         "jets": simulation.detector.jet_definition,
         "simulation": {
-            "format": "dcsr-simulation",
-            "version": 1,
+            **formats.SIMULATION.header,
             "settings": _recorded(simulation),
             "commands": [
                 list(part.chunks[0].commands) for part in parts if part.mass == parts[0].mass

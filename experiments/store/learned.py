@@ -1,6 +1,5 @@
 """What a run learned, as observables, and how that run read its events."""
 
-import json
 import re
 import sys
 from collections.abc import Sequence
@@ -11,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from dcsr.tables.files import note_input
+from dcsr.tables.stored import formats
 from dcsr.tables.units import parse_unit
 from experiments.samples.reading import Reading, options_of
 from experiments.store.older_runs import with_linked_components
-from experiments.store.output import write_json
 from observables.base.options import Options
 from observables.expressions.parser import with_numbers_meant
 from observables.reading.events import Events
 from stats.base.estimates import Flags
 
 READING_FILE = "reading.json"
-# Since version 2, the definition of a component changes the other components of its object.
-READING_FORMAT = {"format": "dcsr-reading", "version": 2}
 SELECTION_FILE, SEARCH_FILE = "selection.skops", "search.json"
 RESULT_FILES = ("formula.json", SELECTION_FILE)
 # The options that say what a column's values mean, by their flags.
@@ -136,7 +133,7 @@ class Choice:
 def save_reading(reading: Reading | None, run: Path) -> None:
     """Record what the values of a run's inputs meant, for those who apply it."""
     options = options_of(reading)
-    write_json(run / READING_FILE, READING_FORMAT | {it: getattr(options, it) for it in FLAGS})
+    formats.READING.save(run / READING_FILE, {it: getattr(options, it) for it in FLAGS})
 
 
 def saved_choices(run: Path) -> list[Choice]:
@@ -144,25 +141,17 @@ def saved_choices(run: Path) -> list[Choice]:
     if not path.exists():
         return []
     note_input(path)
-    try:
-        saved = json.loads(path.read_bytes())
-        if saved["version"] > READING_FORMAT["version"]:
-            raise ValueError("it was written by a newer dcsr")
+    with formats.READING.opened(path) as saved:
         return [
             *(
-                Choice(it, key, str(text), is_unlinked=saved["version"] == 1)
+                Choice(it, key, str(text), is_unlinked=saved.get("unlinked", False))
                 for it in NAMING
                 for key, text in saved[it].items()
             ),
-            *(
-                Choice("units", key, parse_unit(unit))
-                for key, unit in saved.get("units", {}).items()
-            ),
-            *(Choice("missing", str(key), float(value)) for key, value in saved.get("missing", ())),
-            *(Choice("genuine", "*", float(value)) for value in saved.get("genuine", ())),
+            *(Choice("units", key, parse_unit(unit)) for key, unit in saved["units"].items()),
+            *(Choice("missing", str(key), float(value)) for key, value in saved["missing"]),
+            *(Choice("genuine", "*", float(value)) for value in saved["genuine"]),
         ]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from None
 
 
 def read_as_in_run(events: Events, *runs: Path) -> Events:

@@ -5,12 +5,11 @@ such a file does. Checkpoints say what they are, so they need no such reasoning.
 """
 
 import gzip
-import json
 import re
 import zlib
 from pathlib import Path
-from typing import Any
 
+from dcsr.tables.stored import formats
 from experiments.store import layouts
 
 _LAYOUTS = {
@@ -30,16 +29,11 @@ def is_checkpoint(path: Path) -> bool:
     return re.match(rb'\{"format": ?"dcsr-(?:checkpoint|variable-search)"', _head(path)) is not None
 
 
-def holds_format(path: Path, format_name: str) -> bool:
-    """Whether this is a JSON file that says it has this format."""
-    return bool(_stored(path, format_name))
-
-
 def written_files(folder: Path) -> list[Path]:
-    results = _stored(folder / layouts.RESULTS_FILE, "dcsr-results")
+    results = formats.RESULTS.peek(folder / layouts.RESULTS_FILE)
     checkpoints = [[*filter(is_checkpoint, folder.glob(it))] for it in layouts.CHECKPOINTS]
     commands = {str(results.get("kind"))}
-    if _stored(folder / "settings.json", "dcsr-run") or any(checkpoints[:2]):
+    if formats.RUN.peek(folder / "settings.json") or any(checkpoints[:2]):
         commands.add("evolve")
     if checkpoints[2]:
         commands.add("bdt")
@@ -57,7 +51,7 @@ def written_files(folder: Path) -> list[Path]:
 
 def unfinished_command(folder: Path) -> str | None:
     """The command that was stopped while it wrote its report here, if any."""
-    results = _stored(folder / layouts.RESULTS_FILE, "dcsr-results")
+    results = formats.RESULTS.peek(folder / layouts.RESULTS_FILE)
     # The figures come last. Only `dcsr bdt` goes by them, since it needs --resume as well.
     lacks_figures = results.get("kind") == "bdt" and len(_figures(folder)) < len(results["figures"])
     is_stopped = lacks_figures or not (folder / layouts.REPORT_FILE).exists()
@@ -65,22 +59,12 @@ def unfinished_command(folder: Path) -> str | None:
 
 
 def _figures(folder: Path) -> list[Path]:
-    stems = _stored(folder / layouts.RESULTS_FILE, "dcsr-results").get("figures", ())
+    stems = formats.RESULTS.peek(folder / layouts.RESULTS_FILE).get("figures", ())
     return [path for path in folder.glob(layouts.FIGURES) if path.stem in stems]
 
 
 def _name(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix()
-
-
-def _stored(path: Path, format_name: str) -> dict[str, Any]:
-    if f'"{format_name}"'.encode() not in _head(path):
-        return {}
-    try:
-        stored = json.loads(path.read_bytes())
-    except ValueError:
-        return {}
-    return stored if isinstance(stored, dict) and stored.get("format") == format_name else {}
 
 
 def _head(path: Path) -> bytes:

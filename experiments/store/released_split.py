@@ -1,6 +1,5 @@
 """The test events of a run folder of format version 1, without which it could not be resumed."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +7,25 @@ import numpy as np
 import pandas as pd
 
 from dcsr.tables.roles import NUMBER
+from dcsr.tables.stored import formats
+from dcsr.tables.stored.formats import BY_VALUES, SPLIT_KEY
+from dcsr.tables.stored.versions import NewerVersionError
 from experiments.samples.rows import Rows
 from experiments.store.runs import SETTINGS_FILE
 from stats.base.estimates import Flags
 
 LEAST_TEST_EVENTS = 10
-# A resumed run of version 1 says so under this key, so that it can be resumed again.
-SPLIT_KEY, BY_VALUES = "split", "by values"
 
 
 def released_settings(run: Path) -> dict[str, Any] | None:
     """The settings of a run that has the test events of version 1, or else None."""
     try:
-        settings = json.loads((run / SETTINGS_FILE).read_bytes())
-        is_released = settings["version"] == 1 or settings.get(SPLIT_KEY) == BY_VALUES
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        with formats.RUN.opened(run / SETTINGS_FILE) as settings:
+            return settings if settings.get(SPLIT_KEY) == BY_VALUES else None
+    except NewerVersionError:
+        raise
+    except (FileNotFoundError, ValueError):
         return None
-    return settings if is_released else None
 
 
 def released_test_events(rows: Rows, inputs: list[str], fraction: float, seed: int) -> Flags:

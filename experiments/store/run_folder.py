@@ -12,13 +12,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dcsr.tables.files import guarded, is_helper_file, locked, write_bytes
+from dcsr.tables.stored import formats
+from dcsr.tables.stored.versions import NewerVersionError
 from experiments.store import legacy_folders
 from experiments.store.caching import file_digest
 from experiments.store.layouts import CHECKPOINTS, REPORT_FILE, Layout
 from experiments.store.output import in_use_error, input_error
 
 MANIFEST_FILE = ".dcsr-manifest.jsonl"
-FORMAT, VERSION = "dcsr-manifest", 1
 # It stands for the digest of a checkpoint, which changes too often to be listed each time.
 ANY_CONTENT = "*"
 TEXT_SUFFIXES = (".json", ".csv", ".html", ".toml")
@@ -138,16 +139,16 @@ class RunFolder:
         path = self.path / MANIFEST_FILE
         try:
             first, *lines = path.read_bytes().splitlines()
-            header = json.loads(first)
-            is_newer, command = header["version"] > VERSION, header["command"]
+            header = formats.MANIFEST.parse(first)
+            command = header["command"]
             is_finished = header["finished"] and (self.path / REPORT_FILE).exists()
+        except NewerVersionError as error:
+            raise ValueError(f"cannot read {path}: {error}") from None
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             files = legacy_folders.written_files(self.path)
             self._digests = {self._name(file): {_digest(file.name, file)} for file in files}
             self._stopped_command = legacy_folders.unfinished_command(self.path)
             return
-        if is_newer:
-            raise ValueError(f"{self.path} was written by a newer dcsr; upgrade to write there")
         self._stopped_command = None if is_finished else command
         for line in lines:
             # A kill may have cut the last line short, in which case its file never appeared.
@@ -156,14 +157,14 @@ class RunFolder:
                 self._digests.setdefault(str(name), set()).add(str(digest))
 
     def _write_manifest(self, finished: bool) -> None:
-        header = {"format": FORMAT, "version": VERSION, "command": self.layout.command}
+        header = formats.MANIFEST.stamped({"command": self.layout.command, "finished": finished})
         entries = [
             [name, digest]
             for name, digests in sorted(self._digests.items())
             if (self.path / name).exists()
             for digest in sorted(digests)
         ]
-        text = "".join(f"{json.dumps(it)}\n" for it in [header | {"finished": finished}, *entries])
+        text = "".join(f"{json.dumps(it)}\n" for it in [header, *entries])
         write_bytes(self.path / MANIFEST_FILE, text.encode(), overwrite=True)
 
 

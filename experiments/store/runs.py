@@ -1,6 +1,5 @@
 """The files of a run folder: its formulas, and which events they have seen."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from dcsr import Formula
 from dcsr.formulas.formula import SEEN_FILE
 from dcsr.tables.arrays import Table
 from dcsr.tables.files import atomic_write, note_input
+from dcsr.tables.stored import formats
 from experiments.store.output import write_json
 
-RUN_FORMAT: dict[str, Any] = {"format": "dcsr-run", "version": 2}
-FRONT_FORMAT: dict[str, Any] = {"format": "dcsr-front", "version": 1}
+RUN_FORMAT = formats.RUN.header
 SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
 
@@ -35,13 +34,8 @@ def load_front(run: str | Path) -> list[Formula]:
     if not path.is_file():
         raise FileNotFoundError(f"{run} is no run folder with a {FRONT_FILE}")
     note_input(path)
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] != FRONT_FORMAT["version"]:
-            raise ValueError("it was written by a newer dcsr")
+    with formats.FRONT.opened(path) as stored:
         return [Formula.from_dict(row["formula"]) for row in stored["front"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from None
 
 
 def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = None) -> None:
@@ -58,7 +52,7 @@ def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = Non
         write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())
     records = front.replace([np.inf, -np.inf], None).to_dict("records")
     rows = [row | {"formula": row["formula"].to_dict()} for row in records]
-    write_json(folder / FRONT_FILE, FRONT_FORMAT | {"front": rows})
+    formats.FRONT.save(folder / FRONT_FILE, {"front": rows})
 
 
 def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -> None:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from dcsr.tables.stored import formats
+
 # Parquet and ROOT outputs keep a `Generation` under this key. It lies outside pandas' attrs on
 # purpose: pandas would keep it while the rows or the weights are changed.
 GENERATION_KEY = "dcsr_generation"
-GENERATION_FORMAT = {"format": "dcsr-generation", "version": 1}
 # The tree of a ROOT output, which is the one that the record describes.
 TREE_NAME = "dcsr"
 # NanoAOD's name for the sum of the generator's weights before any skim.
@@ -49,13 +50,11 @@ class Generation:
     streams: tuple[Stream, ...] = ()
 
     def to_json(self, rows: int) -> str:
-        return json.dumps({**GENERATION_FORMAT, "rows": rows, **asdict(self)})
+        return json.dumps(formats.GENERATION.stamped({"rows": rows, **asdict(self)}))
 
     @classmethod
     def from_json(cls, text: str | bytes, rows: int) -> "Generation":
-        stored = json.loads(text)
-        if stored["version"] > GENERATION_FORMAT["version"]:
-            raise ValueError("it was written by a newer dcsr; upgrade to read it")
+        stored = formats.GENERATION.parse(text)
         if stored["rows"] != rows:
             # Another program has joined or cut the file since, as hadd does.
             return cls(stored["weight"], is_skim=stored["is_skim"])

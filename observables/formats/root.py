@@ -1,6 +1,5 @@
 """ROOT TTrees and RNTuples."""
 
-import json
 from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import uproot
 from uproot import interpretation
 
 from dcsr.tables.lists import Lists, Values
+from dcsr.tables.stored import formats
 from observables.base.names import listing
 from observables.expressions.columns import Column, Kind
 from observables.formats.checksums import verify_rntuple
@@ -27,7 +27,6 @@ from observables.formats.source import Chunk, FileError, Source, chunk_events
 
 # A tree written here keeps its units and its jet algorithm in a string beside it.
 UNITS_KEY = "dcsr_units"
-UNITS_FORMAT = {"format": "dcsr-units", "version": 1}
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # Bookkeeping that comes with NanoAOD, and is no candidate for the events.
 METADATA_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
@@ -111,10 +110,7 @@ class RootSource(Source):
     def stated_attributes(self, file: Any) -> dict[str, Any]:
         if UNITS_KEY not in file:
             return {}
-        stored = json.loads(str(file[UNITS_KEY]))
-        if stored["version"] > UNITS_FORMAT["version"]:
-            raise FileError(f"{self.path} was written by a newer dcsr; upgrade to read it")
-        return dict(stored)
+        return formats.UNITS.parse(str(file[UNITS_KEY]))
 
     def count(self) -> int:
         return int(self.tree.num_entries)

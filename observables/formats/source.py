@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dcsr.tables.lists import Values
+from dcsr.tables.stored.versions import NewerVersionError
 from dcsr.tables.units import parse_unit
 from observables.expressions.columns import Column
 from observables.formats.generation import Generation
@@ -80,6 +81,8 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except (FileError, ImportError, MemoryError, PermissionError):
         raise
+    except NewerVersionError as error:
+        raise FileError(f"cannot read {path}: {error}") from error
     except UnicodeDecodeError as error:
         raise FileError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except Exception as error:

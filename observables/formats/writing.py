@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from dcsr.tables.files import atomic_write
 from dcsr.tables.headers import join_header
 from dcsr.tables.lists import Lists
+from dcsr.tables.stored import formats
 from observables.base.frames import without_attributes
 from observables.base.names import listing
 from observables.formats.arrow import is_list, values_of
@@ -196,7 +197,7 @@ def write_root(
 ) -> None:
     import uproot
 
-    from observables.formats.root import UNITS_FORMAT, UNITS_KEY
+    from observables.formats.root import UNITS_KEY
 
     # ROOT would take the brackets in Muon_pt[0] for an array's size.
     names = {re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"): name for name in schema.names}
@@ -210,7 +211,7 @@ def write_root(
     with uproot.recreate(duplicate, compression=uproot.ZSTD(1)) as output:
         stated = {branch: units[name] for branch, name in names.items() if name in units}
         output[UNITS_KEY] = json.dumps(
-            {**UNITS_FORMAT, "units": stated, "jets": attributes.get("jets")}
+            formats.UNITS.stamped({"units": stated, "jets": attributes.get("jets")})
         )
         types = {branch: branch_type(schema.field(name).type) for branch, name in names.items()}
         tree = output.mktree(TREE_NAME, types)

@@ -5,10 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from dcsr.tables.files import locked, write_bytes
+from dcsr.tables.stored import formats
 from stats.variables.released_key import released_key
 from stats.variables.trials import Trials
-
-_FORMAT, _VERSION = "dcsr-variable-search", 2
 
 
 class Checkpoint:
@@ -19,17 +18,11 @@ class Checkpoint:
         self.merits: dict[frozenset[str], float] = {}
         if path is None or not (resume and path.exists()):
             return
-        try:
-            saved = json.loads(path.read_bytes())
-            if saved["format"] != _FORMAT:
-                raise ValueError("it is not a search's checkpoint")
-            if saved["version"] > _VERSION:
-                raise ValueError(f"it has version {saved['version']}; update dcsr to read it")
-            if saved["key"] != (released_key(trials) if saved["version"] == 1 else self.key):
+        with formats.VARIABLE_SEARCH.opened(path) as saved:
+            is_released = "released_key" in saved and saved["released_key"] == released_key(trials)
+            if saved["key"] != self.key and not is_released:
                 raise ValueError("it was made with other events, variables or settings")
             self.merits = {frozenset(names): float(merit) for names, merit in saved["sets"]}
-        except (LookupError, TypeError, ValueError, RecursionError) as error:
-            raise ValueError(f"cannot resume from {path}: {error}") from error
 
     def held(self) -> AbstractContextManager[None]:
         """While a search runs, a second one with the same file is refused."""
@@ -39,5 +32,5 @@ class Checkpoint:
         if self.path is None:
             return
         sets = [(sorted(names), merit) for names, merit in self.merits.items()]
-        content = {"format": _FORMAT, "version": _VERSION, "key": self.key, "sets": sets}
+        content = formats.VARIABLE_SEARCH.stamped({"key": self.key, "sets": sets})
         write_bytes(self.path, json.dumps(content).encode(), overwrite=True)

@@ -139,7 +139,7 @@ def test_a_damaged_or_newer_file_is_refused(events, path):
     whole = path.read_bytes()
     edit(path, lambda stored: stored.update(version=2))
     contents = {
-        path.read_bytes(): "format version 2; upgrade",
+        path.read_bytes(): "format version 2, from a newer dcsr",
         whole[:-9]: "cut short",
         whole[:500] + b"x" + whole[501:]: "damaged|cut short",
         pickle.dumps({}): "not a dcsr checkpoint",
@@ -148,7 +148,7 @@ def test_a_damaged_or_newer_file_is_refused(events, path):
     }
     for content, message in contents.items():
         path.write_bytes(content)
-        with pytest.raises(ValueError, match=f"cannot resume from .*({message})"):
+        with pytest.raises(ValueError, match=f"cannot read .*({message})"):
             regressor(checkpoint=path, warm_start=True).fit(*events)
 
 

@@ -193,6 +193,7 @@ def test_a_stored_run_that_divided_by_1000_still_applies(cli, tmp_path):
     run.mkdir()
     Formula.parse("2*met", {"met": "MeV"}, name="learned").save(run / "formula.json")
     stored = {"format": "dcsr-reading", "version": 1, "mapping": {}}
+    stored |= {"units": {}, "missing": [], "genuine": []}
     stored["definitions"] = {"met": "met/1000 + 5 MeV"}
     (run / "reading.json").write_text(json.dumps(stored))
     assert cli("apply", run, events, "--out", out).status == 0

@@ -17,12 +17,17 @@ def _run_from_1(settings: Content) -> Content:
 
 def _reading_from_1(reading: Content) -> Content:
     """In version 1, the definition of a component left the rest of its object unchanged."""
-    return {"units": {}, "missing": [], "genuine": [], **reading, "unlinked": True}
+    return reading | {"unlinked": True}
 
 
 def _training_events_from_1(arrays: Content) -> Content:
     """Version 2 added the events' identities, which are optional and cannot be recovered."""
     return arrays
+
+
+def _variable_search_from_1(checkpoint: Content) -> Content:
+    """Version 1 identified its events and settings by another hash, which needs them at hand."""
+    return checkpoint | {"released_key": checkpoint["key"], "key": None}
 
 
 def _selection_from_1(selection: Content) -> Content:
@@ -41,7 +46,9 @@ FORMULA = Format("dcsr-formula", "formula")
 CHECKPOINT = Format("dcsr-checkpoint", "checkpoint")
 TRAINING_EVENTS = Format("dcsr-seen", "record of training events", {1: _training_events_from_1})
 SELECTION = Format("dcsr-selection", "selection", {1: _selection_from_1})
-VARIABLE_SEARCH = Format("dcsr-variable-search", "checkpoint of a variable search")
+VARIABLE_SEARCH = Format(
+    "dcsr-variable-search", "checkpoint of a variable search", {1: _variable_search_from_1}
+)
 
 UNITS = Format("dcsr-units", "record of units")
 GENERATION = Format("dcsr-generation", "record of generated events")

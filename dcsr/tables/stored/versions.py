@@ -39,9 +39,13 @@ class Format:
     def version(self) -> int:
         return len(self.migrations) + 1
 
+    @property
+    def header(self) -> Content:
+        return {"format": self.name, "version": self.version}
+
     def stamped(self, content: Mapping[str, Any]) -> Content:
         """The content, preceded by the format's name and present version."""
-        return {"format": self.name, "version": self.version, **content}
+        return {**self.header, **content}
 
     def save(self, path: Path, content: Mapping[str, Any], *, wait: bool = False) -> None:
         """Write JSON atomically. The caller must have the right to replace the file."""

@@ -1,6 +1,5 @@
-"""A long benchmark's trials: run one a core, each stored as it ends, so that a run can resume."""
+"""A long benchmark's trials: one per core, each stored as it ends so that a run can resume."""
 
-import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,7 @@ from typing import Any
 from joblib import Parallel, delayed, parallel_config
 
 from dcsr.parallel.pools import serve_only_this_parent
-from experiments.store.legacy_folders import holds_format
-from experiments.store.output import write_json
-
-FORMAT, VERSION = "dcsr-benchmark-record", 1
+from dcsr.tables.stored import formats
 
 Record = dict[str, Any]
 
@@ -38,14 +34,8 @@ class Records:
     def stored(self, trial: Trial) -> Record | None:
         if self.folder is None or not (path := self.folder / f"{trial.name}.json").exists():
             return None
-        try:
-            record = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{path} is damaged ({error}); delete it to run it again") from None
-        if not isinstance(record, dict) or record.get("format") != FORMAT:
-            raise ValueError(f"{path} is not a benchmark record")
-        if record.get("version") != VERSION:
-            raise ValueError(f"{path} has format version {record.get('version')!r}; upgrade dcsr")
+        with formats.BENCHMARK_RECORD.reading(path):
+            record = formats.BENCHMARK_RECORD.parse(path.read_bytes())
         for key, value in _identity(trial).items():
             if record.get(key) != value:
                 raise ValueError(
@@ -59,7 +49,7 @@ class Records:
         if self.folder is not None and not self.resume:
             paths = [self.folder / f"{trial.name}.json" for trial in trials]
             for path in paths:
-                if os.path.lexists(path) and not holds_format(path, FORMAT):
+                if os.path.lexists(path) and not formats.BENCHMARK_RECORD.peek(path):
                     raise FileExistsError(f"{path} is not a benchmark record; move or delete it")
             # All at once, so that resuming this run cannot mix in an older one's results.
             for path in paths:
@@ -77,9 +67,9 @@ class Records:
             yield from pool(delayed(self._complete)(trial) for trial in waiting)
 
     def _complete(self, trial: Trial) -> Record:
-        record = {"format": FORMAT, "version": VERSION, **_identity(trial), **trial.run()}
+        record = _identity(trial) | trial.run()
         if self.folder is not None:
-            write_json(self.folder / f"{trial.name}.json", record)
+            formats.BENCHMARK_RECORD.save(self.folder / f"{trial.name}.json", record)
         return record
 
 
