@@ -13,7 +13,7 @@ from dcsr.tables.files import note_input
 from dcsr.tables.stored import formats
 from dcsr.tables.units import parse_unit
 from experiments.samples.reading import Reading, options_of
-from experiments.store.older_runs import with_linked_components
+from experiments.store.migrations.definitions import with_linked_components
 from observables.base.options import Options
 from observables.expressions.parser import with_numbers_meant
 from observables.reading.events import Events

@@ -14,9 +14,9 @@ from pathlib import Path
 from dcsr.tables.files import guarded, is_helper_file, locked, write_bytes
 from dcsr.tables.stored import formats
 from dcsr.tables.stored.versions import NewerVersionError
-from experiments.store import legacy_folders
 from experiments.store.caching import file_digest
 from experiments.store.layouts import CHECKPOINTS, REPORT_FILE, Layout
+from experiments.store.migrations import folders
 from experiments.store.output import in_use_error, input_error
 
 MANIFEST_FILE = ".dcsr-manifest.jsonl"
@@ -69,7 +69,7 @@ class RunFolder:
             return True
         name = self._name(file)
         # Worker processes write checkpoints too, and cannot list them.
-        if _is_checkpoint_name(name) and legacy_folders.is_checkpoint(file):
+        if _is_checkpoint_name(name) and folders.is_checkpoint(file):
             return False
         known = self._digests.get(name)
         return known is None or not (ANY_CONTENT in known or _digest(name, file) in known)
@@ -145,9 +145,9 @@ class RunFolder:
         except NewerVersionError as error:
             raise ValueError(f"cannot read {path}: {error}") from None
         except (FileNotFoundError, ValueError, LookupError, TypeError):
-            files = legacy_folders.written_files(self.path)
+            files = folders.written_files(self.path)
             self._digests = {self._name(file): {_digest(file.name, file)} for file in files}
-            self._stopped_command = legacy_folders.unfinished_command(self.path)
+            self._stopped_command = folders.unfinished_command(self.path)
             return
         self._stopped_command = None if is_finished else command
         for line in lines:

@@ -13,7 +13,6 @@ from dcsr.tables.files import atomic_write, note_input
 from dcsr.tables.stored import formats
 from experiments.store.output import write_json
 
-RUN_FORMAT = formats.RUN.header
 SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
 

@@ -25,7 +25,7 @@ from experiments.samples import rows as loader
 from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
 from experiments.samples.reading import Reading, options_of
 from experiments.samples.roles import require_in_all
-from experiments.store.released_split import LEAST_TEST_EVENTS, released_test_events
+from experiments.store.migrations.split import LEAST_TEST_EVENTS, released_test_events
 from experiments.store.runs import load_formula
 from observables.base.names import listing
 from stats.base.estimates import Flags

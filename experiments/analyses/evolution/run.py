@@ -13,6 +13,7 @@ import numpy as np
 from rich.console import Console
 
 import dcsr
+from dcsr.tables.stored import formats
 from experiments.analyses.evolution import folder
 from experiments.analyses.evolution.display import progress_display, say_forbidden, text_table
 from experiments.analyses.evolution.loading import Loaded, load
@@ -21,8 +22,8 @@ from experiments.samples.reading import Reading
 from experiments.samples.roles import add_roles, say_roles
 from experiments.store import runs
 from experiments.store.learned import save_reading
+from experiments.store.migrations.split import released_settings
 from experiments.store.output import write_bytes, write_json
-from experiments.store.released_split import BY_VALUES, SPLIT_KEY, released_settings
 from experiments.store.run_folder import RunFolder
 
 
@@ -80,7 +81,7 @@ def _evolve(
         **vars(repeats),
         "reading": vars(reading),
     }
-    record = runs.RUN_FORMAT | {
+    record = formats.RUN.header | {
         "settings": settings,
         "seed": search.seed,
         "inputs": {name: loaded.table.attrs["units"].get(name) for name in loaded.inputs},
@@ -90,7 +91,7 @@ def _evolve(
             for name, role in loaded.roles.items()
             if role.kind not in ("input", "target")
         },
-        **({SPLIT_KEY: BY_VALUES} if released else {}),
+        **({formats.SPLIT_KEY: formats.BY_VALUES} if released else {}),
     }
 
     groups, events = [], _events(loaded, task)
