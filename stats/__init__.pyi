@@ -93,3 +93,17 @@ from .yields.fit import cross_section_significance as cross_section_significance
 from .yields.fit import fit_merged as fit_merged
 from .yields.fit import fit_significance as fit_significance
 from .yields.fit import fit_yields as fit_yields
+from .analyses.channels import Channels as Channels
+from .analyses.from_events import channels_from_events as channels_from_events
+from .analyses.from_yields import channels_from_yields as channels_from_yields
+from .analyses.limits import LimitAnalysis as LimitAnalysis
+from .analyses.limits import analyse_limits as analyse_limits
+from .analyses.resolutions import ResolutionComparison as ResolutionComparison
+from .analyses.resolutions import compare_resolutions as compare_resolutions
+from .limits.ensembles import ErrorRates as ErrorRates
+from .limits.ensembles import error_rates as error_rates
+from .limits.ensembles import injected_minimum as injected_minimum
+from .limits.scans import mass_reach as mass_reach
+from .templates.processes import EventSamples as EventSamples
+from .templates.processes import Process as Process
+from .templates.shapes import peak_shares as peak_shares

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from stats.base.estimates import Floats
+from stats.base.estimates import Estimate, Floats
 from stats.display import Row, Tabulated, with_error
 from stats.limits.toys import SMALLEST, Distribution, Ensemble
 from stats.templates.histograms import Yields
@@ -74,6 +74,20 @@ class Levels(Tabulated):
     def two_sided_significance(self) -> float:
         return gaussian_significance(self.p_value, two_sided=True)
 
+    @property
+    def significance_error(self) -> float:
+        """The error of the one-sided significance, from the finite number of toys."""
+        return self.p_value_error / _density(self.significance)
+
+    def estimate(self, name: str) -> Estimate:
+        """A level, or `"significance"`, with its error from the toys.
+
+        Beyond the toys' reach a significance is only a lower bound, so its error is NaN.
+        """
+        is_bound = name == "significance" and "p_value" in self.bounds
+        error = math.nan if is_bound else getattr(self, f"{name}_error")
+        return Estimate(getattr(self, name), error)
+
     def text(self, name: str) -> str:
         """A level with its error from the toys, or a significance; either may be a bound."""
         value = getattr(self, name)
@@ -115,6 +129,11 @@ class HypothesisTest(Tabulated):
             "Injected signal": self.injected,
         }
         return {name: levels for name, levels in every.items() if levels is not None}
+
+    def levels_only(self) -> "HypothesisTest":
+        """The same without its pseudo-experiments, which are most of a test's size."""
+        nothing = Distribution(self.background_only.values[:0])
+        return replace(self, background_only=nothing, signal_plus_background=nothing)
 
     def _rows(self) -> list[Row]:
         return [{"Outcome": name, **levels.cells()} for name, levels in self.outcomes.items()]

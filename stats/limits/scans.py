@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.interpolate import PchipInterpolator
 
-from stats.base.estimates import Floats
+from stats.base.estimates import Estimate, Floats
 from stats.display import Row, Tabulated, with_error
 from stats.limits.confidence import (
     DEFAULT_TOYS,
@@ -69,6 +69,10 @@ class Scan(Tabulated):
         observed = {"Observed": self.observed_limit} if self.observed_limit else {}
         return observed | dict(zip(BANDS, self.expected_limits, strict=True))
 
+    def levels_only(self) -> "Scan":
+        """The same without the pseudo-experiments of its tests."""
+        return replace(self, tests=tuple(test.levels_only() for test in self.tests))
+
     def _rows(self) -> list[Row]:
         return [{"Outcome": name, **limit._rows()[0]} for name, limit in self.limits.items()]
 
@@ -103,6 +107,32 @@ def mass_scan(
     tests = Parallel(jobs, prefer="threads")(delayed(test)(mass) for mass in masses)
     rows = [(each.observed, each.expected) for each in tests]
     return replace(_scan(np.array(masses), rows, confidence, _lower_limit), tests=tuple(tests))
+
+
+def mass_reach(scan: Scan, sigmas: float = 3) -> Estimate:
+    """The mass at which the median significance of a signal first falls to a given level.
+
+    The significance is interpolated linearly between test masses, and the error is that of the
+    toys. Both are NaN if the significance starts below the level or never falls to it.
+
+    Parameters
+    ----------
+    scan
+        The result of `mass_scan`.
+    sigmas
+        The one-sided significance, in standard deviations.
+    """
+    if not scan.tests:
+        raise ValueError("a mass reach needs a scan of the mass, and not of the signal strength")
+    expected = [test.expected_with_signal for test in scan.tests]
+    after = next((place for place, it in enumerate(expected) if it.significance < sigmas), 0)
+    if after == 0:
+        return Estimate(np.nan, np.nan)
+    high, low = expected[after - 1 : after + 1]
+    slope = (scan.points[after] - scan.points[after - 1]) / (high.significance - low.significance)
+    mass = scan.points[after - 1] + slope * (high.significance - sigmas)
+    error = slope * max(high.significance_error, low.significance_error)
+    return Estimate(float(mass), float(error))
 
 
 def strength_scan(

@@ -200,6 +200,10 @@ class TemplateModel(Tabulated):
         background = self.background
         return np.log1p(self.signal / np.where(background > 0, background, 1))
 
+    def minus_2_ln_q(self, counts: ArrayLike) -> Floats:
+        """LEP's test statistic for each row of counts, with the yields taken as exact."""
+        return 2 * self.signal.sum() - 2 * np.asarray(counts) @ self.event_weights
+
     def log_slopes(self, sample: str) -> Floats:
         """∂ ln(yield)/∂z of the signal or the background: a row for each normalisation."""
         sizes = [len(channel.signal) for channel in self.channels]

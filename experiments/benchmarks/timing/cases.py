@@ -226,6 +226,16 @@ _CALLS[EVENTS] = {
         background_weights=np.full(x.size, 500 / x.size),
         at=[160],
     ),
+    "stats.Process": lambda x: partial(stats.Process.of, {"m": x.mass_values[0]}),
+    "stats.EventSamples": lambda x: partial(
+        stats.EventSamples.of, x.event_samples.signal, x.event_samples.backgrounds
+    ),
+    "stats.channels_from_events": lambda x: partial(
+        stats.channels_from_events, x.event_samples, "m"
+    ),
+    "stats.compare_resolutions": lambda x: partial(
+        stats.compare_resolutions, x.event_samples, ["m"], at=[160]
+    ),
     "stats.Search": lambda x: stats.Search.of(*x.interpretations, merged=True).significances,
     "stats.fraction_in_window": lambda x: partial(
         stats.fraction_in_window, np.vstack(x.interpretations), 110, 140
@@ -250,6 +260,16 @@ _CALLS[BINS] = {
     ),
     "stats.strength_scan": lambda x: partial(stats.strength_scan, x.model),
     "stats.mass_scan": lambda x: partial(stats.mass_scan, x.models),
+    "stats.mass_reach": lambda x: partial(stats.mass_reach, x.scan),
+    "stats.channels_from_yields": lambda x: partial(stats.channels_from_yields, x.yield_table),
+    "stats.analyse_limits": lambda x: partial(
+        stats.analyse_limits, stats.channels_from_yields(x.yield_table)
+    ),
+    "stats.error_rates": lambda x: partial(stats.error_rates, x.model),
+    "stats.injected_minimum": lambda x: partial(stats.injected_minimum, x.models, x.model),
+    "stats.peak_shares": lambda x: partial(
+        stats.peak_shares, np.linspace(60, 260, x.size + 1), 160, 10, tail=5
+    ),
     "stats.candidate_table": lambda x: partial(stats.candidate_table, x.model),
     "stats.candidate_weights": lambda x: partial(stats.candidate_weights, x.models, x.candidates),
     "stats.to_histfactory": lambda x: partial(stats.to_histfactory, x.model),

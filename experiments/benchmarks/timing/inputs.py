@@ -189,6 +189,15 @@ class Inputs:
         return [self.saved(table) for table in tables]
 
     @cached_property
+    def event_samples(self) -> stats.EventSamples:
+        signal, masses, background = self.mass_values
+        weights = np.full(self.size, 500 / self.size)
+        return stats.EventSamples.of(
+            stats.Process.of({"m": signal}, weights, masses),
+            {"background": stats.Process.of({"m": background}, weights)},
+        )
+
+    @cached_property
     def interpretations(self) -> tuple[Any, ...]:
         """Five masses an event, of signal and of background."""
         half = self.size // 2
@@ -206,6 +215,10 @@ class Inputs:
     def counts(self) -> tuple[Any, ...]:
         """The same for one mass."""
         return self.yields[0][4], *self.yields[1:]
+
+    @property
+    def yield_table(self) -> dict[str, Any]:
+        return dict(zip(("signal", "background", "observed"), self.counts, strict=True))
 
     @cached_property
     def models(self) -> dict[float, stats.TemplateModel]:

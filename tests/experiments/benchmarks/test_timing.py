@@ -25,7 +25,7 @@ PLAIN_DATA = {
     "Linearity",
     *("PairMatrix", "ResolutionCurve", "ResolutionRatio", "ResolutionStudy", "Scan", "SicCurve"),
     *("SignalMorph", "Significances", "Toys", "TwoStep", "VariableSearch", "YieldFit"),
-    "Flatness",
+    *("Flatness", "Channels", "ErrorRates", "LimitAnalysis", "ResolutionComparison"),
 }
 
 

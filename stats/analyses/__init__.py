@@ -1,0 +1,1 @@
+"""Whole analyses, from events or binned yields to limits and mass resolutions."""

@@ -1,0 +1,110 @@
+"""The channels of a search at each of its test masses, and what is known of their events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from stats.base.estimates import Floats
+from stats.templates.histograms import Bins
+from stats.templates.model import Channel, Normalisation, TemplateModel, require_same_bins
+from stats.templates.morphing import morph_signal
+from stats.templates.processes import EventSamples, column_values
+from stats.yields.interpretations import Search
+
+Mass = float | None
+"""A test mass, which is None for a signal that has no mass."""
+
+
+@dataclass(frozen=True)
+class ChannelEvents:
+    """One channel's events, with the columns and bins that its yield fit takes."""
+
+    samples: EventSamples
+    columns: Sequence[str]
+    merged: bool
+    bins: Bins | None
+
+    def search(self, mass: Mass) -> Search:
+        """The search for the signal simulated at `mass`, or for all of it if that is None."""
+        signal, background = self.samples.signal, self.samples.background
+        signal = signal if mass is None else signal[signal.masses == mass]
+        return Search.of(
+            signal.values(self.columns),
+            background.values(self.columns),
+            signal.weights,
+            background.weights,
+            merged=self.merged,
+            bins=self.bins,
+        )
+
+    @property
+    def observed(self) -> Floats | None:
+        data = self.samples.data
+        return None if data is None else column_values(data, self.columns)
+
+
+@dataclass(frozen=True)
+class Channels:
+    """A search's channels at each test mass. The other fields are known only from events."""
+
+    by_mass: dict[Mass, list[Channel]]
+    label: str = ""
+    """The title of the templates' axis."""
+    notes: list[str] = field(default_factory=list)
+    """What was changed in the templates to make them usable."""
+    backgrounds: dict[str, dict[str, Floats]] = field(default_factory=dict)
+    """For each channel, the yields of each background process."""
+    events: dict[str, ChannelEvents] = field(default_factory=dict, repr=False)
+    candidates: pd.DataFrame | None = field(default=None, repr=False)
+    """Each observed event's values and its bin, counted through all channels."""
+
+    def models(self, normalisations: Sequence[Normalisation] = ()) -> dict[Mass, TemplateModel]:
+        """The model at each test mass, with these uncertainties."""
+        return {mass: TemplateModel(each, normalisations) for mass, each in self.by_mass.items()}
+
+    def signal_series(self, purpose: str) -> dict[float, TemplateModel]:
+        """The model at each mass, for a `purpose` that allows only the signal to change with it."""
+        models = {mass: model for mass, model in self.models().items() if mass is not None}
+        if not models:
+            raise ValueError(f"{purpose} needs a column 'mass' in the table of yields")
+        require_same_bins(models)
+        first = models[min(models)]
+        for mass, model in models.items():
+            for name in ("background", "background_errors", "observed"):
+                if not np.array_equal(getattr(model, name), getattr(first, name)):
+                    raise ValueError(
+                        f"{name} changes at mass {mass:g}; for {purpose}, only signal may"
+                    )
+        return models
+
+    def interpolated(self, test_masses: Sequence[float]) -> "Channels":
+        """The same channels with their signal interpolated to other masses."""
+        models = self.signal_series("interpolating the signal")
+        channels = models[min(models)].channels
+        signals = np.array([model.signal for model in models.values()])
+        variances = np.array([model.signal_errors**2 for model in models.values()])
+        morph = morph_signal(list(models), signals, variances)
+        starts = np.cumsum([len(channel.signal) for channel in channels])[:-1]
+        by_mass: dict[Mass, list[Channel]] = {}
+        for mass in sorted(set(test_masses)):
+            by_mass[mass] = []
+            parts = morph(mass) * signals.any(axis=0), signals, variances
+            split = (np.split(each, starts, axis=-1) for each in parts)
+            for channel, signal, *simulated in zip(channels, *split, strict=True):
+                errors = interpolated_errors(signal, mass, list(models), *simulated)
+                by_mass[mass].append(replace(channel, signal=signal, signal_errors=errors))
+        return replace(self, by_mass=by_mass)
+
+
+def interpolated_errors(
+    signal: Floats, mass: float, masses: ArrayLike, yields: Floats, variances: Floats
+) -> Floats:
+    """The simulation errors that `signal` would have in a sample like its neighbours in mass.
+
+    They err on the safe side, because the interpolation smooths some of the noise away.
+    """
+    event_weight = variances.sum(axis=1) / np.maximum(yields.sum(axis=1), np.finfo(float).tiny)
+    return np.sqrt(signal * np.interp(mass, np.asarray(masses, float), event_weight))
