@@ -1,0 +1,80 @@
+"""The settings of a search for formulas, which every command and stage that runs one shares."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+
+from experiments.settings import Many, Option, Settings, Several, Signed
+
+
+def comma_separated(text: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(","))
+
+
+def _known_operators(names: str | None) -> str | None:
+    # Imported here so that `--help` need not wait for the engine.
+    from dcsr.formulas.operators import operator_set
+
+    operator_set(names)
+    return names
+
+
+def _components(typed: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    return {name: comma_separated(columns) for name, columns in typed.items()}
+
+
+def _pairs(typed: list[str]) -> list[tuple[str, ...]]:
+    return [comma_separated(pair) for pair in typed]
+
+
+class SearchSettings(Settings):
+    """The budget of a search, and what its formulas are built from."""
+
+    help_group = "The search"
+    # The estimators' parameters that apply if neither `time` nor `generations` is given.
+    default_budget: ClassVar[dict[str, float]] = {}
+
+    time: PositiveFloat | None = None
+    """Seconds to search for."""
+    generations: PositiveInt | None = None
+    """Stop after this many. With --seed it fixes the result."""
+    operators: Annotated[str | None, AfterValidator(_known_operators), Signed] = None
+    """The operator set, such as '+ - * / sqrt'. By default all of
+    + - * / sqrt square abs min max sin cos exp log cosh tanh asin acos atan."""
+    max_size: int = Field(default=40, ge=1, le=200)
+    """The most nodes in a formula."""
+    population_size: int = Field(default=256, ge=4, le=100_000)
+    """The number of trees kept."""
+    islands: int = Field(default=4, ge=1, le=1000)
+    """The number of populations that they are divided into."""
+    validation_fraction: float = Field(default=0.2, ge=0, le=0.9)
+    """The share of the search's events that is kept from training, to choose the formula on."""
+    vectors: Annotated[
+        bool,
+        Option("--raw", opposite=True, help="Do not recognise vectors by their columns' names."),
+    ] = True
+    components: Annotated[
+        dict[str, tuple[str, ...]],
+        Option("--vector", example="l1=px1,py1,pz1,E1", read=_components),
+    ] = {}  # noqa: RUF012
+    """An object's components, which its invariants replace: l1=px1,py1,pz1,E1 or met=mx,my."""
+    constants: Annotated[dict[str, str | float], Option("--constant", example="m_W=80.4 GeV")] = {}  # noqa: RUF012
+    """A named quantity that formulas may use: 'm_W=80.4 GeV'."""
+    blocks: Annotated[dict[str, str], Option("--block", example="ht=l1_pt + l2_pt")] = {}  # noqa: RUF012
+    """A named formula that the search uses as one leaf: 'ht=l1_pt + l2_pt'."""
+    symmetric: Annotated[list[tuple[str, str]], Option(type=list[str], read=_pairs)] = []  # noqa: RUF012
+    """Two objects whose exchange must change no formula: l1,l2."""
+    forbid: Annotated[Many[str], Several] = []  # noqa: RUF012
+    """Inputs or invariants that no formula may contain in any spelling: m_l1l2 'dot_*'."""
+
+    def parameters(self, seed: int, jobs: int) -> dict[str, Any]:
+        """The settings as the estimators take them.
+
+        The vectors are left to the caller, since they depend on the events' columns. They are
+        `components` if any are given, and otherwise those that are recognised, if `vectors` is on.
+        """
+        names = SearchSettings.model_fields.keys() - {"time", "vectors", "components"}
+        parameters = {name: getattr(self, name) for name in names}
+        parameters |= {"max_time": self.time, "random_state": seed, "n_jobs": jobs}
+        has_budget = self.time is not None or self.generations is not None
+        return parameters if has_budget else parameters | self.default_budget
