@@ -24,6 +24,7 @@ from pydantic import BaseModel
 
 from dcsr import Formula
 from dcsr.tables.display import TextTable
+from dcsr.tables.stored import formats
 from experiments.store.output import write_bytes, write_json
 from stats.style import hep_style
 
@@ -147,8 +148,7 @@ class Report:
             paths = (folder / "figures" / f"{name}.pdf" for name in chain([stem], others))
             figures[next(it for it in paths if it not in figures and not is_taken(it))] = pdf
         header = {
-            "format": "dcsr-results",
-            "version": 1,
+            **formats.RESULTS.header,
             "kind": self.kind,
             "figures": [path.stem for path in figures],
         }

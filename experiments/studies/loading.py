@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from dcsr.tables.stored import formats
 from experiments.analyses.claims import Claim
 from experiments.analyses.stage import Stage
 from experiments.settings import (
@@ -22,7 +23,6 @@ from experiments.studies.sample_settings import FileSample, GeneratedSample, Sam
 
 Size = Literal["full", "quick", "tiny"]
 SIZES: tuple[Size, ...] = ("full", "quick", "tiny")
-VERSION = 1
 SOURCES, NORMALISATIONS = {"files", "process"}, {"cross_section", "expected_events"}
 # What a sample with other events does not take over from the one that it is like.
 OF_THE_EVENTS = {*SOURCES, *NORMALISATIONS, "k_factor", "scale", "observed"}
@@ -76,8 +76,8 @@ def load_study(study: str | Path, size: Size = "full") -> Study:
     path = study_file(study)
     source, content = parse(path)
     with at_key(path.name):
-        if isinstance(version := content.get("version"), int) and version > VERSION:
-            raise ValueError(f"it has version {version}; update dcsr to read it")
+        if isinstance(version := content.get("version"), int):
+            formats.STUDY.check_version(version)
         sized = _at_size(with_keys(content, Heading.model_fields), size, "", 0)
         with at_key(""):
             heading = Heading.model_validate(sized)

@@ -139,7 +139,7 @@ def results(tmp_path):
         ("quick =", "quik =", "stages.limit.toys: there is no size 'quik'; did you mean 'quick'"),
         ("full = 200, ", "", "the size 'full' is needed"),
         ("bins = 1", 'data = "background"', "needs observed = true"),
-        ('title = "A test"', 'title = "A"\nversion = 2', "version 2; update dcsr"),
+        ('title = "A test"', 'title = "A"\nversion = 2', "version 2, from a newer dcsr"),
         ('title = "A test"', "title = A test", "not valid TOML.*line 2"),
         ("bins = 1", f"bins = {'[' * 2000}{']' * 2000}", "nested more than"),
     ],
