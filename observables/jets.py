@@ -18,8 +18,8 @@ from observables.physics.collection import Collection
 ALGORITHMS = {"ak": "antikt_algorithm", "kt": "kt_algorithm", "ca": "cambridge_algorithm"}
 POWERS = {"ak": -1, "kt": 1, "ca": 0}
 FIELDS = ["px", "py", "pz", "E"]
-# FastJet holds the whole history of every event in a call, some hundred bytes a particle.
-PARTICLES_A_CALL = 50_000
+# FastJet holds the whole history of every event in a call, some hundred bytes per particle.
+PARTICLES_PER_CALL = 50_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ AGGRESSIVE = Trimming("ak", 0.2, 0.5)
 
 
 class Jets(Collection):
-    """A list of jets an event, and in `constituents` a list of particles a jet.
+    """A list of jets per event. `constituents` has a list of particles per jet.
 
     A jet is the sum of its constituents, and NaN if it has none.
     """
@@ -54,7 +54,7 @@ class Jets(Collection):
         return self.regroup(np.flatnonzero(keep), self.sum(keep).astype(np.intp))
 
     def one_each(self, rows: Rows) -> "Jets":
-        """One jet an event from its row, and a missing jet for −1."""
+        """One jet per event from its row, and a missing jet for −1."""
         return self.regroup(rows, np.ones_like(rows))
 
 
@@ -89,7 +89,7 @@ def b_tagged(jets: Jets, b_hadrons: Collection) -> Mask:
 
 
 def subjets(jets: Jets, algorithm: str, radius: float) -> Collection:
-    """A list of subjets a jet, by falling p_T. They come without constituents."""
+    """A list of subjets per jet, by falling p_T. They come without constituents."""
     _check(algorithm, radius)
     parts = jets.constituents
     if not len(parts):
@@ -117,7 +117,7 @@ def _check(algorithm: str, radius: float) -> None:
 
 
 def _usable(particles: Collection) -> Collection:
-    """FastJet can crash on NaN, and has no rapidity for a particle along the beam."""
+    """Only the particles that FastJet can take. NaN can crash it, and it needs a rapidity."""
     usable = np.isfinite(particles.pt + particles.pz + particles.e) & (particles.pt > 0)
     return particles if usable.all() else particles.select(usable)
 
@@ -130,7 +130,7 @@ def _cluster_sequences(
 
     fastjet = _fastjet()
     definition = fastjet.JetDefinition(getattr(fastjet, ALGORITHMS[algorithm]), radius)
-    batch = particles.offsets[:-1] // PARTICLES_A_CALL
+    batch = particles.offsets[:-1] // PARTICLES_PER_CALL
     for first, last in itertools.pairwise([*np.unique(batch, return_index=True)[1], len(batch)]):
         offsets = particles.offsets[first : last + 1]
         columns = [

@@ -1,4 +1,4 @@
-"""How a jet's momentum is spread among its constituents. Each function gives one value a jet.
+"""How a jet's momentum is spread among its constituents. Each function gives one value per jet.
 
 Distances are taken from the jet's four-momentum in the (y, φ) plane, with true rapidity.
 """
@@ -33,7 +33,7 @@ class Profile:
         self._subjets: dict[tuple[str, float], Collection] = {}
 
     def subjets(self, algorithm: str, radius: float) -> Collection:
-        """A list a jet, by falling p_T."""
+        """A list per jet, by falling p_T."""
         if (algorithm, radius) not in self._subjets:
             self._subjets[algorithm, radius] = subjets(self.jets, algorithm, radius)
         return self._subjets[algorithm, radius]
@@ -91,7 +91,7 @@ class Profile:
 
     @cached_property
     def _logs_of_half_angle(self) -> Floats:
-        """Of its sine and cosine, which leave each angularity one exponential."""
+        """The logarithms of sin(θ/2) and cos(θ/2), so an angularity costs one exponential."""
         cos, sin = cos_sin(np.pi * self.r / (4 * self.jets.radius))
         with np.errstate(divide="ignore"):
             return np.log(np.abs([sin, cos]))

@@ -20,7 +20,7 @@ def blocks(rows: int) -> Iterator[slice]:
 
 
 def stated_units(table: Table) -> Mapping[str, str]:
-    """Those in `attrs["units"]`, or of a dictionary's pint quantities."""
+    """A table's units: those in `attrs["units"]`, or those of a dictionary's pint quantities."""
     if isinstance(table, dict) and not hasattr(table, "attrs"):
         units = {name: unit_of(values) for name, values in table.items()}
         return {name: unit for name, unit in units.items() if unit is not None}
@@ -37,7 +37,7 @@ def unit_of(values: Any) -> str | None:
 
 
 def bare(values: Any) -> Any:
-    """Without a pint unit, and with NaN for masked values, both of which NumPy would just drop."""
+    """The values without a pint unit, and with NaN for masked ones, whose mask NumPy would drop."""
     values = values.magnitude if _is_quantity(values) else values
     is_masked = np.ma.isMaskedArray(values) and np.ma.is_masked(values)
     return values.astype(float).filled(np.nan) if is_masked else values

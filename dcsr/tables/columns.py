@@ -13,7 +13,7 @@ from dcsr.tables.units import conversion
 
 
 def numbers(values: Any, name: str, length: int | None = None) -> NDArray[np.float64]:
-    """One float an event, or an error that names the culprit."""
+    """The values as one float per event, or an error that calls them `name`."""
     try:
         values = bare(values)
         # NumPy would turn dates and complex numbers into floats too.

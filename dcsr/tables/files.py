@@ -162,7 +162,7 @@ def write_bytes(path: StrPath, content: bytes, *, overwrite: bool, wait: bool = 
 
 
 def require_replaceable(path: Path) -> None:
-    """Renaming a file onto a device such as /dev/null would remove the device."""
+    """Refuse a folder, pipe or device. Renaming a file onto /dev/null would remove the device."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder, but a file is needed")
     if path.exists() and not path.is_file():
@@ -175,7 +175,7 @@ def _require_absent(path: Path, overwrite: bool) -> None:
 
 
 def _lock_file(path: Path, is_folder: bool = False) -> Path:
-    """A folder's lock lies inside it, since the folder above may be read-only."""
+    """The path of a lock. A folder's lies inside it, since the folder above may be read-only."""
     if is_folder:
         return path.resolve() / f"{_PREFIX}folder.lock"
     return helper_file(path.parent.resolve() / path.name, "lock")

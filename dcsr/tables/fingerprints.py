@@ -33,7 +33,7 @@ def looked_up(keys: np.ndarray, values: Indices, wanted: np.ndarray) -> Indices:
 
 
 class EqualRows:
-    """The fingerprints of some recorded `rows`, each of which is another event."""
+    """A lookup of recorded rows by their fingerprints. The `rows` must all be different events."""
 
     def __init__(self, prints: Hashes, rows: Indices) -> None:
         self._prints, first, self._counts = np.unique(

@@ -46,7 +46,10 @@ def split_header(header: str) -> tuple[str, Unit]:
 
 
 def header_unit(text: str, any_unit: bool) -> Unit:
-    """A unit from a header. Unless `any_unit`, only energies and angles: `m(W)` is not in watts."""
+    """The unit that part of a header states, or None if it is no unit.
+
+    Without `any_unit`, only energies and angles count, so that `m(W)` is not read as watts.
+    """
     text = re.sub(r"^[A-Za-z]+", lambda word: RETYPED.get(word[0], word[0]), text.strip())
     if any_unit and text == "-":
         return ""

@@ -36,7 +36,7 @@ class Identity:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Identity":
-        """As a loaded sample states it, or else from the event numbers and the table's index."""
+        """The identity that a loaded sample states, or else that of the event numbers and index."""
         schema = Schema.of(table)
         source: Indices
         if ENTRY in table:
@@ -127,7 +127,7 @@ def event_numbers(values: np.ndarray) -> Hashes:
 
 
 def usable_numbers(number: Hashes) -> Hashes:
-    """No numbers at all if a file's writer has filled them with a constant, or nearly."""
+    """The event numbers, or zeros if they hardly vary, as when a writer filled in a constant."""
     is_usable = len(number) < 2 or not number.any() or _tells_apart(number)
     return number if is_usable else np.zeros_like(number)
 
@@ -138,7 +138,7 @@ def _tells_apart(keys: np.ndarray) -> bool:
 
 
 def compared_columns(schema: Schema, reals: Iterable[str]) -> list[str]:
-    """The columns in which to look for copies. `reals` hold fractions, and so tell most."""
+    """The columns in which to look for copies. `reals` come first, as they are rarely equal."""
     flat = (it for it in schema.names if it not in schema.lists and it not in schema.texts)
     ordinary, is_real = [name for name in flat if schema.role(name) is None], set(reals)
     return sorted(ordinary, key=lambda name: name not in is_real)[:COMPARED_COLUMNS]
@@ -169,15 +169,15 @@ def same_events(
     numbered, event = identity.number > 0, _numbered_alike(identity, runs)
     if not numbered.any():
         return event[original_rows(compared)] if compared else event
-    namesake = first_rows(identity.number)
-    if not compared or np.array_equal(namesake, event):
+    same_number = first_rows(identity.number)
+    if not compared or np.array_equal(same_number, event):
         return event
-    original = original_rows([*compared, namesake])
+    original = original_rows([*compared, same_number])
     # Coarse values show no single copy, but they do show a table that repeats as a whole.
-    is_repeat = namesake != event
+    is_repeat = same_number != event
     prints = row_hashes(compared)
-    if np.mean(prints[is_repeat] == prints[namesake[is_repeat]]) > 0.99 and np.ptp(prints):
-        original = np.where(prints == prints[namesake], namesake, np.arange(len(event)))
+    if np.mean(prints[is_repeat] == prints[same_number[is_repeat]]) > 0.99 and np.ptp(prints):
+        original = np.where(prints == prints[same_number], same_number, np.arange(len(event)))
     return event[original]
 
 
@@ -242,6 +242,7 @@ def first_rows(keys: np.ndarray) -> Indices:
 
 
 def _mixed(bits: Hashes) -> Hashes:
+    """The bits scrambled by the last step of the SplitMix64 generator."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))

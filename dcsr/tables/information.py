@@ -40,7 +40,7 @@ _WIDTHS = np.geomspace(0.02, 30, 48)
 
 @dataclass(frozen=True)
 class Measured:
-    """Information in 1/mass², and each event's first-order share of its fluctuation."""
+    """Fisher information in 1/mass². `influence` is each event's first-order effect on it."""
 
     value: float
     influence: Floats
@@ -53,7 +53,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Background:
-    """Values in rising order, and the weight below each."""
+    """The background's values in rising order, and the sum of the weights below each."""
 
     values: Floats
     weight_below: Floats
@@ -87,7 +87,7 @@ def mass_variance(masses: Floats, weights: Floats) -> float:
 
 
 def narrowness(explained_share: float) -> float:
-    """0 where the straight line holds, rising gradually to 1 where it fails."""
+    """How far to replace the straight-line fit, from 0 where it holds to 1 where it fails."""
     return float(np.interp(explained_share, [_LINEAR_SHARE, _NARROW_SHARE], [0, 1]))
 
 
@@ -149,6 +149,7 @@ def narrow_information(
 
 
 def _effective(weights: Floats) -> float:
+    """The number of unweighted events that would be as precise."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
@@ -190,7 +191,7 @@ class _Tile:
     ) -> None:
         fit = _Lines(values, masses, weights, bins)
         self.rows, self.spread = rows, fit.variance**0.5
-        self.say = weights.sum() * fit.variance
+        self.weight = weights.sum() * fit.variance
         squares = (fit.offsets - fit.variance * fit.scores[fit.index]) ** 2 / fit.variance
         # A bin's mean is fitted to its own events, which leaves too little variance in it.
         fitted = np.bincount(fit.index, fit.weights**2, len(fit.shares)) * fit.inverse_shares**2
@@ -210,15 +211,15 @@ class _Tile:
 
 def _pooled(tiles: list[_Tile], events: int) -> tuple[Measured, float]:
     """The information of the Gaussian that explains as much of the tiles, and that share."""
-    say = np.array([tile.say for tile in tiles])
-    say /= say.sum()
-    unexplained, spread, gap, bin_width, diluted, undiluted = say @ [
+    tile_weights = np.array([tile.weight for tile in tiles])
+    tile_weights /= tile_weights.sum()
+    unexplained, spread, gap, bin_width, diluted, undiluted = tile_weights @ [
         (it.unexplained, it.spread, it.gap, it.bin_width, it.diluted, it.undiluted) for it in tiles
     ]
     dilution = np.clip(diluted / undiluted, 0, 1) if undiluted > 0 else 0.0
 
     def excess(log_width: float) -> float:
-        return say @ [tile.gaussian_unexplained(log_width) for tile in tiles] - unexplained
+        return tile_weights @ [tile.gaussian_unexplained(log_width) for tile in tiles] - unexplained
 
     low, high = np.log([max(gap / _WIDEST_GAP, bin_width / 8), 1000 * spread])
     influence = np.zeros(events)
@@ -227,7 +228,7 @@ def _pooled(tiles: list[_Tile], events: int) -> tuple[Measured, float]:
     log_width = brentq(excess, low, high, xtol=1e-6) if excess(low) < 0 else low
     width = float(np.exp(log_width))
     value, slope = dilution / width**2, (excess(log_width + 0.1) - excess(log_width - 0.1)) / 0.2
-    for share, tile in zip(say, tiles, strict=True):
+    for share, tile in zip(tile_weights, tiles, strict=True):
         influence[tile.rows] -= 2 * value * share * tile.influence / max(slope, 1e-9)
     flag = TOO_FEW_EVENTS if bin_width > 3 * width else ""
     flag = TOO_FAR_APART if gap > _WIDE_GAP * width else flag
@@ -235,7 +236,10 @@ def _pooled(tiles: list[_Tile], events: int) -> tuple[Measured, float]:
 
 
 def _layout(masses: Floats, weights: Floats) -> tuple[tuple[float, float], ...]:
-    """Places from 0 to 1 with their shares, rounded so that similar tiles share a table."""
+    """The masses scaled to lie between 0 and 1, each with its share of the events.
+
+    Both are rounded, so that similar tiles can share one cached table of Gaussians.
+    """
     places = (masses - masses.min()) / np.ptp(masses)
     node = np.rint(32 * places).astype(int)
     counts = np.bincount(node)
@@ -274,7 +278,7 @@ def _dilution(fit: _Lines, values: Floats, background: Background | None) -> tup
     low, high = np.nanquantile(values, [0.001, 0.999])
     edges = np.r_[min(low, *fit.edges, high), fit.edges, max(low, *fit.edges, high)]
     below = np.append(np.maximum(background.between(edges), 0), 0)
-    # Noise is the same in every bin, and would give the pure ones in the middle too much say.
+    # Noise is the same in every bin, and would give the pure ones in the middle too much weight.
     pulls = fit.weights * (fit.offsets / fit.variance - fit.scores[fit.index])
     noise = np.bincount(fit.index, pulls**2, len(fit.shares)) * fit.inverse_shares
     each = (fit.shares * fit.scores**2 - noise) * fit.variance

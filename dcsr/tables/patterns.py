@@ -22,9 +22,10 @@ _GREEK = str.maketrans({"Δ": "d", "φ": "phi", "η": "eta", "θ": "theta"})
 
 @dataclass(frozen=True)
 class Described:
-    """What the rule needs to know of a column of numbers.
+    """What `declared_unit` needs to know about a column of numbers.
 
-    `kind` is NumPy's letter for its type, and `aliases` are other names that it goes by.
+    `stated` is the unit that its table gives it, `kind` is NumPy's letter for its type, and
+    `aliases` are its other names.
     """
 
     name: str
@@ -46,7 +47,10 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def covers(pattern: str, unit: str, column: Described) -> bool:
-    """Whether a declaration applies. Only their own names give weights and event numbers a unit."""
+    """Whether a declaration applies to a column.
+
+    A weight or an event number gets a unit only under its own name, and never from a wildcard.
+    """
     names = [column.name, *column.aliases]
     if pattern in names:
         return True
@@ -77,7 +81,7 @@ def declared_unit(column: Described, declarations: Mapping[str, str]) -> Declare
 
 
 def _best_pattern(name: str, patterns: Mapping[str, str], is_angle: bool) -> Declared:
-    """A pattern outranks a wider one, as `met*` does `*`, whichever was given first."""
+    """The pattern that decides a unit. A narrow one such as `met*` outranks a wide one like `*`."""
     angles = {key: unit for key, unit in patterns.items() if is_angle and unit in ANGLES}
     patterns = angles or patterns
 

@@ -42,7 +42,11 @@ def refuse_placeholders(
     name: str = "",
     only_nines: bool = False,
 ) -> None:
-    """For the estimators. `only_nines` is for events that need not be a fair sample."""
+    """Raise an error that names `label` if a column holds a placeholder that is not `genuine`.
+
+    With `only_nines`, only conventional values such as −999 count. That suits events which need not
+    be a fair sample, where any other value may stand out by chance.
+    """
     for value in find_placeholders(values, genuine, name):
         if value in NINES or not only_nines:
             raise ValueError(
@@ -69,7 +73,7 @@ def _stands_out(values: np.ndarray, candidate: float, hits: int) -> bool:
     others = values[(values != candidate) & np.isfinite(values)]
     if len(others) == 0:
         return candidate < 0
-    # Momenta in MeV reach 999 in earnest, so a positive value has to be much further out.
+    # Momenta in MeV really do reach 999, so a positive value has to be much further out.
     if others.min() > candidate / 2 if candidate < 0 else abs(others).max() < candidate / 10:
         return True
     if hits < 4:
@@ -92,7 +96,7 @@ def _lone_negatives(values: np.ndarray, low: float, high: float) -> int:
 
 def _far_spike(values: np.ndarray, end: float) -> int:
     """How often a whole number stands far beyond a continuous quantity, as −10 does beyond η."""
-    # Zero and small counts are too often meant.
+    # Zero and small whole numbers are too often real values to be suspected.
     if not (end.is_integer() and (end < -1 or end >= 9) and values.dtype.kind == "f"):
         return 0
     hits = int(np.count_nonzero(values == end))

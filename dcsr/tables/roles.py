@@ -295,7 +295,7 @@ def with_role(roles: Roles, kind: Kind) -> list[str]:
 
 
 def left_out(roles: Roles, reasons: Mapping[str, str]) -> Roles:
-    """The roles without some of the inputs, each of which has its reason."""
+    """The roles after some inputs have been marked as unused, each for its given reason."""
     return roles | {name: Role("unused", reason) for name, reason in reasons.items()}
 
 

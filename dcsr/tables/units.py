@@ -184,6 +184,6 @@ def as_fraction(exponent: float | Fraction) -> Fraction:
 
 
 def without_round_off(value: float) -> float:
-    """0.001 for 0.0010000000000000002."""
+    """A factor without its rounding error, such as 0.001 for 0.0010000000000000002."""
     tidy = float(f"{value:.12g}")
     return tidy if abs(tidy - value) <= 2e-15 * abs(value) else value

@@ -42,14 +42,14 @@ def table_weights(
     if np.isscalar(given):
         return finite(np.full(len(table), given), parameter), {}
     weights = finite(given, parameter, len(table))
-    # Every column of ones equals unit weights, and is none the less data.
+    # Constant weights would match any constant column, which may well be data.
     holders = _multiples_of(weights, table) if len(weights) and np.ptp(weights) else []
     holders = [name for name in holders if name not in taken]
     return weights, dict.fromkeys(holders, Role("weight", f"passed as {parameter}"))
 
 
 def _multiples_of(weights: Weights, table: pd.DataFrame) -> list[str]:
-    """The columns that hold the weights but for a factor, as after `w / w.sum()`."""
+    """The columns that are proportional to the weights, as `w` is to `w / w.sum()`."""
 
     def is_multiple(name: str, rows: slice) -> bool:
         values = table[name].iloc[rows].to_numpy(float, na_value=np.nan)
@@ -83,7 +83,7 @@ def _equal(column: pd.Series, values: np.ndarray) -> bool:
 def without_events(
     weights: Weights, dropped: np.ndarray, names: Any, *groups: np.ndarray
 ) -> Weights:
-    """Zero for the dropped rows, with the others scaled up to the yield of their sample.
+    """The weights with zero for the dropped rows, and the others scaled to keep each yield.
 
     `names` gives each row's sample, and `groups` divide the samples further, as masses do.
     """

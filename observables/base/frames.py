@@ -32,5 +32,5 @@ def as_table(
 
 
 def without_attributes(table: pd.DataFrame) -> pd.DataFrame:
-    """For taking many columns: pandas copies the units of all into each one that is taken."""
+    """The table without its `attrs`, which pandas would copy into every column that is taken."""
     return pd.DataFrame(table, copy=False)

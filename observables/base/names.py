@@ -38,7 +38,7 @@ def split_component(name: str) -> tuple[str, str] | None:
 
 
 def is_second_choice(name: str) -> bool:
-    """LHCb's `_MM` is the mass before the vertex fit, and yields to `_M`."""
+    """Whether a name is LHCb's `_MM`, the mass before the vertex fit. `_M` is preferred to it."""
     return name.lower().endswith(("_mm", ".mm"))
 
 
@@ -61,7 +61,7 @@ def group_components(names: Iterable[str]) -> dict[str, dict[str, str]]:
 
 
 def standard_object(owner: str) -> str:
-    """The standard name of an object as a file calls it: `l1` for `lep1` or the `1` of `px1`."""
+    """The standard name of a file's object: `l1` for `lep1`, or for the `1` in `px1`."""
     lower = owner.lower()
     if lower in ("met", "missinget", "pri_met", "etmiss", "ptmiss"):
         return "met"
@@ -71,12 +71,14 @@ def standard_object(owner: str) -> str:
 
 
 def standard_column(owner: str, component: str) -> str:
+    """The standard name of an object's component, or an empty string if it has none."""
     if owner == "met":
         return next((name for name, part in MET_COLUMNS.items() if part == component), "")
     return f"{owner}_{component}"
 
 
 def object_and_component(name: str) -> tuple[str, str]:
+    """The two parts of a standard name such as `l1_pt`. This undoes `standard_column`."""
     if name in MET_COLUMNS:
         return "met", MET_COLUMNS[name]
     owner, _, component = name.rpartition("_")
@@ -113,6 +115,7 @@ def is_azimuth(name: str) -> bool:
 
 
 def listing(names: Iterable[str], most: int = 20) -> str:
+    """The names joined by commas, with a count in place of those beyond the first `most`."""
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

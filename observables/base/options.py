@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Options:
-    """See `observables.read`. `missing` pairs a pattern of column names with a placeholder.
+    """The arguments of `observables.read`, in checked form.
 
-    `data_columns` are those that an analysis uses as inputs or as its target, and so weigh nothing.
-    `unlinked` are definitions that change only their own column, as in runs of release 0.3.0.
+    `missing` pairs a pattern of column names with a placeholder. `data_columns` are the inputs and
+    the target of an analysis, which therefore cannot be the event weight. `unlinked` are
+    definitions that change only their own column, as all did in the runs that release 0.3.0 stored.
     """
 
     tree: str | None = None

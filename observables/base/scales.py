@@ -4,7 +4,7 @@ import numpy as np
 
 from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import NINES
-from observables.base.sentinels import masked
+from observables.base.placeholders import masked
 
 # No collider's typical momentum reaches this many GeV, and few lie below it in MeV.
 MEV_SCALE = 5000.0
@@ -21,7 +21,7 @@ def mostly_above(column: Values, scale: float) -> bool:
 
 
 def measured_above(column: Values, scale: float) -> bool:
-    """As `mostly_above`, and not for its placeholders, which take longer to look for."""
+    """As `mostly_above`, without the placeholders. They are slow to find, so that comes last."""
     return mostly_above(column, scale) and mostly_above(masked(column, NINES), scale)
 
 

@@ -8,8 +8,8 @@ from observables.base.names import is_second_choice, split_component, standard_o
 KINEMATIC = ("px", "py", "pz", "e", "pt", "eta", "phi", "m")
 # Quantities that a file may store beside the components, and that follow from them.
 DEPENDENT = ("p", "et", "theta", "rapidity")
-# In front of the columns that hand the catalogue a redefined object which was built from particles.
-# Under its plain name it would count as stored, and so change which particles go into jets.
+# The prefix of the columns that pass the catalogue a redefined object built from particles.
+# Under its plain name the object would count as stored, which changes the particles used for jets.
 REDEFINED = "redefined "
 _RARER = {**{name: name for name in DEPENDENT}, "mpx": "px", "mpy": "py"}
 _ANY_RARER = "|".join(_RARER)

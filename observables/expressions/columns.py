@@ -1,11 +1,12 @@
-"""A column as a recipe, so that only the stored columns it needs are ever read."""
+"""A column as a lazy computation, so that only the stored columns that it needs are read."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any, Literal
 
 from dcsr.tables.lists import Lists, each_value
+from dcsr.tables.roles import Schema
 from dcsr.tables.units import Unit, factor
 
 # A condition is 1 where it holds, 0 where it does not, and NaN where an input is missing.
@@ -14,7 +15,11 @@ Kind = Literal["real", "integer", "condition", "text"]
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`compute` is called with the values of `inputs`; a stored column has neither."""
+    """A node in the graph of a computation.
+
+    `compute` is called with the values of `inputs`, and a stored column has neither. A `jagged`
+    column has a list per event.
+    """
 
     name: str
     unit: Unit = None
@@ -26,7 +31,11 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Observed(Column):
-    """An observable, which knows `inputs` by `names`. `jets` says how the file's were clustered."""
+    """A column that an observable computes from a table of `inputs`, which are called `names`.
+
+    A `catalogued` one is an `Observable` of the library, and shares its work with others of that
+    kind. `jets` says how the file's jets were clustered.
+    """
 
     names: tuple[str, ...] = ()
     observable: Any = None
@@ -48,7 +57,7 @@ def derived(
 
 
 def converted(column: Column, unit: Unit) -> Column:
-    """The column in another unit; as it is if either unit is unknown."""
+    """The column in another unit, or unchanged if either unit is unknown."""
     if column.unit is None or unit is None or column.unit == unit:
         return column
     try:
@@ -84,7 +93,10 @@ def selected(column: Column, condition: Column) -> Column:
 
 
 def steps(columns: Iterable[Column], done: Container[Any] = ()) -> list[Column]:
-    """The columns and all that they are made from, each after its inputs, back to those `done`."""
+    """The columns and all that they are made from, each after its inputs.
+
+    The inputs of a column in `done` are left out, since its values are known already.
+    """
     graph: dict[Column, tuple[Column, ...]] = {}
     pending = list(columns)[::-1]
     while pending:
@@ -100,6 +112,7 @@ def observed_steps(columns: Iterable[Column]) -> list[Observed]:
 
 
 def stored_inputs(columns: Iterable[Column]) -> list[Column]:
+    """The columns that must be read from the file to compute these."""
     return [
         column
         for column in steps(columns)
@@ -111,3 +124,27 @@ def renamed(column: Column, name: str) -> Column:
     if column.name == name:
         return column
     return Column(name, column.unit, column.kind, column.jagged, (column,), lambda values: values)
+
+
+def value_sources(column: Column, ends: tuple[type[Column], ...] = ()) -> list[Column]:
+    """The stored columns and constants that give a column its value.
+
+    Those that only choose among values, as `Jet_pt` does in `Jet_mass[Jet_pt > 30 GeV]`, do not
+    count. A column of one of the types `ends` counts itself, in place of its inputs.
+    """
+    found: dict[Column, bool] = {}
+    pending = [column]
+    while pending:
+        step = pending.pop()
+        if step.kind != "condition" and step not in found:
+            found[step] = isinstance(step, ends) or not step.inputs
+            pending += () if found[step] else step.inputs
+    return [step for step, is_source in found.items() if is_source]
+
+
+def schema_of(columns: Iterable[Column], stated: Mapping[str, str]) -> Schema:
+    named = {column.name: column for column in columns}
+    lists = {name for name, column in named.items() if column.jagged}
+    texts = {name for name, column in named.items() if column.kind == "text"}
+    units = {name: column.unit for name, column in named.items()}
+    return Schema(list(named), lists, texts, stated, units)

@@ -13,7 +13,7 @@ import numpy as np
 
 from dcsr.tables.lists import each_value, flat
 from dcsr.tables.units import Unit, factor, in_gev
-from observables.expressions.columns import Column, Observed, derived
+from observables.expressions.columns import Column, Observed, derived, value_sources
 
 # A conversion of units rounds a few times in double precision.
 CONVERSION_ERROR = 1e-15
@@ -51,20 +51,9 @@ def compared(
 
 
 def _sources(column: Column) -> list[Column]:
-    """The stored columns and observables that give a side its value; a typed one has none.
-
-    Those that only choose among values, as in `Jet_mass[Jet_pt > 30 GeV]`, do not count.
-    """
-    found, pending, seen = [], [column], set()
-    while pending:
-        if (step := pending.pop()) in seen or step.kind == "condition":
-            continue
-        seen.add(step)
-        if isinstance(step, Observed) or step.compute is None:
-            found.append(step)
-        else:
-            pending += step.inputs
-    return found
+    """The stored columns and observables that give a side its value. A typed number has none."""
+    sources = value_sources(column, ends=(Observed,))
+    return [it for it in sources if isinstance(it, Observed) or it.compute is None]
 
 
 def _scales(stored: Unit, shown: Unit) -> set[float]:

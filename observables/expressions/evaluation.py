@@ -45,7 +45,10 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
 
 
 def require_units(batch: list[Observed]) -> None:
-    """The catalogue would refuse too, but cannot tell which stored column lacks its unit."""
+    """Refuse momenta of which only some have a unit.
+
+    The catalogue would refuse them too, but could not say which stored column lacks its unit.
+    """
     momenta = (
         part
         for column in batch
@@ -67,7 +70,11 @@ def run(column: Column, given: Given, arguments: list[Any]) -> Any:
 
 
 def rounds(ordered: list[Column]) -> list[tuple[list[Observed], list[Column]]]:
-    """Gather observables into few batches, within which they share boosts and clusterings."""
+    """Sort the steps into rounds, each a batch of observables and the columns that follow it.
+
+    The rounds are as few as possible, because observables in one batch share boosts and
+    clusterings.
+    """
     level: dict[Column, int] = {}
     result: dict[int, tuple[list[Observed], list[Column]]] = {}
     for column in ordered:

@@ -18,7 +18,7 @@ NUMBER = re.compile(
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 # What stands for a number but cannot be read as one, and must not pass for text:
 # (1.5), 1.5-, 1 234, 1,234.5, #DIV/0! and Fortran's *****.
-DRESSED = re.compile(
+FORMATTED_NUMBER = re.compile(
     rf"\(\d[\d.,]*\)|\d[\d.,]*-|-?\d{{1,3}}(?:[\s'’.,]\d{{3}})+(?:[.,]\d+)?"
     rf"|{SPREADSHEET_ERROR}|\*{{3,}}"
 )
@@ -36,7 +36,7 @@ def holds_data(line: str) -> bool:
 
 
 def cells(line: str, separator: str) -> list[str]:
-    """A space as separator means any blanks."""
+    """The trimmed cells of a line. A space as the separator means any run of blanks."""
     if separator == " ":
         line = " ".join(line.split())
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -44,7 +44,11 @@ def cells(line: str, separator: str) -> list[str]:
 
 
 def is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or DRESSED.fullmatch(cell)) or cell in TRUE or cell in FALSE
+    return (
+        bool(NUMBER.fullmatch(cell) or FORMATTED_NUMBER.fullmatch(cell))
+        or cell in TRUE
+        or cell in FALSE
+    )
 
 
 def is_word(cell: str) -> bool:
@@ -52,6 +56,6 @@ def is_word(cell: str) -> bool:
 
 
 def is_numeric(column: list[str]) -> bool:
-    """A stray word does not make a column text; it is reported when its line is read."""
+    """Whether a column holds numbers. A stray word is allowed here, and reported with its line."""
     values = [cell for cell in column if cell not in NULLS]
     return any(map(is_value, values[-1:])) or 2 * sum(map(is_value, values)) > len(values)

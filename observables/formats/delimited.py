@@ -102,7 +102,7 @@ class DelimitedSource(Source):
         return self.convert(tidy.encode(), "\t", names)
 
     def check_comments(self, lines: list[Line]) -> None:
-        """Where rows start with text, one that starts with # may be an event."""
+        """Refuse a line that starts with # if it may be an event whose first cell is text."""
         first, separator = self.dialect.columns[0], self.dialect.separator
         for number, line in lines if first and first.kind == "text" else ():
             if COMMENT.match(line) and len(cells(line, separator)) == len(self.dialect.columns):

@@ -143,7 +143,7 @@ def kind_of(name: str, values: list[str]) -> Kind:
 
 
 def refuse_printed_lists(path: Path, columns: list[Column | None], events: list[Row]) -> None:
-    """ROOT prints a list one entry a row, under an Instance or with the event's Row left blank."""
+    """Refuse ROOT's printout of lists, which has a column Instance or leaves Row blank."""
     names = [column and column.name for column in columns]
     if names[:2] == [None, "Row"] and ("Instance" in names or not all(it[1] for _, it in events)):
         raise FileError(
@@ -179,7 +179,7 @@ def find_decimal(grid: Grid, events: list[Row]) -> str:
 
 
 def doubt(marked: list[Marked]) -> str:
-    """Blame the mark that could separate thousands wherever it stands, or else the mixture."""
+    """Describe why the decimal mark is unclear: it may separate thousands, or both marks occur."""
     firsts = []
     for mark, word in ((",", "comma"), (".", "point")):
         if found := [(line, cell) for line, _, cell in marked if mark in cell]:

@@ -16,7 +16,7 @@ class GeneratedSource(Source):
 
     @abstractmethod
     def events(self, names: list[str]) -> Iterator[tuple[Any, ...]]:
-        """Each event as a tuple that starts with a table of its particles, one a row."""
+        """Each event as a tuple that starts with a table of its particles, one per row."""
 
     @abstractmethod
     def assemble(self, rows: Lists, *others: tuple[Any, ...]) -> Chunk:

@@ -50,13 +50,17 @@ class Grid:
         return values > words and not any(is_usual_unit(row[index]) for index in self.numeric)
 
     def is_flawed_event(self, index: int) -> bool:
-        """An event with a stray word must not pass for the header, and the header for a title."""
+        """Whether a row above the first clean event is itself an event, with a stray word in it.
+
+        Otherwise it would be taken for the header, and the real header for a title.
+        """
         row = self.rows[index][1]
         if len(row) != self.width:
             return False
         values, words = self.count(row)
         if values + words == 0:
-            # Only here, since above the header it is a padded title. Dashes alone are units.
+            # A row with no values is an event of missing ones, unless it has only dashes, which
+            # are units.
             return any(cell not in NO_UNIT for cell in row)
         below_names = index > 0 and self.is_filled(self.rows[index - 1][1])
         if below_names and self.units_in(row) is not None:
@@ -91,7 +95,7 @@ class Grid:
         return units if any(map(is_usual_unit, row)) or all(known) else None
 
     def commented_header(self, comments: list[Line]) -> list[Row]:
-        """NumPy's `savetxt` writes a header as comments, with whatever separator it was given."""
+        """The header in the comments above the events, as NumPy's `savetxt` writes it."""
         texts = [(number, line.strip().lstrip("#").strip()) for number, line in comments]
         found: list[Row] = []
         for number, text in [(number, text) for number, text in texts if text][:-3:-1]:
@@ -105,13 +109,13 @@ class Grid:
         return found
 
     def rejoined(self, row: list[str]) -> list[str]:
-        """Blanks that separate the cells also cut `pt [GeV]` in two."""
+        """The cells with `pt [GeV]` joined again, where blanks as separators have cut it in two."""
         if len(row) == self.width or any(" " in cell or not cell for cell in row):
             return row
         return re.findall(r"\S+(?: [\[(]\S*[\])])?", " ".join(row))
 
     def fitted(self, number: int, header: list[str]) -> list[str]:
-        """A header with one cell a column, though only it or only the rows end in a separator."""
+        """The header with one cell per column, whichever of the lines end in a separator."""
         row = self.rejoined(header)
         events = [event for line, event in self.rows if line > number]
         if any(row[self.width :]) or any(any(event[len(row) : self.width]) for event in events):
@@ -123,7 +127,7 @@ class Grid:
         return (row + [""] * self.width)[: self.width]
 
     def names_and_units(self, above: list[Row]) -> list[tuple[str, Unit]]:
-        """From the rows above the events. Rows above the header are a title."""
+        """Each column's name and unit, from the rows above the events. Any title is ignored."""
         if not above:
             return [("", None)] * self.width
         number, header = above[-1][0], self.fitted(*above[-1])

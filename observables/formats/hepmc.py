@@ -125,7 +125,7 @@ class HepMCSource(GeneratedSource):
 
 
 def nominal_position(event: Any) -> int:
-    """It need not be the first: HepMC 2 files often list their weights in alphabetical order."""
+    """The position of the nominal weight. HepMC 2 files often sort their weights by name."""
     names = [name.lower() for name in event.run_info.weight_names] if event.run_info else []
     return next((names.index(name) for name in NOMINAL_WEIGHTS if name in names), 0)
 
@@ -136,7 +136,7 @@ def nominal_weight(event: Any, weights: list[float]) -> float:
 
 
 def stated_cross_section(event: Any, events: int) -> CrossSection | None:
-    """That of the nominal weight. A record may hold one for each weight, or one for all."""
+    """The nominal weight's cross section. A record may hold one for each weight, or one for all."""
     if (record := event.cross_section) is None:
         return None
     for position in (nominal_position(event), 0):

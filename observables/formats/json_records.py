@@ -1,4 +1,4 @@
-"""JSON records: one list of objects, or one object a line."""
+"""JSON records: one list of objects, or one object per line."""
 
 import json
 from collections import Counter
@@ -109,7 +109,7 @@ class JsonSource(ArrowSource):
 
 
 def record_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Left to itself, the decoder keeps the last value of a repeated key."""
+    """A record from its keys and values. It refuses a repeated key, which `json` would accept."""
     record = dict(pairs)
     if len(record) < len(pairs):
         raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])

@@ -6,12 +6,17 @@ from typing import NamedTuple
 
 
 class Layout(NamedTuple):
+    """A known set of branches, which is recognised by those in `signature`.
+
+    The branches that match the pattern `energies` are in `unit`.
+    """
+
     name: str
     signature: tuple[str, ...]
     unit: str
     energies: str
     # Transverse momenta whose size shows whether a file still has that unit.
-    witnesses: tuple[str, ...] = ()
+    checked_momenta: tuple[str, ...] = ()
 
 
 ATLAS_ENERGIES = (

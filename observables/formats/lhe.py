@@ -16,7 +16,7 @@ from observables.base.names import CARTESIAN
 from observables.expressions.columns import Column
 from observables.formats.generated import GeneratedSource, collection, from_arrays, list_columns
 from observables.formats.generation import Generation, all_stated
-from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job
+from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job, with_e_exponents
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks
 from observables.physics.particles import INVISIBLE
@@ -136,7 +136,7 @@ def parsed(event: str, varied: bool) -> tuple[Any, ...]:
     inside = COMMENT.sub("", event.partition(">")[2])
     if not inside or NESTED_EVENT.search(inside):
         raise ValueError("its <event> or </event> tag is missing")
-    lines = fortran_free(inside.partition("<")[0]).split("\n")
+    lines = with_e_exponents(inside.partition("<")[0]).split("\n")
     first, *others = [cells for line in lines if (cells := line.split())] or [[]]
     if len(first) < EVENT_CELLS:
         raise ValueError(f"its first line has {len(first)} numbers, not {EVENT_CELLS}")
@@ -147,8 +147,8 @@ def parsed(event: str, varied: bool) -> tuple[Any, ...]:
         raise ValueError(f"{len(particles)} whole particles, where its first line says {count:g}")
     rows = np.array(particles, float).reshape(-1, PARTICLE_CELLS)[:, KEPT_CELLS]
     weights = (NAMED_WEIGHT.findall(inside) or LISTED_WEIGHTS.findall(inside)) if varied else []
-    return rows, (weight, process, scale), np.array(fortran_free(" ".join(weights)).split(), float)
-
-
-def fortran_free(numbers: str) -> str:
-    return numbers.replace("D", "E").replace("d", "e")
+    return (
+        rows,
+        (weight, process, scale),
+        np.array(with_e_exponents(" ".join(weights)).split(), float),
+    )

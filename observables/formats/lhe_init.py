@@ -15,6 +15,11 @@ INIT_TAG = r"<init(?:\s[^<>]*)?>"
 NOT_AVERAGED = re.compile(r"(?mi:^[ \t]*(?:sum|unity)[ \t]*=[ \t]*event_norm\b)")
 
 
+def with_e_exponents(numbers: str) -> str:
+    """Fortran writes the exponent of a double with a D, which Python cannot read."""
+    return numbers.replace("D", "E").replace("d", "e")
+
+
 @dataclass(frozen=True)
 class Init:
     """`strategy` is IDWTUP. The cross section and its error are in pb, for all processes."""
@@ -29,7 +34,7 @@ class Init:
     def parse(cls, header: str) -> "Init | None":
         """From a file's text up to the end of the block; None if the block cannot be read."""
         *above, block = re.split(INIT_TAG, header)
-        fields = block.replace("D", "E").replace("d", "e").split()
+        fields = with_e_exponents(block).split()
         try:
             strategy, processes = int(fields[8]), int(fields[9])
             values = [float(fields[10 + 4 * it]) for it in range(processes)]

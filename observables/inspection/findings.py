@@ -9,8 +9,8 @@ from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import spelled
 from dcsr.tables.roles import Schema, is_identifier
 from observables.base.names import group_components, is_momentum, listing
+from observables.base.placeholders import declaration, masked
 from observables.base.scales import looks_like_mev
-from observables.base.sentinels import declaration, masked
 from observables.inspection.summary import ColumnSummary, WeightSummary
 from observables.physics.coordinates import LARGEST_AZIMUTH
 

@@ -18,7 +18,7 @@ from observables.library import groups, hww, menu, radiation, vbf, vh, whole_eve
 from observables.library.adoption import ObservableLike, adopt
 from observables.library.groups import Group
 from observables.library.jet_choice import CHOICE, JetChoice
-from observables.library.observable import Observable, columns_read, evaluate
+from observables.library.observable import Observable, evaluate
 from observables.library.view import Table
 
 _WITH_JETS = re.compile(rf"(\w+?)_({CHOICE})")
@@ -110,15 +110,6 @@ class Catalogue(Mapping[str, Observable]):
         result.attrs["units"] |= {one.name: one.unit for one in computed}
         return result
 
-    def required_columns(
-        self, wanted: str | Iterable[str | ObservableLike], available: Iterable[str]
-    ) -> list[str]:
-        """Which of the available columns `compute` would read. An error says what is lacking."""
-        names = set(available)
-        chosen = self._choose(wanted, names)
-        read = columns_read([one for one in chosen.values() if one is not None], names)
-        return list(dict.fromkeys([name for name, one in chosen.items() if one is None] + read))
-
     @cached_property
     def _fixed(self) -> dict[str, Observable]:
         families = [hww.observables(), vbf.observables(), vh.radiation()]
@@ -194,4 +185,3 @@ def _reclustered(base: Observable, name: str, choice: JetChoice) -> Observable:
 catalogue = Catalogue()
 register = catalogue.register
 compute = catalogue.compute
-required_columns = catalogue.required_columns

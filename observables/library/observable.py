@@ -17,7 +17,7 @@ BLOCK_ROWS_WITH_PARTICLES = 1_024
 
 @dataclass(frozen=True, eq=False)
 class Observable:
-    """A named quantity with one value an event. Call it on a table to get the values in `unit`.
+    """A named quantity with one value per event. Call it on a table to get the values in `unit`.
 
     `label` is LaTeX for math mode. An event that lacks an object, or for which the quantity is
     undefined, gives NaN.
@@ -35,7 +35,7 @@ class Observable:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that it reads if all are there; `columns_read` says so for a given table."""
+        """The columns that it prefers to read. `columns_read` gives those for a given table."""
         return tuple(columns_read([self], _EveryName()))
 
 
@@ -55,19 +55,20 @@ def evaluate(observables: Sequence[Observable], table: Table) -> Floats:
 
 def columns_read(observables: Sequence[Observable], available: Container[str]) -> list[str]:
     """The columns that these observables read from a table with the available ones."""
-    return list(_rehearse(observables, available, None).read)
+    return list(_dry_run(observables, available, None).read)
 
 
 def clusterings(
     observable: Observable, available: Container[str], jets: str | None = None
 ) -> set[tuple[str, float]]:
     """The algorithms and radii that it clusters with, if the table's `attrs["jets"]` is `jets`."""
-    return _rehearse([observable], available, jets).clusterings
+    return _dry_run([observable], available, jets).clusterings
 
 
-def _rehearse(
+def _dry_run(
     observables: Sequence[Observable], available: Container[str], jets: str | None
 ) -> ColumnRecorder:
+    """Evaluate observables on a table with no rows, to record what they read and cluster."""
     recorder = ColumnRecorder(available, jets)
     view = View(recorder, slice(0))
     for observable in observables:

@@ -83,14 +83,14 @@ def olv(view: View) -> Floats:
     """outside-lepton veto: 1 if both leptons lie between the tagging jets in rapidity, else 0"""
     first, second = momentum(view, "l1"), momentum(view, "l2")
     passed = _in_gap(view, first.y) & _in_gap(view, second.y)
-    return _verdict(view, passed, first, second)
+    return _veto_value(view, passed, first, second)
 
 
 def cjv(view: View) -> Floats:
     """central-jet veto: 1 if no other jet above 20 GeV lies between the tagging jets, else 0"""
     others = other_jets(view, "j")
     central = _in_gap(view, others.y, others.owners) & (others.pt > VETO_JET_PT)
-    return _verdict(view, others.sum(central) == 0)
+    return _veto_value(view, others.sum(central) == 0)
 
 
 _UNITS_AND_LABELS: dict[Callable[[View], Floats], tuple[str, str]] = {
@@ -128,7 +128,7 @@ def _in_gap(view: View, y: Floats, events: np.ndarray | slice = slice(None)) -> 
     return (y - momentum(view, "j1").y[events]) * (y - momentum(view, "j2").y[events]) < 0
 
 
-def _verdict(view: View, passed: Mask, *needed: Momentum) -> Floats:
+def _veto_value(view: View, passed: Mask, *needed: Momentum) -> Floats:
     """1 or 0, and NaN without the tagging jets or another needed object."""
     objects = [*needed, *(momentum(view, jet) for jet in TAGGING_JETS)]
     return np.where(np.isnan([one.y for one in objects]).any(axis=0), np.nan, passed)

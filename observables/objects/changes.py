@@ -2,16 +2,16 @@
 
 from collections.abc import Container, Iterable, Mapping
 
-from observables.base.names import group_components, standard_object
+from observables.base.names import COMPONENTS, group_components, standard_object
 from observables.base.spellings import component_of
 from observables.expressions.columns import Column
 from observables.expressions.parser import tokenize
 
-BARE_MASSES = {"e", "energy", "m", "mass", "pe", "en", "fe", "fm", "mm"}
+BARE_MASSES = {spelling for spelling, part in COMPONENTS.items() if part in ("e", "m")}
 
 
 def place_of(name: str) -> tuple[str, str] | None:
-    """The object and component that a name may be; `met` is the pT of the object `met`."""
+    """The object and component that a name may stand for. A bare `met` is the pT of `met`."""
     if standard_object(name) == "met" or (name.lower().endswith("met") and not component_of(name)):
         return name, "pt"
     return component_of(name)
@@ -32,7 +32,11 @@ def names_behind(name: str, definitions: Mapping[str, str]) -> set[str]:
 def possible_changes(
     defined: Mapping[str, str], renamed: Mapping[str, str], stored: Container[str]
 ) -> list[str]:
-    """The definitions and renamings of components, less those that together make a new object."""
+    """The definitions and renamings that may change a component of an existing object.
+
+    Those that together describe a whole new object, without using an older one of that name, are
+    left out.
+    """
     definitions = {**defined, **renamed}
     places = {name: place for name in definitions if (place := place_of(name))}
     for owner, group in group_components(places).items():

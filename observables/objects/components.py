@@ -17,7 +17,7 @@ AGREEMENT = 1e-3
 
 
 def completed(name: str, given: Components) -> Components:
-    """The columns of an object, with those added that follow from the given ones."""
+    """The `given` columns of an object, with all components that follow from them."""
     parts = dict(given)
     unit = parts["pt" if "pt" in parts else "px"].unit
     for component, rule in completion(frozenset(given)).items():
@@ -33,7 +33,11 @@ def following(
     function: Callable[..., Any],
     *sources: tuple[str, Column],
 ) -> Column:
-    """A component as a function of others, with momenta in `unit` and angles in radians."""
+    """A column for one component as a function of others.
+
+    Each source is a component's name and its column. The function receives momenta in `unit` and
+    angles in radians.
+    """
     momenta = [column for part, column in sources if part not in PLAIN_UNITS]
     inputs = [converted(column, PLAIN_UNITS.get(part, unit)) for part, column in sources]
     is_known = all(column.unit is not None for column in momenta)
@@ -44,6 +48,7 @@ def following(
 
 
 def cartesian(parts: Components) -> list[tuple[str, Column]]:
+    """The names and columns of px, py, pz and E, or of px and py for a transverse vector."""
     return [(part, parts[part]) for part in CARTESIAN[: 4 if "pz" in parts else 2]]
 
 

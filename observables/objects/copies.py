@@ -20,7 +20,7 @@ SAME_MOMENTUM = 1e-5
 
 
 def rows_among(ours: Components, theirs: Components) -> Column:
-    """For each of our objects, the row of theirs that has the same momentum, or −1."""
+    """For each object in `ours`, the row in `theirs` that has the same momentum, or −1."""
     axes = [axis for axis in ("px", "py", "pz") if axis in ours and axis in theirs]
     inputs = [ours[axis] for axis in axes]
     inputs += [converted(theirs[axis], ours[axis].unit) for axis in axes]
@@ -40,7 +40,7 @@ def rows_among(ours: Components, theirs: Components) -> Column:
 
 
 def taken(rows: Column, theirs: Column, ours: Column) -> Column:
-    """Their value in the given rows, and ours where the row is −1."""
+    """A column with the values of `theirs` at the given rows, and of `ours` where a row is −1."""
 
     def values(rows: Values, theirs: Values, ours: Values) -> Values:
         result, found = np.array(flat(ours), float), flat(rows) >= 0
@@ -64,7 +64,10 @@ def carried_over(target: Components, before: Components, after: Components) -> C
 def same_where_copies(
     message: str, first: tuple[Components, Components], second: tuple[Components, Components]
 ) -> Column:
-    """A step that fails where two redefinitions, each (before, after), of one object differ."""
+    """A check that fails where two changes give one physical object different momenta.
+
+    `first` and `second` each hold an object's components before and after its change.
+    """
     rows = rows_among(first[0], second[0])
     ours = [(part, column) for part, column in cartesian(first[1]) if part in second[1]]
     theirs = [taken(rows, second[1][part], column) for part, column in ours]

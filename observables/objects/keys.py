@@ -20,7 +20,11 @@ FAMILIES = (r"b?jet|[jb]\d+", r"lepton|electron|muon|l\d+", r"photon|a\d+")
 
 
 class Key(NamedTuple):
-    """An object: the columns with this prefix, or else what a standard or mapped name means."""
+    """What identifies an object, under whichever name it is asked for.
+
+    If it `is_stored`, then `name` is the prefix of its columns. Otherwise `name` is a standard or
+    mapped name, such as `l1`.
+    """
 
     name: str
     is_stored: bool
@@ -32,13 +36,14 @@ class Key(NamedTuple):
 
 
 class ObjectKeys:
-    """Which object each name belongs to. `objects` are those of the file without the changes."""
+    """Finds the key behind a name. `objects` are those of the file before any change."""
 
     def __init__(self, objects: Objects, stored: Mapping[str, Column]) -> None:
         self.objects, self.stored = objects, stored
         self.known: dict[str, Key | None] = {}
 
     def parts(self, key: Key) -> Components | None:
+        """An object's unchanged components, or None if it is built from particles."""
         return self.objects.of_columns(key.name) if key.is_stored else self.objects.find(key.name)
 
     def is_built(self, key: Key) -> bool:
@@ -46,6 +51,7 @@ class ObjectKeys:
         return self.parts(key) is None
 
     def of_object(self, name: str) -> Key | None:
+        """The key of an object's name, or None if the file has no such object."""
         if name not in self.known:
             self.known[name] = self.found(name)
         return self.known[name]
@@ -88,7 +94,11 @@ class ObjectKeys:
         return (key, part) if part in parts or (part in DEPENDENT and "pz" in parts) else None
 
     def of_definition(self, name: str) -> tuple[Key, str] | None:
-        """As `of_name`, but a stored list changes before a mapping of that name selects from it."""
+        """The object and component that a definition of this name changes.
+
+        That is what `of_name` gives, except where a mapping selects from a stored list of the same
+        name. The list then changes first, and the mapping selects from the changed list.
+        """
         found, place = self.of_name(name), place_of(name)
         if found and place and name in self.stored and place[0] in self.objects.groups:
             source = Key(place[0], True)
@@ -96,14 +106,14 @@ class ObjectKeys:
         return found
 
     def feeds(self, source: Key, key: Key) -> bool:
-        """Whether an object is taken from the source."""
+        """Whether the object `key` is selected or built from the object `source`."""
         ours, theirs = self.parts(key), self.parts(source)
         if ours is None or theirs is None:
             return ours is None and theirs is not None and source == self.of_object("particle")
         return source != key and not key.is_stored and theirs["pt"] in steps([ours["pt"]])
 
     def may_share(self, first: Key, second: Key) -> bool:
-        """Whether the two may hold the same physical object."""
+        """Whether two objects or lists may hold the same physical object, as `j1` and `b1` may."""
         ours, theirs = self.parts(first), self.parts(second)
         if first == second or ours is None or theirs is None:
             return False

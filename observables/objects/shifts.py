@@ -1,10 +1,10 @@
-"""An object after some of its components were redefined, and the copies of it in other columns.
+"""An object after some of its components were redefined.
 
 What a definition leaves open is held fixed:
 
-- pT, |p|, η or φ holds the others of pT, η and φ, and the mass;
-- px, py or pz holds the others of those, and the mass;
-- the mass or the energy holds the momentum, and both together hold its direction.
+- A new pT, |p|, η or φ keeps the mass, and the others of pT, η and φ.
+- A new px, py or pz keeps the mass, and the other two of them.
+- A new mass or energy keeps the momentum. If both are new, only its direction is kept.
 
 A change is applied to the earlier value of each component, so that a factor of 1 changes nothing
 even in a file whose pT comes from another fit than its px and py.
@@ -12,6 +12,7 @@ even in a file whose pT comes from another fit than its px and py.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,16 @@ ATTRIBUTES = {"rapidity": "y"}
 
 
 def finite_or(values: Floats, fallback: Floats) -> Floats:
+    """The values, with those of `fallback` where they are NaN or infinite."""
     return np.where(np.isfinite(values), values, fallback)
 
 
 def unless_repaired(old: Floats, other: Floats, new: Floats) -> Floats:
-    """The value from which a change counts.
+    """The earlier value from which a change is measured, which is usually `old`.
 
-    A file may give a quantity twice, as `old` and as `other`. A definition that sets the one to
-    the other, as `pt=hypot(px, py)` does, only repairs it, so the other must not move.
+    A file may give a quantity twice, as `old` and as `other`. A definition that sets the one to the
+    other, as `pt=hypot(px, py)` does, only repairs it. It then counts as no change, so that the
+    other components stay as they are.
     """
     return np.where(abs(new - other) <= 1e-12 * abs(other), new, old)
 
@@ -57,37 +60,51 @@ def implied(part: str, *cartesian: Floats) -> Floats:
     return getattr(vector, ATTRIBUTES.get(part, part))
 
 
+def moving_with(part: str, quantity: Callable[..., Floats]) -> Callable[..., Floats]:
+    """`moved` as a function of the stored value, the old components and the new components."""
+
+    def values(stored: Floats, *both: Floats) -> Floats:
+        half = len(both) // 2
+        return moved(part, stored, quantity(*both[:half]), quantity(*both[half:]))
+
+    return values
+
+
 def dependent(
     name: str, part: str, stored: Column, before: Components, after: Components
 ) -> Column:
     """A stored quantity such as |p| or θ, after its object has changed."""
-
-    def values(old: Floats, *both: Floats) -> Floats:
-        half = len(both) // 2
-        return moved(part, old, implied(part, *both[:half]), implied(part, *both[half:]))
-
-    sources = [(part, beside(before["pt"], part, stored)), *cartesian(before), *cartesian(after)]
+    values = moving_with(part, partial(implied, part))
+    sources = [
+        (part, in_unit_of(before["pt"], part, stored)),
+        *cartesian(before),
+        *cartesian(after),
+    ]
     column = following(name, part, before["pt"].unit, values, *sources)
     return replace(column, unit=None) if stored.unit is None else converted(column, stored.unit)
 
 
-def beside(pt: Column, part: str, column: Column) -> Column:
-    """A stored |p| or E_T needs no unit of its own, since it only changes by a factor."""
+def in_unit_of(pt: Column, part: str, column: Column) -> Column:
+    """A stored |p| or E_T that lacks a unit takes that of the pT, since it is only scaled."""
     if column.unit is not None or part in PLAIN_UNITS:
         return column
     return derived(column.name, pt.unit, lambda values: values, column)
 
 
 class Shift:
-    """Works out the components of one object from its earlier ones and the `defined` ones.
+    """Works out all components of one object from its earlier ones and the `defined` ones.
 
-    `before` also has the stored |p|, E_T, θ or rapidity, if that is among the defined.
+    This is the one place where a new momentum reaches the other components. It takes columns and
+    knows nothing of names or files. If the stored |p|, E_T, θ or rapidity is among the defined
+    components, `before` must hold that too.
     """
 
     def __init__(self, name: str, before: Components, defined: Components) -> None:
         before, defined = dict(before), dict(defined)
         for parts in (before, defined):
-            parts |= {it: beside(before["pt"], it, parts[it]) for it in DEPENDENT if it in parts}
+            parts |= {
+                it: in_unit_of(before["pt"], it, parts[it]) for it in DEPENDENT if it in parts
+            }
         self.name, self.before, self.defined = name, before, defined
         self.unit = before["pt"].unit
         self.after = {**before, **defined}
@@ -96,6 +113,7 @@ class Shift:
         self.checks: list[Column] = []
 
     def components(self) -> Components:
+        """All components after the change. Computing them fails if the definitions disagree."""
         defined = self.defined.keys()
         if defined.isdisjoint({*TRANSVERSE, "pz", "eta"}):
             self.rescale()
@@ -113,7 +131,10 @@ class Shift:
         return checked(parts, self.checks)
 
     def new(self, part: str, function: Callable[..., Any], sources: str) -> Column:
-        """`sources` names components, with `old_` in front for their earlier values."""
+        """A column computed from the components named in `sources`.
+
+        A name with `old_` in front means that component's earlier value.
+        """
         columns = [
             (own, (self.after if own == source else self.before)[own])
             for source in sources.split()
@@ -145,6 +166,7 @@ class Shift:
         return np.where(squares[1] == 0, value, value * np.sqrt(squares[0] / squares[1]))
 
     def move_transverse(self) -> None:
+        """Make px and py agree with pT and φ, whichever of them were defined."""
         defined = self.defined.keys() & TRANSVERSE
         if not defined:
             return
@@ -174,6 +196,7 @@ class Shift:
         )
 
     def move_longitudinal(self) -> None:
+        """Make pz follow a new pT or η, or η follow new Cartesian components."""
         defined = self.defined.keys()
         if "pz" not in defined and not defined.isdisjoint({"pt", "eta"}):
             self.set("pz", pz_of, "pt eta old_pt old_eta old_px old_py old_pz")
@@ -190,14 +213,11 @@ class Shift:
                 return np.arctan2(py, px)
             return np.arcsinh(pz[0] / np.hypot(px, py)) if pz else np.hypot(px, py)
 
-        def values(old: Floats, *both: Floats) -> Floats:
-            half = len(both) // 2
-            return moved(part, old, of(*both[:half]), of(*both[half:]))
-
         earlier = " ".join(f"old_{source}" for source in (part, *sources.split()))
-        self.set(part, values, f"{earlier} {sources}")
+        self.set(part, moving_with(part, of), f"{earlier} {sources}")
 
     def move_energy(self) -> None:
+        """Make the energy follow the momentum and the mass, or the mass a defined energy."""
         defined = self.defined.keys()
         if {"e", "m"} <= defined:
             self.redundant.add("e")
@@ -257,10 +277,12 @@ class Shift:
 
 
 def exceeds_earlier(gap: Floats, earlier: Any = 0.0) -> Any:
+    """Whether components disagree by more than they did in the file itself."""
     return gap > AGREEMENT + 2 * np.nan_to_num(earlier)
 
 
 def pz_of(pt: Floats, eta: Floats, old_pt: Floats, old_eta: Floats, *momentum: Floats) -> Floats:
+    """The pz after pT or η has changed. `momentum` is the earlier (px, py, pz)."""
     old_pz, transverse = momentum[2], np.hypot(*momentum[:2])
     old_pt = unless_repaired(old_pt, transverse, pt)
     old_eta = unless_repaired(old_eta, np.arcsinh(old_pz / transverse), eta)
@@ -275,5 +297,6 @@ def energy_of(px: Floats, py: Floats, pz: Floats, m: Floats) -> Floats:
 
 
 def energy_at_same_mass(e: Floats, *both: Floats) -> Floats:
+    """The new energy, where `both` is the old (px, py, pz) followed by the new one."""
     before, after = (sum(part * part for part in half) for half in (both[:3], both[3:]))
     return np.sqrt(np.maximum(e * e + (after - before), 0))

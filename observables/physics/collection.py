@@ -18,7 +18,7 @@ class Collection(Momentum, ListLayout):
 
     @staticmethod
     def of(*objects: Momentum) -> "Collection":
-        """One list a row, from objects that have one entry a row."""
+        """A collection with one list per event, which holds that event's row of each object."""
         px, py, pz, e = np.stack([np.stack(one.components) for one in objects], axis=-1)
         offsets = np.arange(len(px) + 1) * len(objects)
         return Collection(px.ravel(), py.ravel(), pz.ravel(), e.ravel(), offsets)
@@ -63,7 +63,10 @@ class Collection(Momentum, ListLayout):
         return self.take(self.nth_row(rank))
 
     def pairs_within(self, other: "Collection", radius: float) -> tuple[Rows, Rows, Floats]:
-        """Our row, their row and ΔR, for each pair in lists of one number closer than `radius`."""
+        """The pairs of objects in the same event that are closer in ΔR than `radius`.
+
+        The result holds each pair's row here, its row in `other`, and its ΔR.
+        """
         ours, theirs = self.pairs_with(other)
         distance = np.sqrt(
             (self.eta[ours] - other.eta[theirs]) ** 2

@@ -32,14 +32,14 @@ def wrap(angle: Floats) -> Floats:
 
 
 def cos_sin(angle: Floats) -> tuple[Floats, Floats]:
-    """Both from one tangent, which costs less than either: it is most of a pair mass's time."""
+    """The cosine and sine, both from one tangent. That is faster than computing either directly."""
     tangent = np.tan(0.5 * angle)
     scale = 2 / (1 + tangent * tangent)
     return scale - 1, scale * tangent
 
 
 class Momentum:
-    """Four-momenta, one a row. Each derived quantity is computed once, on first use."""
+    """Four-momenta, one per row. Each derived quantity is computed once, on first use."""
 
     def __init__(self, px: Floats, py: Floats, pz: Floats, e: Floats) -> None:
         self.px, self.py, self.pz, self.e = px, py, pz, e
@@ -120,7 +120,7 @@ class Momentum:
         return np.arcsinh(ratio(self.pz, self.mt))
 
     def in_rest_frame_of(self, frame: "Momentum") -> "Momentum":
-        """After the pure boost that brings `frame` to rest."""
+        """These momenta after the pure boost that brings `frame` to rest."""
         along = self.px * frame.px + self.py * frame.py + self.pz * frame.pz
         e = ratio(self.e * frame.e - along, frame.m)
         shift = ratio(self.e + e, frame.e + frame.m)
@@ -129,7 +129,7 @@ class Momentum:
         )
 
     def aligned_with(self, axis: "Momentum") -> "Momentum":
-        """Rotated so that `axis` is the pole and the old +z direction lies at φ = 0."""
+        """These momenta, rotated so that `axis` is the pole and the old +z lies at φ = 0."""
         cos_phi, sin_phi = cos_sin(np.arctan2(axis.py, axis.px))
         cos_theta, sin_theta = cos_sin(axis.theta)
         outward = self.px * cos_phi + self.py * sin_phi

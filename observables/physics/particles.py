@@ -34,7 +34,7 @@ class SortedParticles:
 
 
 def is_weak_b_hadron(codes: np.ndarray) -> np.ndarray:
-    """The last hadron of a b quark's cascade, which only the weak force can make decay."""
+    """Which PDG codes are B hadrons that decay weakly, and so end a b quark's cascade."""
     return np.isin(abs(codes), (511, 521, 531, 541, 5122, 5132, 5232, 5332))
 
 

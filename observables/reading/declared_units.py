@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from dcsr.tables.patterns import Described, contradicts, covers, declared_unit
-from dcsr.tables.roles import Schema
 from observables.base.names import MOMENTA, group_components, standard_column, standard_object
 from observables.base.options import Options
-from observables.expressions.columns import Column
+from observables.expressions.columns import Column, schema_of
 from observables.formats.layouts import layout_units
 from observables.formats.source import Source
 
@@ -16,8 +15,7 @@ KINDS = {"real": "f", "integer": "i", "condition": "b"}
 def with_units(source: Source, options: Options) -> tuple[dict[str, Column], dict[str, list[str]]]:
     """The stored columns with their units, and the columns that each declaration matched."""
     stored = source.columns
-    lists = {name for name, column in stored.items() if column.jagged}
-    schema = Schema(list(stored), lists, stated=getattr(source, "roles", {}))
+    schema = schema_of(stored.values(), source.roles)
     counters = set(filter(schema.is_counter, stored))
     numbers = [name for name, column in stored.items() if column.kind != "text"]
     measured = [name for name in numbers if name not in counters]

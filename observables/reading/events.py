@@ -16,14 +16,14 @@ from observables.base.display import Listing, as_html, unit_text
 from observables.base.frames import as_table
 from observables.base.names import listing
 from observables.base.options import Options
-from observables.expressions.columns import Column, converted, stored_inputs
+from observables.expressions.columns import Column, converted, schema_of, stored_inputs
 from observables.expressions.refusals import lacking_unit
 from observables.formats.source import FileError, blaming
 from observables.reading.event_files import FILE_NUMBER, EventFiles, Paths, Request, find_files
 from observables.reading.guards import Guard
-from observables.reading.identifying import Marker, Marks, identity_columns
+from observables.reading.identifying import IdentityValues, RowIdentifier, identity_columns
 from observables.reading.normalisation import to_femtobarns
-from observables.reading.resolver import Resolver, schema_of
+from observables.reading.resolver import Resolver
 from observables.reading.scan import Piece, scan
 from observables.reading.tally import Tally
 from observables.reading.weight_units import states_cross_section, unit_in_table
@@ -200,7 +200,7 @@ class Events(EventFiles):
         ----------
         columns
             Names, patterns, expressions, catalogue names or observables; by default
-            every column with one number an event.
+            every column with one number per event.
         weighted
             Give the event weight, if there is one, as the column `weight`.
         gev
@@ -208,7 +208,7 @@ class Events(EventFiles):
         keep_failed
             Keep the events that fail a cut, and mark the others in the column `passed`.
         guard
-            Where an undeclared sentinel is an error: in "all" the columns read, in those
+            Where an undeclared placeholder is an error: in "all" the columns read, in those
             that something is "computed" from, or in "none".
         """
         start = 0
@@ -250,17 +250,17 @@ class Events(EventFiles):
 
         `group` is a column or expression that takes the place of the event number.
         """
-        files: list[list[Marks]] = []
+        files: list[list[IdentityValues]] = []
 
         def pieces(compares: bool) -> Iterator[Piece]:
-            def marker(resolver: Resolver) -> Marker:
+            def identifier(resolver: Resolver) -> RowIdentifier:
                 files.append([])
-                found = Marker.of(resolver, True, group)
+                found = RowIdentifier.of(resolver, True, group)
                 return found if compares else replace(found, compared=())
 
             files.clear()
-            for piece in self.pieces(columns, True, gev, marker=marker):
-                files[-1].append(piece.marks)
+            for piece in self.pieces(columns, True, gev, identifier=identifier):
+                files[-1].append(piece.identities)
                 yield piece
 
         try:
@@ -275,6 +275,7 @@ class Events(EventFiles):
         return table.assign(**{k: pd.Series(it, copy=False) for k, it in identity.items()}), weights
 
     def gathered(self, pieces: Iterable[Piece]) -> pd.DataFrame:
+        """The pieces of one pass, joined into one table."""
         parts: dict[str, list[Values]] = {}
         for piece in pieces:
             for name, values in piece.values.items():
@@ -290,8 +291,8 @@ class Events(EventFiles):
 
     def with_roles(self, table: pd.DataFrame) -> pd.DataFrame:
         """State the roles that a table's names alone would not show, such as a list's counter."""
-        stated = {name: role for name, role in self.schema.stated.items() if name in table}
-        if stated := {name: role for name, role in stated.items() if name != "weight"}:
+        roles = self.schema.stated.items()
+        if stated := {name: role for name, role in roles if name in table and name != "weight"}:
             table.attrs["roles"] = stated
         return table
 
@@ -302,7 +303,7 @@ class Events(EventFiles):
         gev: bool = False,
         keep_failed: bool = False,
         guard: Guard = "all",
-        marker: Callable[[Resolver], Marker] | None = None,
+        identifier: Callable[[Resolver], RowIdentifier] | None = None,
     ) -> Iterator[Piece]:
         """Every file's chunks, with their units and how the file's jets were clustered."""
         requests = self.expand(columns)
@@ -318,8 +319,8 @@ class Events(EventFiles):
                 )
             # With a weight of 1, a stored column of that name is ordinary data.
             is_data = "weight" in resolver.stored and self.weighting == "none"
-            if weighted and resolver.weight is not None and (marker or not is_data):
-                wanted[_WEIGHT if marker else "weight"] = resolver.weight
+            if weighted and resolver.weight is not None and (identifier or not is_data):
+                wanted[_WEIGHT if identifier else "weight"] = resolver.weight
             if resolver is self.first:
                 model = {
                     name: converted(it, in_gev(it.unit)) if gev else it
@@ -331,15 +332,15 @@ class Events(EventFiles):
             wanted = {
                 name: self.like_first(resolver, it, model[name]) for name, it in wanted.items()
             }
-            own = marker(resolver) if marker else None
+            own = identifier(resolver) if identifier else None
             yield from scan(
-                resolver, wanted, units, tally, keep_failed=keep_failed, guard=guard, marker=own
+                resolver, wanted, units, tally, keep_failed=keep_failed, guard=guard, identifier=own
             )
         if not tally.cut_flow or tally.cut_flow[0].events == 0:
             raise ValueError(f"there are no events in {listing(map(str, self.paths), 3)}")
 
     def like_first(self, resolver: Resolver, column: Column, first: Column) -> Column:
-        """A file's column in the unit of the first file's."""
+        """A later file's column in the first file's unit, or an error if they differ in kind."""
         unit = first.unit
         if (column.jagged, column.kind == "text") != (first.jagged, first.kind == "text"):
             raise ValueError(

@@ -1,12 +1,15 @@
 """Refusing stored values that would be misread: placeholders, and values in another unit."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
 from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import NINES, find_placeholders, spelled
+from dcsr.tables.units import Unit
 from observables.base.names import is_azimuth, is_momentum
+from observables.base.placeholders import declaration
 from observables.base.scales import (
     GEV_SCALE,
     MEV_SCALE,
@@ -14,8 +17,7 @@ from observables.base.scales import (
     looks_like_mev,
     mostly_above,
 )
-from observables.base.sentinels import declaration
-from observables.expressions.columns import Column, observed_steps, steps, stored_inputs
+from observables.expressions.columns import Column, Observed, observed_steps, steps, stored_inputs
 from observables.expressions.evaluation import Given
 from observables.formats.layouts import Layout, find_layout
 from observables.formats.source import Chunk
@@ -37,13 +39,17 @@ class Guards:
         }[guard]
         self.resolver = resolver
         self.layout = None if guard == "none" else find_layout(resolver.stored)
-        self.suspects = suspects(used)
+        self.placeholder_candidates = placeholder_candidates(used)
         self.angles = sorted(assumed_radians(resolver, used))
         self.momenta = sorted(momenta_without_unit([*columns, *resolver.cuts]))
 
     def check(self, read: Chunk, kept: Given) -> None:
-        """A cut may remove placeholders, but in the wrong unit it would remove the evidence."""
-        for name, only_compared in self.suspects.items():
+        """Check a chunk as it was `read`, and as it is `kept` after the cuts.
+
+        Placeholders matter only in the events that are kept. Units are checked before the cuts,
+        because a cut in the wrong unit could remove the very values that show the mistake.
+        """
+        for name, only_compared in self.placeholder_candidates.items():
             refuse_placeholders(self.resolver, name, kept[name], only_compared)
         for name in self.angles:
             refuse_degrees(self.resolver, name, read[name])
@@ -53,7 +59,7 @@ class Guards:
             refuse_rescaled(self.resolver, self.layout, read)
 
 
-def suspects(columns: list[Column]) -> dict[str, bool]:
+def placeholder_candidates(columns: list[Column]) -> dict[str, bool]:
     """The stored columns behind these, each with whether it only ever enters conditions."""
     measured = set(columns)
     for column in reversed(steps(columns)):
@@ -74,30 +80,31 @@ def refuse_placeholders(resolver: Resolver, name: str, values: Values, only_comp
         )
 
 
-def momenta_without_unit(columns: list[Column]) -> set[str]:
-    """Stored columns of unknown unit that an observable would take to be in GeV."""
-    names = set()
+def inputs_without_unit(columns: list[Column]) -> Iterator[tuple[Observed, Column, Unit]]:
+    """Each observable's inputs of unknown unit, with the unit that it expects if it states one."""
     for column in observed_steps(columns):
         expected = getattr(column.observable, "units", {})
         for name, part in zip(column.names, column.inputs, strict=True):
-            if part.unit is None and (column.catalogued or expected.get(name) == "GeV"):
-                names |= {
-                    stored.name
-                    for stored in stored_inputs([part])
-                    if stored.unit is None
-                    and (is_momentum(stored.name) or (stored is part and not column.catalogued))
-                }
-    return names
+            if part.unit is None:
+                yield column, part, expected.get(name)
+
+
+def momenta_without_unit(columns: list[Column]) -> set[str]:
+    """Stored columns of unknown unit that an observable would take to be in GeV."""
+    return {
+        stored.name
+        for column, part, expected in inputs_without_unit(columns)
+        if column.catalogued or expected == "GeV"
+        for stored in stored_inputs([part])
+        if stored.unit is None
+        and (is_momentum(stored.name) or (stored is part and not column.catalogued))
+    }
 
 
 def assumed_radians(resolver: Resolver, columns: list[Column]) -> set[str]:
     """Stored azimuths that are taken to be in radians, though nobody said so."""
     assumed = [it for it in stored_inputs(columns) if it.unit == "rad"]
-    for column in observed_steps(columns):
-        expected = getattr(column.observable, "units", {})
-        for name, part in zip(column.names, column.inputs, strict=True):
-            if part.unit is None and expected.get(name) == "rad":
-                assumed += stored_inputs([part])
+    assumed += stored_inputs(it for _, it, unit in inputs_without_unit(columns) if unit == "rad")
     names = {column.name for column in assumed}
     return {name for name in names if is_azimuth(name) and not resolver.states_unit(name)}
 
@@ -119,8 +126,11 @@ def refuse_mev(resolver: Resolver, name: str, values: Values) -> None:
 
 
 def refuse_rescaled(resolver: Resolver, layout: Layout, chunk: Chunk) -> None:
-    """A skim often keeps a layout's branch names but divides their values by 1000."""
-    for name in sorted(chunk.keys() & layout.witnesses):
+    """Refuse momenta that are not in their layout's unit.
+
+    A skim often keeps a layout's branch names but divides their values by 1000.
+    """
+    for name in sorted(chunk.keys() & layout.checked_momenta):
         if resolver.states_unit(name) or not np.any(flat(chunk[name]) > 0):
             continue
         in_mev = mostly_above(chunk[name], GEV_SCALE if layout.unit == "MeV" else MEV_SCALE)

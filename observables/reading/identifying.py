@@ -15,18 +15,18 @@ from dcsr.tables.identity import (
     usable_numbers,
 )
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER
-from observables.expressions.columns import Column, item
+from observables.expressions.columns import Column, item, schema_of
 from observables.expressions.evaluation import Given, evaluate
 from observables.expressions.refusals import context
-from observables.reading.resolver import Resolver, schema_of
+from observables.reading.resolver import Resolver
 
 # The hash of a row's run numbers, and the values by which copies of it are found.
 _RUN, _COMPARED = "@run", "@compared"
-Marks = dict[str, np.ndarray]
+IdentityValues = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Marker:
+class RowIdentifier:
     """The columns that say which event each of a file's rows is."""
 
     entry: Column | None
@@ -37,7 +37,7 @@ class Marker:
     @classmethod
     def of(
         cls, resolver: Resolver, finds_repeats: bool = False, group: str | None = None
-    ) -> "Marker":
+    ) -> "RowIdentifier":
         """`finds_repeats` adds what it takes to tell which rows are one event.
 
         `group` is a column or expression that takes the place of the event number.
@@ -62,35 +62,36 @@ class Marker:
     def columns(self) -> list[Column]:
         return [*filter(None, (self.entry, self.number)), *self.runs, *(self.compared or ())]
 
-    def marks(self, chunk: Given, start: int, size: int) -> Marks:
-        """For a chunk of `size` rows that begins at the entry `start`."""
+    def identities(self, chunk: Given, start: int, size: int) -> IdentityValues:
+        """The identity of each row of a chunk that has `size` rows and begins at entry `start`."""
         found = dict(zip(self.columns, evaluate(self.columns, chunk, size), strict=True))
         values = {column: np.asarray(it) for column, it in found.items()}
         none = np.broadcast_to(np.uint64(0), size)
-        marks: Marks = {ENTRY: np.arange(start, start + size), NUMBER: none}
+        identities: IdentityValues = {ENTRY: np.arange(start, start + size), NUMBER: none}
         if self.entry is not None and np.all(values[self.entry] % 1 == 0):
-            marks[ENTRY] = values[self.entry].astype(np.int64)
+            identities[ENTRY] = values[self.entry].astype(np.int64)
         if self.number is not None:
-            marks[NUMBER] = event_numbers(values[self.number])
+            identities[NUMBER] = event_numbers(values[self.number])
         if self.compared is not None:
             runs = [event_numbers(values[column]) for column in self.runs]
-            marks[_RUN] = row_hashes(runs) if runs else none
+            identities[_RUN] = row_hashes(runs) if runs else none
             with np.errstate(over="ignore"):
                 compared = np.array([values[column] for column in self.compared], np.float32)
-            marks[_COMPARED] = compared.reshape(len(self.compared), size).T
-        return marks
+            identities[_COMPARED] = compared.reshape(len(self.compared), size).T
+        return identities
 
 
-def identity_columns(files: Sequence[Sequence[Marks]], is_grouped: bool) -> Marks:
-    """From the marks of each file's chunks, which it empties to save memory.
+def identity_columns(files: Sequence[Sequence[IdentityValues]], is_grouped: bool) -> IdentityValues:
+    """The identity columns of a table, from the values of each chunk of each file.
 
-    With `is_grouped`, the user chose the numbers.
+    The chunks are emptied on the way, to save memory. `is_grouped` says that the user chose the
+    event numbers, so they are kept even if many rows share one.
     """
-    chunks = [marks for file in files for marks in file]
-    sizes = [sum(len(marks[ENTRY]) for marks in file) for file in files]
+    chunks = [identities for file in files for identities in file]
+    sizes = [sum(len(identities[ENTRY]) for identities in file) for file in files]
 
     def joined(name: str) -> np.ndarray:
-        parts = [marks.pop(name) for marks in chunks]
+        parts = [identities.pop(name) for identities in chunks]
         # Zeros that are never written to take no memory.
         is_zero = not any(part.any() for part in parts)
         return np.zeros(sum(sizes), parts[0].dtype) if is_zero else np.concatenate(parts)
@@ -101,5 +102,7 @@ def identity_columns(files: Sequence[Sequence[Marks]], is_grouped: bool) -> Mark
     source = np.repeat(np.arange(len(files), dtype=np.int32), sizes)
     identity, runs = Identity(source, joined(ENTRY), number), [joined(_RUN)]
     width = min(COMPARED_COLUMNS, *(it[_COMPARED].shape[1] for it in chunks))
-    compared = np.concatenate([marks.pop(_COMPARED)[:, :width].T for marks in chunks], axis=1)
+    compared = np.concatenate(
+        [identities.pop(_COMPARED)[:, :width].T for identities in chunks], axis=1
+    )
     return identity.columns() | {EVENT: same_events(identity, runs, list(compared))}

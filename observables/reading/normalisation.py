@@ -31,7 +31,7 @@ MOST_RELATIVE_DIFFERENCE = 0.05
 
 
 @dataclass(frozen=True)
-class Share:
+class FileShare:
     """A file's part in its sample, for the event weight in use.
 
     `sum_of_weights` is that of all the generated events, or None if it cannot be known.
@@ -98,7 +98,7 @@ def repetitions(events: EventFiles, generations: list[Generation]) -> int:
     return counts.pop()
 
 
-def stated_cross_section(events: EventFiles, shares: list[Share]) -> float:
+def stated_cross_section(events: EventFiles, shares: list[FileShare]) -> float:
     """The mean of the jobs' estimates, each counting as much as its number of events."""
     for share in shares:
         if not share.cross_sections:
@@ -137,8 +137,11 @@ def unknown_cross_section(resolver: Resolver) -> ValueError:
     )
 
 
-def require_one_process(shares: list[Share]) -> None:
-    """Files of different processes would have to add up, where those of one share its total."""
+def require_one_process(shares: list[FileShare]) -> None:
+    """Refuse files whose cross sections disagree, which shows that they are different processes.
+
+    The cross sections of different processes add up, whereas the files of one process share one.
+    """
     jobs = [(job, share.path) for share in shares for job in share.cross_sections]
     if not jobs:
         return
@@ -154,7 +157,7 @@ def require_one_process(shares: list[Share]) -> None:
         )
 
 
-def shares_of(events: EventFiles) -> list[Share]:
+def shares_of(events: EventFiles) -> list[FileShare]:
     first, shares = events.first.weight, []
     for resolver in events.resolvers():
         resolver.require_clear_weight()
@@ -166,12 +169,12 @@ def shares_of(events: EventFiles) -> list[Share]:
             # A table holds every file's weights in the unit of the first file's.
             total *= conversion(weight.name, weight.unit or None, first.unit or None)
         is_own = is_copy(weight, generation.weight)
-        shares.append(Share(path, total, generation.cross_sections if is_own else ()))
+        shares.append(FileShare(path, total, generation.cross_sections if is_own else ()))
     return shares
 
 
 def totals_of(events: EventFiles, resolver: Resolver) -> FileTotals:
-    """From the last pass over the events, or else from one that reads only their weights."""
+    """A file's totals, from the last pass or else from a new pass over its weights alone."""
     path = resolver.source.path
     if path not in events.tally.files:
         weight, size, total = resolver.weight, 0, 0.0

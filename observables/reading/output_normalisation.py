@@ -48,7 +48,7 @@ def generation_of_output(
 
 
 def mark_mixed_weights(events: Events, table: pd.DataFrame) -> None:
-    """The first file sets the units, but the weights of a later one may not be normalised."""
+    """Mark a table's weights as not normalised if those of any later file are not."""
     if "weight" in table and weight_unit(events.first) != "":
         later = map(events.resolver_of, events.paths[1:])
         if any(weight_unit(resolver) == "" for resolver in later):
@@ -56,7 +56,7 @@ def mark_mixed_weights(events: Events, table: pd.DataFrame) -> None:
 
 
 def mark_for_text(events: Events, table: pd.DataFrame, is_cut: bool) -> None:
-    """A text table cannot state a normalisation, so its header must say what has been lost."""
+    """Note in `attrs` that events were removed, since a text table can state no normalisation."""
     if is_cut:
         table.attrs["skimmed"] = table.columns[0]
     elif any(is_incomplete(it.source) for it in events.resolvers()):

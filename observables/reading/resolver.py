@@ -1,6 +1,6 @@
 """From a name, an expression or an observable to the column that it means in one file."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from observables.base.names import (
     standard_column,
 )
 from observables.base.options import Options
-from observables.expressions.columns import Column, renamed
+from observables.expressions.columns import Column, renamed, schema_of
 from observables.expressions.operations import as_condition, constant
 from observables.expressions.parser import parse
 from observables.expressions.refusals import context
@@ -36,8 +36,10 @@ STANDARD_OBJECTS = (
 
 
 class Resolver:
-    """A name means, in this order: a definition, a mapped object's component, a stored column,
-    a standard object's component, or an entry of the catalogue.
+    """Turns names, expressions and observables into the columns of one file.
+
+    A name means, in this order: a definition, a mapped object's component, a stored column, a
+    standard object's component, or an entry of the catalogue.
     """
 
     def __init__(
@@ -49,7 +51,8 @@ class Resolver:
     ) -> None:
         """`generated_sum` gives `genEventSumw`, which spans all the files of a sample.
 
-        The definitions that are `ignored` yield to any other meaning that their names have.
+        A definition in `ignored` is used only if its name has no other meaning. That is how a
+        second resolver shows the objects as they were before those definitions changed them.
         """
         self.source = source
         self.generated_sum = generated_sum
@@ -83,7 +86,11 @@ class Resolver:
             self.column(name)
 
     def renamed_then_defined(self, renamings: Mapping[str, str]) -> dict[str, Column]:
-        """A mapped column that is also defined, as in a shift, counts as stored under its name."""
+        """The columns that a mapping renames and a definition then changes.
+
+        They count as stored under their new names, so that the definition can use their earlier
+        values.
+        """
 
         def stored(name: str) -> Column:
             if name not in self.stored:
@@ -143,6 +150,7 @@ class Resolver:
         return self.redefined is None or self.redefined.is_settled
 
     def column(self, name: str) -> Column:
+        """The column of a single name, after all changes to the object that it belongs to."""
         return self.changed_component(name) or self.as_named(name)
 
     def changed_component(self, name: str) -> Column | None:
@@ -191,6 +199,7 @@ class Resolver:
             self.defining.pop()
 
     def undefined(self, name: str) -> Column:
+        """The column that a name means if no definition applies to it."""
         owner, component = object_and_component(name)
         mapped = self.objects.is_mapped(owner)
         if name in self.stored and not mapped:
@@ -256,6 +265,7 @@ class Resolver:
 
     @cached_property
     def available(self) -> set[str]:
+        """The names from which the catalogue may choose its inputs."""
         standard = (name for names in self.standard.values() for name in names)
         defined = set(self.definitions).difference(self.ignored)
         if self.redefined is not None:
@@ -303,11 +313,3 @@ class Resolver:
             if column.jagged or column.kind == "text":
                 raise ValueError("it must be one number an event")
         return column
-
-
-def schema_of(columns: Iterable[Column], stated: Mapping[str, str]) -> Schema:
-    named = {column.name: column for column in columns}
-    lists = {name for name, column in named.items() if column.jagged}
-    texts = {name for name, column in named.items() if column.kind == "text"}
-    units = {name: column.unit for name, column in named.items()}
-    return Schema(list(named), lists, texts, stated, units)

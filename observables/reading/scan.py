@@ -9,12 +9,12 @@ from dcsr.tables.lists import Values
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import is_identifier
 from dcsr.tables.units import Unit
-from observables.base.sentinels import masked
+from observables.base.placeholders import masked
 from observables.expressions.columns import Column, Observed, observed_steps, stored_inputs
 from observables.expressions.evaluation import Given, evaluate
 from observables.formats.source import Chunk, blaming
 from observables.reading.guards import Guard, Guards
-from observables.reading.identifying import Marker, Marks
+from observables.reading.identifying import IdentityValues, RowIdentifier
 from observables.reading.resolver import Resolver
 from observables.reading.tally import FileTotals, Tally
 
@@ -24,19 +24,23 @@ MAX_COMPUTED_VALUES = 8_000_000
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk's columns, and which of the events read passed the cuts, and their identity."""
+    """The result for one chunk.
+
+    `passed` has an entry for every event that was read. `values` and `identities` hold only the
+    events that are kept.
+    """
 
     values: dict[str, Values]
     passed: np.ndarray
-    marks: Marks
+    identities: IdentityValues
     units: Mapping[str, Unit]
     # How the jets of the file were clustered, if it says so.
     jets: str | None
 
 
 def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Iterator[Chunk]:
-    """Chunks of stored columns, with declared sentinels as NaN."""
-    sentinels = {
+    """Chunks of stored columns, with declared placeholders as NaN."""
+    placeholders = {
         name: [
             value
             for pattern, value in resolver.options.missing
@@ -46,7 +50,7 @@ def stored_chunks(resolver: Resolver, names: list[str], most_events: int) -> Ite
     }
     with blaming(resolver.source.path):
         for chunk in resolver.source.chunks(names):
-            chunk = {name: masked(chunk[name], sentinels[name]) for name in names}
+            chunk = {name: masked(chunk[name], placeholders[name]) for name in names}
             size = len(chunk[names[0]])
             if size <= most_events:
                 yield chunk
@@ -64,22 +68,23 @@ def scan(
     *,
     keep_failed: bool = False,
     guard: Guard = "all",
-    marker: Marker | None = None,
+    identifier: RowIdentifier | None = None,
 ) -> Iterator[Piece]:
+    """Compute the `wanted` columns of a file chunk by chunk, and add its cut flow to `tally`."""
     columns = list(wanted.values())
     weight = [] if resolver.weight is None else [resolver.weight]
     guards = Guards(resolver, columns, guard)
     observed = observed_steps([*resolver.cuts, *columns])
-    if marker is None and not all(column.catalogued for column in observed):
-        marker = Marker.of(resolver)
-    marked = marker.columns if marker else []
-    needed = [it.name for it in stored_inputs([*columns, *resolver.cuts, *weight, *marked])]
+    if identifier is None and not all(column.catalogued for column in observed):
+        identifier = RowIdentifier.of(resolver)
+    identifying = identifier.columns if identifier else []
+    needed = [it.name for it in stored_inputs([*columns, *resolver.cuts, *weight, *identifying])]
     most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns), 1))
     earlier, start = tally.before_cuts(), 0
     for read in stored_chunks(resolver, needed or [next(iter(resolver.stored))], most_events):
         size = len(next(iter(read.values())))
-        marks = marker.marks(read, start, size) if marker else {}
-        read, start = {**read, **marks}, start + size
+        identities = identifier.identities(read, start, size) if identifier else {}
+        read, start = {**read, **identities}, start + size
         whole = with_computed(read, observed, size) if keep_failed else read
         passed, left = apply_cuts(resolver, whole, observed, tally)
         chunk, size = (whole, size) if keep_failed else (left, int(np.count_nonzero(passed)))
@@ -89,8 +94,8 @@ def scan(
             is_real = isinstance(column, np.ndarray) and column.dtype.kind == "f"
             if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
                 tally.missing[name] += int(count)
-        marks = {name: np.asarray(chunk[name]) for name in marks}
-        yield Piece(values, passed, marks, units, resolver.source.jets)
+        identities = {name: np.asarray(chunk[name]) for name in identities}
+        yield Piece(values, passed, identities, units, resolver.source.jets)
     events, total = tally.before_cuts()
     source = resolver.source
     tally.files[source.path] = FileTotals(
@@ -99,6 +104,7 @@ def scan(
 
 
 def with_computed(chunk: Given, observed: list[Observed], size: int) -> Given:
+    """The chunk with the values of these observables added, so that later steps reuse them."""
     return {**chunk, **dict(zip(observed, evaluate([*observed], chunk, size), strict=True))}
 
 

@@ -8,7 +8,13 @@ import numpy as np
 from dcsr.tables.lists import Lists, as_lists
 from dcsr.tables.roles import is_correction, is_generator_weight
 from dcsr.tables.units import Unit, factor, is_convertible, is_usual
-from observables.expressions.columns import Column, observed_steps, steps, stored_inputs
+from observables.expressions.columns import (
+    Column,
+    observed_steps,
+    steps,
+    stored_inputs,
+    value_sources,
+)
 from observables.expressions.evaluation import evaluate
 from observables.expressions.operations import Number
 from observables.reading.resolver import Resolver
@@ -26,7 +32,7 @@ def weight_unit(resolver: Resolver) -> Unit:
     # An LHE weight is in pb, but it is their mean and not their sum that is the cross section.
     if is_copy(weight, resolver.source.generator_weight):
         return ""
-    parts = factors(weight)
+    parts = value_sources(weight)
     if unit := cross_section_unit(weight, parts):
         return "fb" if is_converted_by_hand(weight, unit) else unit
     is_chosen = resolver.options.weight is not None or "weight" in resolver.definitions
@@ -46,7 +52,7 @@ def states_cross_section(resolver: Resolver) -> bool:
     if name and is_copy(weight, name):
         return True
     unit = weight_unit(resolver)
-    is_rescaled = any(isinstance(part, Number) for part in factors(weight))
+    is_rescaled = any(isinstance(part, Number) for part in value_sources(weight))
     return unit == "fb" or (is_cross_section(unit) and not is_rescaled)
 
 
@@ -58,7 +64,7 @@ def alters_stated_weight(resolver: Resolver) -> bool:
     weight, name = resolver.weight, resolver.source.generator_weight
     if weight is None or name is None:
         return False
-    return any(part.name in (name, "weight_variations") for part in factors(weight))
+    return any(part.name in (name, "weight_variations") for part in value_sources(weight))
 
 
 def unit_in_table(resolver: Resolver, column: Column, unit: Unit) -> Unit:
@@ -84,25 +90,13 @@ def cross_section_unit(weight: Column, parts: list[Column]) -> Unit:
     return units[0] if len(set(units)) == 1 and is_cross_section(units[0]) else None
 
 
-def factors(column: Column) -> list[Column]:
-    """The stored columns and the constants in an expression, apart from those in conditions."""
-    found: dict[Column, None] = {}
-    pending = [column]
-    while pending:
-        part = pending.pop()
-        if part.kind != "condition" and part not in found:
-            found[part] = None
-            pending.extend(part.inputs)
-    return [part for part in found if not part.inputs]
-
-
 def is_converted_by_hand(weight: Column, unit: str) -> bool:
     """Whether a typed factor takes the weight to fb, as in `1000*w` for a column in pb.
 
     The product keeps the unit of `w`, and must not be converted a second time.
     """
     scale = factor(unit, "fb")
-    numbers = [it for it in factors(weight) if isinstance(it, Number) and not it.is_meant]
+    numbers = [it for it in value_sources(weight) if isinstance(it, Number) and not it.is_meant]
     return scale != 1 and any(
         math.isclose(number.value, scale**power) and is_proportional(weight, number, power)
         for number in numbers

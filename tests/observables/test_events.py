@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import observables
 from dcsr import Formula
-from dcsr.tables.lists import Lists
 from dcsr.tables.placeholders import find_placeholders, masked, spelled
 
 
@@ -324,14 +323,6 @@ def test_a_product_is_no_pattern(tmp_path):
     assert events.table(["pt*2", "p*2"]).iloc[0].to_dict() == {"pt*2": 6, "pt2": 5}
     with pytest.raises(ValueError, match="no column 'x'"):
         events.table(["x[0]"])
-
-
-@given(st.lists(st.lists(st.sampled_from([1.0, 2.0, 2.5, 7.0]), max_size=4), min_size=1))
-def test_ranking_agrees_with_sorting(rows):
-    lists = Lists(np.array([len(row) for row in rows]), np.concatenate([[], *rows]))
-    for rank in range(5):
-        expected = [[*sorted(row, reverse=True), *[np.nan] * 5][rank] for row in rows]
-        np.testing.assert_array_equal(lists.at(lists.ranked(rank)), expected)
 
 
 def test_neither_harmonics_nor_placeholders_are_taken_for_degrees(tmp_path):

@@ -8,7 +8,8 @@ from matplotlib.mathtext import MathTextParser
 from numpy.testing import assert_allclose, assert_array_equal
 
 from observables.library import observable
-from observables.library.catalogue import Catalogue, catalogue, compute, required_columns
+from observables.library.catalogue import Catalogue, catalogue, compute
+from observables.library.observable import columns_read
 
 
 @dataclass
@@ -90,10 +91,9 @@ def test_nullable_and_masked_values_are_missing():
 
 def test_required_columns_follow_the_table():
     stored = ["l1_pt", "l1_phi", "l2_px", "l2_py", "l2_pz", "met", "met_phi", "other"]
-    assert set(required_columns("s_mass", stored)) == set(stored) - {"other"}
-    assert required_columns(["other"], stored) == ["other"]
+    assert set(columns_read([catalogue["s_mass"]], stored)) == set(stored) - {"other"}
     with pytest.raises(ValueError, match="mt_true: needs the columns l1_px"):
-        required_columns("mt_true", stored)
+        columns_read([catalogue["mt_true"]], stored)
 
 
 def test_inputs_are_enough(table):
@@ -133,7 +133,7 @@ def test_a_function_joins_in_one_line_and_sees_gev(own, table):
     table.attrs["units"]["met_x"] = "MeV"
     assert_allclose(own.compute(table, ["mine", "squared"]), np.transpose([expected, expected**2]))
     assert own["mine"].inputs == ("pt_ll", "met_x")
-    assert "l2_px" in own.required_columns("squared", table)
+    assert "l2_px" in columns_read([own["squared"]], table)
     assert "mine" in list(own)
     assert "mine" not in catalogue
 

@@ -226,7 +226,7 @@ def test_clusterings_are_known_beforehand(particles):
 
 def test_results_do_not_depend_on_batches(particles, monkeypatch):
     whole = compute(particles, ["zh_radiation", "m_bb_trimmed"])
-    monkeypatch.setattr(jets, "PARTICLES_A_CALL", 100)
+    monkeypatch.setattr(jets, "PARTICLES_PER_CALL", 100)
     monkeypatch.setattr(observable, "BLOCK_ROWS_WITH_PARTICLES", 5)
     assert_allclose(compute(particles, whole.columns), whole)
 

@@ -7,7 +7,11 @@ from dcsr.tables.lists import Values, flat, shaped_like
 
 
 def declaration(name: str, value: float) -> str:
-    """What to pass to `--missing`. Other columns, such as charges, hold −1 in earnest."""
+    """The text that declares a placeholder as missing.
+
+    An unusual one such as −1 is declared for its column alone, since it is a real value in others,
+    such as charges.
+    """
     text = placeholders.spelled(value)
     return text if value in placeholders.NINES else f"{name}={text}"
 
