@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from dcsr.formulas.formula import Formula
+from dcsr.tables.display import TextTable
 from dcsr.tables.roles import Role, grouped_roles
 
 
@@ -32,9 +33,7 @@ def roles_html(roles: Mapping[str, Sequence[str]]) -> str:
     """A row for each role and reason, with its columns."""
     groups = grouped_roles({name: Role._make(role) for name, role in roles.items()})
     rows = [(*role, ", ".join(names)) for role, names in groups]
-    with pd.option_context("display.max_colwidth", None):
-        table = pd.DataFrame(rows, columns=["role", "reason", "columns"])
-        return str(table.to_html(index=False, border=0))
+    return TextTable(["role", "reason", "columns"], rows)._repr_html_()
 
 
 def _cell(value: Any) -> Any:

@@ -48,12 +48,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: Sequence[str] | None) -> None:
     from cyclopts import CycloptsError
 
+    from dcsr.tables.wording import worded_by
     from experiments.commands.dispatch import app
     from experiments.commands.shadowing import prefer_own_libraries
+    from experiments.wording import as_flag
 
     prefer_own_libraries()
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with worded_by(as_flag):
+            app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise ValueError(str(error)) from error
 

@@ -5,8 +5,7 @@ and the docstring below the field is the flag's help. This module and the models
 `--help` imports them.
 """
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
@@ -25,22 +24,13 @@ from pydantic import (
     model_validator,
 )
 
-from dcsr.tables.units import quantity_in
-from dcsr.tables.wording import Argument
+from dcsr.tables.wording import worded_by
+from experiments.wording import as_key
 from observables.base.names import listing
 
 T = TypeVar("T")
 # The context in which a model checks values that came from flags.
 FROM_FLAGS = "flags"
-# The libraries' parameters whose keys have other names.
-KEYS_OF_PARAMETERS = {
-    "mapping": "map",
-    "definitions": "define",
-    "trusted": "trust",
-    "max_time": "time",
-    "random_state": "seed",
-    "n_jobs": "jobs",
-}
 unset: Any = object()
 
 
@@ -107,9 +97,22 @@ Some = Annotated[Many[T], Field(min_length=1)]
 # A key that changes only the report, so that editing it reruns nothing.
 Shown = Annotated[T, Field(exclude=True)]
 
-Energy = Annotated[float, BeforeValidator(lambda it: quantity_in(it, "GeV"))]
-CrossSection = Annotated[PositiveFloat, BeforeValidator(lambda it: quantity_in(it, "fb"))]
-Luminosity = Annotated[PositiveFloat, BeforeValidator(lambda it: quantity_in(it, "1/fb"))]
+
+def _in_unit(unit: str) -> BeforeValidator:
+    """A number in this unit, or a text with its own."""
+
+    def converted(given: Any) -> Any:
+        # Imported here so that `--help` need not wait for NumPy.
+        from dcsr.tables.units import quantity_in
+
+        return quantity_in(given, unit)
+
+    return BeforeValidator(converted)
+
+
+Energy = Annotated[float, _in_unit("GeV")]
+CrossSection = Annotated[PositiveFloat, _in_unit("fb")]
+Luminosity = Annotated[PositiveFloat, _in_unit("1/fb")]
 
 
 def with_keys(table: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
@@ -134,26 +137,6 @@ def assignments(option: object, entries: Iterable[str], example: str) -> dict[st
         if result.setdefault(name, value) != value:
             raise ValueError(f"{option} gives {name!r} twice")
     return result
-
-
-def as_key(argument: Argument) -> str:
-    """An argument as a study file has it.
-
-    >>> as_key(Argument("mapping", {"l1": "Muon[0]"})), as_key(Argument("tree"))
-    ('map = { "l1" = "Muon[0]" }', 'tree')
-    """
-    key, value = KEYS_OF_PARAMETERS.get(argument.name, argument.name), argument.value
-    if isinstance(value, Mapping):
-        entries = (f"{_toml(name)} = {_toml(item)}" for name, item in value.items())
-        return f"{key} = {{ {', '.join(entries)} }}"
-    return key if value is None else f"{key} = {_toml(value)}"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, list):
-        entries = ("=".join(map(str, it)) if isinstance(it, tuple) else it for it in value)
-        value = list(entries)
-    return json.dumps(value, ensure_ascii=False)
 
 
 def usual_spelling(word: str) -> str:
@@ -187,15 +170,16 @@ def cause_of(error: ValidationError, what: str = "key") -> str:
 
 @contextmanager
 def at_key(key: str) -> Iterator[None]:
-    """Say which key of the study file an error is about."""
-    try:
-        yield
-    except ValidationError as error:
-        place = error.errors()[0]["loc"]
-        path = key + "".join(f"[{it + 1}]" if isinstance(it, int) else f".{it}" for it in place)
-        raise ValueError(f"{path.lstrip('.')}: {cause_of(error)}".removeprefix(": ")) from None
-    except (ValueError, FileNotFoundError, IsADirectoryError) as error:
-        raise ValueError(f"{key}: {error}") from error
+    """Say which key of the study file an error is about, and word its arguments as keys."""
+    with worded_by(as_key):
+        try:
+            yield
+        except ValidationError as error:
+            place = error.errors()[0]["loc"]
+            path = key + "".join(f"[{it + 1}]" if isinstance(it, int) else f".{it}" for it in place)
+            raise ValueError(f"{path.lstrip('.')}: {cause_of(error)}".removeprefix(": ")) from None
+        except (ValueError, FileNotFoundError, IsADirectoryError) as error:
+            raise ValueError(f"{key}: {error}") from error
 
 
 class Settings(BaseModel):

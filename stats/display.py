@@ -1,10 +1,9 @@
 """Numbers as text, and results as tables in a notebook."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from collections.abc import Mapping, Sequence
 
-from dcsr.tables.display import cell_text
+from dcsr.tables.display import TextTable, cell_text
 
 Row = Mapping[str, object]
 MAX_ROWS = 40
@@ -25,22 +24,8 @@ class Tabulated:
             rows, caption = rows[:MAX_ROWS], f"{caption} The first {MAX_ROWS} of {len(rows)} rows."
         filled = (name for row in rows for name, cell in row.items() if cell not in (None, ""))
         header = list(dict.fromkeys(filled))
-        return html_table(header, ([row.get(name) for name in header] for row in rows), caption)
-
-
-def html_table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> str:
-    """All text stays text: the classes keep MathJax off a name with dollar signs."""
-
-    def line(tag: str, cells: Sequence[object]) -> str:
-        texts = (escape(cell_text(it)).replace(" ± ", "\xa0±\xa0") for it in cells)
-        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
-
-    return (
-        '<table class="tex2jax_ignore mathjax_ignore">'
-        f'<caption style="min-width:20em;text-align:left">{escape(caption.strip())}</caption>'
-        f"<thead>{line('th', header)}</thead>"
-        f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
-    )
+        cells = ([row.get(name) for name in header] for row in rows)
+        return TextTable(header, cells, caption)._repr_html_()
 
 
 def with_error(value: float, error: float, *, signed: bool = False) -> str:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import operator
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass
 from types import NoneType, UnionType
@@ -13,10 +12,9 @@ from cyclopts import Parameter
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from dcsr.tables.wording import Argument, worded_by
+from dcsr.tables.wording import worded_by
 from experiments.settings import (
     FROM_FLAGS,
-    KEYS_OF_PARAMETERS,
     KeyOnly,
     Option,
     Settings,
@@ -24,6 +22,7 @@ from experiments.settings import (
     cause_of,
     unset,
 )
+from experiments.wording import as_flag
 
 S = TypeVar("S", bound=Settings)
 Built = TypeVar("Built", bound=Settings)
@@ -206,25 +205,3 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: it.annotation for name, it in parameters.items()}
     return run
-
-
-# The flags of the options that every command reads files with, where they differ from the keys.
-READING_FLAGS = {"units": "--unit", "cuts": "--cut", "variables": "--variable"}
-
-
-def as_flag(argument: Argument, names: Mapping[str, str] | None = None) -> str:
-    """An argument as it is typed. `names` has the flags of the fields of a command's settings.
-
-    >>> as_flag(Argument("definitions", {"ht": "sum(Jet_pt)"})), as_flag(Argument("max_size"))
-    ("--define 'ht=sum(Jet_pt)'", '--max-size')
-    """
-    key, value = KEYS_OF_PARAMETERS.get(argument.name, argument.name), argument.value
-    flag = READING_FLAGS.get(key) or (names or {}).get(key) or f"--{key.replace('_', '-')}"
-    if value is None or value is True:
-        return flag
-    entries = value.items() if isinstance(value, Mapping) else value
-    words = []
-    for entry in entries if isinstance(value, Mapping | list) else [value]:  # type: ignore[attr-defined]
-        is_pair = isinstance(entry, tuple)
-        words.append(shlex.quote("=".join(map(str, entry)) if is_pair else str(entry)))
-    return " ".join([flag, *words])

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dcsr.tables.display import as_text
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, grouped_roles, left_out, with_role
 from experiments.samples.sample import Sample
-from observables.base.display import as_text, role_lines
+from observables.base.display import role_lines
 from observables.base.names import listing
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables.frames import in_units, units_of
 from dcsr.tables.roles import EVENT, IDENTITY_COLUMNS, SOURCE
 from dcsr.tables.units import Unit, in_gev
@@ -200,9 +201,9 @@ def read_events(
     """Columns after the cuts with each row's identity, and the weights that the files give."""
     table, weights = events.identified(names, gev=gev, group=group)
     if bad := np.count_nonzero(~np.isfinite(weights)):
-        raise ValueError(
-            f"the event weight is missing or infinite in {bad} events; "
-            f"remove them with --cut 'not missing({events.options.weight or 'weight'})'"
+        raise ParameterError(
+            f"the event weight is missing or infinite in {bad} events; remove them with ",
+            Argument("cuts", [f"not missing({events.options.weight or 'weight'})"]),
         )
     return table, weights
 
@@ -242,7 +243,7 @@ def common_units(labels: Sequence[str], tables: Sequence[pd.DataFrame]) -> dict[
             if stated[column][0] not in ("", "rad"):
                 raise ValueError(
                     f"{column!r} has a unit in the sample {stated[column][1]!r} but none in "
-                    f"{label!r}; give it with --unit, or in that file's header"
+                    f"{label!r}; give it with {Argument('units')}, or in that file's header"
                 )
     return {column: unit for column, (unit, _) in stated.items()}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.simulation.cards import card_commands, is_off, named_files, setting
 from experiments.simulation.chunks import Chunk, digest
 from experiments.simulation.columns import Content
@@ -109,7 +110,7 @@ def _pieces(
 def _default_events(simulation: Simulation, card: tuple[str, ...]) -> int:
     asked = setting(card, "Main:numberOfEvents") or str(DEFAULT_EVENTS)
     if not asked.isdecimal() or int(asked) < len(simulation.definition.channels):
-        raise ValueError(f"the card's Main:numberOfEvents is {asked}; give a count with --events")
+        raise ValueError(f"the card's Main:numberOfEvents is {asked}; give a count with " f"{Argument('events')}")
     return int(asked)
 
 
@@ -159,17 +160,17 @@ def _commands(
 def _refuse_conflicts(simulation: Simulation, commands: tuple[str, ...]) -> None:
     """Refuse commands that would repeat events, or make a sample's recorded settings untrue."""
     if not simulation.lhe and setting(commands, "Beams:frameType") in ("4", "5"):
-        raise ValueError("to shower an LHE file, give it as the process, and the card with --card")
+        raise ValueError("to shower an LHE file, give it as the process, and the card with " f"{Argument('card')}")
     if setting(commands, "Init:plugins"):
         raise ValueError("Init:plugins would run the code of a library, which a card may not do")
     if setting(commands, "Main:subrun"):
         raise ValueError("a card with subruns makes several samples; give each its own card")
     if simulation.process in ("card", "lhe"):
         return
-    options = dict.fromkeys(("Beams:eCM", "Beams:frameType"), "--energy")
-    options |= dict.fromkeys(("Beams:idA", "Beams:idB"), "--beams")
+    options = dict.fromkeys(("Beams:eCM", "Beams:frameType"), Argument("energy"))
+    options |= dict.fromkeys(("Beams:idA", "Beams:idB"), Argument("beams"))
     if resonance := simulation.definition.resonance:
-        options[f"{resonance.pdgid}:m0"] = "--mass"
+        options[f"{resonance.pdgid}:m0"] = Argument("masses")
     for name, option in options.items():
         if setting(commands, name):
             raise ValueError(f"for {simulation.process}, use {option} in place of {name}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from stats.display import html_table
+from dcsr.tables.display import TextTable, as_html
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class Summary:
 
     def _repr_html_(self) -> str:
         header = ("Mass [GeV]", "Events", "σ [fb]", "Pythia's σ [fb]", "K")
-        page = html_table(header, map(CrossSection.cells, self.cross_sections), self._losses)
+        tables = [TextTable(header, map(CrossSection.cells, self.cross_sections), self._losses)]
         if self._steps:
-            page += html_table(("Cut", "Events", "σ of all masses [fb]"), self._steps)
-        return page
+            tables.append(TextTable(("Cut", "Events", "σ of all masses [fb]"), self._steps))
+        return as_html(tables)
 
     @property
     def _steps(self) -> list[tuple[str, str, str]]:

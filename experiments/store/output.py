@@ -7,17 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables import files
 
 
-def in_use_error(out: Path, flag: str = "--out") -> FileExistsError:
-    return FileExistsError(f"{out} is already in use; choose another {flag} or pass --overwrite")
+def in_use_error(out: Path, parameter: str = "out") -> FileExistsError:
+    return FileExistsError(f"{out} is already in use; choose another {Argument(parameter)} " f"or pass {Argument('overwrite', True)}")
 
 
-def input_error(path: Path, out: Path, flag: str = "--out") -> ValueError:
+def input_error(path: Path, out: Path, parameter: str = "out") -> ValueError:
     return ValueError(
         f"{path} is one of the input files, and writing to {out} would replace or remove it; "
-        f"choose another {flag}"
+        f"choose another {Argument(parameter)}"
     )
 
 
@@ -26,18 +27,18 @@ class _OutputFile:
     """The guard of a command that writes one file."""
 
     path: Path
-    flag: str
+    parameter: str
 
     def reading(self, path: Path) -> None:
         if path.exists() and self.path.exists() and path.samefile(self.path):
-            raise input_error(path, self.path, self.flag)
+            raise input_error(path, self.path, self.parameter)
 
     def writing(self, path: Path, content: Path) -> None:
         """The user has named this file, so it may be replaced whoever wrote it."""
 
 
 @contextmanager
-def output_file(path: Path | None, overwrite: bool, flag: str = "--out") -> Iterator[None]:
+def output_file(path: Path | None, overwrite: bool, parameter: str = "out") -> Iterator[None]:
     """Hold a command's output file, if it has one, from before its inputs are opened.
 
     A second writer is refused, and so is any input that turns out to be this very file.
@@ -46,9 +47,9 @@ def output_file(path: Path | None, overwrite: bool, flag: str = "--out") -> Iter
         yield
         return
     files.require_replaceable(path)
-    with files.locked(path), files.guarded(_OutputFile(path, flag)):
+    with files.locked(path), files.guarded(_OutputFile(path, parameter)):
         if os.path.lexists(path) and not overwrite:
-            raise in_use_error(path, flag)
+            raise in_use_error(path, parameter)
         yield
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables.files import guarded, is_helper_file, locked, write_bytes
 from dcsr.tables.stored import formats
 from dcsr.tables.stored.versions import NewerVersionError
@@ -129,7 +130,7 @@ class RunFolder:
         if _is_checkpoint_name(self._name(file)):
             why = "is damaged, or not a dcsr checkpoint"
         return FileExistsError(
-            f"{file} {why}, and this run needs its name; move it, or choose another --out"
+            f"{file} {why}, and this run needs its name; move it, " f"or choose another {Argument('out')}"
         )
 
     def _name(self, file: Path) -> str:
@@ -176,7 +177,7 @@ def run_folder(path: Path, layout: Layout, *, overwrite: bool) -> Iterator[RunFo
     the rest of an earlier run's results is removed. `overwrite` lets the folder hold files.
     """
     if path.exists() and not path.is_dir():
-        raise NotADirectoryError(f"--out {path} is a file, but a folder is needed")
+        raise NotADirectoryError(f"{Argument('out')} {path} is a file, but a folder is needed")
     with locked(path, is_folder=True):
         folder = RunFolder(path, layout)
         folder.require_unused(overwrite)

@@ -14,6 +14,7 @@ from typing import Any
 
 from dcsr import Formula
 from dcsr.notebook import equation_html
+from dcsr.tables.display import NOT_TYPESET, TextTable, as_html, cell_text
 from dcsr.tables.roles import Role
 from experiments.analyses.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.analyses.stage import Stage
@@ -28,7 +29,7 @@ from experiments.studies.loading import Study
 from experiments.studies.sample_settings import GeneratedSample
 from experiments.studies.samples import StudySample
 from stats.base.estimates import Estimate
-from stats.display import MAX_ROWS, cell_text, html_table, with_error
+from stats.display import MAX_ROWS, with_error
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,15 @@ class StudyResults:
     def _repr_html_(self) -> str:
         rows = [(name, _shown(number)) for name, number in self.numbers.items()]
         caption = f"{min(len(rows), MAX_ROWS)} of {len(rows):,} numbers; see {self.report}"
-        parts = [html_table(("Claim", "Verdict"), self.verdicts.items())] if self.verdicts else []
+        parts = (
+            [as_html([TextTable(("Claim", "Verdict"), self.verdicts.items())])]
+            if self.verdicts
+            else []
+        )
         for stage, formulas in self.formulas.items():
-            parts.append(f'<h4 class="tex2jax_ignore mathjax_ignore">{escape(stage)}</h4>')
+            parts.append(f"<h4 {NOT_TYPESET}>{escape(stage)}</h4>")
             parts += map(equation_html, formulas)
-        return "".join(parts) + html_table(("Number", "Value"), rows[:MAX_ROWS], caption)
+        return "".join(parts) + as_html([TextTable(("Number", "Value"), rows[:MAX_ROWS], caption)])
 
 
 def publish(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsr.tables.files import is_helper_file, locked, note_input
+from dcsr.tables.wording import Argument
 from experiments.analyses.claims import Quantity
 from experiments.analyses.compatibility import require_recognisable, require_same_units
 from experiments.analyses.inputs import StageInputs
@@ -30,6 +31,7 @@ from experiments.studies.cache import RECORD_FILE, key_of, store, stored
 from experiments.studies.loading import Size, Study, load_study
 from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
 from experiments.studies.samples import StudySample
+from experiments.wording import as_key
 
 
 def run_study(
@@ -87,7 +89,7 @@ def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = 
 
 def _checked(study: Study, cache: Path, jobs: int) -> StageInputs:
     if jobs == 0:
-        raise ValueError("jobs must be at least 1, or -1 for all cores")
+        raise ValueError(f"{Argument('jobs')} must be at least 1, or -1 for all cores")
     samples = {}
     with at_key(study.path.name):
         for name, settings in study.samples.items():

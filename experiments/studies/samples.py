@@ -2,7 +2,6 @@
 
 import glob
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -37,9 +36,6 @@ from stats.base.estimates import Floats
 PROBE_EVENTS = 4
 # The column of the files' weights among the stored columns, where `weight` may be a variable.
 WEIGHT = "@weight"
-KEYS_OF_FLAGS = {"unit": "units", "cut": "cuts"} | {
-    name: name for name in ("map", "define", "missing", "genuine", "weight", "tree")
-}
 
 
 class StudySample(Sample):
@@ -55,6 +51,7 @@ class StudySample(Sample):
     ) -> None:
         self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
         self.files: list[Path] = []
+        self._generated_files: set[Path] = set()
         if isinstance(settings, GeneratedSample):
             self.simulation = settings.simulation(folder)
         else:
@@ -173,16 +170,14 @@ class StudySample(Sample):
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """Speak of the sample and its keys, where the readers speak of files and options."""
+        """Name the sample, where the readers name its generated file in the cache."""
         try:
             yield
         except ValueError as error:
-            cached = re.escape(str(self.cache / "studies")) + r"\S+\.parquet"
-            text = re.sub(cached, lambda _: f"the sample {self.name!r}", str(error))
-            flags = rf"--({'|'.join(KEYS_OF_FLAGS)})\b"
-            raise ValueError(
-                re.sub(flags, lambda it: f"the key {KEYS_OF_FLAGS[it[1]]}:", text)
-            ) from error
+            text = str(error)
+            for path in self._generated_files:
+                text = text.replace(str(path), f"the sample {self.name!r}")
+            raise ValueError(text) from error
 
     @cached_property
     def _sources(self) -> set[object]:
@@ -283,6 +278,7 @@ class StudySample(Sample):
     def _generated(self, simulation: Simulation, jobs: int) -> Path:
         folder = self.cache / "studies" / "generated" / _simulation_key(simulation)
         path = folder / "events.parquet"
+        self._generated_files.add(path)
         if stored(folder) is None or not path.exists():
             is_whole = simulation is self.simulation
             table = generate(simulation, jobs=jobs, cache=self.cache, progress=is_whole)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from dcsr.tables.lists import Values
 from dcsr.tables.units import Unit, combined, in_gev
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import is_azimuth
 from observables.base.scales import looks_like_degrees
 from observables.expressions.columns import Column, Kind, converted, derived, stored_inputs
@@ -51,9 +52,10 @@ def in_common_unit(*columns: Column) -> tuple[Unit, list[Column]]:
         if unknown and in_gev(column.unit) not in ("", "rad"):
             bare = lacking_unit(unknown[0])[0]
             owner = "it" if bare == unknown[0].name else repr(unknown[0].name)
-            raise ValueError(
+            raise ParameterError(
                 f"{bare!r} has no unit, so {owner} cannot stand beside {column.name!r}; "
-                f"give it one with --unit '{bare}=UNIT'"
+                "give it one with ",
+                Argument("units", {bare: "UNIT"}),
             )
     unit = known[0].unit if known else None
     if unknown and known:
@@ -87,7 +89,10 @@ def in_radians(column: Column) -> Column:
     def checked(values: Values, *stored: Values) -> Values:
         # `6*phi` is large in radians too, and `phi*pi/180` is converted already.
         if any(map(looks_like_degrees, stored)) and looks_like_degrees(values):
-            raise ValueError("it has no unit and looks like degrees; give one with --unit NAME=deg")
+            raise ParameterError(
+                "it has no unit and looks like degrees; give one with ",
+                Argument("units", {"NAME": "deg"}),
+            )
         return values
 
     return Column(column.name, None, column.kind, column.jagged, (column, *azimuths), checked)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dcsr.tables.units import in_gev
+from dcsr.tables.wording import Argument
 from observables.base.names import is_momentum, listing
 from observables.expressions.columns import Column, derived, steps
 
@@ -52,7 +53,8 @@ def unit_mismatch(momenta: Iterable[Column]) -> str | None:
     names = list(dict.fromkeys(name for column in bare for name in lacking_unit(column)))
     return (
         f"{listing(map(repr, names), 5)} {'has' if len(names) == 1 else 'have'} no unit, while "
-        f"other momenta are in {other.unit}; give one with --unit '{names[0]}={other.unit}'"
+        f"other momenta are in {other.unit}; give one with "
+        f"{Argument('units', {names[0]: other.unit})}"
     )
 
 

@@ -12,6 +12,7 @@ from uproot import interpretation
 
 from dcsr.tables.lists import Lists, Values
 from dcsr.tables.stored import formats
+from dcsr.tables.wording import Argument
 from observables.base.names import listing
 from observables.expressions.columns import Column, Kind
 from observables.formats.checksums import verify_rntuple
@@ -179,7 +180,9 @@ def choose_tree(path: Path, file: Any, wanted: str | None) -> str:
         return wanted
     candidates = [name for name in trees if name not in METADATA_TREES] or trees
     if len(candidates) > 1:
-        raise FileError(f"{path} has several trees; choose one with --tree: {listing(trees)}")
+        raise FileError(
+            f"{path} has several trees; choose one with {Argument('tree')}: {listing(trees)}"
+        )
     return str(candidates[0])
 
 

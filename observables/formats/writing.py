@@ -20,6 +20,7 @@ from dcsr.tables.files import atomic_write
 from dcsr.tables.headers import join_header
 from dcsr.tables.lists import Lists
 from dcsr.tables.stored import formats
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.frames import without_attributes
 from observables.base.names import listing
 from observables.formats.arrow import is_list, values_of
@@ -203,7 +204,10 @@ def write_root(
     names = {re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"): name for name in schema.names}
     if len(names) < len(schema) or "" in names:
         clashing = [name for name in schema.names if name not in names.values()] or [names[""]]
-        raise ValueError(f"{listing(clashing)} has no branch name of its own; rename with --define")
+        raise ParameterError(
+            f"{listing(clashing)} has no branch name of its own; rename with ",
+            Argument("definitions"),
+        )
     units = attributes.get("units", {})
     # uproot closes the file that it is given, which must stay open until it is renamed.
     duplicate = os.fdopen(os.dup(file.fileno()), "r+b")

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.display import TextTable, as_html, as_text
 from dcsr.tables.lists import Lists
 from dcsr.tables.roles import Roles, is_identifier
-from observables.base.display import Listing, as_html, as_text, role_lines
+from observables.base.display import role_lines
 from observables.formats.layouts import find_layout
 from observables.inspection.findings import (
     column_findings,
@@ -37,7 +38,7 @@ class Inspection:
     findings: list[str]
     roles: Roles
 
-    def parts(self) -> list[str | Listing]:
+    def parts(self) -> list[str | TextTable]:
         lines = [self.format, f"{self.events:,} events, {len(self.columns):,} columns"]
         if weights := self.weights:
             lines.append(
@@ -47,7 +48,7 @@ class Inspection:
         if self.objects:
             counts = ", ".join(f"{name} {count:,}" for name, count in self.objects.items())
             lines.append(f"Events with each object: {counts}")
-        table = Listing(HEADER, [column.cells() for column in self.columns], range(3, 7))
+        table = TextTable(HEADER, [column.cells() for column in self.columns], right=range(3, 7))
         verdict = "Suspicious:" if self.findings else "Nothing suspicious."
         findings = (f"- {finding}" for finding in self.findings)
         return [*lines, "", table, "", *role_lines(self.roles), "", verdict, *findings]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dcsr.tables.lists import Lists
 from dcsr.tables.units import ENERGY, factor, parse_unit
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.scales import looks_like_degrees, looks_like_mev
 from observables.library.jet_choice import JetChoice
 from observables.physics.kinematics import Floats
@@ -48,9 +49,10 @@ class Columns:
         """What brings a column to `unit`. One that states none is taken to be in it already."""
         if name not in self.units:
             if unit == "GeV" and any(map(_is_other_energy, set(self.units.values()))):
-                raise ValueError(
+                raise ParameterError(
                     f"column {name!r} has no unit, and the table's other energies are not in GeV; "
-                    f"give one with --unit {name}=UNIT"
+                    "give one with ",
+                    Argument("units", {name: "UNIT"}),
                 )
             return 1.0
         try:

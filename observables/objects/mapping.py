@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dcsr.tables.lists import Lists, joined
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import choices, group_components, listing, standard_object
 from observables.base.spellings import energy_columns, possible_energies
 from observables.expressions.columns import Column, converted, derived
@@ -123,7 +124,9 @@ class Objects:
             name = f"{owner}_" if not owner.isdigit() else f"l{owner}_"
             reason = (
                 f"{listing(unclear)} may be the energy or mass of {owner}; say which with "
-                f"--map '{name}e=COLUMN' or --map '{name}m=COLUMN', or pass --define '{name}m=0'"
+                f"{Argument('mapping', {name + 'e': 'COLUMN'})} or "
+                f"{Argument('mapping', {name + 'm': 'COLUMN'})}, "
+                f"or pass {Argument('definitions', {name + 'm': '0'})}"
             )
             parts |= {part: refused(parts[part], reason) for part in "em"}
         return parts
@@ -142,9 +145,10 @@ class Objects:
 
         def agreed(values: np.ndarray, *copies: np.ndarray) -> np.ndarray:
             if any(np.any(abs(copy - values) > AGREEMENT * abs(values)) for copy in copies):
-                raise ValueError(
+                raise ParameterError(
                     f"{listing(names)} differ, and each may be meant for {owner}; "
-                    f"choose one, as in --map '{names[0]}={names[1]}'"
+                    "choose one, as in ",
+                    Argument("mapping", {names[0]: names[1]}),
                 )
             return values
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import listing, standard_object
 from observables.base.spellings import DEPENDENT, KINEMATIC, REDEFINED
 from observables.expressions.columns import Column, converted, derived, stored_inputs
@@ -128,9 +129,10 @@ class RedefinedObjects(Objects):
         if key in self.changing or (is_downstream and key in self.changed):
             chosen = {key, *self.changing}
             names = [name for name, (own, _) in self.changes.items() if own in chosen]
-            raise ValueError(
+            raise ParameterError(
                 f"the definitions of {listing(names)} use each other's objects; "
-                "to exchange or choose objects, use --map"
+                "to exchange or choose objects, use ",
+                Argument("mapping"),
             )
         if key not in self.applied:
             before = self.before(key)

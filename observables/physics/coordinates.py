@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dcsr.tables.wording import Argument, ParameterError
 from observables.physics.kinematics import Floats, Momentum, cos_sin
 
 # Room for an angle of 2π that was rounded to few digits.
@@ -20,9 +21,11 @@ PLAIN_UNITS = {"phi": "rad", "theta": "rad", "eta": "", "rapidity": "", "cos": "
 
 def radians(phi: np.ndarray) -> np.ndarray:
     if np.any(np.abs(phi) > LARGEST_AZIMUTH):
-        raise ValueError(
-            "its azimuth exceeds 2π; state degrees with --unit NAME=deg, "
-            "or a placeholder with --missing VALUE"
+        raise ParameterError(
+            "its azimuth exceeds 2π; state degrees with ",
+            Argument("units", {"NAME": "deg"}),
+            ", or a placeholder with ",
+            Argument("missing"),
         )
     return phi
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dcsr.tables.roles import Schema, UnclearWeightError
+from dcsr.tables.wording import Argument
 from observables.base.names import (
     listing,
 )
@@ -30,13 +31,13 @@ def default_weight(
         found = "several possible event weights" if names[1:] else "a possible event weight"
         return DefaultWeight(
             doubt=f"{path} has {found} ({listing(names)}); give the weight with "
-            "--weight, or pass --weight 1 for none"
+            f"{Argument('weight')}, or pass {Argument('weight', '1')} for none"
         )
     if name is None:
         return DefaultWeight()
     if stored[name].kind == "text":
         return DefaultWeight(
             doubt=f"the event weight {name!r} of {path} holds text; save it as plain "
-            "numbers, or pass --weight 1 for none"
+            f"numbers, or pass {Argument('weight', '1')} for none"
         )
     return DefaultWeight(item(stored[name], 0) if stored[name].jagged else stored[name])

@@ -12,6 +12,7 @@ from typing import Any
 from dcsr.tables.files import note_input
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Schema
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import choices, find_vectors, listing
 from observables.base.options import Options
 from observables.expressions.columns import Column, stored_inputs
@@ -68,12 +69,16 @@ class EventFiles:
         for pattern, matched in self.first.declared.items():
             if not matched:
                 known = choices(pattern, self.first.stored)
-                raise ValueError(
-                    f"--unit {pattern} matches no column of {paths[0]}; it has {known}"
+                raise ParameterError(
+                    f"{pattern!r} in ",
+                    Argument("units"),
+                    f" matches no column of {paths[0]}; it has {known}",
                 )
         for pattern, _ in options.missing:
             if not any(matches(name, pattern) for name in self.first.stored):
-                raise ValueError(f"--missing {pattern}=... matches no column of {paths[0]}")
+                raise ParameterError(
+                    f"{pattern!r} in ", Argument("missing"), f" matches no column of {paths[0]}"
+                )
 
     def resolvers(self) -> Iterator[Resolver]:
         yield self.first
@@ -156,7 +161,9 @@ class EventFiles:
     def shared(self, names: list[str], wanted: Callable[[Column], bool]) -> list[str]:
         """The first file's `wanted` columns, unless they would hide those of another file."""
         for difference in self.overlooked(names, wanted):
-            raise ValueError(f"{difference}; name the columns to read with --variable")
+            raise ParameterError(
+                f"{difference}; name the columns to read with ", Argument("variables")
+            )
         return names
 
     def expand(self, requests: Iterable[Request] | None) -> dict[str, Request]:

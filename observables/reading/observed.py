@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dcsr.tables.units import in_gev
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import (
     MOMENTA,
     is_momentum,
@@ -36,9 +37,13 @@ def catalogue_column(
     try:
         names = tuple(columns_read([entry], available - {entry.name}))
     except ValueError as error:
-        raise ValueError(
-            f"{source.path}: {error}; name its objects with --map, "
-            "as in 'l1=Muon[0]' or 'bjet=Jet[Jet_btag > 0.8]'"
+        raise ParameterError(
+            f"{source.path}: {error}; name its objects with ",
+            Argument("mapping"),
+            ", as in ",
+            Argument("mapping", {"l1": "Muon[0]"}),
+            " or ",
+            Argument("mapping", {"bjet": "Jet[Jet_btag > 0.8]"}),
         ) from None
     inputs = tuple(map(column, names))
     lacks_unit = in_gev(entry.unit) not in ("", "rad") and any(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from observables.base.display import Listing, as_html, as_text
+from dcsr.tables.display import TextTable, as_html, as_text
 from observables.base.names import listing
 from observables.formats.generation import Generation
 
@@ -35,7 +35,7 @@ class FileTotals:
 class CutFlow(list[CutStep]):
     """The events left after each cut, starting with all of them."""
 
-    def listing(self) -> Listing:
+    def listing(self) -> TextTable:
         rows = [
             [
                 step.cut,
@@ -46,7 +46,7 @@ class CutFlow(list[CutStep]):
             ]
             for before, step in zip([*self[:1], *self], self, strict=False)
         ]
-        return Listing(["cut", "events", "kept", "sum of weights", ""], rows, range(1, 4))
+        return TextTable(["cut", "events", "kept", "sum of weights", ""], rows, right=range(1, 4))
 
     def _repr_html_(self) -> str:
         return as_html([self.listing()])
@@ -76,7 +76,7 @@ class Tally:
         step.sum_of_weights += events if weights is None else float(np.nansum(weights, dtype=float))
         step.undefined += undefined
 
-    def parts(self) -> list[str | Listing]:
+    def parts(self) -> list[str | TextTable]:
         """The cut flow if there were cuts, and the columns that are missing most often."""
         by_count: dict[int, list[str]] = {}
         for name, count in self.missing.most_common():

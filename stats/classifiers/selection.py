@@ -18,6 +18,7 @@ from dcsr.tables.identity import Identity
 from dcsr.tables.stored import formats
 from dcsr.tables.stored.moved_names import MOVED
 from dcsr.tables.training_events import TrainingEvents
+from dcsr.tables.wording import Argument, ParameterError
 from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.inputs import numeric_columns
 from stats.classifiers.training import score
@@ -118,9 +119,10 @@ class Selection(Tabulated):
                 raise ValueError("it unpacks to over 2 GB")
             types = skops.io.get_untrusted_types(file=file)
             if foreign := sorted(set(types) - {*_OWN_TYPES, *trusted}):
-                raise ValueError(
+                raise ParameterError(
                     f"it holds {', '.join(foreign)}; if you trust the file, name each such class "
-                    "with --trust, or in `trusted`"
+                    "with ",
+                    Argument("trusted"),
                 )
             try:
                 stored = skops.io.load(file, trusted=types)
