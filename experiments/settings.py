@@ -127,18 +127,6 @@ def with_keys(table: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
     return spelled
 
 
-def assignments(option: object, entries: Iterable[str], example: str) -> dict[str, str]:
-    """The entries NAME=VALUE of an option as a table."""
-    result: dict[str, str] = {}
-    for entry in entries:
-        name, equals, value = (part.strip() for part in entry.partition("="))
-        if not (name and equals):
-            raise ValueError(f"cannot read {option} {entry!r}; write it like {option} '{example}'")
-        if result.setdefault(name, value) != value:
-            raise ValueError(f"{option} gives {name!r} twice")
-    return result
-
-
 def usual_spelling(word: str) -> str:
     return word.strip().lower().replace("-", "_")
 

@@ -13,7 +13,8 @@ class TextTable:
     """Rows of cells under a header. `print` it, show it in a notebook or add it to a report.
 
     Cells are turned into text by `cell_text`. The columns whose positions are in `right` are
-    aligned to the right; by default those are the columns in which every cell starts like a number.
+    aligned to the right, and the others to the left. Without it, a terminal aligns numbers to the
+    right, and a notebook follows its own style.
 
     >>> print(TextTable(["Variable", "AUC"], [("m_ll", 0.81234), ("pt", 0.7)], "Ranking"))
     Ranking
@@ -31,18 +32,19 @@ class TextTable:
     ) -> None:
         self.header, self.caption = list(header), caption.strip()
         self.rows = [[cell_text(value) for value in row] for row in rows]
-        if right is None:
-            columns = enumerate(zip(*self.rows, strict=True))
-            right = [at for at, cells in columns if all(map(_starts_like_a_number, cells))]
         self.right = right
 
     def lines(self) -> list[str]:
         """The caption, the header and the rows, with the columns padded to line up."""
         rows = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        right = self.right
+        if right is None:
+            columns = enumerate(zip(*self.rows, strict=True))
+            right = [at for at, cells in columns if all(map(_starts_like_a_number, cells))]
         lines = [
             "  ".join(
-                cell.rjust(width) if at in self.right else cell.ljust(width)
+                cell.rjust(width) if at in right else cell.ljust(width)
                 for at, (cell, width) in enumerate(zip(row, widths, strict=True))
             ).rstrip()
             for row in rows
@@ -63,10 +65,11 @@ class TextTable:
     def _html_row(self, tag: str, cells: Sequence[str]) -> str:
         shown = []
         for at, cell in enumerate(cells):
-            side = "right" if at in self.right else "left"
+            side = "right" if at in (self.right or ()) else "left"
+            style = "" if self.right is None else f' style="text-align: {side}"'
             # A value and its error stay on one line.
             text = escape(cell).replace(" ± ", "\xa0±\xa0")
-            shown.append(f'<{tag} style="text-align: {side}">{text}</{tag}>')
+            shown.append(f"<{tag}{style}>{text}</{tag}>")
         return f"<tr>{''.join(shown)}</tr>"
 
 

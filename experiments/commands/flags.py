@@ -18,11 +18,10 @@ from experiments.settings import (
     KeyOnly,
     Option,
     Settings,
-    assignments,
     cause_of,
     unset,
 )
-from experiments.wording import as_flag
+from experiments.wording import as_flag, assignments
 
 S = TypeVar("S", bound=Settings)
 Built = TypeVar("Built", bound=Settings)

@@ -63,7 +63,7 @@ def study(
     elif copy:
         if out or check:
             raise ValueError("--copy runs nothing, so it takes neither --out nor --check")
-        with output_file(copy, overwrite, "--copy"):
+        with output_file(copy, overwrite, "copy"):
             note_input(original := study_file(name))
             write_bytes(copy, original.read_bytes())
         print(f"Wrote {copy}")

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dcsr.tables.units import parse_unit
-from experiments.settings import assignments
+from experiments.wording import assignments
 from observables.base.names import listing
 from observables.base.options import Options
 from observables.reading.event_files import find_files

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables.frames import in_units, units_of
 from dcsr.tables.roles import EVENT, IDENTITY_COLUMNS, SOURCE
 from dcsr.tables.units import Unit, in_gev
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.samples.reading import Reading, report_reading
 from experiments.store.learned import read_as_in_run
 from observables.base.names import listing
@@ -28,20 +28,14 @@ class Sample:
     """What the loader asks of a sample. A study's samples generate and cache their events."""
 
     name: str
+    # Whether the events are data, and not simulation.
+    observed: bool
+    # What the columns mean, for a run to read other files in the same way.
+    reading: Reading
     # A column or expression that takes the place of the event number.
     group: str | None = None
     # How its events are generated, unless they come from files.
     simulation: "Simulation | None" = None
-
-    @property
-    def observed(self) -> bool:
-        """Whether the events are data, and not simulation."""
-        return False
-
-    @property
-    def reading(self) -> Reading:
-        """What the columns mean, for a run to read other files in the same way."""
-        raise NotImplementedError
 
     @property
     def measure(self) -> Literal["in fb", "in events", "absent"]:

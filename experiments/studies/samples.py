@@ -16,7 +16,6 @@ from pyarrow import ArrowInvalid
 
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
-from experiments.samples.reading import Reading
 from experiments.samples.sample import Sample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
@@ -50,20 +49,14 @@ class StudySample(Sample):
         jobs: int,
     ) -> None:
         self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
+        self.observed = isinstance(settings, FileSample) and settings.observed
+        self.reading = settings.reading()
         self.files: list[Path] = []
         self._generated_files: set[Path] = set()
         if isinstance(settings, GeneratedSample):
             self.simulation = settings.simulation(folder)
         else:
             self.files = find_files(_located(folder, file) for file in settings.files)
-
-    @property
-    def observed(self) -> bool:
-        return isinstance(self.settings, FileSample) and self.settings.observed
-
-    @property
-    def reading(self) -> Reading:
-        return self.settings.reading()
 
     @property
     def has_own_rate(self) -> bool:

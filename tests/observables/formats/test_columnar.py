@@ -63,7 +63,7 @@ def test_trees_are_chosen_by_name_and_listed_otherwise(tmp_path):
         file.mktree("folder/background", {"x": np.arange(2.0), "p4": np.ones((2, 4))})
     events = observables.read(tmp_path / "a.root", tree="folder/background")
     assert events["sum(p4)"].tolist() == [4, 4]
-    with pytest.raises(ValueError, match="choose one with --tree: signal, folder/background"):
+    with pytest.raises(ValueError, match="choose one with `tree`: signal, folder/background"):
         observables.read(tmp_path / "a.root")
     with pytest.raises(ValueError, match=r"no tree 'data' in .*; it has signal, folder/background"):
         observables.read(tmp_path / "a.root", tree="data")
