@@ -8,6 +8,7 @@ import pandas as pd
 from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import spelled
 from dcsr.tables.roles import Schema, is_identifier
+from dcsr.tables.wording import Argument
 from observables.base.names import group_components, is_momentum, listing
 from observables.base.placeholders import declaration, masked
 from observables.base.scales import looks_like_mev
@@ -27,14 +28,14 @@ def column_findings(
         holders = [column for column in columns if value in column.sentinels]
         counts = listing((f"{it.name} ({it.sentinels[value]:,})" for it in holders), SHOWN)
         option = declaration(holders[0].name, value)
-        yield f"{spelled(value)} looks like a placeholder in {counts}; see --missing {option}"
+        yield f"{spelled(value)} looks like a placeholder in {counts}; see {option}"
     constant = [it for it in columns if it.low == it.high and events > 1 and not it.sentinels]
     groups = {
         "missing values in": [it for it in columns if it.missing],
         "infinite values in": [it for it in columns if it.infinite],
         "nothing but zeros in": [it for it in constant if it.low == 0],
         "one value throughout in": [it for it in constant if it.low and not is_identifier(it.name)],
-        "no unit (see --unit) for": [
+        f"no unit (see {Argument('units')}) for": [
             it for it in columns if it.unit is None and is_momentum(it.name) and "float" in it.type
         ],
     }
@@ -71,7 +72,8 @@ def object_findings(
             yield f"the values of {scale.name} look like MeV"
         phi = columns[group["phi"]] if "phi" in group else None
         if phi and phi.unit in (None, "rad") and max(-phi.low, phi.high) > LARGEST_AZIMUTH:
-            yield f"{phi.name} exceeds 2π; if it is in degrees, pass --unit {phi.name}=deg"
+            in_degrees = Argument("units", {phi.name: "deg"})
+            yield f"{phi.name} exceeds 2π; if it is in degrees, pass {in_degrees}"
         if "pt" not in group:
             continue
         pt = values(scale.name)

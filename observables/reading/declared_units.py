@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from dcsr.tables.patterns import Described, contradicts, covers, declared_unit
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import MOMENTA, group_components, standard_column, standard_object
 from observables.base.options import Options
 from observables.expressions.columns import Column, schema_of
@@ -32,9 +33,10 @@ def with_units(source: Source, options: Options) -> tuple[dict[str, Column], dic
         if (declared := declared_unit(column, options.units)) is None:
             continue
         if contradicts(declared, column):
-            raise ValueError(
-                f"the file says that {name!r} is in {stated or 'no unit'}, "
-                f"but --unit {declared.pattern} says {declared.unit or 'no unit'}"
+            raise ParameterError(
+                f"the file says that {name!r} is in {stated or 'no unit'}, but ",
+                Argument("units"),
+                f" gives {declared.pattern!r} {declared.unit or 'no unit'}",
             )
         units[name] = declared.unit
     units |= {name: column.unit for name, column in stored.items() if column.unit is not None}

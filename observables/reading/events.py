@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dcsr.tables.display import TextTable, as_html
 from dcsr.tables.lists import Values, concatenated
 from dcsr.tables.roles import Role, Roles, Schema, Weighting, assign_roles, is_identifier
 from dcsr.tables.units import in_gev, parse_unit
-from observables.base.display import Listing, as_html, unit_text
+from dcsr.tables.wording import Argument, ParameterError
+from observables.base.display import unit_text
 from observables.base.frames import as_table
 from observables.base.names import listing
 from observables.base.options import Options
@@ -96,7 +98,7 @@ class Events(EventFiles):
             [
                 f"Events of {listing(map(str, self.paths), 3)}: {self.first.source.format}",
                 f"Weighted by {self.weight_name}" if self.weight_name else "",
-                Listing(["column", "type", "unit"], rows),
+                TextTable(["column", "type", "unit"], rows, right=()),
                 f"and {hidden:,} more columns" if hidden else "",
                 *self.tally.parts(),
             ]
@@ -313,9 +315,10 @@ class Events(EventFiles):
             if weighted:
                 resolver.require_clear_weight()
             if weighted and (resolver.weight is None) != (self.first.weight is None):
-                raise ValueError(
+                raise ParameterError(
                     f"only one of {self.paths[0]} and {resolver.source.path} has event weights; "
-                    "read them apart, or pass --weight 1"
+                    "read them apart, or pass ",
+                    Argument("weight", "1"),
                 )
             # With a weight of 1, a stored column of that name is ordinary data.
             is_data = "weight" in resolver.stored and self.weighting == "none"
@@ -350,9 +353,10 @@ class Events(EventFiles):
         known = unit if column.unit is None else column.unit
         if (column.unit is None) != (unit is None) and known not in ("", "rad"):
             bare, path = (first, self.paths[0]) if unit is None else (column, resolver.source.path)
-            raise ValueError(
+            raise ParameterError(
                 f"{column.name!r} is in {known} in only one of {self.paths[0]} and "
                 f"{resolver.source.path}; give {listing(lacking_unit(bare), 5)} of {path} a unit "
-                "with --unit"
+                "with ",
+                Argument("units"),
             )
         return converted(column, unit)

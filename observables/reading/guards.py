@@ -8,8 +8,9 @@ import numpy as np
 from dcsr.tables.lists import Values, flat
 from dcsr.tables.placeholders import NINES, find_placeholders, spelled
 from dcsr.tables.units import Unit
+from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import is_azimuth, is_momentum
-from observables.base.placeholders import declaration
+from observables.base.placeholders import as_number, declaration
 from observables.base.scales import (
     GEV_SCALE,
     MEV_SCALE,
@@ -73,10 +74,13 @@ def refuse_placeholders(resolver: Resolver, name: str, values: Values, only_comp
         # A tagger's −1 for "not evaluated" is meant to fail its working point.
         if only_compared and value not in NINES:
             continue
-        raise ValueError(
+        raise ParameterError(
             f"column {name!r} of {resolver.source.path} holds {spelled(value)}, which looks like a "
-            f"placeholder; pass --missing {declaration(name, value)} to treat it as missing, "
-            f"or --genuine {spelled(value)} if it is a measured value"
+            "placeholder; pass ",
+            declaration(name, value),
+            " to treat it as missing, or ",
+            Argument("genuine", [as_number(value)]),
+            " if it is a measured value",
         )
 
 
@@ -111,17 +115,19 @@ def assumed_radians(resolver: Resolver, columns: list[Column]) -> set[str]:
 
 def refuse_degrees(resolver: Resolver, name: str, values: Values) -> None:
     if looks_like_degrees(values):
-        raise ValueError(
+        raise ParameterError(
             f"column {name!r} of {resolver.source.path} has no unit and its values look like "
-            f"degrees; give it one with --unit '{name}=deg'"
+            "degrees; give it one with ",
+            Argument("units", {name: "deg"}),
         )
 
 
 def refuse_mev(resolver: Resolver, name: str, values: Values) -> None:
     if looks_like_mev(values):
-        raise ValueError(
+        raise ParameterError(
             f"column {name!r} of {resolver.source.path} has no unit and its values look like MeV; "
-            "give the momenta their unit with --unit 'PATTERN=MeV'"
+            "give the momenta their unit with ",
+            Argument("units", {"PATTERN": "MeV"}),
         )
 
 
@@ -135,8 +141,9 @@ def refuse_rescaled(resolver: Resolver, layout: Layout, chunk: Chunk) -> None:
             continue
         in_mev = mostly_above(chunk[name], GEV_SCALE if layout.unit == "MeV" else MEV_SCALE)
         if (seeming := "MeV" if in_mev else "GeV") != layout.unit:
-            raise ValueError(
+            raise ParameterError(
                 f"{resolver.source.path} has the branches of {layout.name}, which are in "
                 f"{layout.unit}, but the values of {name!r} look like {seeming}; "
-                f"give the momenta their unit with --unit 'PATTERN={seeming}'"
+                "give the momenta their unit with ",
+                Argument("units", {"PATTERN": seeming}),
             )

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dcsr.tables.roles import Schema
+from dcsr.tables.wording import Argument
 from observables.base.names import (
     choices,
     listing,
@@ -245,7 +246,8 @@ class Resolver:
         hint = ""
         if owner in STANDARD_OBJECTS and self.objects.find(owner) is None and self.objects.groups:
             hint = (
-                f"; or choose {owner} with --map {owner}=OBJECT from {listing(self.objects.groups)}"
+                f"; or choose {owner} with {Argument('mapping', {owner: 'OBJECT'})} "
+                f"from {listing(self.objects.groups)}"
             )
         if near:
             hint += f"; the catalogue has {listing(near)}"
