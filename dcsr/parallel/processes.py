@@ -1,4 +1,4 @@
-"""Worker processes on this machine, since threads take turns at breeding."""
+"""Worker processes on this machine. Threads cannot breed at once, since breeding is Python."""
 
 import multiprocessing
 import os
@@ -20,7 +20,7 @@ from dcsr.search.problem import Problem
 
 # A process takes a second or two to start, which a search must have time to win back.
 LEAST_SECONDS_LEFT = 4.0
-# Many an exact fit is found sooner.
+# Many exact fits are found within this time, and then no process is needed.
 LEAST_SECONDS_SPENT = 0.25
 # Each process has its own copy. On larger tables, threads spend their time in the kernels anyway.
 _MOST_TABLE_BYTES = 64_000_000
@@ -75,7 +75,11 @@ class Processes:
 
 
 class _Process:
-    """A fresh interpreter: unlike a fork it inherits no locks, and it never runs `__main__`."""
+    """A fresh interpreter: unlike a fork it inherits no locks, and it never runs `__main__`.
+
+    A plain pipe serves better than loky here. loky passes each request through two threads, which
+    wait for the interpreter's lock while this process breeds, and so delays every generation.
+    """
 
     def __init__(self, task: bytes, threads: int) -> None:
         self.threads, self._numbers = threads, count()

@@ -9,11 +9,16 @@ from typing import Any
 import awkward as ak
 import numpy as np
 import pandas as pd
-import vector
 
 import observables
 from dcsr.extras import require_extra
-from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import (
+    Measurement,
+    Setup,
+    bench_extra,
+    best_time,
+    command_time,
+)
 from experiments.simulation import DETECTORS, Simulation, generate
 from observables import catalogue, compute
 from observables.jets import cluster
@@ -29,6 +34,7 @@ PARTICLES = [f"particle_{part}" for part in (*CARTESIAN, "pdgid")]
 
 def measure(setup: Setup) -> Iterator[Measurement]:
     require_extra("pythia", "this benchmark", "pythia8mc", "fastjet")
+    bench_extra("vector")
     return itertools.chain(
         menu(2_000 if setup.quick else 100_000),
         pair_masses(20_000 if setup.quick else 2_000_000),
@@ -40,15 +46,12 @@ def random_objects(events: int, names: tuple[str, ...], form: dict[str, str]) ->
     random = np.random.default_rng(0)
     columns: dict[str, np.ndarray] = {}
     for name in names:
-        momenta = vector.array(
-            {
-                "pt": 15 + random.exponential(40, events),
-                "eta": random.uniform(-2.5, 2.5, events),
-                "phi": random.uniform(-np.pi, np.pi, events),
-                "mass": random.uniform(0, 15, events),
-            }
-        )
-        columns |= {f"{name}_{ours}": getattr(momenta, theirs) for ours, theirs in form.items()}
+        pt, eta = 15 + random.exponential(40, events), random.uniform(-2.5, 2.5, events)
+        phi, mass = random.uniform(-np.pi, np.pi, events), random.uniform(0, 15, events)
+        parts = {"pt": pt, "eta": eta, "phi": phi, "m": mass}
+        parts |= {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
+        parts["e"] = np.hypot(pt * np.cosh(eta), mass)
+        columns |= {f"{name}_{part}": parts[part] for part in form}
     table = pd.DataFrame(columns)
     table.attrs["units"] = {name: "GeV" for name in table if not name.endswith(("eta", "phi"))}
     return table
@@ -80,7 +83,9 @@ def pair_masses_from(events: int, form: dict[str, str], title: str) -> Iterator[
     first: Any
     second: Any
     first, second = (
-        vector.array({theirs: table[f"{name}_{ours}"].to_numpy() for ours, theirs in form.items()})
+        bench_extra("vector").array(
+            {theirs: table[f"{name}_{ours}"].to_numpy() for ours, theirs in form.items()}
+        )
         for name in ("b1", "b2")
     )
     mass = catalogue["m_bb"]
