@@ -78,7 +78,7 @@ class TrainingEvents:
         return TrainingEvents(units, {name: self.values[name] for name in units}, self.identity)
 
     def compact(self, columns: int) -> "TrainingEvents":
-        """With the values of only the inputs that vary most finely, which are enough to compare."""
+        """A smaller record, with the values of only the `columns` inputs that vary most finely."""
         kept = {name: self.values[name] for name in self._finest[:columns]}
         return replace(self, values=kept, prints=self._prints)
 
@@ -88,13 +88,13 @@ class TrainingEvents:
         return sorted(fineness, key=fineness.__getitem__, reverse=True)
 
     def joined(self, other: "TrainingEvents") -> "TrainingEvents":
-        """With the events of another table, which count as other sources."""
+        """This record followed by another, whose events count as coming from other sources."""
         assert self.identity is not None and other.identity is not None
         values = {name: np.append(it, other.values[name]) for name, it in self.values.items()}
         return TrainingEvents(self.units, values, Identity.joined([self.identity, other.identity]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the indexes, which are built again when they are needed."""
+        """Pickle the record without its cached indexes, which are rebuilt when they are needed."""
         return TrainingEvents, (self.units, self.values, self.identity, self.prints)
 
     def __getitem__(self, rows: Any) -> "TrainingEvents":
@@ -117,7 +117,7 @@ class TrainingEvents:
         return seen
 
     def _find(self, table: pd.DataFrame, strict: bool) -> tuple[Indices, NDArray[np.bool_]]:
-        """The recorded rows, and the rows of which neither identity nor values tell anything."""
+        """Each row's place in the record or −1, and a mask of rows that cannot be identified."""
         none = np.zeros(len(table), bool)
         if not (self.units and len(table) and len(self._prints)):
             return np.full(len(table), -1), none
@@ -205,7 +205,7 @@ class TrainingEvents:
         return None
 
     def _best_offset(self, values: Values, ours: _Index, theirs: _Index) -> tuple[int, int] | None:
-        """What to add to their entries so that the inputs correlate best, and of how many tried."""
+        """The offset of their entries at which the inputs correlate best, and the number tried."""
         spans = [int(it.keys[-1] - it.keys[0]) + 1 for it in (ours, theirs)]
         sizes = [len(it.keys) for it in (ours, theirs)]
         is_sparse = any(span > _SPARSEST * size for span, size in zip(spans, sizes, strict=True))
@@ -224,7 +224,11 @@ class TrainingEvents:
         return int(np.argmax(correlation) + ours.keys[0] - theirs.keys[-1]), np.size(correlation)
 
     def _log_ratio(self, values: Values, ours: _Index, theirs: _Index) -> float:
-        """The evidence in how often rows are nearer to their partners than to adjacent rows."""
+        """The log likelihood ratio for rows with equal keys being the same events.
+
+        It counts how often a row is nearer to the recorded row of its key than to that row's
+        neighbours.
+        """
         keys = min(ours.keys, theirs.keys, key=len)
         keys = keys[:: max(1, len(keys) // (8 * _TESTED_ROWS))]
         rows, places = looked_up(*ours, keys), np.searchsorted(theirs.keys[:-1], keys)
@@ -252,7 +256,11 @@ class TrainingEvents:
         return float(np.log(ratios).sum())
 
     def _distances(self, values: Values, rows: Indices, recorded: Indices) -> np.ndarray:
-        """In spreads of each input, and capped so that one much changed input decides nothing."""
+        """The distances between rows and recorded rows, in units of each input's spread.
+
+        Each input's part is capped, so that one input that has changed a lot cannot decide the
+        result.
+        """
         total = np.zeros(np.broadcast_shapes(rows.shape, recorded.shape))
         for name, spread in self._spreads.items():
             ours, theirs = values[name][rows], self.values[name][recorded]
@@ -318,13 +326,13 @@ class TrainingEvents:
 
 
 def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.float32]:
-    """Single precision survives a change of unit or of file type."""
+    """A column in single precision, in which its values survive a change of unit or file type."""
     with np.errstate(over="ignore"):
         return column_of(table, name, unit).astype(np.float32)
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
-    """In the fewest bytes that hold these whole numbers."""
+    """Whole numbers in the smallest type that holds them."""
     if values.min(initial=0) < 0:
         return values
     return values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
@@ -339,7 +347,7 @@ def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
 
 
 def _aligned(values: np.ndarray, model: np.ndarray) -> np.ndarray:
-    """With the centre and spread of `model`, which undoes a shift or a change of scale."""
+    """The values with the centre and spread of `model`, which undoes a shift or rescaling."""
     (centre, spread), (wanted_centre, wanted_spread) = map(_centre_and_spread, (values, model))
     return (values.astype(float) - centre) * (wanted_spread / spread) + wanted_centre
 

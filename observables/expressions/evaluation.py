@@ -12,7 +12,6 @@ from observables.base.frames import as_table
 from observables.base.names import is_momentum
 from observables.expressions.columns import Column, Observed, steps
 from observables.expressions.refusals import unit_mismatch
-from observables.library import observable
 
 # The values of a chunk: stored columns by name, and any that are computed already by recipe.
 Given = Mapping[Any, Values]
@@ -92,6 +91,9 @@ def observed(table: pd.DataFrame, batch: list[Observed]) -> list[np.ndarray]:
     """The values of observables. The catalogue's are computed in one call, to share their work."""
     results = {}
     if listed := {column.name: column for column in batch if column.catalogued}:
+        # Reading only stored columns should not wait for the library to load.
+        from observables.library import observable
+
         table.attrs["jets"] = next(iter(listed.values())).jets
         rows = observable.evaluate([it.observable for it in listed.values()], table)
         results = dict(zip(listed, rows, strict=True))

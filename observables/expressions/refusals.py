@@ -1,4 +1,4 @@
-"""Columns that are an error only when they are used, and which column lacks a unit."""
+"""Errors of columns: those raised only when a column is computed, and what they should name."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def is_refusable(column: Column) -> bool:
 
 
 def lacking_unit(column: Column) -> list[str]:
-    """The stored columns to whose lack of a unit this one owes its own."""
+    """The stored columns without a unit that leave this column without one."""
     found, pending = [], [column]
     for step in pending:
         bare = [part for part in step.inputs if part.unit is None]
@@ -59,6 +59,8 @@ def unit_mismatch(momenta: Iterable[Column]) -> str | None:
 
 
 def failing_where(fails: Callable[..., Any], message: str, name: str, *inputs: Column) -> Column:
+    """A step that raises `message` if `fails` is true for any of the values of `inputs`."""
+
     def check(*values: np.ndarray) -> np.ndarray:
         if np.any(fails(*values)):
             raise ValueError(message)

@@ -77,7 +77,7 @@ def total(view: View, names: tuple[str, ...]) -> Momentum:
 
 @shared
 def transverse(view: View, name: str) -> Momentum:
-    """An object, or `met`, of which only p_x and p_y are to be used, so that no more is needed."""
+    """An object or `met` for uses that need only p_x and p_y, so that p_z need not be stored."""
     if name in SYSTEMS:
         return reduce(operator.add, (transverse(view, part) for part in SYSTEMS[name]))
     if name == "nu":
@@ -104,7 +104,7 @@ def transverse(view: View, name: str) -> Momentum:
 
 @shared
 def jet(view: View, name: str) -> Jets:
-    """A jet such as `b1` with its constituents, one an event.
+    """A jet such as `b1` with its constituents, one per event.
 
     If the table has that jet, this is the nearest one clustered from the particles, so that a
     shape describes the same jet as the table's columns do.
@@ -120,7 +120,7 @@ def jet(view: View, name: str) -> Jets:
 
 @shared
 def all_jets(view: View, family: str) -> Collection:
-    """Every jet, tagged or not; if they are to be clustered, as for `b` or for `j` jets."""
+    """Every jet, tagged or not. Any clustering uses the settings of the `family`, `b` or `j`."""
     if view.jets is None and (_form(view, "jet") or not _form(view, "particle")):
         return collection(view, "jet")
     choice = _choice(view, family)
@@ -245,7 +245,7 @@ def _form(view: View, name: str) -> Form:
 
 
 def _spelled_otherwise(view: View, name: str) -> Form:
-    """An energy or mass such as `l1_PE` or `l1_mass`, so that the object is not made massless."""
+    """Find an energy or mass under a name such as `l1_PE`, so that the object is not massless."""
     names = [it for it in cast(Iterable[object], view.columns.names) if isinstance(it, str)]
     found = energy_columns(name, names)
     unclear = [it for columns in found.values() if len(columns) > 1 for it in columns]

@@ -46,7 +46,7 @@ class Columns:
         return Lists.from_arrow(array, lambda entries: _floats(name, entries))
 
     def factor(self, name: str, unit: str) -> float:
-        """What brings a column to `unit`. One that states none is taken to be in it already."""
+        """The factor that converts a column to `unit`, which is 1 if it states no unit."""
         if name not in self.units:
             if unit == "GeV" and any(map(_is_other_energy, set(self.units.values()))):
                 raise ParameterError(
@@ -141,7 +141,10 @@ def _floats(name: str, array: pa.Array) -> Floats:
 
 
 def _refuse_other_unit(name: str, values: Floats, unit: str) -> None:
-    """Only transverse momenta tell: along the beam, thousands of GeV are common."""
+    """Refuse values without a unit that look like MeV or degrees.
+
+    Only transverse momenta are judged, because thousands of GeV are common along the beam.
+    """
     is_transverse = unit == "GeV" and not name.endswith(("_pz", "_e", "_m"))
     if (is_transverse and looks_like_mev(values)) or (unit == "rad" and looks_like_degrees(values)):
         raise ValueError(

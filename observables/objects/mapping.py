@@ -63,6 +63,7 @@ class Objects:
         return name in self.mapping or (rank is not None and COLLECTIONS[rank[1]] in self.mapping)
 
     def build(self, name: str) -> Components | None:
+        """Find an object by its mapping, or else among the stored columns or the collections."""
         rank = NUMBERED.fullmatch(name)
         parts: Components | None
         if name in self.mapping:
@@ -90,11 +91,13 @@ class Objects:
         return None if owner is None else self.of_columns(owner)
 
     def of_columns(self, owner: str) -> Components | None:
+        """The object whose columns have this prefix. It is read only once."""
         if owner not in self.read:
             self.read[owner] = self.read_columns(owner)
         return self.read[owner]
 
     def read_columns(self, owner: str) -> Components | None:
+        """The components of the columns with this prefix, or None if they give no momentum."""
         energies = energy_columns(owner, self.names)
         given = {part: self.column(column) for part, column in self.groups[owner].items()}
         jagged = given["pt" if "pt" in given else "px"].jagged
@@ -137,7 +140,7 @@ class Objects:
         return [name for name in possible_energies(owner, self.names) if name not in others]
 
     def only_one(self, owner: str, chosen: Column, names: list[str]) -> Column:
-        """An energy or mass that is stored under several names, which must agree."""
+        """The column of an energy or mass with several names. It fails if their values differ."""
         others = [it for it in map(self.column, names) if it is not chosen and it.kind != "text"]
         others = [converted(it, chosen.unit) for it in others if it.jagged == chosen.jagged]
         if not others:
@@ -187,10 +190,12 @@ class Objects:
         return self.find(name)
 
     def describes_object(self, text: str) -> bool:
+        """Whether a mapping's text starts with an object, as `Muon[0]` does, and not a column."""
         match = TERM.match(text)
         return match is not None and match[1].lower() in map(str.lower, self.groups)
 
     def described(self, text: str) -> Components:
+        """The object or collection that a mapping's text, such as `Electron+Muon`, describes."""
         terms: list[Components] = []
         position = 0
         while position < len(text) or not terms:
@@ -215,7 +220,7 @@ def subscripted(parts: Components, index: Column) -> Components:
 
 
 def leading(parts: Components, rank: int) -> Components:
-    """The object at a given rank by falling pT."""
+    """The object of a collection that has a given rank by falling pT, counted from 0."""
     rows = Column("rank", inputs=(parts["pt"],), compute=lambda pt: pt.ranked(rank))
     return {
         part: replace(column, jagged=False, inputs=(column, rows), compute=Lists.at)
@@ -265,6 +270,7 @@ def delphes_b_tag(bits: Column) -> Column:
 
 
 def with_charge(lepton: Components) -> Components:
+    """A lepton with the charge that its PDG code implies, if it has none of its own."""
     if "charge" in lepton or "pdgid" not in lepton:
         return lepton
     code = lepton["pdgid"]

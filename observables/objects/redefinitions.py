@@ -1,8 +1,9 @@
 """Definitions of an object's components, which reach that object under all of its names.
 
-An object has one key whatever it is called, so `pt1`, `l1_px` and `pt_l1` all change together.
-Objects that are taken from a list are taken from the changed list. A change to an object goes
-back into its list, and into its copies in other columns, which are recognised by their momentum.
+An object passes through three stages. `before` reads it from the file, or takes it from a list that
+has already been changed. `change` applies the object's own definitions, and lets the other
+components follow (see `shifts`). `final` adds the changes that were made to the same physical
+object under other names (see `copies`).
 """
 
 from collections.abc import Iterator, Mapping
@@ -33,7 +34,7 @@ class Change(NamedTuple):
 
 
 class Names(Protocol):
-    """What is needed of the resolver."""
+    """The part of the resolver that is needed here, to turn names and text into columns."""
 
     stored: dict[str, Column]
     definitions: dict[str, str]
@@ -70,7 +71,11 @@ class RedefinedObjects(Objects):
 
     @property
     def is_settled(self) -> bool:
-        """Whether names have their final meaning, and not that within a definition or mapping."""
+        """Whether names have their final meaning.
+
+        While a definition or a mapping is being read, its names mean an earlier stage of an object,
+        so the columns found for them must not be cached.
+        """
         return not (self.changing or self.building or self.tagging)
 
     @property
@@ -95,6 +100,7 @@ class RedefinedObjects(Objects):
         return None if self.keys.is_built(key) else self.change(key).after
 
     def unchanged_column(self, name: str) -> Column:
+        """The column from which a component is read, before any definition changes it."""
         if name in self.changes:
             return self.resolver.stored[name]
         if self.building and self.building[-1] in self.changed and not place_of(name):
@@ -123,6 +129,7 @@ class RedefinedObjects(Objects):
         return completed(key.name, {part: column for part, column in built.items() if column})
 
     def change(self, key: Key) -> Change:
+        """An object before and after its own definitions."""
         if self.changing and key == next(reversed(self.changing)):
             return Change(self.changing[key], self.changing[key])
         is_downstream = any(self.keys.feeds(other, key) for other in self.changing)
@@ -147,7 +154,11 @@ class RedefinedObjects(Objects):
 
     @contextmanager
     def seeing(self, key: Key, parts: Components) -> Iterator[None]:
-        """Let definitions see an object as given, and keep nothing that is taken from it so."""
+        """Within this block, the names of an object mean the given components.
+
+        Objects that are derived from it meanwhile are discarded afterwards, since they are not
+        final.
+        """
         kept = self.found, self.applied
         self.found, self.changing[key] = {}, parts
         self.applied = {
@@ -162,6 +173,7 @@ class RedefinedObjects(Objects):
             self.found, self.applied = kept
 
     def redefined(self, key: Key, before: Components) -> Components:
+        """Read an object's definitions, and return its components after them."""
         own = {name: part for name, (other, part) in self.changes.items() if other == key}
         label = key.name if key.name and not key.name.isdigit() else standard_object(key.name)
         stored = {part: self.column(name) for name, part in own.items() if part in DEPENDENT}
@@ -176,7 +188,11 @@ class RedefinedObjects(Objects):
     def shifted(
         self, label: str, before: Components, own: Mapping[str, str], given: Components
     ) -> Components:
-        """`given` has definitions by name, and `own` says which component each name is."""
+        """The components of an object after the definitions in `given`.
+
+        `given` holds the column of each defined name, `own` says which component each name is, and
+        `label` names the object in errors.
+        """
         # With nothing left to hold fixed, the new lists may even have another length.
         is_whole = is_all_stored(before, set(own.values()))
         defined: Components = {}
@@ -228,6 +244,7 @@ class RedefinedObjects(Objects):
         return parts
 
     def agreements(self, chosen: list[Key]) -> Iterator[Column]:
+        """The checks that changes under different names agree for the same physical object."""
         keys = self.keys
         for first, second in combinations([key for key in chosen if key in self.changed], 2):
             is_nested = keys.feeds(first, second) or keys.feeds(second, first)
@@ -276,13 +293,17 @@ class RedefinedObjects(Objects):
         return parts[part] if name in self.changes else converted(parts[part], stored.unit)
 
     def is_affected(self, key: Key) -> bool:
+        """Whether an object is changed, or may be taken from or be a copy of a changed one."""
         keys = self.keys
         return key in self.changed or any(
             keys.may_share(key, it) or keys.feeds(it, key) for it in self.changed
         )
 
     def is_circular(self, name: str) -> bool:
-        """Definitions that use each other, as in a rotation, all see the earlier values."""
+        """Whether a definition depends on one that is being read.
+
+        Definitions that use each other, as those of a rotation do, all see the earlier values.
+        """
         defining = self.resolver.defining
         return name in defining or not names_behind(name, self.resolver.definitions).isdisjoint(
             defining
@@ -290,7 +311,7 @@ class RedefinedObjects(Objects):
 
 
 def is_all_stored(parts: Components, chosen: set[str]) -> bool:
-    """Whether the chosen components are just the stored ones, and none follows from others."""
+    """Whether the `chosen` components are exactly the stored ones, with none of them redundant."""
     stored = stored_inputs(column for part, column in parts.items() if part in KINEMATIC)
     is_repeated = len(chosen & TRANSVERSE) != 2 or {"pz", "eta"} <= chosen or {"e", "m"} <= chosen
     return not is_repeated and set(stored) == {parts[part] for part in chosen}

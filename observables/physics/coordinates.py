@@ -84,7 +84,10 @@ def completion(given: frozenset[str]) -> dict[str, Rule]:
 
 
 def usable_components(stored: Collection[str]) -> tuple[str, ...]:
-    """The components that give a four-momentum, Cartesian ones for choice; none if too few."""
+    """The stored components to build a four-momentum from, or none if they are too few.
+
+    Cartesian components are preferred where both kinds are stored.
+    """
     for momentum, others in ((("px", "py", "pz"), "em"), (("pt", "eta", "phi"), "me")):
         if all(part in stored for part in momentum):
             return (*momentum, *[part for part in others if part in stored][:1])
@@ -92,7 +95,7 @@ def usable_components(stored: Collection[str]) -> tuple[str, ...]:
 
 
 def four_momentum(given: Mapping[str, Floats]) -> Momentum:
-    """The four-momenta of arrays in GeV and radians, by component."""
+    """Four-momenta from arrays of components by name, which are in GeV and radians."""
     known = dict(given)
     if "phi" in known:
         known["cos"], known["sin"] = cos_sin(known["phi"])

@@ -117,7 +117,7 @@ class EventFiles:
 
     @property
     def flat_columns(self) -> list[str]:
-        """Those of `columns` that hold one number an event."""
+        """Those of `columns` that hold one number per event."""
         return [name for name in self.columns if is_flat(self.first.column(name))]
 
     @property
@@ -133,7 +133,7 @@ class EventFiles:
         return find_vectors(name for name in names if not self.first.column(name).jagged)
 
     def stored_behind(self, request: Request) -> list[str]:
-        """The stored columns that a request is computed from."""
+        """The names of the stored columns that a request is computed from."""
         return [it.name for it in stored_inputs([self.first.resolve(request)])]
 
     def has_declared_unit(self, request: Request) -> bool:
@@ -143,12 +143,15 @@ class EventFiles:
 
     @cached_property
     def wider_paths(self) -> list[Path]:
-        """The files with columns that the first lacks, so that a pattern need not open them all."""
+        """The files that have columns which the first lacks.
+
+        They are remembered so that each pattern need not open every file again.
+        """
         known = self.first.stored.keys()
         return [it.source.path for it in self.resolvers() if it.stored.keys() - known]
 
     def overlooked(self, names: list[str], wanted: Callable[[Column], bool]) -> Iterator[str]:
-        """For each later file that has `wanted` columns beside those named, which they are."""
+        """Describe each later file with `wanted` columns that reading `names` would leave out."""
         for resolver in map(self.resolver_of, self.wider_paths):
             taken = stored_inputs(resolver.column(name) for name in names)
             known = {*self.first.stored, *(column.name for column in taken)}
@@ -159,7 +162,7 @@ class EventFiles:
                 yield f"{self.paths[0]} lacks {listing(others, 5)} of {resolver.source.path}"
 
     def shared(self, names: list[str], wanted: Callable[[Column], bool]) -> list[str]:
-        """The first file's `wanted` columns, unless they would hide those of another file."""
+        """Return `names`, or raise if a later file has `wanted` columns that they leave out."""
         for difference in self.overlooked(names, wanted):
             raise ParameterError(
                 f"{difference}; name the columns to read with ", Argument("variables")
@@ -178,6 +181,7 @@ class EventFiles:
         return expanded
 
     def members(self, text: str) -> list[str]:
+        """The column names that a name, expression, pattern or catalogue group stands for."""
         if text in self.first.stored or text in self.first.definitions:
             return [text]
         is_pattern = "?" in text or text.startswith("*") or text.endswith("*")

@@ -1,4 +1,8 @@
-"""From a name, an expression or an observable to the column that it means in one file."""
+"""From a name, an expression or an observable to the column that it means in one file.
+
+The library of observables is imported only where it is used, so that reading stored columns starts
+quickly.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -20,14 +24,12 @@ from observables.expressions.parser import parse
 from observables.expressions.refusals import context
 from observables.formats.generation import SUM_OF_WEIGHTS
 from observables.formats.source import Source
-from observables.library.observable import Observable
 from observables.objects.changes import object_columns, possible_changes
 from observables.objects.keys import ObjectKeys
 from observables.objects.mapping import COLLECTIONS, Objects
 from observables.objects.redefinitions import RedefinedObjects
 from observables.reading.declared_units import with_units
 from observables.reading.default_weight import DefaultWeight, default_weight
-from observables.reading.observed import catalogue_column, formula_column, particle_component
 
 MAX_NESTED_DEFINITIONS = 30
 STANDARD_OBJECTS = (
@@ -219,7 +221,6 @@ class Resolver:
             return self.changed_component(alike[0]) or self.stored[alike[0]]
         if parts is None and (built := self.from_particles(name, owner, component)):
             return built
-        # The catalogue is loaded only for a name that nothing else explains.
         from observables.library.catalogue import catalogue
 
         if name not in catalogue:
@@ -228,11 +229,16 @@ class Resolver:
 
     def from_particles(self, name: str, owner: str, component: str) -> Column | None:
         """A component of an object that must first be isolated or clustered, as in HepMC."""
+        from observables.reading.observed import particle_component
+
         entry = particle_component(name, owner, component)
         return self.observable(entry) if entry and self.unchanged.objects.find("particle") else None
 
     def observable(self, observable: Any) -> Column:
         """The column of a catalogue entry, a learned formula or any other observable."""
+        from observables.library.observable import Observable
+        from observables.reading.observed import catalogue_column, formula_column
+
         if isinstance(observable, Observable):
             return catalogue_column(observable, self.source, self.available, self.column)
         return formula_column(observable, self.expression)
