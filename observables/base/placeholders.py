@@ -4,16 +4,22 @@ from collections.abc import Collection
 
 from dcsr.tables import placeholders
 from dcsr.tables.lists import Values, flat, shaped_like
+from dcsr.tables.wording import Argument
 
 
-def declaration(name: str, value: float) -> str:
-    """The text that declares a placeholder as missing.
+def declaration(name: str, value: float) -> Argument:
+    """How to declare a placeholder as missing.
 
     An unusual one such as −1 is declared for its column alone, since it is a real value in others,
     such as charges.
     """
-    text = placeholders.spelled(value)
-    return text if value in placeholders.NINES else f"{name}={text}"
+    number = as_number(value)
+    return Argument("missing", [number if value in placeholders.NINES else (name, number)])
+
+
+def as_number(value: float) -> float:
+    """A placeholder for a message, where a whole number needs no decimal point."""
+    return int(value) if placeholders.spelled(value).lstrip("-").isdigit() else float(value)
 
 
 def masked(column: Values, values: Collection[float]) -> Values:
