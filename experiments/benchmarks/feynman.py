@@ -28,7 +28,7 @@ def equations(setup: Setup) -> list[Equation]:
         )
         for row in rows("units", "Variable")
     }
-    # The table has this one upside down.
+    # The published table gives the reciprocal of this one.
     units["mu_drift"] = "s/kg"
     return [
         Equation(row["Filename"], row["Formula"], units[row["Output"]], _variables(row, units))
@@ -38,7 +38,7 @@ def equations(setup: Setup) -> list[Equation]:
 
 
 def _variables(row: dict, units: dict[str, str]) -> dict[str, Variable]:
-    """From the names, since the table's own count of them is wrong in ten rows."""
+    """A row's variables, found by their names since the table's count is wrong in ten rows."""
     return {
         name: Variable(units[name], row[f"v{index}_low"], row[f"v{index}_high"])
         for index in range(1, 11)

@@ -54,7 +54,7 @@ def uncached_time(settings: Simulation, jobs: int) -> float:
 
 
 def against_pythia(settings: Simulation) -> Iterator[Measurement]:
-    """The same events from Pythia with nothing read, which is the limit, and read in a loop."""
+    """Compare with Pythia alone, which sets the limit, and with reading its events in a loop."""
     chunks = plan(settings.with_defaults(), Path())[0].chunks
 
     def run(read: Callable[[Any], object]) -> None:

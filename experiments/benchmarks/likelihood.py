@@ -103,7 +103,7 @@ def mass_fits(quick: bool) -> Iterator[Measurement]:
 
 
 def interpreted_events(rng: np.random.Generator, signal: int, background: int) -> np.ndarray:
-    """Five correlated masses an event."""
+    """Events with five correlated masses each."""
     common = np.r_[rng.normal(125, 10, signal), 50 + rng.exponential(60, background)]
     return common[:, None] + rng.normal(0, 6, (len(common), 5))
 

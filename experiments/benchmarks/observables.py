@@ -102,7 +102,7 @@ def pair_masses_from(events: int, form: dict[str, str], title: str) -> Iterator[
 
 
 def jet_shapes(setup: Setup) -> Iterator[Measurement]:
-    """FastJet's time grows faster with the particles than that of the shapes, so sparse is hard."""
+    """Time jet shapes against clustering. Sparse events are hardest, as they cluster quickly."""
     busy = observables.read(setup.file("public/sk_example_HS.hepmc.zst")).table(PARTICLES)
     busy = busy.iloc[np.tile(np.arange(len(busy)), 1 if setup.quick else 40)]
     yield shapes_over_clustering("events with an underlying event", jet_input(busy))
@@ -134,7 +134,7 @@ def shapes_over_clustering(title: str, particles: Collection) -> Measurement:
     shapes = [radiation.shape_named(key) for key in radiation.LISTED]
 
     def all_shapes() -> None:
-        # A copy, since jets keep what has been computed of them.
+        # Jets cache what has been computed from them, so each timing needs a copy.
         profile = Profile(found.regroup(np.arange(len(found)), found.counts))
         for shape in filter(None, shapes):
             shape.function(profile)

@@ -112,7 +112,7 @@ def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
 
 
 def write_sample(path: Path, size: int) -> Path:
-    """Lists of muons for ROOT, and two leptons an event for the other formats."""
+    """Lists of muons for ROOT, and two leptons per event for the other formats."""
     random = np.random.default_rng(0)
     block = min(size, BLOCK)
 

@@ -78,7 +78,7 @@ def fit(quick: bool, seed: int, **options: Any) -> Any:
 
 
 def fit_until_killed(quick: bool, seed: int, checkpoint: str) -> None:
-    """Says when it is time for the kill, a few generations after a checkpoint."""
+    """Fit, and signal a few generations after a checkpoint that the process may be killed."""
 
     def wait(progress: dcsr.Progress) -> None:
         if progress.generation == _generations(quick) // 2:

@@ -74,7 +74,7 @@ def _timed_fit(rows: Rows, seed: int, **options: Any) -> tuple[SymbolicRegressor
 
 
 def _operon_rate(rows: Rows, seed: int, seconds: float) -> float:
-    """At its fastest: with no constant fitting, and on the share of rows that dcsr trains on."""
+    """Operon's top speed: without fitting constants, on the rows that dcsr would train on."""
     from experiments.benchmarks.peers import operon
 
     training, _ = rows.split()

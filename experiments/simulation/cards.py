@@ -65,7 +65,7 @@ def card_commands(path: Path) -> dict[int, str]:
 
 
 def require_read_as_meant(command: str, settings: Any) -> None:
-    """Refuse what Pythia, whose `settings` these are, would take without a word for another."""
+    """Refuse a value that Pythia, whose `settings` these are, would silently misread."""
     if (found := NAME_AND_VALUE.fullmatch(" ".join(command.split()))) is None:
         raise ValueError(f"{command[:60]!r} is no command of the form Group:name = value")
     name, value = found[1].replace("::", ":"), found[2]

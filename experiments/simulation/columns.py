@@ -38,7 +38,7 @@ class Columns:
         self.units: dict[str, str] = {}
 
     def add(self, name: str, values: np.ndarray, unit: str, of: Collection | None = None) -> None:
-        """One value an event, or one for each entry `of` a collection."""
+        """Add a column with one value per event, or with one per entry `of` a collection."""
         values = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)
         self.arrays[name] = pa.array(values) if of is None else Lists(of.counts, values).to_arrow()
         self.units[name] = unit
@@ -92,7 +92,7 @@ def tabulate(record: Record, objects: Objects, content: Content, detector: Detec
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
-    """List columns stay in Arrow's memory, rather than become one Python object an event."""
+    """A DataFrame whose lists stay in Arrow's memory, to avoid a Python object per event."""
     return table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_large_list(kind) else None
     )

@@ -10,7 +10,7 @@ MASSES = (120, 125, 130, 140, 150, 160, 170, 180, 190, 200)
 GLUON_FUSION_PB = (53.49, 49.85, 46.55, 40.93, 36.27, 32.10, 27.93, 24.92, 22.21, 20.16)
 BRANCHING_TO_WW = (0.141, 0.215, 0.303, 0.501, 0.696, 0.908, 0.964, 0.932, 0.786, 0.741)
 W_TO_E_OR_MU = 2 * 0.1086
-# The table divided by Pythia at its two ends, so that the cross section has no step there.
+# The table's ratio to Pythia at each end is used beyond it, so the cross section has no step.
 K_AT_ENDS = (1.71, 1.54)
 
 
@@ -22,7 +22,7 @@ def tabulated_hww(mass: float) -> float:
 
 
 def k_factor(simulation: Simulation, mass: float | None, leading_order: float) -> float:
-    """What multiplies Pythia's cross section, which is given in fb."""
+    """The factor on Pythia's cross section, `leading_order`, which is in fb."""
     if simulation.k_factor is not None:
         return simulation.k_factor
     if simulation.process != "hww" or mass is None:

@@ -78,7 +78,7 @@ class Detector:
 
     @property
     def jet_definition(self) -> str:
-        """As the catalogue writes it: ak04."""
+        """The jet algorithm and radius as the catalogue writes them, such as ak04."""
         return self.jet_algorithm + str(round(self.jet_radius, 3)).replace(".", "")
 
     def em_resolution(self, energy: Floats) -> Floats:
@@ -91,7 +91,7 @@ class Detector:
         return np.hypot(self.jet_stochastic / np.sqrt(pt), self.jet_constant)
 
     def met_resolution(self, soft_pt: Floats) -> Floats:
-        """In GeV, for each component."""
+        """The resolution of each component of the missing momentum, in GeV."""
         return np.hypot(self.met_stochastic * np.sqrt(soft_pt), self.met_noise)
 
     def b_tag_efficiency(self, pt: Floats) -> Floats:
@@ -146,7 +146,7 @@ def named_detector(name: str) -> Detector:
 
 
 def changed(detector: Detector, changes: Mapping[str, float | str]) -> Detector:
-    """With settings as users type them: in any letter case, and numbers also as text."""
+    """A detector with changed settings. Names may be in any case, and numbers may be text."""
     known = [field.name for field in fields(detector)]
     values: dict[str, Any] = {}
     for given, value in changes.items():

@@ -23,7 +23,7 @@ EVENT_WEIGHT = re.compile(rb"<event[^>]*>\s*\S+\s+\S+\s+(\S+)")
 
 @dataclass(frozen=True)
 class Split:
-    """Files with their event counts, and what turns Pythia's cross section into the file's."""
+    """An LHE file's pieces with their event counts, and the factor on Pythia's cross section."""
 
     pieces: list[tuple[Path, int]]
     correction: float

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from dcsr.tables.wording import Argument, ParameterError
+from dcsr.tables.wording import Argument
 from experiments.simulation.cards import card_commands, is_off, named_files, setting
 from experiments.simulation.chunks import Chunk, digest
 from experiments.simulation.columns import Content
@@ -27,7 +27,7 @@ class Part:
     mass: float | None
     chunks: list[Chunk]
     correction: float
-    """What turns Pythia's cross section into that which an LHE file states."""
+    """The factor that turns Pythia's cross section into the one that an LHE file states."""
 
 
 def plan(simulation: Simulation, scratch: Path) -> list[Part]:
@@ -62,7 +62,7 @@ def plan(simulation: Simulation, scratch: Path) -> list[Part]:
 
 
 def streams(simulation: Simulation) -> set[int]:
-    """A number for each part. Samples that share one share those Pythia events."""
+    """An identifier of each part's random numbers. Samples that share one share events."""
     masses: list[float | None] = [*simulation.masses] or [None]
     card = card_of(simulation)
     return {
@@ -82,7 +82,7 @@ def input_files(simulation: Simulation) -> list[Path]:
 
 
 def _users_commands(simulation: Simulation) -> dict[str, str]:
-    """By where the user wrote them."""
+    """The user's Pythia commands, each under a description of where it was written."""
     lines = card_commands(simulation.card) if simulation.card else {}
     return {f"{simulation.card}, line {line}": command for line, command in lines.items()} | {
         f"Pythia command {number}": command for number, command in enumerate(simulation.pythia, 1)
@@ -97,7 +97,7 @@ def _first_seed(simulation: Simulation, commands: tuple[str, ...]) -> int:
 def _pieces(
     simulation: Simulation, card: tuple[str, ...]
 ) -> Sequence[Sequence[tuple[Path | None, int]]]:
-    """For each channel, its chunks' event counts, and no LHE file."""
+    """For each channel, the event count of each chunk, paired with None for its LHE file."""
     events = simulation.events or _default_events(simulation, card)
     if (total := events * max(len(simulation.masses), 1)) > MOST_EVENTS:
         raise ValueError(f"a sample may have {MOST_EVENTS:,} events, and this one has {total:,}")
@@ -110,12 +110,14 @@ def _pieces(
 def _default_events(simulation: Simulation, card: tuple[str, ...]) -> int:
     asked = setting(card, "Main:numberOfEvents") or str(DEFAULT_EVENTS)
     if not asked.isdecimal() or int(asked) < len(simulation.definition.channels):
-        raise ValueError(f"the card's Main:numberOfEvents is {asked}; give a count with " f"{Argument('events')}")
+        raise ValueError(
+            f"the card's Main:numberOfEvents is {asked}; give a count with {Argument('events')}"
+        )
     return int(asked)
 
 
 def _shares(simulation: Simulation, events: int) -> list[int]:
-    """The events of each channel: at least one, and `events` in all."""
+    """The number of events for each channel, which is at least one. They sum to `events`."""
     shares = [
         channel.share_pp if simulation.beams == "pp" else channel.share_ppbar
         for channel in simulation.definition.channels
@@ -160,7 +162,9 @@ def _commands(
 def _refuse_conflicts(simulation: Simulation, commands: tuple[str, ...]) -> None:
     """Refuse commands that would repeat events, or make a sample's recorded settings untrue."""
     if not simulation.lhe and setting(commands, "Beams:frameType") in ("4", "5"):
-        raise ValueError("to shower an LHE file, give it as the process, and the card with " f"{Argument('card')}")
+        raise ValueError(
+            f"to shower an LHE file, give it as the process, and the card with {Argument('card')}"
+        )
     if setting(commands, "Init:plugins"):
         raise ValueError("Init:plugins would run the code of a library, which a card may not do")
     if setting(commands, "Main:subrun"):

@@ -63,7 +63,7 @@ LEPTONIC_Z = ("23:onMode = off", "23:onIfAny = 11 13", "WeakZ0:gmZmode = 2")
 STABLE_PHOTONS = ("TimeShower:QEDshowerByGamma = off",)
 # A larger factor gives more events, but also a longer tail of large weights.
 MORE_B_PAIRS = ("Enhancements:doEnhance = on", "EnhancedSplittings:List = {fsr:G2BB=20}")
-# The shower of a softer gluon has next to no room for a heavy pair.
+# The shower of a softer gluon has almost no phase space for a heavy quark pair.
 HARD_GLUON = ("PhaseSpace:pTHatMin = 30", *MORE_B_PAIRS)
 HEAVY_PAIR = (Requirement.HEAVY_B_PAIR, Requirement.TWO_B)
 

@@ -22,11 +22,11 @@ from experiments.simulation.processes import Requirement
 from experiments.simulation.record import TAU, Record
 from observables.physics.kinematics import Floats
 
-# Enough to hide the cost of a call, and few enough for the records to stay small.
+# A batch is large enough to hide the cost of a call, and small enough to need little memory.
 EVENTS_A_BATCH = 500
 MOST_VETOES_IN_A_ROW = 50_000
 FB_A_MILLIBARN = 1e12
-# Below the cuts of an analysis, which act on smeared jets.
+# These thresholds lie below the cuts of an analysis, because those act on smeared jets.
 B_QUARK_PT, B_QUARK_ETA = 5.0, 3.2
 # A heavy pair splits early, so most events can be dropped before the costly end of the shower.
 B_PAIR_MASS, B_PAIR_SCALE = 50.0, 12.0
@@ -77,11 +77,11 @@ class Generator:
         self.included: list[Floats] = []
 
     def records(self, events: int) -> Iterator[Record]:
-        """That many events in batches, or fewer if an LHE file ends."""
+        """Generate this many events in batches, or fewer if an LHE file ends first."""
         made = failures = 0
         while made < events and not self.pythia.infoPython().atEndOfFile():
             wanted = min(events - made, EVENTS_A_BATCH)
-            # One call hands over whole records as arrays, for a fraction of a loop's cost.
+            # One call returns whole event records as arrays, which is much faster than a loop.
             batch = self.pythia.nextBatch(wanted)
             made += len(batch)
             failures += wanted - len(batch)
@@ -91,7 +91,7 @@ class Generator:
                 raise ValueError(f"Pythia cannot make these events: {self._complaints()}")
 
     def cross_section(self) -> tuple[float, float]:
-        """In fb with its error, for the events that met the requirements."""
+        """The cross section and its error in fb, for the events that met the requirements."""
         info = self.pythia.infoPython()
         factor, error = mean_factor(np.concatenate(self.weights), np.concatenate(self.included))
         total, total_error = FB_A_MILLIBARN * info.sigmaGen(), FB_A_MILLIBARN * info.sigmaErr()
@@ -147,7 +147,7 @@ def started(
 
 
 def check_commands(commands: Mapping[str, str]) -> None:
-    """Refuse any of the user's commands, by their places, that Pythia rejects or would misread."""
+    """Refuse a command that Pythia rejects or would misread. Keys say where each was written."""
     pythia_version()
     pythia8mc = import_pythia()
 

@@ -138,7 +138,7 @@ def _tags(
 
 
 def _smeared(objects: Collection, resolution: Floats, rng: np.random.Generator) -> Collection:
-    """Scaled by a log-normal factor of mean 1, which unlike a normal one is never negative."""
+    """The momenta times a log-normal factor of mean 1, since a normal one could be negative."""
     width = np.sqrt(np.log1p(resolution**2))
     scale = rng.lognormal(-(width**2) / 2, width)
     px, py, pz, e = (scale * part for part in objects.components)

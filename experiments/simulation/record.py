@@ -16,7 +16,7 @@ B_QUARK, TAU = 5, 15
 
 @dataclass(frozen=True)
 class Record:
-    """A batch of events. `pdgid`, `visible` and `prompt` have one entry a stable particle.
+    """A batch of events. `pdgid`, `visible` and `prompt` have an entry per stable particle.
 
     A prompt particle is an electron, muon or photon of the hard process, or an electron or muon
     from the decay of one of its taus. Without hadronisation, b quarks stand for B hadrons.

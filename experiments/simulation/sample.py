@@ -64,7 +64,7 @@ def generate(
     with tempfile.TemporaryDirectory() as scratch:
         parts = plan(simulation, Path(scratch))
         chunks = [chunk for part in parts for chunk in part.chunks]
-        # Each is selected as it arrives, so that a mistake in a cut shows after the first.
+        # Cuts are applied to each chunk as it arrives, so that a mistake in one shows early.
         with closing(
             cached_files(chunks, folder, joblib.effective_n_jobs(jobs), progress)
         ) as files:
@@ -118,7 +118,7 @@ def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selecte
         )
     table = pa.concat_tables(tables)
     if len(parts) > 1:
-        # So that the first rows, or any split by position, stand for the whole sample.
+        # After shuffling, the first rows, or any split by position, represent the whole sample.
         table = table.take(np.random.default_rng(simulation.seed).permutation(len(table)))
     frame = as_frame(table)
     units = pieces[0].units | {"weight": "fb", "event": ""}

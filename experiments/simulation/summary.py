@@ -11,7 +11,7 @@ from dcsr.tables.display import TextTable, as_html
 
 @dataclass(frozen=True)
 class CrossSection:
-    """Of one mass before the cuts, in fb. `pythia` and its `error` leave out the K-factor."""
+    """One mass's cross section before cuts, in fb. `pythia` and `error` omit the K-factor."""
 
     mass: float | None
     events: int
@@ -68,7 +68,7 @@ class Summary:
 
 
 def summary(table: pd.DataFrame) -> Summary:
-    """Of a table from `generate`, or from a Parquet file that `dcsr generate` wrote."""
+    """Summarise a table from `generate`, or one read from a Parquet file of `dcsr generate`."""
     if (record := table.attrs.get("simulation")) is None:
         raise ValueError("this table has no record of its simulation; only Parquet files keep one")
     by_mass: dict[float | None, list[dict[str, Any]]] = {}

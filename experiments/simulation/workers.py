@@ -77,7 +77,7 @@ def _file_of(chunk: Chunk, name: str, lhe: bytes | None) -> bytes:
 
 @contextmanager
 def _progress(cached: int, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and in a log file a line for each tenth."""
+    """Show progress as a bar on a terminal, or as a line for every tenth in a log file."""
     console = Console(stderr=True, quiet=not shown, highlight=False)
     if cached:
         console.print(f"{cached:,} of {total:,} events are in the cache")

@@ -70,7 +70,7 @@ def load_learned(run: Path, trusted: Sequence[str] = ()) -> Any:
 
 
 def seen_by(run: Path, learned: Any, table: Any) -> Flags:
-    """The rows that made a formula, or chose a selection's inputs. Take no figure on them.
+    """The rows that trained a formula or chose a selection's inputs, and so would bias it.
 
     A selection's other training events are scored out of fold, and so do not count.
     """
@@ -101,7 +101,7 @@ class Choice:
 
     @property
     def corrects_a_column(self) -> bool:
-        """As in `met=met*k`, after which the stored column of that name is another quantity."""
+        """Whether a definition uses the column that it replaces, as `met=met*k` does."""
         pattern = rf"(?<!\w){re.escape(self.key)}(?!\w)"
         return self.field == "definitions" and re.search(pattern, self.value) is not None
 
@@ -155,10 +155,10 @@ def saved_choices(run: Path) -> list[Choice]:
 
 
 def read_as_in_run(events: Events, *runs: Path) -> Events:
-    """Take over how the runs read their files, where these allow it and no option differs."""
+    """Adopt the runs' reading options, where the files allow it and the user gave no other."""
     choices = dict.fromkeys(choice for run in runs for choice in saved_choices(run))
     pending = [choice for choice in choices if not choice.is_settled_by(events.options)]
-    # Twice, as a mapping may use a definition, a definition a mapping, and either a unit.
+    # Two passes are needed, since mappings, definitions and units may depend on each other.
     for choice in pending * 2:
         if choice in pending and (changed := adopting(events, choice)) is not None:
             events = changed

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables.files import guarded, is_helper_file, locked, write_bytes
 from dcsr.tables.stored import formats
 from dcsr.tables.stored.versions import NewerVersionError
+from dcsr.tables.wording import Argument
 from experiments.store.caching import file_digest
 from experiments.store.layouts import CHECKPOINTS, REPORT_FILE, Layout
 from experiments.store.migrations import folders
@@ -27,7 +27,7 @@ TEXT_SUFFIXES = (".json", ".csv", ".html", ".toml")
 
 
 class RunFolder:
-    """The guard of a folder that is locked. `run_folder` makes one."""
+    """Decides which files of a locked folder may be replaced. `run_folder` makes one."""
 
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path, self.layout = path, layout
@@ -130,7 +130,8 @@ class RunFolder:
         if _is_checkpoint_name(self._name(file)):
             why = "is damaged, or not a dcsr checkpoint"
         return FileExistsError(
-            f"{file} {why}, and this run needs its name; move it, " f"or choose another {Argument('out')}"
+            f"{file} {why}, and this run needs its name; move it, "
+            f"or choose another {Argument('out')}"
         )
 
     def _name(self, file: Path) -> str:
@@ -188,7 +189,7 @@ def run_folder(path: Path, layout: Layout, *, overwrite: bool) -> Iterator[RunFo
 
 
 def _digest(name: str, content: Path) -> str:
-    """Git and editors change the ends of lines unasked, which is no edit worth keeping."""
+    """A file's digest. Line endings are ignored, since Git and editors change them unasked."""
     if not name.endswith(TEXT_SUFFIXES):
         return file_digest(content)
     return hashlib.sha256(content.read_bytes().replace(b"\r\n", b"\n").rstrip()).hexdigest()
@@ -199,6 +200,6 @@ def _is_checkpoint_name(name: str) -> bool:
 
 
 def _inode(path: Path) -> tuple[int, int]:
-    """The same for every link to a file and every spelling of its path."""
+    """A file's identity, which is the same for every link to it and spelling of its path."""
     status = path.stat()
     return status.st_dev, status.st_ino

@@ -28,7 +28,7 @@ def training_events(setup: Setup) -> pd.DataFrame:
 
 
 def independent_events(setup: Setup, many: bool = False) -> pd.DataFrame:
-    """The bundled sample, whose seed is its own, or three times as many new Pythia events."""
+    """The bundled sample for its own seed, or else three times as many new Pythia events."""
     if setup.quick or not many:
         return pd.read_parquet(HWW)[-8000 if setup.quick else 0 :].astype(float)
     from experiments.simulation import Simulation, generate
@@ -37,7 +37,7 @@ def independent_events(setup: Setup, many: bool = False) -> pd.DataFrame:
 
 
 def resampled_events(count: int) -> pd.DataFrame:
-    """From the bundled sample, each rescaled a little, since exact copies would be merged."""
+    """Events drawn from the bundled sample, and rescaled since exact copies would be merged."""
     events, rng = pd.read_parquet(HWW).astype(float), np.random.default_rng(0)
     many = events.iloc[rng.integers(len(events), size=count)].reset_index(drop=True)
     many[COLUMNS] *= rng.normal(1, 0.01, (count, 1))

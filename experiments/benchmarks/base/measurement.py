@@ -92,14 +92,14 @@ def command_time(*arguments: object, repeats: int = 1) -> float:
 
 @dataclass(frozen=True)
 class Usage:
-    """Seconds on the clock and of the processor, and the peak resident memory."""
+    """Wall-clock seconds, CPU seconds and the peak resident memory."""
 
     wall: float
     processor: float
     megabytes: float
 
 
-# A child starts from its parent's peak, so a small process in between does the measuring.
+# A child inherits its parent's peak memory, so a small process in between does the measuring.
 _PROBE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()

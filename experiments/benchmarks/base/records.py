@@ -51,7 +51,7 @@ class Records:
             for path in paths:
                 if os.path.lexists(path) and not formats.BENCHMARK_RECORD.peek(path):
                     raise FileExistsError(f"{path} is not a benchmark record; move or delete it")
-            # All at once, so that resuming this run cannot mix in an older one's results.
+            # All are removed first, so that resuming cannot mix in an older run's results.
             for path in paths:
                 path.unlink(missing_ok=True)
         stored = [self.stored(trial) for trial in trials]

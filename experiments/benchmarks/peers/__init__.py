@@ -127,7 +127,7 @@ def _summaries(records: Sequence[Record], engines_run: Sequence[str]) -> Iterato
 
 
 def _races(records: Sequence[Record], rival: str, goal: float | None) -> Iterator[Measurement]:
-    """A problem on which dcsr never draws level is shown with the whole budget."""
+    """The times to match each peer. Where dcsr never does, the whole budget is shown."""
     peers = {each["problem"]: each for each in records if each["engine"] == rival}
     pairs = [
         (each, peers[each["problem"]])
@@ -157,7 +157,7 @@ def _races(records: Sequence[Record], rival: str, goal: float | None) -> Iterato
 
 
 def _median_time(name: str, times: list[float], budget: float, goal: float | None) -> Measurement:
-    # The later of the two middle values, so that half the problems are not enough.
+    # The upper median is used, so that winning only half the problems is not enough.
     typical = median_high(times)
     note = f"reached on {sum(each < inf for each in times)} of {len(times)}"
     if typical == inf:

@@ -22,7 +22,7 @@ def estimator(seed: int, **options: Any) -> SymbolicRegressor:
 
 
 def fit(rows: Rows, watch: Watch, seed: int) -> None:
-    """Each snapshot is what the fit would return if stopped there, and is charged its finishing."""
+    """A snapshot is what the fit would return if stopped there. Its time includes finishing."""
     finishing = 0.0
 
     def look(progress: Progress) -> bool:
@@ -37,7 +37,7 @@ def fit(rows: Rows, watch: Watch, seed: int) -> None:
 
     with watch.aside():
         load_kernels()
-    # It is `look` that ends the fit, by the processor time that the peers are held to.
+    # The callback `look` ends the fit, after the same CPU time that the peers get.
     fitted = estimator(seed, n_jobs=1, generations=2**40, callback=look).fit(rows.X, rows.y)
     if fitted.interrupted_:
         raise KeyboardInterrupt

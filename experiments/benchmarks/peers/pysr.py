@@ -42,7 +42,7 @@ def fit(rows: Rows, watch: Watch, seed: int) -> None:
     """PySR reports no progress, so its only snapshot is its last."""
     chooser, options = Chooser(rows, watch), settings(len(rows.y))
     training = chooser.training[: options.pop("rows")]
-    # Julia compiles on first use, which is no more on the clock than numba's compiling is.
+    # Julia compiles on first use. That is not timed, and neither is numba's compiling.
     _ask(training[:100], options | {"random_state": seed, "niterations": 1})
     answer = _ask(training, options | {"random_state": seed, "timeout_in_seconds": watch.budget})
     models = [

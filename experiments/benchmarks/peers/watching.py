@@ -26,7 +26,7 @@ class Model:
 
 
 class Watch:
-    """Processor time of a fit, without what the benchmark spends on looking at it."""
+    """The CPU time of a fit, without the time that the benchmark spends on snapshots."""
 
     def __init__(self, budget: float) -> None:
         self.budget = budget

@@ -30,7 +30,7 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     if setup.quick and not setup.problem:
         names = [name for name in names if name not in SLOW]
     with TemporaryDirectory() as folder, warnings.catch_warnings():
-        # joblib replaces a worker that has gathered many inputs, which costs only their making.
+        # joblib replaces a worker whose memory has grown, which then only remakes its inputs.
         warnings.filterwarnings("ignore", "A worker stopped")
         trials = [
             Trial(
@@ -57,7 +57,7 @@ def _row(name: str, quick: bool, folder: str) -> Record:
     sizes = case.scale.sizes[: 1 if quick else None]
     with on_one_core():
         if not quick and not case.is_command:
-            # Imports and compiling happen here, on inputs of its own, since some keep results.
+            # This warm-up imports and compiles. It has its own inputs, since some cache results.
             case.job(_inputs(folder, sizes[0], "rehearsal"))()
         runs = [{"size": size, **asdict(_usage(case, _inputs(folder, size)))} for size in sizes]
     return {"note": case.scale.counts, "runs": runs}
@@ -70,5 +70,5 @@ def _usage(case: Case, inputs: Inputs) -> Usage:
 
 @cache
 def _inputs(folder: str, size: int, purpose: str = "timing") -> Inputs:
-    """Each worker makes its own, and keeps them for its later rows."""
+    """The inputs of one size, which each worker makes once and keeps for its later rows."""
     return Inputs(size, Path(mkdtemp(prefix=purpose, dir=folder)))

@@ -113,7 +113,7 @@ class Inputs:
         return as_table(columns, {"particle_pt": "GeV", "particle_m": "GeV"})
 
     def file(self, suffix: str) -> Path:
-        """A few objects an event."""
+        """A file with a few objects per event."""
         if suffix not in _TEXTS:
             return write_sample(self.unused(suffix), self.size)
         opening, event, closing = _TEXTS[suffix]
@@ -123,7 +123,7 @@ class Inputs:
 
     @cached_property
     def formula(self) -> Formula:
-        """Of `size` nodes."""
+        """A formula of `size` nodes."""
         terms = (f"{n + 2}*sqrt(l1_pt*met + l2_e*l2_pt)" for n in range(self.size // 10))
         return Formula.parse(" + ".join(terms), units=dict.fromkeys(COLUMNS, "GeV"))
 
@@ -134,7 +134,7 @@ class Inputs:
 
     @cached_property
     def usual(self) -> "Inputs":
-        """With a formula of the usual size."""
+        """Inputs whose formula has the usual size."""
         return Inputs(40, self.folder)
 
     @cached_property
@@ -199,7 +199,7 @@ class Inputs:
 
     @cached_property
     def interpretations(self) -> tuple[Any, ...]:
-        """Five masses an event, of signal and of background."""
+        """Five masses per event, for signal and for background."""
         half = self.size // 2
         return tuple(np.split(interpreted_events(np.random.default_rng(0), half, half), 2))
 
@@ -213,7 +213,7 @@ class Inputs:
 
     @property
     def counts(self) -> tuple[Any, ...]:
-        """The same for one mass."""
+        """The yields of `yields`, for one mass."""
         return self.yields[0][4], *self.yields[1:]
 
     @property

@@ -11,7 +11,7 @@ _USUAL_EXCESS = 2
 
 
 def summary(figures: Sequence[Measurement]) -> str:
-    """Slowest first, with marks on the slowest, the hungriest and any that outgrow their input."""
+    """A table, slowest first, which marks the most time, most memory and superlinear growth."""
     timed = sorted((each for each in figures if each.details["runs"]), key=lambda each: -each.value)
     hungriest = sorted(timed, key=lambda each: -each.details["runs"][-1]["megabytes"])
     heading = f"{'wall s':>9}{'CPU s':>9}{'MB':>7}"

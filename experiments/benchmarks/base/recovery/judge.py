@@ -90,7 +90,7 @@ class Judge:
         return False
 
     def _largest_error(self, program: Program, exact: Floats) -> float:
-        """Among the constants. Redundant ones, as in a/(b x + c), may not share an error out."""
+        """The constants' largest error. Redundant ones, as in a/(b x + c), may not share one."""
         with np.errstate(all="ignore"):
             errors = np.array(program.constants) / exact - 1
         # Such a constant has to vanish, so it stands in an extra term.
@@ -225,7 +225,7 @@ def _switches(program: Program, trace: list[Values]) -> Iterator[Values]:
 
 
 def _has_negligible_part(program: Program, points: Mapping[str, Values], constants: Values) -> bool:
-    """Such as the term exp(-1000 x), the factor tanh(1000 x), or sin(εx)/ε in place of x."""
+    """Whether a part has no effect, like the term exp(-1000 x) or the factor tanh(1000 x)."""
     trace = [np.abs(values) for values in program.trace(points, constants)]
     for step in program.steps:
         arguments = [trace[index] for index in step.arguments]
@@ -241,7 +241,7 @@ def _has_negligible_part(program: Program, points: Mapping[str, Values], constan
 
 
 def _has_cancelling_parts(program: Program, points: Mapping[str, Floats], exact: Values) -> bool:
-    """Such as (x + 1.001)/(x + 1.002): an extra factor or term, though adjusting removes it."""
+    """Whether parts cancel once their constants are adjusted, as in (x + 1.001)/(x + 1.002)."""
 
     def is_flat(values: Values, size: Values) -> bool:
         return bool(np.max(values) - np.min(values) <= _IDENTICAL * np.max(size))
