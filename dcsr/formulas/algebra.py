@@ -20,8 +20,7 @@ from dcsr.tables.units import without_round_off
 Frame = Literal["fixed", "free", "fitted"]
 FRAME_SIZE = 4
 _LARGEST_EXPONENT = 16
-_BOUNDED = ops.SIN, ops.COS, ops.TANH
-_PARITY = {ops.SIN: -1, ops.TANH: -1, ops.ASIN: -1, ops.ATAN: -1, ops.COS: 1, ops.COSH: 1}
+_BOUNDED = {each for each in ops.BUILT_IN.values() if each.is_bounded}
 
 
 class Base(NamedTuple):
@@ -233,20 +232,18 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
             value = operator.function(*(np.float64(terms[0].coefficient) for terms in arguments))
         return [Term(float(value), dimension)]
 
-    if operator in _PARITY and all(term.coefficient < 0 for term in arguments[0]):
+    if operator.parity and all(term.coefficient < 0 for term in arguments[0]):
         value_of_opposite = _function(operator, [_combine(ops.NEG, arguments[0])])
-        return [term.times(_PARITY[operator], DIMENSIONLESS) for term in value_of_opposite]
+        return [term.times(operator.parity, DIMENSIONLESS) for term in value_of_opposite]
 
     scale, unit, arguments = _without_scales(operator, arguments)
     signs = [_is_non_negative(terms) for terms in arguments]
     branches = [_write(terms) for terms in arguments]
     if operator in (ops.MIN, ops.MAX) and branches[0] == branches[1]:
         return [term.times(scale, unit) for term in arguments[0]]
-    is_non_negative = (
-        operator in (ops.EXP, ops.COSH, ops.ACOS)
-        or (operator is ops.MAX and any(signs))
-        or (operator in (ops.MIN, ops.TANH, ops.ASIN, ops.ATAN) and all(signs))
-    )
+    is_non_negative = {"always": True, "any": any(signs), "all": all(signs), None: False}[
+        operator.non_negative_if
+    ]
     return [_lone(_base(apply(operator, *branches), is_non_negative))[0].times(scale, unit)]
 
 

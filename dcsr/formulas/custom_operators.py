@@ -10,11 +10,16 @@ import sympy
 from sympy.printing.cxx import CXX11CodePrinter
 from sympy.printing.numpy import NumPyPrinter
 
-from dcsr.tables.operators import BUILT_IN, INVERSE_CIRCULAR, Operator, UnitRule
+from dcsr.formulas.latex import upright
+from dcsr.tables.operators import Operator, UnitRule
 
 ARGUMENTS = sympy.symbols("argument_0 argument_1", real=True)
-# Stored formulas may hold a user's own asin, acos or atan, which takes the built-in one's place.
-_RESERVED_NAMES = {*BUILT_IN, "pow"} - {each.name for each in INVERSE_CIRCULAR}
+# dcsr itself writes these into trees. A user's operator takes the place of any other built-in one
+# of its name, so that a stored formula keeps its meaning when that name is later built in.
+_RESERVED_NAMES = {
+    *("add", "sub", "mul", "div", "neg", "pow"),
+    *("sqrt", "square", "abs", "min", "max", "exp", "log"),
+}
 MAX_DEFINITION_DEPTH = 12
 # What NumPy, C++ and numba all have. A stored definition can name nothing else.
 _PARTS = {
@@ -77,13 +82,29 @@ def restore_operator(description: dict[str, Any]) -> Operator:
     function = sympy.lambdify(arguments, expression, modules=["scipy", "numpy"])
     _check_rule(name, rule, function)
     python, cpp = (_template(printer.doprint(expression)) for printer in (_NumPy(), _Cpp()))
-    return _UserOperator(name, rule, function, python, cpp, definition=expression)
+    listed = ", ".join(["{0}", "{1}"][: len(arguments)])
+    command = upright(name).replace("{", "{{").replace("}", "}}")
+    return _UserOperator(
+        name,
+        rule,
+        function,
+        python=python,
+        cpp=cpp,
+        latex=rf"{command}\left({listed}\right)",
+        sympy=lambda _, *given: expression.xreplace(dict(zip(arguments, given, strict=True))),
+        definition=expression,
+    )
 
 
 def scalar_functions(operator: Operator) -> list[Callable[[float, float], float]]:
     """The value and the two derivatives, in the plain Python that numba compiles."""
     value = operator.definition
     slopes = [value.diff(argument).rewrite(sympy.Piecewise) for argument in ARGUMENTS]
+    if any(slope.has(sympy.Derivative, sympy.re, sympy.im, sympy.arg) for slope in slopes):
+        raise ValueError(
+            f"SymPy finds no real derivative of {operator.name!r}, and a search needs one; "
+            "write Abs(f) as sqrt(f**2)"
+        )
     return [sympy.lambdify(ARGUMENTS, each, modules="math") for each in (value, *slopes)]
 
 

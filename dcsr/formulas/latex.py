@@ -108,7 +108,7 @@ def _terminal(node: Leaf | Constant) -> Piece:
 def _combine(operator: ops.Operator, *arguments: Piece) -> Piece:
     first, last = arguments[0], arguments[-1]
     if operator in (ops.ADD, ops.SUB):
-        return Piece(first.text + operator.python + _following(last), Binding.SUM)
+        return Piece(first.text + operator.sign + _following(last), Binding.SUM)
     if operator is ops.NEG:
         return Piece("-" + _following(first), Binding.PRODUCT)
     if operator is ops.MUL:
@@ -117,17 +117,10 @@ def _combine(operator: ops.Operator, *arguments: Piece) -> Piece:
         return Piece(text, Binding.PRODUCT)
     if operator is ops.DIV:
         return Piece(rf"\frac{{{first.text}}}{{{last.text}}}", Binding.POWER)
-    if operator is ops.SQRT:
-        return Piece(rf"\sqrt{{{first.text}}}", Binding.POWER)
-    if operator is ops.ABS:
-        return Piece(rf"\left|{first.text}\right|")
-    if (exponent := operator.exponent) is not None:
-        raised = exponent if exponent.denominator <= 12 else number_text(float(exponent))
-        return Piece(f"{first.within(Binding.ATOM, _BRACKETS)}^{{{raised}}}", Binding.POWER)
-    command = f"arc{operator.name[1:]}" if operator in ops.INVERSE_CIRCULAR else operator.name
-    name = f"\\{command}" if operator.definition is None else upright(operator.name)
-    listed = ", ".join(argument.text for argument in arguments)
-    return Piece(name + _BRACKETS.format(listed), Binding.POWER)
+    if operator.latex.startswith("{0}"):
+        return Piece(operator.latex.format(first.within(Binding.ATOM, _BRACKETS)), Binding.POWER)
+    text = operator.latex.format(*(argument.text for argument in arguments))
+    return Piece(text, Binding.ATOM if text.startswith(r"\left") else Binding.POWER)
 
 
 def _following(piece: Piece) -> str:

@@ -48,10 +48,10 @@ def infix(
             return Piece("-" + arguments[0].within(Binding.POWER), Binding.PRODUCT)
         if operator in (ops.ADD, ops.SUB):
             left, right = arguments[0].text, arguments[1].within(Binding.QUANTITY)
-            return Piece(left + operator.python + right, Binding.SUM)
+            return Piece(left + operator.sign + right, Binding.SUM)
         if operator in (ops.MUL, ops.DIV):
             left, right = arguments[0].within(Binding.PRODUCT), arguments[1].within(Binding.POWER)
-            return Piece(left + operator.python + right, Binding.PRODUCT)
+            return Piece(left + operator.sign + right, Binding.PRODUCT)
         return function(operator, *arguments)
 
     return fold(nodes, terminal, combine).text
@@ -94,6 +94,9 @@ def _terminal(node: Leaf | Constant) -> Piece:
 
 
 def _function(operator: ops.Operator, *arguments: Piece) -> Piece:
+    if operator.sign:
+        left, right = arguments[0].within(Binding.PRODUCT), arguments[1].within(Binding.POWER)
+        return Piece(left + operator.sign + right, Binding.PRODUCT)
     if operator.exponent is None or operator is ops.SQRT:
         return Piece(f"{operator.name}({', '.join(argument.text for argument in arguments)})")
     exponent = operator.exponent

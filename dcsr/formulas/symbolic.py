@@ -3,28 +3,12 @@
 import builtins
 import keyword
 import re
-from collections.abc import Callable
-from functools import partial
-from operator import add, mul, neg, sub, truediv
 
 import sympy
 from sympy.printing.str import StrPrinter
 
-from dcsr.formulas.custom_operators import ARGUMENTS
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
 from dcsr.tables.operators import Operator
-
-_SPELLINGS: dict[str, Callable[..., sympy.Expr]] = {
-    "add": add,
-    "sub": sub,
-    "mul": mul,
-    "div": truediv,
-    "neg": neg,
-    # Left to itself, SymPy spends seconds on these, and splits the symbols into re and im.
-    "abs": partial(sympy.Abs, evaluate=False),
-    "min": partial(sympy.Min, evaluate=False),
-    "max": partial(sympy.Max, evaluate=False),
-}
 
 
 def to_sympy(nodes: Nodes, factor: float) -> sympy.Expr:
@@ -56,9 +40,6 @@ def _terminal(node: Leaf | Constant) -> sympy.Expr:
 
 
 def _combine(operator: Operator, *arguments: sympy.Expr) -> sympy.Expr:
-    if operator.definition is not None:
-        return operator.definition.xreplace(dict(zip(ARGUMENTS, arguments, strict=False)))
-    if (exponent := operator.exponent) is not None:
-        is_simple = exponent.denominator <= 1000
-        return arguments[0] ** (sympy.Rational(exponent) if is_simple else float(exponent))
-    return (_SPELLINGS.get(operator.name) or getattr(sympy, operator.name))(*arguments)
+    if operator.sympy is None:
+        return getattr(sympy, operator.name)(*arguments)
+    return operator.sympy(sympy, *arguments)

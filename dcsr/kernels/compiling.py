@@ -14,6 +14,8 @@ from numba.core import cgutils, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from dcsr.kernels.layout import OPERATORS
+
 Decorator = Callable[[Callable[..., Any]], Any]
 
 # Within compiled code, their results take other arguments than they were written with.
@@ -64,7 +66,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: cached on disk, and run without the interpreter's lock."""
     # numba's cache notices changes only in the function's own file, so its name covers the rest.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+    records = repr([(each.name, each.kernel, each.gradients) for each in OPERATORS.values()])
+    function.__qualname__ += f"_{zlib.crc32(sources + records.encode()):08x}"
     options = {"fastmath": _IN_ORDER, "pipeline_class": _KernelCompiler, **_OPTIONS}
     return njit(cache=True, nogil=True, **options)(function)
 

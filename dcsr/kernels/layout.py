@@ -2,14 +2,23 @@
 
 from typing import Any, NamedTuple
 
+from dcsr.tables import operators
+
 # Events are worked on in blocks, so that a tree's intermediate values stay in the first cache.
 BLOCK = 512
 
-# A node's code. Users' operators follow CUSTOM, and the leaves follow LEAF.
+# A node's code. The binary operators come first, then the powers, which read an exponent, and then
+# the other unary ones. Users' operators follow CUSTOM, and the leaves follow LEAF.
 FITTED, FIXED, HOLE = 0, 1, 2
-ADD, SUB, MUL, DIV, MIN, MAX = range(3, 9)
-NEG, ABS, SQUARE, SQRT, POW, SIN, COS, EXP, LOG, COSH, TANH, ASIN, ACOS, ATAN = range(9, 23)
-CUSTOM, LEAF = 23, 1024
+# One power stands for all those that have no record of their own.
+_COMPILED = [each for each in (*operators.BUILT_IN.values(), operators.power(3)) if each.kernel]
+OPERATORS = dict(
+    enumerate(sorted(_COMPILED, key=lambda each: (-each.arity, not each.exponent)), HOLE + 1)
+)
+CODES = {each.name: code for code, each in OPERATORS.items()}
+UNARY = min(code for code, each in OPERATORS.items() if each.arity == 1)
+DIV, POW = CODES["div"], CODES["pow"]
+CUSTOM, LEAF = max(OPERATORS) + 1, 1024
 
 # The rows of the array that a loss works in, each with one value per event.
 PREDICTION, SLOPE, CURVATURE, SPARE, EVENT_LOSS, MODES = range(6)

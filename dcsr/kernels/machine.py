@@ -1,42 +1,12 @@
-"""A register machine that runs one tree on a block of events, forwards and backwards.
-
-`sqrt` and `log` take the size of their argument here. `dcsr.formulas.algebra` writes that guard
-into every formula that leaves the search, so what is printed is what was scored.
-"""
+"""A register machine that runs one tree on a block of events, forwards and backwards."""
 
 from typing import Any
 
 import numpy as np
 
-from dcsr.kernels import elementary
+from dcsr.kernels import loops
 from dcsr.kernels.compiling import allocating, call_address, helper, inlined, pointer, summing
-from dcsr.kernels.layout import (
-    ABS,
-    ACOS,
-    ADD,
-    ASIN,
-    ATAN,
-    BLOCK,
-    COS,
-    COSH,
-    CUSTOM,
-    DIV,
-    EXP,
-    FITTED,
-    HOLE,
-    LEAF,
-    LOG,
-    MAX,
-    MIN,
-    MUL,
-    NEG,
-    POW,
-    SIN,
-    SQRT,
-    SQUARE,
-    SUB,
-    TANH,
-)
+from dcsr.kernels.layout import BLOCK, CUSTOM, DIV, FITTED, HOLE, LEAF, POW, UNARY
 
 # A plan has a row for each node. Its values for block b lie at ADDRESS + b * STRIDE. ADJOINT is
 # where the output's derivative by this node lies, or 0 if no fitted constant is below it.
@@ -98,7 +68,7 @@ def link(codes: Any, values: Any, inputs: Any, plan: Any, registers: Any, keep: 
         if code <= HOLE:
             _fill(pointer(plan[node, ADDRESS], registers), values[node])
             continue
-        is_binary = inputs.functions[code - CUSTOM, 0] == 2 if code >= CUSTOM else code < NEG
+        is_binary = inputs.functions[code - CUSTOM, 0] == 2 if code >= CUSTOM else code < UNARY
         left = node + 1
         right = plan[left, END] if is_binary else left
         plan[node, RIGHT], plan[node, END] = right, plan[right, END]
@@ -136,78 +106,22 @@ def forward(plan: Any, steps: int, values: Any, inputs: Any, block: int, destina
         code, out = own[STEP_CODE], pointer(own[OUT], like)
         a = pointer(own[A] + block * own[A_STRIDE], like)
         b = pointer(own[B] + block * own[B_STRIDE], like)
-        if code == ADD:
-            for j in range(BLOCK):
-                out[j] = a[j] + b[j]
-        elif code == SUB:
-            for j in range(BLOCK):
-                out[j] = a[j] - b[j]
-        elif code in (MUL, SQUARE):
-            for j in range(BLOCK):
-                out[j] = a[j] * b[j]
-        elif code == DIV:
-            for j in range(BLOCK):
-                out[j] = a[j] / b[j]
-        elif code == MIN:
-            for j in range(BLOCK):
-                out[j] = a[j] if a[j] < b[j] else b[j]
-        elif code == MAX:
-            for j in range(BLOCK):
-                out[j] = a[j] if a[j] > b[j] else b[j]
+        if code < UNARY:
+            loops.binary(code, out, a, b, 0.0)
         elif code < CUSTOM:
-            _unary(code, out, a, values[own[STEP]])
+            exponent = values[own[STEP]]
+            if code == POW and exponent == int(exponent) and 0 <= exponent <= 16:
+                # Repeated products vectorise, which the C library's power does not.
+                _fill(out, 1)
+                for _ in range(int(exponent)):
+                    for j in range(BLOCK):
+                        out[j] *= a[j]
+            else:
+                loops.unary(code, out, a, exponent)
         else:
             function = inputs.functions[code - CUSTOM, 1]
             for j in range(BLOCK):
                 out[j] = call_address(function, (np.float64(a[j]), np.float64(b[j])))
-
-
-@helper
-def _unary(code: int, out: Any, a: Any, exponent: float) -> None:
-    if code == SQRT:
-        for j in range(BLOCK):
-            out[j] = np.sqrt(abs(a[j]))
-    elif code == ABS:
-        for j in range(BLOCK):
-            out[j] = abs(a[j])
-    elif code == NEG:
-        for j in range(BLOCK):
-            out[j] = -a[j]
-    elif code == SIN:
-        for j in range(BLOCK):
-            out[j] = elementary.sin(a[j])
-    elif code == COS:
-        for j in range(BLOCK):
-            out[j] = elementary.cos(a[j])
-    elif code == EXP:
-        for j in range(BLOCK):
-            out[j] = elementary.exp(a[j])
-    elif code == LOG:
-        for j in range(BLOCK):
-            out[j] = elementary.log(abs(a[j]))
-    elif code == COSH:
-        for j in range(BLOCK):
-            out[j] = elementary.cosh(a[j])
-    elif code == TANH:
-        for j in range(BLOCK):
-            out[j] = elementary.tanh(a[j])
-    elif code == ATAN:
-        for j in range(BLOCK):
-            out[j] = elementary.atan(a[j])
-    elif code == ASIN:
-        for j in range(BLOCK):
-            out[j] = elementary.asin(a[j])
-    elif code == ACOS:
-        for j in range(BLOCK):
-            out[j] = elementary.acos(a[j])
-    elif exponent == int(exponent) and 0 <= exponent <= 16:
-        _fill(out, 1)
-        for _ in range(int(exponent)):
-            for j in range(BLOCK):
-                out[j] *= a[j]
-    else:
-        for j in range(BLOCK):
-            out[j] = a[j] ** exponent
 
 
 @summing
@@ -238,16 +152,11 @@ def link_adjoints(plan: Any, steps: int, registers: Any) -> None:
         for child in (node + 1, plan[node, RIGHT]):
             if plan[child, ADJOINT] != 1:
                 continue
-            if _passes_through(plan[node, CODE], child == node + 1):
+            if loops.is_passed_on(2 * plan[node, CODE] + (child != node + 1)):
                 plan[child, ADJOINT] = plan[node, ADJOINT]
             else:
                 free += row
                 plan[child, ADJOINT] = free
-
-
-@inlined
-def _passes_through(code: int, is_left: bool) -> bool:
-    return code == ADD or (code == SUB and is_left)
 
 
 @helper
@@ -259,74 +168,17 @@ def backward(plan: Any, steps: int, values: Any, inputs: Any, block: int) -> Non
         code, left, right = plan[node, CODE], node + 1, plan[node, RIGHT]
         for side in range(1 if left == right else 2):
             child, sibling = (left, right) if side == 0 else (right, left)
-            if plan[child, ADJOINT] == 0 or _passes_through(code, side == 0):
+            if plan[child, ADJOINT] == 0 or loops.is_passed_on(2 * code + side):
                 continue
             down, up = pointer(plan[child, ADJOINT], like), pointer(plan[node, ADJOINT], like)
             out, own = at(plan, node, block, like), at(plan, child, block, like)
             other = at(plan, sibling, block, like)
-            if code < NEG:
-                _binary_slope(code, side == 0, down, up, out, own, other)
-            elif code < CUSTOM:
-                _unary_slope(code, down, up, out, own, like.dtype.type(values[node]))
+            if code < CUSTOM:
+                loops.gradient(
+                    2 * code + side, down, up, out, own, other, like.dtype.type(values[node])
+                )
             else:
                 function = inputs.functions[code - CUSTOM, 2 + side]
                 a, b = (own, other) if side == 0 else (other, own)
                 for j in range(BLOCK):
                     down[j] = up[j] * call_address(function, (np.float64(a[j]), np.float64(b[j])))
-
-
-@helper
-def _binary_slope(
-    code: int, is_left: bool, down: Any, up: Any, out: Any, own: Any, other: Any
-) -> None:
-    if code == MUL:
-        for j in range(BLOCK):
-            down[j] = up[j] * other[j]
-    elif code == SUB:
-        for j in range(BLOCK):
-            down[j] = -up[j]
-    elif code == DIV and is_left:
-        for j in range(BLOCK):
-            down[j] = up[j] / other[j]
-    elif code == DIV:
-        for j in range(BLOCK):
-            down[j] = -up[j] * out[j] / own[j]
-    else:
-        for j in range(BLOCK):
-            slope = up[j]
-            down[j] = slope if out[j] == own[j] else np.float32(0)
-
-
-@helper
-def _unary_slope(code: int, down: Any, up: Any, out: Any, a: Any, exponent: Any) -> None:
-    if code in (SQRT, SQUARE, POW, ABS, NEG):
-        # d|a|ᵖ/da = p·|a|ᵖ/a serves them all.
-        exponent = np.float32(1) if code in (ABS, NEG) else exponent
-        for j in range(BLOCK):
-            slope = up[j] * exponent * out[j] / a[j]
-            down[j] = slope if a[j] != 0 else np.float32(0)
-    elif code == EXP:
-        for j in range(BLOCK):
-            down[j] = up[j] * out[j]
-    elif code == LOG:
-        for j in range(BLOCK):
-            down[j] = up[j] / a[j]
-    elif code == TANH:
-        for j in range(BLOCK):
-            down[j] = up[j] * (np.float32(1) - out[j] * out[j])
-    elif code == ATAN:
-        for j in range(BLOCK):
-            down[j] = up[j] / (np.float32(1) + a[j] * a[j])
-    elif code in (ASIN, ACOS):
-        sign = np.float32(1 if code == ASIN else -1)
-        for j in range(BLOCK):
-            down[j] = sign * up[j] / np.sqrt(np.float32(1) - a[j] * a[j])
-    elif code == SIN:
-        for j in range(BLOCK):
-            down[j] = up[j] * elementary.cos(a[j])
-    elif code == COS:
-        for j in range(BLOCK):
-            down[j] = -up[j] * elementary.sin(a[j])
-    else:
-        for j in range(BLOCK):
-            down[j] = up[j] * elementary.sinh(a[j])

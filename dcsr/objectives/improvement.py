@@ -30,7 +30,6 @@ _BACKGROUND_EMPHASIS = 3
 _HEAVIEST_SHARE = 1e-3
 # Where weights cancel to less than this share of their sizes, what is left cannot be measured.
 _LEAST_NET_SHARE = 0.05
-_MONOTONE = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.EXP, ops.LOG, ops.TANH
 
 
 @dataclass
@@ -73,7 +72,7 @@ def unwrapped(nodes: Nodes, non_negative: Container[Leaf]) -> Nodes:
         operator, arguments = nodes[0].token, list(arguments_at(nodes, 0))
         inner, *others = [a for a in arguments if not isinstance(a[0], Constant)] or arguments
         is_power = operator.exponent or (operator is ops.DIV and inner is arguments[1])
-        is_monotone = is_non_negative(inner, non_negative) if is_power else operator in _MONOTONE
+        is_monotone = is_non_negative(inner, non_negative) if is_power else operator.is_monotone
         if others or not (is_monotone or operator is ops.SQRT):
             break
         nodes = inner

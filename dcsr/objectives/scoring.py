@@ -15,7 +15,6 @@ from dcsr.formulas import trees
 from dcsr.formulas.trees import Constant, Leaf, Nodes, Tree
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
-from dcsr.tables import operators
 from dcsr.tables.arrays import Floats
 from dcsr.tables.operators import Operator
 
@@ -149,7 +148,7 @@ class Scorer(LossEvaluator):
                 token: getattr(layout, token.upper())
                 for token in (trees.FITTED, trees.FIXED, trees.HOLE)
             }
-            | {each: getattr(layout, name.upper()) for name, each in operators.BUILT_IN.items()}
+            | {each: code for code, each in layout.OPERATORS.items()}
             | {operator: layout.CUSTOM + index for index, operator in enumerate(custom)}
             | {leaf: layout.LEAF + index for index, leaf in enumerate(leaves)}
         )
@@ -159,7 +158,7 @@ class Scorer(LossEvaluator):
         tokens = [node.token for node in nodes]
         codes = np.fromiter(map(self._codes.__getitem__, tokens), np.int32, len(nodes))
         # Most nodes have no value, and reading one costs as much as scoring it on 1,000 events.
-        is_power = (codes >= layout.SQUARE) & (codes <= layout.POW)
+        is_power = (codes >= layout.UNARY) & (codes <= layout.POW)
         sites = np.flatnonzero((codes <= layout.HOLE) | is_power)
         values = np.zeros(len(nodes))
         values[sites] = [nodes[site].value for site in sites.tolist()]

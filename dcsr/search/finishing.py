@@ -8,7 +8,7 @@ from math import expm1
 
 import numpy as np
 
-from dcsr.formulas.trees import FIXED, Constant, Nodes, apply
+from dcsr.formulas.trees import FIXED, Call, Constant, Nodes, apply
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
@@ -29,9 +29,6 @@ _POLISHING_EVENTS = 262_144
 _FEW_EVENTS = 8192
 # On so few, the chosen formula's constants are fitted on the validation events too.
 _FEWEST_EVENTS = 1000
-# Under noise, cos(v/c) passes for sqrt(1 − v²/c²). The algebraic form is the likelier law.
-_OPERATOR_COMPLEXITY: dict[object, int] = dict.fromkeys((ops.SIN, ops.COS, ops.EXP, ops.LOG), 4)
-_OPERATOR_COMPLEXITY |= dict.fromkeys((ops.COSH, ops.TANH, *ops.INVERSE_CIRCULAR), 5)
 
 
 @dataclass(frozen=True)
@@ -196,7 +193,7 @@ def _compounded(chi2: float, nodes: Nodes, events: int) -> float:
 
 
 def _complexity(finalist: Finalist) -> int:
-    return sum(_OPERATOR_COMPLEXITY.get(node.token, 1) for node in finalist.shown)
+    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in finalist.shown)
 
 
 def _front(finalists: Sequence[Finalist]) -> list[Finalist]:

@@ -19,17 +19,6 @@ _CATALOGUED_DIMENSIONS = 400
 _COMMON_DIMENSIONS = 40
 # Room for every catalogued dimension's two kinds of tree, and for the latest of the others.
 _REMEMBERED = 1024
-_FREQUENCY = {
-    ops.ADD: 3.0,
-    ops.SUB: 2.0,
-    ops.MUL: 5.0,
-    ops.DIV: 2.5,
-    ops.SQRT: 1.5,
-    ops.SQUARE: 1.0,
-}
-_OTHER_FREQUENCY = 0.5
-# These seldom help, and asin and acos are undefined for most arguments.
-_RARITY = dict.fromkeys(ops.INVERSE_CIRCULAR, 0.1)
 _MULTIPLICATIVE = (ops.MUL, ops.DIV, ops.SQRT, ops.SQUARE)
 
 
@@ -220,7 +209,7 @@ class Grammar:
                 by_operator.setdefault(node.token, []).extend(self._variants(node, monomial))
         productions = []
         for operator, variants in by_operator.items():
-            share = _FREQUENCY.get(operator, _OTHER_FREQUENCY) * _RARITY.get(operator, 1)
+            share = operator.frequency * operator.rarity
             total = sum(variant.frequency for variant in variants)
             productions += [v._replace(frequency=v.frequency * share / total) for v in variants]
         productions.sort(key=lambda production: production.size)
@@ -313,7 +302,7 @@ class Grammar:
 
 
 def random_operator(operators: Sequence[Operator], rng: Random) -> Operator:
-    return rng.choices(operators, [_RARITY.get(each, 1) for each in operators])[0]
+    return rng.choices(operators, [each.rarity for each in operators])[0]
 
 
 def _is_natural(dimension: Dimension) -> bool:

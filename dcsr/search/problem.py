@@ -66,7 +66,9 @@ class Problem:
         self.max_tree_size = max_size - objective.reserved_size
         # What every formula starts with. The search looks for the rest.
         self.reference: Nodes | None = None
-        self._fragile_leaves: set[Leaf] = set()
+        self._fragile_tokens: set[object] = {
+            each for each in ops.BUILT_IN.values() if each.has_bounded_domain
+        }
         # Inputs that new trees take only through the leaf that is free of their offset.
         self._replaced_leaves: set[Leaf] = set()
         self._take_out_offsets(target)
@@ -180,7 +182,7 @@ class Problem:
         mass formula memorise the range of the target, and fail on any measured momentum.
         asin and acos count too: a fit pushes their argument to 1, and a new event beyond it.
         """
-        if any(n.token in (ops.ASIN, ops.ACOS) or n.token in self._fragile_leaves for n in nodes):
+        if any(node.token in self._fragile_tokens for node in nodes):
             return True
         plain, nudged = on_leaves(nodes, self._plain_and_nudged, 2 * _PROBES).reshape(2, -1)
         with np.errstate(invalid="ignore"):
@@ -297,9 +299,9 @@ class Problem:
             # With a unit, either a term that barely varies or a tiny difference of terms that
             # vary widely, such as a muon's E - p, could serve as a scale that nobody declared.
             if leaf.ret.powers and np.std(values[terms[0]]) > _WIDE * abs(values[terms[0]].mean()):
-                self._fragile_leaves.add(leaf)
+                self._fragile_tokens.add(leaf)
             elif leaf.ret.powers:
-                self._fragile_leaves.update(
+                self._fragile_tokens.update(
                     term
                     for term in terms
                     if is_constant(values[term]) and term not in self.vocabulary.constants

@@ -1,7 +1,11 @@
-"""The built-in operators: what each computes, its unit rule and its spelling in code."""
+"""The mathematical operators of formulas, cuts and definitions, with one record for each.
+
+The parser, the algebra, the search, the kernels and the exporters all read these records. To add
+a function, write its record. To let the search use it, give that a `kernel` and its `gradients`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import cache
 from typing import Any, Literal
@@ -20,7 +24,7 @@ class UnitRule:
     powers: tuple[float, ...]
 
     def result(self, arguments: Sequence[Dimension]) -> Dimension | None:
-        """None if the operator cannot take these."""
+        """The dimension of the result, or None if the operator cannot take these arguments."""
         if self.takes != "any":
             required = arguments[0] if self.takes == "same" else DIMENSIONLESS
             if any(argument is not required for argument in arguments):
@@ -33,15 +37,66 @@ class UnitRule:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Operator:
-    """`python` and `cpp` are format strings. `definition` is a user's operator in SymPy."""
+    """All that is known of one operator. `function` gives its values on float64 arrays."""
 
     name: str
     rule: UnitRule
     function: Callable[..., Any]
-    python: str
-    cpp: str
-    exponent: Fraction | None = None
+    _: KW_ONLY
+
+    # An operator with a `sign` is written between its arguments, or before its only one.
+    sign: str = ""
+    # These format strings spell it where the sign does not. `sympy` is called with that module
+    # and the arguments, and is needed only where SymPy has no function of the operator's name.
+    python: str = ""
+    cpp: str = ""
+    latex: str = ""
+    sympy: Callable[..., Any] | None = None
+
+    # The search computes the expression `kernel` of the arguments `a` and `b`. There is one of the
+    # `gradients` for each argument: the derivative by it, times the chain rule's factor `up`. It
+    # may use the value `out`. `dcsr.kernels.loops` says which functions both may call.
+    kernel: str = ""
+    gradients: tuple[str, ...] = ()
+    # A user's operator has this SymPy expression instead, from which both are derived.
     definition: Any = None
+
+    # Columns in degrees are converted for an operator that takes angles, and angles are in radians.
+    takes_angles: bool = False
+    gives_angle: bool = False
+
+    # The algebra relies on these facts. Their defaults claim nothing, and so are always safe.
+    exponent: Fraction | None = None
+    # f(−x) = parity·f(x).
+    parity: Literal[-1, 1] | None = None
+    # Its value is non-negative always, or if any of its arguments is, or if all of them are.
+    non_negative_if: Literal["always", "any", "all"] | None = None
+    # Its value lies between −1 and 1.
+    is_bounded: bool = False
+    # It only rises or only falls with one argument, while any other is constant.
+    is_monotone: bool = False
+    # It is undefined beyond a finite range of arguments.
+    has_bounded_domain: bool = False
+    # The name of the operator g for which f(g(x)) = x, wherever g(x) is defined.
+    inverse: str | None = None
+
+    is_default: bool = True
+    # Its relative frequency in new trees. `rarity` is a factor on that, and on mutations too.
+    frequency: float = 0.5
+    rarity: float = 1.0
+    # How many nodes it counts as when the simplest of equally good formulas is chosen. Under noise,
+    # cos(v/c) passes for sqrt(1 − v²/c²), and the algebraic form is the likelier law.
+    complexity: int = 1
+    # Its relative frequency among the functions of sketches; at 0 they leave it out. They estimate
+    # the size of a function that `grows_exponentially` with its namesake in `math`.
+    sketch_weight: float = 0.0
+    grows_exponentially: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kernel and len(self.gradients) != self.arity:
+            raise ValueError(f"operator {self.name!r} needs a derivative by each of its arguments")
+        if not self.sign and not (self.python and self.cpp and self.latex):
+            raise ValueError(f"operator {self.name!r} needs its spelling in NumPy, C++ and LaTeX")
 
     @property
     def arity(self) -> int:
@@ -54,12 +109,179 @@ class Operator:
         return (power, (self.exponent,)) if self.name == "pow" else (built_in, (self.name,))
 
 
-def _infix(name: str, sign: str, rule: UnitRule, function: Callable[..., Any]) -> Operator:
-    return Operator(name, rule, function, sign, sign)
+BUILT_IN: dict[str, Operator] = {}
 
 
-def _function(name: str, rule: UnitRule) -> Operator:
-    return Operator(name, rule, getattr(np, name), f"np.{name}({{0}})", f"std::{name}({{0}})")
+def _operator(name: str, rule: UnitRule, function: Callable[..., Any], **facts: Any) -> Operator:
+    """Register a record. By default, a function has its NumPy name in Python and its own in C++."""
+    if "sign" not in facts:
+        arguments = ", ".join(f"{{{index}}}" for index in range(len(rule.powers)))
+        facts.setdefault("python", f"np.{function.__name__}({arguments})")
+        facts.setdefault("cpp", f"std::{name}({arguments})")
+        command = facts.pop("command", f"\\{name}")
+        facts.setdefault("latex", rf"{command}\left({arguments}\right)")
+    BUILT_IN[name] = Operator(name, rule, function, **facts)
+    return BUILT_IN[name]
+
+
+def wrap(angle: Any) -> Any:
+    """The same angle between −π and π."""
+    return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
+
+
+_ALIKE = UnitRule("same", (1, 0))
+_PURE = UnitRule("dimensionless", (0,))
+# d|a|ᵖ/da = p·|a|ᵖ/a serves every power, and the kernels then need only one loop for them all.
+_POWER_GRADIENTS = ("up * exponent * out / a if a != 0 else zero",)
+_LINEAR_GRADIENTS = ("up * out / a if a != 0 else zero",)
+_EXTREMUM_GRADIENTS = ("up if out == a else zero", "up if out == b else zero")
+
+# The order of the records is that of the default operators, on which a seeded search depends.
+# fmt: off
+ADD = _operator(
+    "add", _ALIKE, np.add, sign=" + ", sympy=lambda _, a, b: a + b,
+    kernel="a + b", gradients=("up", "up"),
+    is_monotone=True, frequency=3.0,
+)
+SUB = _operator(
+    "sub", _ALIKE, np.subtract, sign=" - ", sympy=lambda _, a, b: a - b,
+    kernel="a - b", gradients=("up", "-up"),
+    is_monotone=True, frequency=2.0,
+)
+MUL = _operator(
+    "mul", UnitRule("any", (1, 1)), np.multiply, sign="*", sympy=lambda _, a, b: a * b,
+    kernel="a * b", gradients=("up * b", "up * a"),
+    is_monotone=True, frequency=5.0,
+)
+DIV = _operator(
+    "div", UnitRule("any", (1, -1)), np.divide, sign="/", sympy=lambda _, a, b: a / b,
+    kernel="a / b", gradients=("up / b", "-up * out / b"),
+    is_monotone=True, frequency=2.5,
+)
+NEG = _operator(
+    "neg", UnitRule("any", (1,)), np.negative, sign="-", sympy=lambda _, a: -a,
+    kernel="-a", gradients=_LINEAR_GRADIENTS,
+    is_monotone=True, is_default=False,
+)
+# The kernels take the size of the argument of a root or a logarithm. `dcsr.formulas.algebra` writes
+# that guard into every formula that leaves the search, so what is printed is what was scored.
+SQRT = _operator(
+    "sqrt", UnitRule("any", (0.5,)), np.sqrt, latex=r"\sqrt{{{0}}}",
+    kernel="np.sqrt(abs(a))", gradients=_POWER_GRADIENTS,
+    exponent=Fraction(1, 2), frequency=1.5,
+)
+SQUARE = _operator(
+    "square", UnitRule("any", (2,)), np.square, cpp="std::pow({0}, 2)", latex="{0}^{{2}}",
+    sympy=lambda _, a: a**2,
+    kernel="a * a", gradients=_POWER_GRADIENTS,
+    exponent=Fraction(2), inverse="sqrt", frequency=1.0,
+)
+# Left to evaluate these three, SymPy spends seconds on them, and splits the symbols into re and im.
+ABS = _operator(
+    "abs", UnitRule("any", (1,)), np.abs, python="np.abs({0})", latex=r"\left|{0}\right|",
+    sympy=lambda sympy, a: sympy.Abs(a, evaluate=False),
+    kernel="abs(a)", gradients=_LINEAR_GRADIENTS,
+    parity=1, non_negative_if="always",
+)
+MIN = _operator(
+    "min", _ALIKE, np.minimum, cpp="lesser({0}, {1})",
+    sympy=lambda sympy, a, b: sympy.Min(a, b, evaluate=False),
+    kernel="a if a < b else b", gradients=_EXTREMUM_GRADIENTS,
+    non_negative_if="all",
+)
+MAX = _operator(
+    "max", _ALIKE, np.maximum, cpp="greater({0}, {1})",
+    sympy=lambda sympy, a, b: sympy.Max(a, b, evaluate=False),
+    kernel="a if a > b else b", gradients=_EXTREMUM_GRADIENTS,
+    non_negative_if="any",
+)
+SIN = _operator(
+    "sin", _PURE, np.sin, takes_angles=True,
+    kernel="sin(a)", gradients=("up * cos(a)",),
+    parity=-1, is_bounded=True, inverse="asin", complexity=4, sketch_weight=4.0,
+)
+COS = _operator(
+    "cos", _PURE, np.cos, takes_angles=True,
+    kernel="cos(a)", gradients=("-up * sin(a)",),
+    parity=1, is_bounded=True, inverse="acos", complexity=4, sketch_weight=5.0,
+)
+EXP = _operator(
+    "exp", _PURE, np.exp,
+    kernel="exp(a)", gradients=("up * out",),
+    non_negative_if="always", is_monotone=True, inverse="log",
+    complexity=4, sketch_weight=4.0, grows_exponentially=True,
+)
+LOG = _operator(
+    "log", _PURE, np.log,
+    kernel="log(abs(a))", gradients=("up / a",),
+    is_monotone=True, inverse="exp", complexity=4, sketch_weight=1.0,
+)
+_operator(
+    "cosh", _PURE, np.cosh,
+    kernel="cosh(a)", gradients=("up * sinh(a)",),
+    parity=1, non_negative_if="always", complexity=5, sketch_weight=0.5, grows_exponentially=True,
+)
+_operator(
+    "tanh", _PURE, np.tanh,
+    kernel="tanh(a)", gradients=("up * (one - out * out)",),
+    parity=-1, non_negative_if="all", is_bounded=True, is_monotone=True,
+    complexity=5, sketch_weight=0.5,
+)
+# The inverse circular functions seldom help, and two of them are undefined for most arguments.
+_operator(
+    "asin", _PURE, np.arcsin, python="np.asin({0})", command=r"\arcsin", gives_angle=True,
+    kernel="asin(a)", gradients=("up / np.sqrt(one - a * a)",),
+    parity=-1, non_negative_if="all", has_bounded_domain=True, inverse="sin",
+    rarity=0.1, complexity=5, sketch_weight=0.5,
+)
+_operator(
+    "acos", _PURE, np.arccos, python="np.acos({0})", command=r"\arccos", gives_angle=True,
+    kernel="acos(a)", gradients=("-up / np.sqrt(one - a * a)",),
+    non_negative_if="always", has_bounded_domain=True,
+    rarity=0.1, complexity=5, sketch_weight=0.5,
+)
+_operator(
+    "atan", _PURE, np.arctan, python="np.atan({0})", command=r"\arctan", gives_angle=True,
+    kernel="atan(a)", gradients=("up / (one + a * a)",),
+    parity=-1, non_negative_if="all", rarity=0.1, complexity=5, sketch_weight=0.5,
+)
+
+# The rest have no kernel, so they serve only in the formulas and cuts that people write.
+_operator("tan", _PURE, np.tan, takes_angles=True, parity=-1, inverse="atan")
+_operator("sinh", _PURE, np.sinh, parity=-1, non_negative_if="all", is_monotone=True)
+_operator(
+    "log10", _PURE, np.log10, command=r"\log_{{10}}", sympy=lambda sympy, a: sympy.log(a, 10),
+    is_monotone=True,
+)
+_operator(
+    "sign", UnitRule("any", (0,)), np.sign, command=r"\mathrm{{sign}}",
+    cpp="[](double a) {{ return a > 0 ? 1.0 : a < 0 ? -1.0 : a; }}({0})",
+    sympy=lambda sympy, a: sympy.sign(a, evaluate=False),
+    parity=-1, non_negative_if="all", is_bounded=True,
+)
+_operator(
+    "hypot", _ALIKE, np.hypot, command=r"\mathrm{{hypot}}",
+    sympy=lambda sympy, a, b: sympy.sqrt(a**2 + b**2), non_negative_if="always",
+)
+_operator(
+    "atan2", UnitRule("same", (0, 0)), np.arctan2, command=r"\mathrm{{atan2}}", gives_angle=True,
+    sympy=lambda sympy, a, b: sympy.atan2(a, b, evaluate=False),
+)
+_operator(
+    "deltaphi", UnitRule("dimensionless", (0, 0)), lambda a, b: wrap(a - b),
+    python="(lambda a: a - 2*np.pi*np.rint(a/(2*np.pi)))({0} - ({1}))",
+    cpp="std::remainder({0} - ({1}), 6.283185307179586)", command=r"\Delta\phi",
+    sympy=lambda sympy, a, b: sympy.Mod(a - b + sympy.pi, 2 * sympy.pi, evaluate=False) - sympy.pi,
+    takes_angles=True, gives_angle=True,
+)
+# As in Python, and unlike in C++, the remainder has the sign of the divisor.
+MOD = _operator(
+    "%", _ALIKE, np.mod, sign=" % ", latex=r"\mathrm{{mod}}\left({0}, {1}\right)",
+    python="np.mod({0}, {1})",
+    cpp="[](double a, double b) {{ a = std::fmod(a, b); return a*b < 0 ? a + b : a; }}({0}, {1})",
+    sympy=lambda sympy, a, b: sympy.Mod(a, b, evaluate=False),
+)
+# fmt: on
 
 
 @cache
@@ -71,64 +293,53 @@ def power(exponent: float | Fraction) -> Operator:
         simple = as_fraction(exponent)
         return power(simple if float(simple) == exponent else Fraction(exponent))
     value = float(exponent)
+    shown = exponent if exponent.denominator <= 12 else repr(value)
+    exact = exponent if exponent.denominator <= 1000 else value
     return Operator(
         "pow",
         UnitRule("any", (value,)),
         lambda base: np.power(base, value),
-        f"np.power({{0}}, {value!r})",
-        f"std::pow({{0}}, {value!r})",
-        exponent,
+        python=f"np.power({{0}}, {value!r})",
+        cpp=f"std::pow({{0}}, {value!r})",
+        latex="{0}^{{" + str(shown) + "}}",
+        sympy=lambda sympy, base: base ** sympy.S(exact),
+        kernel="a**exponent",
+        gradients=_POWER_GRADIENTS,
+        exponent=exponent,
     )
 
 
-_ALIKE = UnitRule("same", (1, 0))
-_PURE = UnitRule("dimensionless", (0,))
-
-ADD = _infix("add", " + ", _ALIKE, np.add)
-SUB = _infix("sub", " - ", _ALIKE, np.subtract)
-MUL = _infix("mul", "*", UnitRule("any", (1, 1)), np.multiply)
-DIV = _infix("div", "/", UnitRule("any", (1, -1)), np.divide)
-NEG = _infix("neg", "-", UnitRule("any", (1,)), np.negative)
-MIN = Operator("min", _ALIKE, np.minimum, "np.minimum({0}, {1})", "lesser({0}, {1})")
-MAX = Operator("max", _ALIKE, np.maximum, "np.maximum({0}, {1})", "greater({0}, {1})")
-SQUARE = Operator(
-    "square", UnitRule("any", (2,)), np.square, "np.square({0})", "std::pow({0}, 2)", Fraction(2)
+FUNCTIONS = {name: each for name, each in BUILT_IN.items() if not each.sign}
+INFIX = {each.sign.strip(): each for each in BUILT_IN.values() if each.sign and each.arity == 2}
+DEFAULT_OPERATORS = tuple(
+    name for name, each in (INFIX | FUNCTIONS).items() if each.kernel and each.is_default
 )
-SQRT = Operator(
-    "sqrt", UnitRule("any", (0.5,)), np.sqrt, "np.sqrt({0})", "std::sqrt({0})", Fraction(1, 2)
-)
-ABS = _function("abs", UnitRule("any", (1,)))
-SIN, COS, EXP, LOG, COSH, TANH = (
-    _function(name, _PURE) for name in ("sin", "cos", "exp", "log", "cosh", "tanh")
-)
-ASIN, ACOS, ATAN = (_function(name, _PURE) for name in ("asin", "acos", "atan"))
-INVERSE_CIRCULAR = ASIN, ACOS, ATAN
-
-FUNCTIONS = {
-    operator.name: operator
-    for operator in (SQRT, SQUARE, ABS, MIN, MAX, SIN, COS, EXP, LOG, COSH, TANH, *INVERSE_CIRCULAR)
-}
-BUILT_IN = {operator.name: operator for operator in (ADD, SUB, MUL, DIV, NEG)} | FUNCTIONS
-_SIGNS = {"+": ADD, "-": SUB, "−": SUB, "*": MUL, "×": MUL, "/": DIV, "÷": DIV}
-DEFAULT_OPERATORS = ("+", "-", "*", "/", *FUNCTIONS)
+# Signs as word processors and other programs write them.
+PLAIN_SIGNS = {"−": "-", "×": "*", "·": "*", "÷": "/", "^": "**"}
 
 
 def built_in(name: str) -> Operator:
-    operator = _SIGNS.get(name) or BUILT_IN.get(name)
-    if operator is None:
-        raise ValueError(f"unknown operator {name!r}; choose from {' '.join(DEFAULT_OPERATORS)}")
-    return operator
+    """The operator with this name or sign."""
+    return INFIX.get(PLAIN_SIGNS.get(name, name)) or BUILT_IN[name]
 
 
 def operator_set(chosen: str | Iterable[str | Operator] | None) -> tuple[Operator, ...]:
-    """Operators from their names or signs, given as a list or as text such as "+ - * sqrt"."""
+    """A search's operators from their names or signs, as a list or as text like "+ - * sqrt"."""
     if chosen is None:
         chosen = DEFAULT_OPERATORS
     if isinstance(chosen, str):
         chosen = chosen.replace(",", " ").split()
-    operators = [each if isinstance(each, Operator) else built_in(each) for each in chosen]
+    operators = [each if isinstance(each, Operator) else _searchable(each) for each in chosen]
     if not operators:
         raise ValueError("the operator set is empty")
-    own_names = {each.name for each in operators if each.definition is not None}
-    replaced = [each for each in INVERSE_CIRCULAR if each.name in own_names]
+    # A user's operator takes the place of the built-in one of its name.
+    replaced = [BUILT_IN.get(each.name) for each in operators if each.definition is not None]
     return tuple(each for each in dict.fromkeys(operators) if each not in replaced)
+
+
+def _searchable(name: str) -> Operator:
+    if (PLAIN_SIGNS.get(name, name) in INFIX or name in BUILT_IN) and built_in(name).kernel:
+        return built_in(name)
+    raise ValueError(
+        f"unknown operator {name!r} for a search; choose from {' '.join(DEFAULT_OPERATORS)}"
+    )

@@ -62,7 +62,7 @@ def _bracketed(tree: Nodes) -> str:
     def combine(operator: ops.Operator, *arguments: str) -> str:
         if operator.arity == 1:
             return f"{operator.name}({arguments[0]})"
-        return f"({arguments[0]} {operator.python.strip()} {arguments[1]})"
+        return f"({arguments[0]} {operator.sign.strip()} {arguments[1]})"
 
     return fold(tree, lambda node: node.format(), combine)
 

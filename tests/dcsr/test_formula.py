@@ -198,7 +198,7 @@ def test_latex(formulas):
         ("(pt", r"expected '\)'"),
         ("pt met", "expected an operator at character 4"),
         ("", "found its end"),
-        ("tan(dphi)", "unknown function 'tan'"),
+        ("cot(dphi)", "unknown function 'cot'"),
         ("max(pt)", "takes 2"),
         ("1e999*pt", "too large"),
         ("dphi**9**9**9", "beyond"),

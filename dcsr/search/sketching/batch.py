@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.kernels import layout
-from dcsr.kernels.layout import ADD, DIV, EXP, FITTED, FIXED, LEAF, MUL, POW, SQRT, SQUARE, Programs
+from dcsr.kernels.layout import CODES, DIV, FITTED, FIXED, LEAF, POW, Programs
 from dcsr.objectives.scoring import Scorer
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term
 from dcsr.tables.arrays import Floats, Indices
 
+ADD, MUL, EXP, SQRT, SQUARE = (CODES[name] for name in ("add", "mul", "exp", "sqrt", "square"))
 # In place of a code, a number has its role. Each role is freed along with those before it.
 OUTER_COEFFICIENT, COEFFICIENT, OUTER_EXPONENT, EXPONENT = -1, -2, -3, -4
 _ROUNDING_STEPS = 5
@@ -140,7 +140,7 @@ class _Writer:
             self.put(LEAF + 1 + kind)
             return
         if kind != BRACKET:
-            self.put(getattr(layout, kind.upper()))
+            self.put(CODES[kind])
         self.sum(terms, is_bracket=kind == BRACKET)
 
 

@@ -20,8 +20,6 @@ from dcsr.tables import operators as ops
 
 Choice = TypeVar("Choice")
 
-_FUNCTION_WEIGHTS = {ops.COS: 5.0, ops.SIN: 4.0, ops.EXP: 4.0, ops.LOG: 1.0}
-_OTHER_FUNCTION_WEIGHT = 0.5
 _POWER_WEIGHTS = {1.0: 4, -1.0: 4, 2.0: 2, -2.0: 1, 0.5: 2, -0.5: 2, 1.5: 0.2, -1.5: 0.3, 3.0: 0.2}
 _FUNCTION_POWERS = {1.0: 10, 2.0: 4, -1.0: 1.5, -2.0: 1.5, 3.0: 0.3, 4.0: 0.3, -4.0: 0.3}
 _PLAIN_NUMBERS = (1, 1, 1, 1, 1, 1, 2, 2, 0.5, 0.5, 0.25, 3, 4, math.pi, 2 * math.pi)
@@ -33,9 +31,7 @@ class Editor:
         self.one = Term(1.0, groups.zero)
         self._monomials = SimpleMonomials(groups)
         self._functions = {
-            each.name: _FUNCTION_WEIGHTS.get(each, _OTHER_FUNCTION_WEIGHT)
-            for each in grammar.operators
-            if each.rule.takes == "dimensionless" and each.definition is None
+            each.name: each.sketch_weight for each in grammar.operators if each.sketch_weight
         }
         self._powers = {
             power: weight

@@ -14,6 +14,7 @@ from dcsr.tables import operators as ops
 
 BRACKET = "bracket"
 LARGEST_POWER = 6
+_EXPONENTIALS = {name for name, each in ops.BUILT_IN.items() if each.grows_exponentially}
 
 
 class Factor(NamedTuple):
@@ -116,7 +117,7 @@ def typical_size(term: Term) -> float:
     size = 1.0
     for kind, power, terms in term.factors:
         value = sum(each.coefficient * typical_size(each) for each in terms) if terms else 1.0
-        if kind in (ops.EXP.name, ops.COSH.name):
+        if kind in _EXPONENTIALS:
             value = getattr(math, str(kind))(max(-10, min(value, 10)))
         elif kind != BRACKET:
             value = 0.7

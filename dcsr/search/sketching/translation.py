@@ -48,7 +48,7 @@ def to_sketch(nodes: Nodes, groups: Groups) -> Sketch | None:
             return (enclosed(first).times(enclosed(last, BRACKET, operator.rule.powers[1])),)
         if operator.exponent is not None or operator is ops.ABS:
             return (enclosed(first, BRACKET, operator.rule.powers[0]),)
-        if operator.arity == 2 or operator.definition is not None:
+        if not operator.sketch_weight:
             raise Untranslatable
         return (enclosed(first, operator.name),)
 
