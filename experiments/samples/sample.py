@@ -173,16 +173,12 @@ class FileSample(Sample):
         if self.luminosity is None:
             return self.scale
         try:
-            factor = part.events.to_femtobarns(self.cross_section)
+            luminosity, own_cuts = self.scale * self.luminosity, int(bool(part.condition))
+            return part.events.to_yields(luminosity, self.cross_section, process_cuts=own_cuts)
         except ValueError as error:
             option = f"--cross-section '{self.name}=1.2 pb'"
             advice = f", as in {option}" if str(error).endswith("sample's cross section") else ""
             raise ValueError(f"the sample {self.name!r}: {error}{advice}") from None
-        if part.condition and self.cross_section:
-            # The cross section is that of the sample's own rows, and not of the whole file.
-            every, own = (step.sum_of_weights for step in part.events.tally.cut_flow[:2])
-            factor *= every / own
-        return self.scale * self.luminosity * factor
 
 
 def sources_of(events: Events) -> list[object]:

@@ -27,7 +27,7 @@ from observables.reading.identifying import IdentityValues, RowIdentifier, ident
 from observables.reading.normalisation import to_femtobarns
 from observables.reading.resolver import Resolver
 from observables.reading.scan import Piece, scan
-from observables.reading.tally import Tally
+from observables.reading.tally import CutFlow, Tally
 from observables.reading.weight_units import states_cross_section, unit_in_table
 
 SHOWN_COLUMNS = 60
@@ -147,6 +147,41 @@ class Events(EventFiles):
             such as `"831.8 pb"`. By default, what the files or the weight's unit state.
         """
         return to_femtobarns(self, cross_section)
+
+    def to_yields(
+        self, luminosity: float, cross_section: str | float | None = None, *, process_cuts: int = 0
+    ) -> float:
+        """The factor that turns the event weights into expected events at a luminosity.
+
+        Parameters
+        ----------
+        luminosity
+            The integrated luminosity, in fb⁻¹.
+        cross_section
+            As for `to_femtobarns`.
+        process_cuts
+            So many of the first cuts pick one process from files that hold several. The given
+            cross section is then that of the events which pass those cuts.
+        """
+        if not 0 < luminosity < np.inf:
+            raise ParameterError(Argument("luminosity"), f" must be positive, not {luminosity}")
+        factor = self.to_femtobarns(cross_section)
+        if process_cuts and cross_section is not None:
+            if not 0 < process_cuts <= len(self.options.cuts):
+                raise ParameterError(Argument("process_cuts"), " must count some of the cuts")
+            flow = self._whole_cut_flow()
+            if not flow[process_cuts].sum_of_weights > 0:
+                raise ValueError("the weights of the process's events do not have a positive sum")
+            factor *= flow[0].sum_of_weights / flow[process_cuts].sum_of_weights
+        return luminosity * factor
+
+    def _whole_cut_flow(self) -> CutFlow:
+        """That of the last pass, if it reached the end of the files, or else of a new one."""
+        total = sum(file.events for file in self.tally.files.values())
+        if len(self.tally.files) < len(self.paths) or self.tally.before_cuts()[0] != total:
+            for _ in self.chunks([], guard="computed"):
+                pass
+        return self.tally.cut_flow
 
     @property
     def states_cross_section(self) -> bool:
