@@ -93,13 +93,21 @@ class Runs:
         return order.reset_index(drop=True)
 
     @cached_property
-    def convergence(self) -> pd.DataFrame:
-        """The runs' best training loss by generation: its extremes, median and central 68%.
+    def losses(self) -> pd.DataFrame:
+        """The best training loss, with a row for each generation and a column for each run.
 
         A run that has ended keeps its last loss.
         """
-        courses = [model.history_.set_index("generation")["best_loss"] for model in self.models]
-        losses = pd.concat(courses, axis=1).sort_index().ffill()
+        by_run = {
+            model.repetition: model.history_.set_index("generation")["best_loss"]
+            for model in self.models
+        }
+        return pd.DataFrame(by_run).sort_index().ffill()
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        """The runs' best training loss by generation: its extremes, median and central 68%."""
+        losses = self.losses
         levels = np.quantile(losses, list(_QUANTILES.values()), axis=1, method="nearest")
         return pd.DataFrame(
             {"generation": losses.index, **dict(zip(_QUANTILES, levels, strict=True))}
