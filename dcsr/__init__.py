@@ -2,10 +2,8 @@
 
 import lazy_loader
 
-from dcsr import cache_folder
 from dcsr.tables.stored.moved_names import register_former_modules
 
-cache_folder.provide()
 register_former_modules(__name__)
 
 # The public names stand in __init__.pyi; each loads on first use, so commands start quickly.

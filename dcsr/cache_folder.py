@@ -52,12 +52,6 @@ def _cache_in(folder: Path, function: Any) -> Any:
     return Cache(function)
 
 
-def provide() -> None:
-    if folder := fallback():
-        os.environ["XDG_CACHE_HOME"] = str(folder)
-        os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
-
-
 def _can_write_in(folder: Path) -> bool:
     if not folder.is_absolute():
         return False

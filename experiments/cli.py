@@ -3,19 +3,12 @@
 This module imports little, since a Ctrl-C that comes before `main` runs gives a traceback.
 """
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
 
+from dcsr import own_process
 from experiments.commands import stopping
-
-
-def _collect_garbage_sparingly() -> None:
-    """Full collections walk every library's objects: again and again on import, and on exit."""
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments is None:
             stopping.handle_interrupts()
-            _collect_garbage_sparingly()
+            own_process.prepare()
         _dispatch(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants; Python would complain again on exit.

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from dcsr import cache_folder
 from dcsr.extras import require_extra
 from experiments.benchmarks.base.measurement import dcsr_command
-from experiments.store.caching import PACKAGES
+from experiments.store.caching import PACKAGES, cache_root
 from stats.base.compiling import compiled
 
 ROOT = Path(__file__).parents[1]
@@ -63,33 +63,39 @@ def test_no_pattern_has_a_possessive_group():
 
 
 @pytest.fixture
-def provided(tmp_path, monkeypatch):
-    """The environment that a process ends up with, given its home."""
+def homeless(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-
-    def environment(home):
-        monkeypatch.setattr(os, "environ", {"HOME": str(home)})
-        cache_folder.provide()
-        return os.environ
-
-    return environment
+    monkeypatch.setattr(os, "environ", {"HOME": os.devnull})
 
 
 @on_linux
-def test_only_without_a_home_do_caches_move_and_always_to_one_folder(provided, tmp_path):
-    assert provided(tmp_path) == {"HOME": str(tmp_path)}
-    first, second = provided(os.devnull), provided(os.devnull)
-    folder = Path(first["XDG_CACHE_HOME"])
-    assert first == second and folder.parent == tmp_path
-    assert Path(first["MPLCONFIGDIR"]).parent == folder
+def test_only_without_a_home_do_caches_move_and_always_to_one_folder(homeless, tmp_path):
+    folder = cache_folder.fallback()
+    assert folder == cache_folder.fallback() == cache_root().parent and folder.parent == tmp_path
+    os.environ["HOME"] = str(tmp_path)
+    assert cache_folder.fallback() is None
 
 
 @on_linux
-def test_a_cache_folder_that_others_can_write_in_is_not_used(provided):
-    folder = Path(provided(os.devnull)["XDG_CACHE_HOME"])
+def test_a_cache_folder_that_others_can_write_in_is_not_used(homeless):
+    folder = cache_folder.fallback()
     folder.chmod(0o777)
-    other = Path(provided(os.devnull)["XDG_CACHE_HOME"])
+    other = cache_folder.fallback()
     assert other != folder and other.stat().st_mode & 0o777 == 0o700
+
+
+@on_linux
+def test_a_kernel_is_still_cached_where_numba_finds_no_place(homeless, monkeypatch):
+    def double(value):
+        return 2 * value
+
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "", raising=False)
+    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
+    first, second = (cache_folder.with_disk_cache(numba.njit(double)) for _ in range(2))
+    assert first(2) == second(2) == 4
+    assert second.stats.cache_hits and not first.stats.cache_hits
+    assert Path(second.stats.cache_path).is_relative_to(cache_folder.fallback())
+    assert os.environ == {"HOME": os.devnull}
 
 
 def test_loops_are_cached_if_they_can_be_and_else_still_compile(monkeypatch):
@@ -97,6 +103,7 @@ def test_loops_are_cached_if_they_can_be_and_else_still_compile(monkeypatch):
         return 2 * value
 
     assert compiled()(double).stats.cache_path
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "", raising=False)
     monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
     assert compiled()(double)(2) == 4
 

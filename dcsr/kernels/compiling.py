@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from dcsr.cache_folder import with_disk_cache
 from dcsr.kernels.layout import OPERATORS
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -69,7 +70,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     records = repr([(each.name, each.kernel, each.gradients) for each in OPERATORS.values()])
     function.__qualname__ += f"_{zlib.crc32(sources + records.encode()):08x}"
     options = {"fastmath": _IN_ORDER, "pipeline_class": _KernelCompiler, **_OPTIONS}
-    return njit(cache=True, nogil=True, **options)(function)
+    return with_disk_cache(njit(nogil=True, **options)(function))
 
 
 @intrinsic

@@ -27,6 +27,8 @@ _MOST_TABLE_BYTES = 64_000_000
 _PROGRAM = """
 import sys
 sys.path[:] = sys.argv[1:]
+from dcsr.own_process import prepare
+prepare()
 from dcsr.parallel.worker import serve
 serve()
 """

@@ -1,6 +1,5 @@
 """Islands in another process. As a program, it answers requests on its standard input."""
 
-import gc
 import os
 import pickle
 import signal
@@ -51,7 +50,6 @@ def serve() -> None:
     os.dup2(2, 1)
     with suppress(EOFError, BrokenPipeError):
         worker, answer = Worker(*pickle.load(requests)), b""
-        gc.freeze()
         while True:
             pickle.dump(answer, answers)
             answers.flush()

@@ -1,12 +1,11 @@
 """A whole search: its budget, its checkpoints and its result."""
 
-import gc
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
@@ -14,7 +13,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from numba.core import entrypoints, event
+from numba.core import event
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.printing import to_text
@@ -101,20 +100,6 @@ class Outcome:
     interrupted: bool
 
 
-@contextmanager
-def _sparing_old_objects() -> Iterator[None]:
-    """A full garbage collection would walk all the libraries' objects, and stall every island."""
-    is_ours = not gc.get_freeze_count()
-    if is_ours:
-        gc.freeze()
-    try:
-        yield
-    finally:
-        if is_ours:
-            gc.unfreeze()
-
-
-@_sparing_old_objects()
 def run_search(
     problem: Problem, settings: Settings, rng: Random, start: float, worker_pool: WorkerPool | None
 ) -> Outcome:
@@ -251,21 +236,11 @@ class _CompileNotice(event.Listener):
         pass
 
 
-@contextmanager
-def _postponing_extensions() -> Iterator[None]:
-    """numba would import vector, awkward and SymPy for their types, which no kernel takes."""
-    load_extensions, entrypoints.init_all = entrypoints.init_all, lambda: None
-    try:
-        yield
-    finally:
-        entrypoints.init_all = load_extensions
-
-
 @cache
 def load_kernels() -> None:
     """Compile the kernels or load them from numba's cache, before any search's clock starts."""
     data = LossData(SQUARED, np.ones(1), np.ones(1))
-    with event.install_listener("numba:compile", _CompileNotice()), _postponing_extensions():
+    with event.install_listener("numba:compile", _CompileNotice()):
         single, double = (Scorer([], [], data, precision=each) for each in (np.float32, np.float64))
         single.losses([])
         single.best_terms([], single.encode([]), [], range(1))

@@ -8,13 +8,18 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from dcsr import cache_folder
+
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("dcsr", "observables", "stats", "experiments")
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
 def cache_root(given: Path | None = None) -> Path:
-    return Path(given or os.environ.get("DCSR_CACHE") or user_cache_path("dcsr")).expanduser()
+    if chosen := given or os.environ.get("DCSR_CACHE"):
+        return Path(chosen).expanduser()
+    folder = cache_folder.fallback()
+    return folder / "dcsr" if folder else user_cache_path("dcsr")
 
 
 def file_digest(path: Path) -> str:
@@ -24,7 +29,7 @@ def file_digest(path: Path) -> str:
 
 @cache
 def source_digest(package: str) -> str:
-    """Of the source itself, since a checkout or an edited install changes under one version."""
+    """A digest of a package's source, since a checkout can change without a new version."""
     files = sorted((ROOT / package).rglob("*.py"))
     return hashlib.sha256(" ".join(map(file_digest, files)).encode()).hexdigest()
 

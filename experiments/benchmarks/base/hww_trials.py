@@ -28,7 +28,7 @@ def training_events(setup: Setup) -> pd.DataFrame:
 
 
 def independent_events(setup: Setup, many: bool = False) -> pd.DataFrame:
-    """The bundled sample for its own seed, or else three times as many new Pythia events."""
+    """Events independent of training: the bundled ones, or with `many` three times as many."""
     if setup.quick or not many:
         return pd.read_parquet(HWW)[-8000 if setup.quick else 0 :].astype(float)
     from experiments.simulation import Simulation, generate

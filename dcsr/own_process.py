@@ -1,0 +1,42 @@
+"""Process-wide settings for the `dcsr` command and the workers that a search starts.
+
+Importing or calling the libraries changes none of these, since a user's program owns its process.
+"""
+
+import atexit
+import gc
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+from dcsr import cache_folder
+
+
+def prepare() -> None:
+    """Call this once, before numba or matplotlib is imported."""
+    # Full collections walk every library's objects, many times on import and once more on exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+    if folder := cache_folder.fallback():
+        os.environ["XDG_CACHE_HOME"] = str(folder)
+        os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
+    sys.meta_path.insert(0, _NoNumbaExtensions())
+
+
+class _NoNumbaExtensions:
+    """An import hook that replaces the module with which numba loads its extensions.
+
+    That module would import awkward, vector and SymPy for their types, which no compiled function
+    of ours takes. A hook spares the commands that compile nothing from importing numba at all.
+    """
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader) if name == "numba.core.entrypoints" else None
+
+    def create_module(self, _: ModuleSpec) -> None:
+        """None asks Python for an ordinary module."""
+
+    def exec_module(self, module: Any) -> None:
+        module.init_all = lambda: None
