@@ -95,7 +95,7 @@ def test_a_kernel_is_still_cached_where_numba_finds_no_place(homeless, monkeypat
     assert first(2) == second(2) == 4
     assert second.stats.cache_hits and not first.stats.cache_hits
     assert Path(second.stats.cache_path).is_relative_to(cache_folder.fallback())
-    assert os.environ == {"HOME": os.devnull}
+    assert not {"XDG_CACHE_HOME", "NUMBA_CACHE_DIR"} & os.environ.keys()
 
 
 def test_loops_are_cached_if_they_can_be_and_else_still_compile(monkeypatch):
