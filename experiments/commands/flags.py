@@ -135,6 +135,11 @@ class Given(Generic[S]):
         """The names of those that were typed, such as `--max-size`."""
         return [it.name for it in self._flags if it.identifier in self._typed]
 
+    @property
+    def values(self) -> dict[str, Any]:
+        """Each flag as it was typed, or else its default, for the record of a run's settings."""
+        return {it.identifier: it.parameter().default for it in self._flags} | self._typed
+
     def settings(self, **more: Any) -> S:
         return self.build(self._model, **more)
 
