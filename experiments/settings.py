@@ -180,14 +180,21 @@ class Settings(BaseModel):
     # The heading in `--help` of the fields that a class declares.
     help_group: ClassVar[str | None] = None
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The keys that a study file may give."""
+        return [
+            field.alias or name
+            for name, field in cls.model_fields.items()
+            if not any(it is FlagOnly for it in field.metadata)
+        ]
+
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, table: Any, info: ValidationInfo) -> Any:
+    def _only_known_keys(cls, table: Any, info: ValidationInfo) -> Any:
         if not isinstance(table, dict) or info.context == FROM_FLAGS:
             return table
-        fields = cls.model_fields.items()
-        keys = [key for key, field in fields if not any(it is FlagOnly for it in field.metadata)]
-        return with_keys(table, keys)
+        return with_keys(table, cls.known_keys())
 
     @field_validator("*", mode="wrap")
     @classmethod

@@ -19,7 +19,7 @@ from experiments.settings import (
 )
 from experiments.studies.kinds import kind_named, kind_names
 from experiments.studies.parsing import MOST_DEPTH, parse
-from experiments.studies.sample_settings import FileSample, GeneratedSample, SampleSettings
+from experiments.studies.sample_settings import FileSampleKeys, GeneratedSampleKeys, SampleKeys
 
 Size = Literal["full", "quick", "tiny"]
 SIZES: tuple[Size, ...] = ("full", "quick", "tiny")
@@ -52,7 +52,7 @@ class Study:
     source: str
     size: Size
     heading: Heading
-    samples: dict[str, FileSample | GeneratedSample]
+    samples: dict[str, FileSampleKeys | GeneratedSampleKeys]
     stages: dict[str, Stage]
 
 
@@ -108,8 +108,8 @@ def _at_size(value: Any, size: Size, key: str, depth: int) -> Any:
     }
 
 
-def _samples(heading: Heading) -> dict[str, FileSample | GeneratedSample]:
-    samples: dict[str, FileSample | GeneratedSample] = {}
+def _samples(heading: Heading) -> dict[str, FileSampleKeys | GeneratedSampleKeys]:
+    samples: dict[str, FileSampleKeys | GeneratedSampleKeys] = {}
     for name, table in heading.samples.items():
         with at_key(f"samples.{name}"):
             samples[name] = _sample(table, samples, heading)
@@ -117,9 +117,13 @@ def _samples(heading: Heading) -> dict[str, FileSample | GeneratedSample]:
 
 
 def _sample(
-    table: dict[str, Any], earlier: dict[str, FileSample | GeneratedSample], heading: Heading
-) -> FileSample | GeneratedSample:
-    table = with_keys(table, [*GeneratedSample.model_fields, *FileSample.model_fields, "like"])
+    table: dict[str, Any],
+    earlier: dict[str, FileSampleKeys | GeneratedSampleKeys],
+    heading: Heading,
+) -> FileSampleKeys | GeneratedSampleKeys:
+    table = with_keys(
+        table, [*GeneratedSampleKeys.known_keys(), *FileSampleKeys.known_keys(), "like"]
+    )
     if "files" in table and "process" in table:
         raise ValueError("give files or a process, not both")
     taken: dict[str, Any] = {"luminosity": heading.luminosity, "seed": heading.seed}
@@ -129,23 +133,23 @@ def _sample(
         taken |= _taken_over(earlier[str(like)], table)
     if not (table.keys() | taken.keys()) & SOURCES:
         raise ValueError("give files to read, or a process to generate")
-    sort = FileSample if "files" in table or "files" in taken else GeneratedSample
-    for key in (key for key in table if key not in sort.model_fields):
-        origin = "from files" if sort is FileSample else "that is generated"
+    sort = FileSampleKeys if "files" in table or "files" in taken else GeneratedSampleKeys
+    for key in (key for key in table if key not in sort.known_keys()):
+        origin = "from files" if sort is FileSampleKeys else "that is generated"
         raise ValueError(f"{key} is not for a sample {origin}")
     more = taken.pop("more_cuts", [])
     sample = sort.model_validate(
-        {key: taken[key] for key in taken if key in sort.model_fields} | table
+        {key: taken[key] for key in taken if key in sort.known_keys()} | table
     )
     more += sample.more_cuts
     # A yield that is taken over counts the events before the added cuts.
     if "expected_events" in taken and "expected_events" not in table:
         return sample.model_copy(update={"more_cuts": more})
-    return sample.model_copy(update={"cuts": [*sample.cuts, *more], "more_cuts": []})
+    return sample.model_copy(update={"cut": [*sample.cut, *more], "more_cuts": []})
 
 
-def _taken_over(other: SampleSettings, table: dict[str, Any]) -> dict[str, Any]:
-    taken = other.model_dump(exclude_unset=True)
+def _taken_over(other: SampleKeys, table: dict[str, Any]) -> dict[str, Any]:
+    taken = other.model_dump(by_alias=True, exclude_unset=True)
     dropped = set(OF_THE_EVENTS) if table.keys() & SOURCES else set()
     if table.keys() & NORMALISATIONS:
         dropped |= NORMALISATIONS

@@ -26,7 +26,7 @@ from experiments.store import layouts
 from experiments.store.output import write_bytes
 from experiments.store.run_folder import RunFolder
 from experiments.studies.loading import Study
-from experiments.studies.sample_settings import GeneratedSample
+from experiments.studies.sample_settings import GeneratedSampleKeys
 from experiments.studies.samples import StudySample
 from stats.base.estimates import Estimate
 from stats.display import MAX_ROWS, with_error
@@ -112,9 +112,11 @@ def publish(
 def _settings(study: Study) -> dict[str, object]:
     heading = study.heading
     settings = {"study": study.path.name, "size": study.size, "seed": heading.seed}
-    if any(isinstance(sample, GeneratedSample) for sample in study.samples.values()):
+    if any(isinstance(sample, GeneratedSampleKeys) for sample in study.samples.values()):
         settings["generator"] = f"pythia8mc {pythia_version()}, fastjet {version('fastjet')}"
-    samples = {f"samples.{name}": it.model_dump() for name, it in study.samples.items()}
+    samples = {
+        f"samples.{name}": it.model_dump(by_alias=True) for name, it in study.samples.items()
+    }
     return (
         settings
         | samples

@@ -1,20 +1,23 @@
 """The keys of `[samples.NAME]`."""
 
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
-from experiments.samples.reading import Reading, options_of
+from experiments.samples.reading import PLURAL_KEYS, EventOptions, Reading
 from experiments.settings import (
     CrossSection,
     Energy,
@@ -28,7 +31,6 @@ from experiments.settings import (
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
 from experiments.simulation.settings import mass_list
-from observables.base.options import Options
 
 
 def _mass_list(given: Any) -> Any:
@@ -38,12 +40,6 @@ def _mass_list(given: Any) -> Any:
             raise ValueError(f"{given[:60]!r} may have a decimal comma; write 125.5 or [120, 160]")
         return mass_list(given)
     return given if isinstance(given, list) else [given]
-
-
-def _assigned(table: dict[str, str]) -> list[str]:
-    for name in (name for name in table if "=" in name):
-        raise ValueError(f"the name {name!r} cannot hold an equals sign")
-    return [f"{name}={value}" for name, value in table.items()]
 
 
 def _portable(path: str) -> str:
@@ -57,18 +53,39 @@ File = Annotated[str, AfterValidator(_portable)]
 Masses = Annotated[list[Energy], BeforeValidator(_mass_list)]
 
 
-class SampleSettings(Settings):
+class SampleKeys(Settings, EventOptions):
     """What generated samples and files have in common."""
 
+    model_config = ConfigDict(alias_generator=lambda name: PLURAL_KEYS.get(name, name))
+
     text: Shown[str] = ""
-    define: dict[str, str] = {}  # noqa: RUF012
-    cuts: Many[str] = []  # noqa: RUF012
     more_cuts: Many[str] = []  # noqa: RUF012
-    weight: str | None = None
     cross_section: CrossSection | None = None
     expected_events: PositiveFloat | None = None
     scale: PositiveFloat = 1
     luminosity: Luminosity | None = None
+
+    @field_validator("define", "unit", "map", mode="before", check_fields=False)
+    @classmethod
+    def _as_entries(cls, given: Any) -> Any:
+        """As on the command line, a table's entries are NAME=VALUE."""
+        if isinstance(given, list | tuple):
+            return given
+        if not isinstance(given, dict):
+            raise ValueError('it should be a table, like { name = "value" }')
+        for name, value in given.items():
+            if "=" in name:
+                raise ValueError(f"the name {name!r} cannot hold an equals sign")
+            if not isinstance(value, str):
+                raise ValueError(f"the value of {name!r} must be a text, in quotes")
+        return [f"{name}={value}" for name, value in given.items()]
+
+    @field_validator("cut", "missing", "genuine", mode="before", check_fields=False)
+    @classmethod
+    def _as_list(cls, given: Any, info: ValidationInfo) -> Any:
+        """A single entry may be written bare, and a missing value as a number."""
+        entries = given if isinstance(given, list | tuple) else [given]
+        return [str(it) for it in entries] if info.field_name == "missing" else entries
 
     @model_validator(mode="after")
     def _one_normalisation(self) -> Self:
@@ -77,21 +94,14 @@ class SampleSettings(Settings):
         return self
 
     def reading(self) -> Reading:
-        """What the columns mean, as the options of a command."""
-        return Reading(define=_assigned(self.define))
-
-    def options(self) -> Options:
-        cuts = [*self.cuts, *self.more_cuts]
-        return replace(options_of(self.reading()), cuts=cuts, weight=self.weight)
+        """The keys that say how to read the events, with all the cuts."""
+        keys = {field.name for field in fields(Reading)}
+        reading = Reading(**{key: value for key, value in self if key in keys})
+        return replace(reading, cut=[*self.cut, *self.more_cuts])
 
 
-class FileSample(SampleSettings):
+class FileSampleKeys(SampleKeys, Reading):
     files: Some[File]
-    tree: str | None = None
-    units: dict[str, str] = {}  # noqa: RUF012
-    map: dict[str, str] = {}  # noqa: RUF012
-    missing: Many[float | str] = []  # noqa: RUF012
-    genuine: Many[float] = []  # noqa: RUF012
     observed: bool = False
 
     @model_validator(mode="after")
@@ -101,21 +111,11 @@ class FileSample(SampleSettings):
         return self
 
     def reading(self) -> Reading:
-        return replace(
-            super().reading(),
-            tree=self.tree,
-            unit=_assigned(self.units),
-            map=_assigned(self.map),
-            missing=[str(entry) for entry in self.missing],
-            genuine=self.genuine,
-        )
-
-    def options(self) -> Options:
-        options = super().options()
-        return replace(options, weight="1") if self.observed else options
+        reading = super().reading()
+        return replace(reading, weight="1") if self.observed else reading
 
 
-class GeneratedSample(SampleSettings):
+class GeneratedSampleKeys(SampleKeys):
     process: str
     events: PositiveInt | None = None
     masses: Masses = []  # noqa: RUF012

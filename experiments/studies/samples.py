@@ -16,13 +16,14 @@ from pyarrow import ArrowInvalid
 
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
+from experiments.samples.reading import options_of
 from experiments.samples.sample import Sample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
 from experiments.store.caching import file_digest
 from experiments.studies.cache import key_of, store, stored
-from experiments.studies.sample_settings import FileSample, GeneratedSample
+from experiments.studies.sample_settings import FileSampleKeys, GeneratedSampleKeys
 from observables.formats.writing import write
 from observables.library.catalogue import catalogue
 from observables.reading.event_files import find_files
@@ -43,17 +44,18 @@ class StudySample(Sample):
     def __init__(
         self,
         name: str,
-        settings: FileSample | GeneratedSample,
+        settings: FileSampleKeys | GeneratedSampleKeys,
         folder: Path,
         cache: Path,
         jobs: int,
     ) -> None:
         self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
-        self.observed = isinstance(settings, FileSample) and settings.observed
+        self.observed = isinstance(settings, FileSampleKeys) and settings.observed
         self.reading = settings.reading()
+        self.options = options_of(self.reading)
         self.files: list[Path] = []
         self._generated_files: set[Path] = set()
-        if isinstance(settings, GeneratedSample):
+        if isinstance(settings, GeneratedSampleKeys):
             self.simulation = settings.simulation(folder)
         else:
             self.files = find_files(_located(folder, file) for file in settings.files)
@@ -66,20 +68,19 @@ class StudySample(Sample):
     def outline(self) -> Events:
         """The sample's columns, units and objects. Its events may be only a few."""
         if self.simulation is None:
-            return Events(self.files, self.settings.options())
+            return Events(self.files, self.options)
         few = replace(
             self.simulation, events=PROBE_EVENTS, masses=self.simulation.masses[:1], cuts=()
         )
-        options = self.settings.options()
-        cuts = [*self.simulation.cuts, *options.cuts]
-        return Events([self._generated(few, 1)], replace(options, cuts=cuts))
+        cuts = [*self.simulation.cuts, *self.options.cuts]
+        return Events([self._generated(few, 1)], replace(self.options, cuts=cuts))
 
     @cached_property
     def events(self) -> Events:
         """The events after the cuts, with the weights of their files."""
         if self.simulation is None:
             return self.outline
-        return Events([self._generated(self.simulation, self.jobs)], self.settings.options())
+        return Events([self._generated(self.simulation, self.jobs)], self.options)
 
     @cached_property
     def key(self) -> str:
@@ -121,7 +122,7 @@ class StudySample(Sample):
     def overlaps(self, other: Sample) -> bool:
         """Other cuts are taken to exclude each other."""
         assert isinstance(other, StudySample)
-        ours, theirs = (replace(it.settings.options(), cuts=()) for it in (self, other))
+        ours, theirs = (replace(it.options, cuts=()) for it in (self, other))
         alike = (ours.definitions, ours.mapping) == (theirs.definitions, theirs.mapping)
         # One file may hold several processes, which its weights tell apart.
         alike &= ours.weight == theirs.weight or self.observed or other.observed
@@ -175,14 +176,14 @@ class StudySample(Sample):
     @cached_property
     def _sources(self) -> set[object]:
         if self.simulation is None:
-            return {(file.resolve(), self.settings.options().tree) for file in self.files}
+            return {(file.resolve(), self.options.tree) for file in self.files}
         if self.simulation.lhe:
             return {self.simulation.lhe.resolve()}
         return {*streams(self.simulation.with_defaults())}
 
     @cached_property
     def _cuts(self) -> set[str]:
-        return {*(self.simulation.cuts if self.simulation else ()), *self.settings.options().cuts}
+        return {*(self.simulation.cuts if self.simulation else ()), *self.options.cuts}
 
     @property
     def _response(self) -> Simulation | None:
@@ -218,14 +219,14 @@ class StudySample(Sample):
         factor = settings.scale * (settings.luminosity or 1)
         if self._needs_femtobarns:
             with self.explaining():
-                return factor * self.events.to_femtobarns(settings.cross_section)
+                return self.events.to_yields(factor, settings.cross_section)
         if settings.cross_section:
             factor *= settings.cross_section / self._positive(flow[0][2])
         return factor
 
     @property
     def _needs_femtobarns(self) -> bool:
-        """Whether `Events.to_femtobarns` converts the weights, as it would for a command."""
+        """Whether `Events.to_yields` converts the weights, as it would for a command."""
         settings = self.settings
         if not self.files or self.observed or settings.expected_events:
             return False
@@ -254,7 +255,7 @@ class StudySample(Sample):
         # A function that the user has registered can change at any time, so its values count.
         own = [it for it in catalogue if catalogue[it].source == "user" and it in self.outline]
         values = joblib.hash(self.events.table(own)) if own else None
-        return key_of(source, asdict(self.settings.options()), values)
+        return key_of(source, asdict(self.options), values)
 
     @property
     def _folder(self) -> Path:

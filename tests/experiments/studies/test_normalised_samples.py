@@ -3,7 +3,7 @@ import pytest
 import uproot
 
 from experiments.studies import check_study
-from experiments.studies.sample_settings import FileSample
+from experiments.studies.sample_settings import FileSampleKeys
 from experiments.studies.samples import StudySample
 
 EVENT = "<event>\n1 1 3.0 91 0 0\n11 1 0 0 0 0 3 4 0 5 0 0 9\n</event>\n"
@@ -64,7 +64,7 @@ def test_naming_a_generators_weight_does_not_make_it_fb(tmp_path, monkeypatch):
 )
 def test_the_yield_of_a_sample_from_files(tmp_path, text, keys, expected):
     (tmp_path / "events").write_text(text)
-    settings = FileSample(files=["events"], **({"luminosity": 10} | keys))
+    settings = FileSampleKeys(files=["events"], **({"luminosity": 10} | keys))
     sample = StudySample("one", settings, tmp_path, tmp_path / "cache", 1)
     if isinstance(expected, str):
         with pytest.raises(ValueError, match=expected):

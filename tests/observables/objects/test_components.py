@@ -345,7 +345,7 @@ def test_two_energies_must_agree(read):
     events = read(columns | {"K_energy": FIRST.e.astype(np.float32)}, mapping=mapping)
     assert_is(events, "l1_{}", FIRST)
     columns = columns | {"K_e": 2 * FIRST.e, "K_PE": FIRST.e}
-    with pytest.raises(ValueError, match=r"K_e, K_PE differ.*--map 'K_e=K_PE'"):
+    with pytest.raises(ValueError, match=r"K_e, K_PE differ.*mapping=\{'K_e': 'K_PE'}"):
         read(columns, mapping=mapping)["m_l1"]
     assert_is(read(columns, mapping=mapping | {"K_e": "K_PE"}), "l1_{}", FIRST)
 
