@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dcsr.tables.operators import wrap
 from observables.jets import Jets, subjets
 from observables.physics.collection import Collection
 from observables.physics.kinematics import (
@@ -16,7 +17,6 @@ from observables.physics.kinematics import (
     cos_sin,
     direction,
     ratio,
-    wrap,
 )
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from dcsr.formulas.parsing import NAME
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, branch_end, fold
 from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import exponent_text
+from dcsr.tables.syntax import quoted
 from dcsr.tables.units import ENERGY_UNIT
 
 
@@ -55,11 +55,6 @@ def infix(
         return function(operator, *arguments)
 
     return fold(nodes, terminal, combine).text
-
-
-def quoted(name: str) -> str:
-    """A column's name as the parser reads it."""
-    return name if re.fullmatch(NAME, name) and name != "pi" else f"`{name.replace('`', '``')}`"
 
 
 def to_text(nodes: Nodes) -> str:

@@ -12,7 +12,7 @@ from dcsr.tables.operators import Operator
 
 
 def to_sympy(nodes: Nodes, factor: float) -> sympy.Expr:
-    return _number(factor) * fold(nodes, _terminal, _combine)
+    return _number(factor) * fold(nodes, _terminal, applied)
 
 
 def sympy_text(expression: sympy.Expr) -> str:
@@ -39,7 +39,7 @@ def _terminal(node: Leaf | Constant) -> sympy.Expr:
     return _number(node.factor) * sympy.Symbol(node.name)
 
 
-def _combine(operator: Operator, *arguments: sympy.Expr) -> sympy.Expr:
+def applied(operator: Operator, *arguments: sympy.Expr) -> sympy.Expr:
     if operator.sympy is None:
         return getattr(sympy, operator.name)(*arguments)
     return operator.sympy(sympy, *arguments)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import combinations
 
-from dcsr.formulas.printing import quoted
+from dcsr.tables.syntax import quoted
 
 MAX_VECTORS = 12
 # With more objects than this, their triples and the products of two pairs grow too many.

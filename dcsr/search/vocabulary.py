@@ -8,7 +8,7 @@ import numpy as np
 
 from dcsr.formulas.algebra import is_non_negative
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.parsing import Scope, constant_text, with_pi_in_digits
+from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import (
     Leaf,
@@ -26,6 +26,7 @@ from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_prese
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.syntax import with_pi_in_digits
 
 MAX_LEAVES = 2000
 PROBE_EVENTS = 512

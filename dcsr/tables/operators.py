@@ -231,7 +231,7 @@ _operator(
 _operator(
     "asin", _PURE, np.arcsin, python="np.asin({0})", command=r"\arcsin", gives_angle=True,
     kernel="asin(a)", gradients=("up / np.sqrt(one - a * a)",),
-    parity=-1, non_negative_if="all", has_bounded_domain=True, inverse="sin",
+    parity=-1, non_negative_if="all", has_bounded_domain=True,
     rarity=0.1, complexity=5, sketch_weight=0.5,
 )
 _operator(

@@ -11,11 +11,11 @@ import numpy as np
 
 from dcsr.tables.files import note_input
 from dcsr.tables.stored import formats
+from dcsr.tables.syntax import with_numbers_enclosed
 from dcsr.tables.units import parse_unit
 from experiments.samples.reading import Reading, options_of
 from experiments.store.migrations.definitions import with_linked_components
 from observables.base.options import Options
-from observables.expressions.parser import with_numbers_meant
 from observables.reading.events import Events
 from stats.base.estimates import Flags
 
@@ -194,6 +194,6 @@ def adopting(events: Events, choice: Choice, is_retry: bool = False) -> Events |
         if is_retry or choice.field != "definitions":
             return None
         # A stored `met/1000` has to give what the run learned from, whatever was meant by it.
-        return adopting(events, replace(choice, value=with_numbers_meant(choice.value)), True)
+        return adopting(events, replace(choice, value=with_numbers_enclosed(choice.value)), True)
     known = (column for column in events.first.stored.values() if column.unit is not None)
     return changed if all(changed.first.stored[it.name].unit == it.unit for it in known) else None

@@ -1,24 +1,24 @@
-"""The operators and functions of cuts and derived columns, with their unit rules."""
+"""The operators of `dcsr.tables.operators` on columns, and those of conditions and lists."""
 
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dcsr.tables import operators as ops
 from dcsr.tables.lists import Values
-from dcsr.tables.units import Unit, combined, in_gev
+from dcsr.tables.units import Unit, combined, in_gev, is_convertible, is_same
 from dcsr.tables.wording import Argument, ParameterError
 from observables.base.names import is_azimuth
 from observables.base.scales import looks_like_degrees
 from observables.expressions.columns import Column, Kind, converted, derived, stored_inputs
 from observables.expressions.comparisons import compared
 from observables.expressions.refusals import lacking_unit
-from observables.physics.kinematics import wrap
 
 # What people multiply by out of habit, and the unit that they expect from it.
 HAND_CONVERSIONS = {"MeV": ([1e-3], "GeV"), "deg": ([1 / 180, np.pi / 180], "rad")}
@@ -41,6 +41,21 @@ def constant(name: str, value: float | str, unit: Unit) -> Column:
     return Column(name, unit, "text" if isinstance(value, str) else "real", compute=lambda: value)
 
 
+def usual_unit(unit: str) -> Unit:
+    """The unit that a bare number may well be meant in, if it stands beside a column in `unit`.
+
+    Beside a ratio such as m/mm or deg**2, that is a pure number, as it is in a formula.
+    """
+    if ("*" in unit or "/" in unit) and is_convertible(unit, ""):
+        return unit if is_same(unit, "") else ""
+    return in_gev(unit)
+
+
+def quantity(value: Column, unit: Unit) -> str:
+    """A number with a unit, as it has to be typed."""
+    return f"{value.name} {unit}" if unit and unit.isalpha() else f"{value.name} [{unit or 1}]"
+
+
 def in_common_unit(*columns: Column) -> tuple[Unit, list[Column]]:
     """Convert columns that are added or compared to one unit."""
     measured = [column for column in columns if not isinstance(column, Number)]
@@ -61,23 +76,14 @@ def in_common_unit(*columns: Column) -> tuple[Unit, list[Column]]:
     if unknown and known:
         unit = in_gev(unit)
     for column in columns:
-        if isinstance(column, Number) and column.value != 0 and unit and unit != in_gev(unit):
+        if isinstance(column, Number) and column.value != 0 and unit and unit != usual_unit(unit):
             raise ValueError(
                 f"{known[0].name!r} is in {unit}, so say which unit {column.name} has: "
-                f"{column.name} {in_gev(unit)} or {column.name} {unit}"
+                f"{quantity(column, usual_unit(unit))} or {quantity(column, unit)}"
             )
     return None if unknown else unit, [
         column if isinstance(column, Number) else converted(column, unit) for column in columns
     ]
-
-
-def same_unit(function: Callable[..., Any], name: str, *columns: Column) -> Column:
-    unit, parts = in_common_unit(*columns)
-    return derived(name, unit, function, *parts)
-
-
-def pure(function: Callable[..., Any], name: str, column: Column, unit: str = "") -> Column:
-    return derived(name, unit, function, converted(column, ""))
 
 
 def in_radians(column: Column) -> Column:
@@ -98,8 +104,20 @@ def in_radians(column: Column) -> Column:
     return Column(column.name, None, column.kind, column.jagged, (column, *azimuths), checked)
 
 
-def circular(function: Callable[..., Any], name: str, angle: Column) -> Column:
-    return derived(name, "", function, in_radians(angle))
+def applied(function: ops.Operator, name: str, *columns: Column) -> Column:
+    """An operator's column, with its arguments converted as its unit rule demands."""
+    if function.exponent is not None:
+        return power(name, columns[0], number(float(function.exponent)))
+    unit: Unit
+    if function.takes_angles:
+        unit, parts = "", [in_radians(column) for column in columns]
+    elif function.rule.takes == "dimensionless":
+        unit, parts = "", [converted(column, "") for column in columns]
+    else:
+        unit, parts = in_common_unit(*columns)
+    if not any(function.rule.powers):
+        unit = "rad" if function.gives_angle else ""
+    return derived(name, unit, function.function, *parts)
 
 
 def refuse_hand_conversion(name: str, column: Column, factor: float) -> None:
@@ -194,14 +212,10 @@ def choose(name: str, condition: Column, chosen: Column, otherwise: Column) -> C
     return derived(name, unit, pick, as_condition(condition), *parts)
 
 
-def delta_phi(name: str, a: Column, b: Column) -> Column:
-    return derived(name, "rad", lambda x, y: wrap(x - y), in_radians(a), in_radians(b))
-
-
 def negate(name: str, column: Column) -> Column:
     if isinstance(column, Number):
         return number(-column.value)
-    return same_unit(np.negative, name, column)
+    return applied(ops.NEG, name, column)
 
 
 COMPARISONS = {
@@ -217,9 +231,7 @@ BINARY: dict[str, Callable[..., Column]] = {
     "or": partial(logic, either),
     "and": partial(logic, both),
     **{sign: partial(compare, function) for sign, function in COMPARISONS.items()},
-    "+": partial(same_unit, np.add),
-    "-": partial(same_unit, np.subtract),
-    "%": partial(same_unit, np.mod),
+    **{sign: partial(applied, ops.INFIX[sign]) for sign in "+-%"},
     "*": partial(product, operator.mul),
     "/": partial(product, operator.truediv),
     "**": power,
@@ -228,27 +240,11 @@ BINARY: dict[str, Callable[..., Column]] = {
 UNARY: dict[str, Callable[..., Column]] = {
     "not": partial(logic, lambda holds: 1 - holds),
     "-": negate,
-    "+": lambda name, column: column,
 }
 
 # Keyed by name and number of arguments.
 FUNCTIONS: dict[tuple[str, int], Callable[..., Column]] = {
-    **{(name, 1): partial(circular, getattr(np, name)) for name in ("sin", "cos", "tan")},
-    **{
-        (name, 1): partial(pure, getattr(np, name))
-        for name in ("sinh", "cosh", "tanh", "exp", "log", "log10")
-    },
-    ("asin", 1): partial(pure, np.arcsin, unit="rad"),
-    ("acos", 1): partial(pure, np.arccos, unit="rad"),
-    ("atan", 1): partial(pure, np.arctan, unit="rad"),
-    ("atan2", 2): lambda name, y, x: replace(same_unit(np.arctan2, name, y, x), unit="rad"),
-    ("deltaphi", 2): delta_phi,
-    ("abs", 1): partial(same_unit, np.abs),
-    ("sign", 1): lambda name, column: derived(name, "", np.sign, column),
-    ("sqrt", 1): lambda name, column: power(name, column, number(0.5)),
-    ("hypot", 2): partial(same_unit, np.hypot),
-    ("min", 2): partial(same_unit, np.minimum),
-    ("max", 2): partial(same_unit, np.maximum),
+    **{(name, each.arity): partial(applied, each) for name, each in ops.FUNCTIONS.items()},
     ("where", 3): choose,
     ("missing", 1): lambda name, column: derived(name, "", np.isnan, column, kind="condition"),
     ("min", 1): partial(over_list, np.minimum, np.nan),

@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Iterable, Mapping
 
+from dcsr.tables.syntax import names_in
 from observables.base.names import COMPONENTS, group_components, standard_object
 from observables.base.spellings import component_of
 from observables.expressions.columns import Column
-from observables.expressions.parser import tokenize
 
 BARE_MASSES = {spelling for spelling, part in COMPONENTS.items() if part in ("e", "m")}
 
@@ -23,7 +23,7 @@ def names_behind(name: str, definitions: Mapping[str, str]) -> set[str]:
     pending = [name]
     while pending:
         text = definitions[pending.pop()]
-        used = {text, *(it.text.strip("`") for it in tokenize(text) if it.kind == "name")}
+        used = {text, *names_in(text)}
         pending += (used - found) & definitions.keys()
         found |= used
     return found

@@ -17,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
+from dcsr.tables.operators import wrap
 from observables.base.names import listing
 from observables.base.spellings import DEPENDENT
 from observables.expressions.columns import Column, converted, derived
 from observables.expressions.refusals import failing_where, is_refusable
 from observables.objects.components import AGREEMENT, Components, cartesian, checked, following
 from observables.physics.coordinates import PLAIN_UNITS, energy, mass_of
-from observables.physics.kinematics import Floats, Momentum, wrap
+from observables.physics.kinematics import Floats, Momentum
 
 TRANSVERSE = {"px", "py", "pt", "phi"}
 ATTRIBUTES = {"rapidity": "y"}

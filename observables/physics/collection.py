@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from dcsr.tables.lists import ListLayout, Mask, Rows, joining_order, offsets_from
-from observables.physics.kinematics import Floats, Momentum, wrap
+from dcsr.tables.operators import wrap
+from observables.physics.kinematics import Floats, Momentum
 
 
 class Collection(Momentum, ListLayout):

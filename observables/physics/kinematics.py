@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from dcsr.tables.operators import wrap
+
 Floats = NDArray[np.float64]
 
 
@@ -24,11 +26,6 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
 def direction(y: Floats, x: Floats) -> Floats:
     """The angle of the vector (x, y), which is NaN for the null vector."""
     return np.where((x == 0) & (y == 0), np.nan, np.arctan2(y, x))
-
-
-def wrap(angle: Floats) -> Floats:
-    """The same angle between −π and π."""
-    return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
 
 
 def cos_sin(angle: Floats) -> tuple[Floats, Floats]:

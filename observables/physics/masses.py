@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dcsr.tables.operators import wrap
 from observables.physics.kinematics import (
     Floats,
     Momentum,
@@ -10,7 +11,6 @@ from observables.physics.kinematics import (
     root,
     transverse_cross,
     transverse_dot,
-    wrap,
 )
 
 W_MASS = 80.4

@@ -262,10 +262,10 @@ def test_the_catalogue_refuses_a_table_in_other_units_than_it_assumes(pt, phi, u
         observables.catalogue["mt_w"](table)
 
 
-def test_deep_brackets_in_deep_definitions_are_refused(tmp_path):
+def test_deep_brackets_in_deep_definitions_are_read(tmp_path):
     definitions = {f"d{n}": "abs(" * 90 + f"d{n + 1}" + ")" * 90 for n in range(25)}
-    with pytest.raises(ValueError, match="nested too deep"):
-        observables.read(saved(tmp_path / "a.parquet", d25=[1.0]), definitions=definitions)
+    events = observables.read(saved(tmp_path / "a.parquet", d25=[-2.0]), definitions=definitions)
+    assert events.table(["d0"])["d0"].tolist() == [2]
 
 
 def test_a_notebook_shows_tables_in_which_names_stay_text(tmp_path):

@@ -1,30 +1,21 @@
 """A known equation, with the units and ranges of its variables."""
 
-import ast
-import operator
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import sympy
 
+from dcsr.formulas.symbolic import applied
+from dcsr.tables import operators as ops
+from dcsr.tables import syntax
 from dcsr.tables.arrays import Floats
 
-_SIGNS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-}
-_FUNCTIONS = {
-    **{
-        name: getattr(sympy, name)
-        for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
-    **{"ln": sympy.log, "arcsin": sympy.asin, "arccos": sympy.acos, "arctan": sympy.atan},
+# Published tables of equations have other names for some functions.
+_OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+_FUNCTIONS = {(name, each.arity): each for name, each in ops.FUNCTIONS.items()} | {
+    (other, 1): ops.FUNCTIONS[name] for other, name in _OTHER_NAMES.items()
 }
 
 
@@ -72,23 +63,24 @@ class Equation:
 def exact_expression(text: str, names: Collection[str]) -> sympy.Expr:
     """Read arithmetic without running it. Unlike `Formula.parse`, it keeps 1/3 and π exact."""
 
-    def read(node: ast.expr) -> sympy.Expr:
-        match node:
-            case ast.Constant(value=int() | float() as number):
-                return sympy.Rational(str(number))
-            case ast.Name(id=name) if name in names:
+    def build(step: syntax.Step, *arguments: sympy.Expr) -> sympy.Expr:
+        match step.kind, step.text, step.arity:
+            case "number", digits, _ if not step.unit:
+                return sympy.pi if digits == "pi" else sympy.Rational(digits)
+            case "name", name, _ if name in names:
                 return sympy.Symbol(name)
-            case ast.Name(id="pi"):
-                return sympy.pi
-            case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return -read(operand)
-            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIGNS:
-                return _SIGNS[type(sign)](read(left), read(right))
-            case ast.Call(func=ast.Name(id=name), args=[argument]) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](read(argument))
-        raise ValueError(f"cannot read {ast.unparse(node)!r} in the equation {text!r}")
+            case "sign", "-", 1:
+                return -arguments[0]
+            case "sign", "**", _:
+                return arguments[0] ** arguments[1]
+            case "sign", sign, _ if sign in ops.INFIX:
+                return applied(ops.INFIX[sign], *arguments)
+            case "call", _, _:
+                return applied(syntax.function_of(step, _FUNCTIONS), *arguments)
+        raise ValueError(f"{step.place} is no variable or arithmetic")
 
+    is_variable = set(names).__contains__
     try:
-        return read(ast.parse(text, mode="eval").body)
-    except SyntaxError as error:
-        raise ValueError(f"cannot read the equation {text!r}: {error.msg}") from None
+        return syntax.read(text, build, is_variable, is_variable)
+    except ValueError as error:
+        raise ValueError(f"cannot read the equation {text!r}: {error}") from None
