@@ -44,7 +44,7 @@ def _cache_in(folder: Path, function: Any) -> Any:
             return str(folder / self.get_suitable_cache_subpath(function.__code__.co_filename))
 
     class Implementation(CompileResultCacheImpl):
-        _locator_classes = (Locator,)
+        _locator_classes = [Locator]  # noqa: RUF012
 
     class Cache(FunctionCache):
         _impl_class = Implementation
