@@ -1,11 +1,12 @@
-from .parallel.cluster import on_cluster as on_cluster
-from .formulas.custom_operators import define_operator as define_operator
 from .estimators.classifier import SymbolicClassifier as SymbolicClassifier
 from .estimators.features import SymbolicFeatures as SymbolicFeatures
 from .estimators.regressor import SymbolicRegressor as SymbolicRegressor
 from .estimators.repetition import repeat as repeat
 from .estimators.repetition import scan as scan
 from .estimators.runs import Runs as Runs
+from .formulas.custom_operators import define_operator as define_operator
 from .formulas.formula import Formula as Formula
-from .tables.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS
+from .objectives.objective import Objective as Objective
+from .parallel.cluster import on_cluster as on_cluster
 from .search.running import Progress as Progress
+from .tables.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS

@@ -3,7 +3,7 @@
 import secrets
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import cpu_count, effective_n_jobs
+from numba.core.event import install_timer
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
@@ -26,16 +27,18 @@ from dcsr.estimators.identity import identity_of
 from dcsr.estimators.tables import FitData, Units
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable, equation_html, roles_html
-from dcsr.objectives.base import Objective
+from dcsr.objectives.base import BoundObjective
+from dcsr.objectives.objective import Objective
 from dcsr.parallel.cluster import active_cluster
 from dcsr.parallel.cluster_workers import ClusterWorkers
-from dcsr.parallel.host import Layout
-from dcsr.parallel.islands import WorkerPool
 from dcsr.parallel.processes import Processes, suits_processes
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.history import Row
+from dcsr.search.host import Layout
+from dcsr.search.island_model import WorkerPool
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
+from dcsr.search.tuning import Tuning
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
@@ -109,6 +112,8 @@ class SymbolicSearch(BaseEstimator):
         What the formula is called.
     callback : callable
         Called with a `Progress` after each generation; a true result stops the search.
+    tuning : dcsr.search.tuning.Tuning
+        Other settings for the search's own parts, for studying what each of them adds.
 
     Attributes
     ----------
@@ -141,6 +146,7 @@ class SymbolicSearch(BaseEstimator):
     warm_start: bool = False
     name: str = "learned"
     callback: Callable[[Progress], object] | None = None
+    tuning: Tuning | None = None
 
     # The last fit's checkpoint, as it would stand in a file.
     _reached = b""
@@ -182,6 +188,8 @@ class SymbolicSearch(BaseEstimator):
                 raise ValueError(f"{name} must be {number} {limit}, not {value!r}")
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"name must be text, not {self.name!r}")
+        if not isinstance(self.tuning, Tuning | None):
+            raise ValueError(f"tuning must be a dcsr.search.tuning.Tuning, not {self.tuning!r}")
         operator_set(self.operators)
 
     def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
@@ -245,14 +253,19 @@ class SymbolicSearch(BaseEstimator):
         return table
 
     def _assign_roles(
-        self, table: pd.DataFrame, y: Any, sample_weight: Any, has_classes: bool
+        self,
+        table: pd.DataFrame,
+        y: Any,
+        sample_weight: Any,
+        has_classes: bool,
+        side: Collection[str] = (),
     ) -> tuple[list[str], Floats]:
         """Sets `roles_`. Returns the inputs and the event weights."""
         # An array's columns have no names, so nothing sets one of them apart.
         is_named = hasattr(self, "feature_names_in_")
         answers = tables.columns_of_target(y, table, has_classes) if is_named else {}
         roles, weights = tables.column_roles(
-            table, self.inputs, self.units, answers, sample_weight, has_classes, is_named
+            table, self.inputs, self.units, answers, sample_weight, has_classes, is_named, side
         )
         # As plain tuples, which a saved selection can hold.
         self._roles: dict[str, tuple[str, str]] = {
@@ -301,6 +314,11 @@ class SymbolicSearch(BaseEstimator):
             return finite(variable(table), what, len(table))
         return measured(table, variable, self.inputs_.get(variable), self.genuine)
 
+    def _side_columns(self, table: pd.DataFrame, objective: Objective) -> dict[str, Floats]:
+        what = f"the table for {type(objective).__name__}"
+        units = objective._side_units().items()
+        return {name: measured(table, name, unit, self.genuine, what) for name, unit in units}
+
     def _vocabulary(self, sample: FitData, target_unit: str | None = None) -> Vocabulary:
         starts = [self.start] if isinstance(self.start, str | Formula) else self.start
         options = VocabularyOptions(
@@ -316,9 +334,10 @@ class SymbolicSearch(BaseEstimator):
         return Vocabulary(sample.columns, self.inputs_, target_unit, operators, options)
 
     def _problem(
-        self, vocabulary: Vocabulary, objective: Objective, target: Dimension | None
+        self, vocabulary: Vocabulary, objective: BoundObjective, target: Dimension | None
     ) -> Problem:
-        return Problem(vocabulary, objective, target, self.max_size, self.validation_fraction)
+        settings = self.max_size, self.validation_fraction, self.tuning or Tuning()
+        return Problem(vocabulary, objective, target, *settings)
 
     def _search(
         self, build: Callable[[], Problem], start: float, checkpoint: Checkpoint, number: int = 0
@@ -341,7 +360,11 @@ class SymbolicSearch(BaseEstimator):
         rng = Random(self.seed_ if self.repetition == 1 else f"{self.seed_} {self.repetition}")
         # BLAS sums in an order that depends on its number of threads.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
-            problem = build()
+            # Compiling a user's loss or operator does not count towards `max_time`.
+            compiling: list[float] = []
+            with install_timer("numba:compiler_lock", compiling.append):
+                problem = build()
+            start += sum(compiling)
             self.forbidden_ = problem.vocabulary.barred
             worker_pool: WorkerPool | None = None
             if cluster:

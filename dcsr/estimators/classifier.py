@@ -1,5 +1,6 @@
 """`SymbolicClassifier`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,8 +15,10 @@ from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import remember_events
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
-from dcsr.objectives.classification import METRICS, Classification
-from dcsr.objectives.decorrelation import Protected
+from dcsr.objectives.base import LossEvents
+from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, objective_of
+from dcsr.objectives.classification import METRICS
+from dcsr.objectives.objective import Objective
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
@@ -35,6 +38,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
     Parameters
     ----------
+    loss : Objective or callable
+        A loss of your own, in place of the log-loss. Its target is 1 or 0, and its prediction is a
+        straight line in the formula, which stands for the log-odds.
     metric : "auc" or "sic"
         What the formula is chosen by on validation events: AUC or maximum SIC.
     decorrelate : str or observable
@@ -51,6 +57,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         As for `SymbolicRegressor`.
     """
 
+    loss: Objective | Callable[[Floats, Floats], Floats] | None = None
     metric: str = "auc"
     decorrelate: Any = None
 
@@ -63,29 +70,36 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         if self.metric not in METRICS:
             raise ValueError(f"unknown metric {self.metric!r}; choose from {', '.join(METRICS)}")
+        loss = objective_of(self.loss or "log_loss", CLASSIFICATION_LOSSES)
+        is_built_in = isinstance(loss, LogLoss)
+        if self.decorrelate is not None and not is_built_in:
+            raise ValueError(
+                "decorrelate needs the log-loss, since its penalty is set on that scale; with a "
+                "loss of your own, read the variable as a side column"
+            )
         table, start = self._begin(X, y)
+        side = self._side_columns(table, loss)
         labels = self._labels(y, len(table))
-        names, weights = self._assign_roles(table, y, sample_weight, has_classes=True)
-        sample = self._sample(table, names, labels, weights)
+        names, weights = self._assign_roles(table, y, sample_weight, has_classes=True, side=side)
+        sample = replace(self._sample(table, names, labels, weights), extra=side)
         if self.decorrelate is not None:
             extra = self._variable(table, self.decorrelate, "the variable to decorrelate from")
             sample = replace(sample, extra={"nuisance": extra})
-        checkpoint = self._checkpoint(sample)
+        checkpoint = self._checkpoint(
+            sample, **{} if is_built_in else {"loss": sample.described(loss)}
+        )
         sample = sample.shuffled(self.seed_)
-        weight, protected = balanced(sample).weight, None
-        if self.decorrelate is not None:
-            protected = Protected(sample.extra["nuisance"], sample.target, weight)
-            weight = protected.equalised
-        objective = Classification(sample.target, weight, protected=protected, metric=self.metric)
+        events = LossEvents(sample.target, balanced(sample).weight, tuple(sample.extra.values()))
 
         def build() -> Problem:
-            vocabulary = prepare_leaves(self, self._vocabulary(sample), protected)
+            objective = loss._for_classes(events, self.metric)
+            vocabulary = prepare_leaves(self, self._vocabulary(sample), objective.protected)
             return self._problem(vocabulary, objective, None)
 
         problem, outcome = self._search(build, start, checkpoint)
         warn_of_sculpting(self.name, outcome.chosen)
         figures = {f"validation_{self.metric}": [-each.scores[0] for each in outcome.front]}
-        if protected:
+        if self.decorrelate is not None:
             figures["sculpting"] = [each.sculpting for each in outcome.front]
         self._keep(problem, outcome, None, **figures)
         self.calibration_ = self._calibration(problem, outcome.chosen.shown, sample.weight)

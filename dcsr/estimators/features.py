@@ -18,17 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch, balanced
+from dcsr.estimators.baseline import out_of_fold_logits, without_outliers
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
 from dcsr.objectives.decorrelation import Protected
-from dcsr.objectives.improvement import (
-    Improvement,
-    out_of_fold_logits,
-    unwrapped,
-    without_outliers,
-)
+from dcsr.objectives.improvement import Improvement, unwrapped
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.running import load_kernels
 from dcsr.search.vectors import Vectors

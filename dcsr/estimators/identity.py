@@ -4,7 +4,6 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 
@@ -50,17 +49,6 @@ def identity_of(model: Any, sample: FitData, **derived: Any) -> Identity:
         data[ROWS] += int(rows.sum(where=counted[batch]))
     marks = {name: f"{total % 2**64:016x}" for name, total in data.items()}
     return Identity(model.seed_, _plain(settings), defaults, int(counted.sum()), marks)
-
-
-def described_loss(loss: Any, target: Any) -> str:
-    """A function is known by what it does, since its name and its code may stay as that changes."""
-    if not callable(loss):
-        return str(loss)
-    truth = np.repeat([target.min(), np.median(target), target.max()], 6)
-    guess = truth + np.resize([-2, -0.3, -0.01, 0.02, 0.5, 30], 18) * (np.ptp(target) or 1)
-    with np.errstate(all="ignore"):
-        values = np.asarray(loss(truth, guess), dtype=np.float32)
-    return f"the function with the fingerprint {crc32(values.tobytes()):08x}"
 
 
 def _mixed(values: Any) -> Any:

@@ -1,7 +1,7 @@
 """`SymbolicRegressor`."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from random import Random
@@ -15,11 +15,10 @@ from sklearn.utils.validation import column_or_1d
 
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
-from dcsr.estimators.identity import described_loss
 from dcsr.estimators.tables import FitData
-from dcsr.objectives.base import REGRESSION_LOSSES, Objective, Regression
-from dcsr.objectives.resolution import Resolution
-from dcsr.objectives.scoring import EventLoss
+from dcsr.objectives.base import LossEvents
+from dcsr.objectives.builtin import REGRESSION_LOSSES, ResolutionLoss, objective_of
+from dcsr.objectives.objective import Objective
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.toolbox import make_toolbox
@@ -28,11 +27,6 @@ from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.units import conversion
-
-LOSSES = (*REGRESSION_LOSSES, "resolution")
-_MOST_SQUARED = 1e150
-# Beyond this, a square overflows the search's single precision.
-_MOST_SPREAD = 1e20
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -43,9 +37,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     ----------
     target_unit : str
         The unit of `y`, unless its table states it.
-    loss : str or callable
-        "squared", "absolute", "relative", "relative_rms", "resolution", or a function of the
-        arrays `(target, prediction)` that returns each event's loss.
+    loss : str, Objective or callable
+        "squared", "absolute", "relative", "relative_rms", "resolution", an `Objective` of your
+        own, or a function of the arrays `(target, prediction)` that returns each event's loss.
     hypothesis, window : float
         Under "resolution": the one target value to be best around, and the half-width of the
         range that counts as near a value. By default every value, and an eighth of the range.
@@ -64,7 +58,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     """
 
     target_unit: str | None = None
-    loss: str | EventLoss = "squared"
+    loss: str | Objective | Callable[[Floats, Floats], Floats] = "squared"
     hypothesis: float | None = None
     window: float | None = None
     given: Any = None
@@ -84,7 +78,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         number, as the signal's do at each value of the target."""
         table, start = self._begin(X, y)
         sample, unit, parts = self._read(table, y, sample_weight, background, background_weight)
-        loss = described_loss(self.loss, sample.target[sample.weight != 0])
+        loss = sample.described(self._objective())
         checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
         sample = sample.shuffled(self.seed_)
         problem, outcome = self._search(lambda: self._regression(sample, unit), start, checkpoint)
@@ -112,19 +106,20 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         self, table: pd.DataFrame, y: Any, weight: Any, background: Table, background_weight: Any
     ) -> tuple[FitData, str | None, list[tuple[pd.DataFrame, Floats]]]:
         """The events, the target's unit, and each table with its weights."""
-        self._check_loss(background)
+        objective = self._objective(background)
+        side = self._side_columns(table, objective)
         name = tables.own_name(y)
         label = "the target" if name is None else f"the target {name!r}"
         target = finite(column_or_1d(bare(y), warn=True), label, len(table))
-        names, weight = self._assign_roles(table, y, weight, has_classes=False)
+        names, weight = self._assign_roles(table, y, weight, has_classes=False, side=side)
         # A target that was computed from a column has that column's name, but not its unit.
         name = name if name not in table or self._roles[name][0] == "target" else None
         refuse_placeholders(target, label, self.genuine, str(name or ""))
         parts = [(table, weight)]
         stated = {**stated_units(y), **stated_units(table)}.get(name) if name else unit_of(y)
         sample = self._without_scales(self._sample(table, names, target, weight), stated)
-        self._check_target(target, sample.weight != 0, label)
-        sample = replace(sample, extra=self._given(table))
+        objective._check_target(target, sample.weight != 0, label)
+        sample = replace(sample, extra=side | self._given(table))
         if background is not None:
             others = self._table(background, reset=False)
             own = tables.event_weights(others, background_weight, names, "background_weight")[0]
@@ -165,31 +160,17 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         self.inputs_ = {name: self.inputs_[name] for name in columns}
         return replace(sample, columns=columns)
 
-    def _check_loss(self, background: Table) -> None:
-        if not callable(self.loss) and self.loss not in LOSSES:
-            raise ValueError(f"unknown loss {self.loss!r}; choose from {', '.join(LOSSES)}")
+    def _objective(self, background: Table = None) -> Objective:
+        objective = objective_of(self.loss, REGRESSION_LOSSES)
+        if isinstance(objective, ResolutionLoss):
+            if self.window is not None and not self.window > 0:
+                raise ValueError(f"window must be positive, not {self.window!r}")
+            return replace(objective, hypothesis=self.hypothesis, window=self.window)
         options = {"hypothesis": self.hypothesis, "window": self.window, "given": self.given}
         for option, value in (options | {"background": background}).items():
-            if value is not None and self.loss != "resolution":
+            if value is not None:
                 raise ValueError(f"{option} belongs to the resolution loss, not to {self.loss!r}")
-        if self.window is not None and not self.window > 0:
-            raise ValueError(f"window must be positive, not {self.window!r}")
-
-    def _check_target(self, target: Floats, is_counted: Any, label: str) -> None:
-        if self.loss in ("relative", "relative_rms") and not target[is_counted].all():
-            row = np.flatnonzero((target == 0) & is_counted)[0]
-            raise ValueError(f"{label} is 0 in row {row}, where a relative loss is undefined")
-        if self.loss != "squared" or not len(sizes := abs(target[is_counted & (target != 0)])):
-            return
-        if not 1 / _MOST_SQUARED < (largest := sizes.max()) < _MOST_SQUARED:
-            raise ValueError(
-                f"{label} is of size {largest:.1g}, which cannot be squared; rescale it"
-            )
-        if largest > _MOST_SPREAD * (typical := np.median(sizes)):
-            raise ValueError(
-                f"{label} reaches {largest:.1g}, over {_MOST_SPREAD:g} times its median of "
-                f"{typical:.1g}; remove the outliers, or learn its logarithm"
-            )
+        return objective
 
     def _given(self, table: pd.DataFrame) -> dict[str, Floats]:
         if self.given is None:
@@ -210,20 +191,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     def _regression(self, sample: FitData, unit: str | None) -> Problem:
         vocabulary = self._vocabulary(sample, unit)
         factor = vocabulary.target_factor
-        target = sample.target * factor
-        objective: Objective
-        if self.loss == "resolution":
-            objective = Resolution(
-                target,
-                sample.weight,
-                factor,
-                hypothesis=None if self.hypothesis is None else self.hypothesis * factor,
-                window=None if self.window is None else self.window * factor,
-                given=sample.extra.get("given"),
-                offset=vocabulary.constant_in(vocabulary.target),
-            )
-        else:
-            if callable(self.loss) and np.shape(self.loss(target, 1.1 * target)) != target.shape:
-                raise ValueError("a loss function must return one value for each event")
-            objective = Regression(target, sample.weight, factor, loss=self.loss)
+        constant = vocabulary.constant_in(vocabulary.target)
+        side = tuple(sample.extra.values())
+        events = LossEvents(sample.target * factor, sample.weight, side, factor, constant)
+        objective = self._objective()._for_regression(events)
         return self._problem(vocabulary, objective, vocabulary.target)

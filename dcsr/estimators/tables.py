@@ -12,6 +12,7 @@ import pandas as pd
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.trees import Nodes, evaluate
+from dcsr.objectives.objective import Objective
 from dcsr.search.offsets import are_close
 from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.search.vocabulary import is_constant
@@ -57,6 +58,12 @@ class FitData:
         )
         event = None if self.event is None else self.event[events]
         return FitData(columns, self.target[events], self.weight[events], extra, event)
+
+    def described(self, objective: Objective) -> str:
+        """What a checkpoint of a fit to these events knows the loss by."""
+        counted = self.weight != 0
+        side = [values[counted] for values in self.extra.values()]
+        return objective._description(self.target[counted], side)
 
     def joined(self, other: "FitData") -> "FitData":
         def join(ours: dict[str, Floats], theirs: dict[str, Floats]) -> dict[str, Floats]:
@@ -107,7 +114,9 @@ class FitData:
                 )
         rows, weight = np.argsort(prints), self.weight
         if not np.diff(prints[rows]).all():
-            weight = np.bincount(original_rows(values), weight, len(rows)).astype(float)
+            # Rows that differ in what the loss reads are no copies of one another.
+            originals = original_rows([*values, *self.extra.values()])
+            weight = np.bincount(originals, weight, len(rows)).astype(float)
             rows = np.lexsort((*self.extra.values(), weight, prints))
         # Freeing them here keeps them out of the peak of memory, which the shuffled copy sets.
         del prints
@@ -159,22 +168,27 @@ def column_roles(
     sample_weight: Any,
     has_classes: bool,
     is_named: bool,
+    side: Collection[str] = (),
 ) -> tuple[Roles, Floats]:
-    """Each column's role, and the event weights. `answers` are the columns that hold `y`."""
+    """Each column's role, and the event weights.
+
+    `answers` are the columns that hold `y`, and `side` those that the loss reads.
+    """
     if len(repeated := table.columns[table.columns.duplicated()]):
         raise ValueError(f"the table has several columns called {repeated[0]!r}")
     named = list(dict.fromkeys([inputs] if isinstance(inputs, str) else inputs or ()))
     uses = {name: role for name, role in answers.items() if name not in named}
+    for_loss = {name: Role("side column", "read by the loss") for name in side if name not in named}
     schema = Schema.of(table)
     if inputs is None and isinstance(units, Mapping):
         # A unit that is given by name says that the column is a measured quantity.
         named = [name for name in units if name in table and name not in uses and schema.role(name)]
-    weights, holders = event_weights(table, sample_weight, {*named, *uses})
+    weights, holders = event_weights(table, sample_weight, {*named, *uses, *side})
     roles = assign_roles(
         schema,
         offered=None if inputs is None else named,
         named=named,
-        uses=uses | holders if is_named else {},
+        uses=for_loss | (uses | holders if is_named else {}),
         weighting="none" if weighting_of(sample_weight) == "none" else "given",
         has_classes=has_classes,
     )

@@ -1,39 +1,63 @@
-"""What a search minimises, and what it chooses by."""
+"""An objective on the events of one fit: what the search minimises, and what it chooses by.
 
-from collections.abc import Callable
+The search knows a loss only through the methods of `BoundObjective`.
+"""
+
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from dcsr.formulas.algebra import FRAME_SIZE, Frame
-from dcsr.formulas.trees import Nodes
-from dcsr.kernels import layout
-from dcsr.objectives.scoring import EventLoss, LossData, LossEvaluator
+from dcsr.formulas.algebra import Frame, simplified
+from dcsr.formulas.trees import Constant, Leaf, Nodes
+from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.dimensions import Dimension
 
 Evaluate = Callable[[Nodes, Indices], Floats]
 
 
+@dataclass(frozen=True)
+class LossEvents:
+    """What an estimator hands to an `Objective`. `side` has the values of its side columns."""
+
+    target: Floats
+    weight: Floats
+    side: tuple[Floats, ...] = ()
+    # From the target's own unit to working units, as from degrees to radians.
+    unit_factor: float = 1.0
+    # A declared constant in the target's unit, if there is one.
+    constant: Leaf | None = None
+
+    def first(self, count: int) -> "LossEvents":
+        side = tuple(each[:count] for each in self.side)
+        return LossEvents(self.target[:count], self.weight[:count], side, self.unit_factor)
+
+
 @dataclass
-class Objective:
+class BoundObjective:
     """A loss on numbered events. `scale` is the number that the search divides the target by."""
 
     target: Floats
     weight: Floats
-
-    # From the target's own unit to working units, as from degrees to radians.
     unit_factor: float = 1.0
-    frame: Frame = "fixed"
-    # Nodes that `calibrated` may add.
-    reserved_size: int = 0
+
+    # Whether the loss sees a formula's scale and offset, which decides how trees are simplified.
+    frame: ClassVar[Frame] = "fixed"
+    # The nodes at the start of a tree that only the loss needs, and that the user never sees.
+    frame_size = 0
+    # The nodes that `calibrated` may add.
+    reserved_size = 0
     # How many events it takes to tell a promising child from a hopeless one.
-    screening_events: int = 2048
+    screening_events = 2048
     # A formula this close to the best on validation events is as good.
-    tolerance: float = 0.003
+    tolerance = 0.003
     # So is one within this many standard errors of it.
-    standard_errors: float = 0.7
+    standard_errors = 0.7
     # How much the training loss, less its optimism, counts in the choice beside validation.
-    training_weight: float = 0.0
+    training_weight = 0.0
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         """The kernels' form of the loss, and the event behind each of its rows."""
@@ -71,11 +95,7 @@ class Objective:
 
     def noise_on(self, events: Indices, effective_events: float) -> Callable[[float], float]:
         """What fitting one needless constant on these events takes off a given loss."""
-        if self.frame != "free":
-            return lambda loss: abs(loss) / effective_events
-        _, data = self.loss_data(events)
-        gain = np.sum((data.weight * data.target) ** 2) / (abs(data.weight.sum()) or 1)
-        return lambda loss: float(gain)
+        return lambda loss: abs(loss) / effective_events
 
     def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
         """How many events of equal weight would fix the constants of this good fit as well.
@@ -84,7 +104,7 @@ class Objective:
         the usual (Σw)²/Σw², and for weights of 1/σ² it is the number of rows.
         """
         shares = self.shares(events)
-        if self.frame == "free" or np.ptp(shares) == 0:
+        if np.ptp(shares) == 0:
             return len(events)
         _, data = self.loss_data(events)
         data, values = replace(data, basis=None), evaluate(nodes, events)
@@ -99,6 +119,14 @@ class Objective:
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         """The loss of a fit that is exact up to this relative precision."""
         return -np.inf
+
+    def exact_loss(self, events: Indices, precision: float) -> float:
+        """The loss below which the choice counts formulas as exact, and so as equally good."""
+        return 0.0
+
+    def optimism(self, chi2: float, nodes: Nodes, events: int) -> float:
+        """The χ² that a formula gains by chance on so many events, given that on very many."""
+        return chi2
 
     def guide(self, events: Indices) -> tuple[Indices, Floats] | None:
         """Events and weights on which fitting the target gives useful first guesses."""
@@ -118,78 +146,84 @@ class Objective:
 
     def body(self, nodes: Nodes) -> Nodes:
         """A simplified tree without the slope and offset that only the loss needs."""
-        return nodes[FRAME_SIZE:] if self.frame == "fitted" else nodes
+        return nodes[self.frame_size :]
+
+    def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
+        """A tree with the overall scale and offset that the loss needs, as constants to fit."""
+        return nodes
+
+    def simplified(self, nodes: Nodes, non_negative: Container[Leaf]) -> Nodes | None:
+        return simplified(nodes, non_negative, self.frame)
+
+    def root_dimension(self, target: Dimension | None) -> Dimension | None:
+        """The dimension of the trees that the loss takes, given that of the formula."""
+        return target
+
+    def seen_by_loss(self, fitted: Nodes, calibrated: Nodes) -> Nodes:
+        """Which of a finished formula's two trees the validation loss is that of."""
+        return calibrated
+
+    def scorer_class(self) -> type[Scorer]:
+        return Scorer
+
+    def allows_sketches(self) -> bool:
+        """Whether a least-squares fit to the target is a good start for this loss."""
+        return False
+
+    def screens_in_stages(self) -> bool:
+        """Whether one block of events shows up a bad child, and a few blocks fix its constants."""
+        return False
+
+    def splits_heavy_events(self) -> bool:
+        """Whether the loss stays the same when an event is split into lighter copies."""
+        return True
+
+    def guesses_with_constants(self) -> bool:
+        """Whether first guesses may use the declared constants."""
+        return True
+
+    def polishes_on_all_events(self) -> bool:
+        """Whether the chosen formula's constants are fitted on the validation events too."""
+        return False
+
+    def aims_at_zero(self) -> bool:
+        """Whether the best formula is the number 0."""
+        return False
+
+    def is_portable(self) -> bool:
+        """Whether a copy in another process gives the same losses."""
+        return True
 
     def shares(self, events: Indices) -> Floats:
         weight = self.weight[events]
         return weight / (weight.sum() if weight.sum() > 0 else abs(weight).sum())
 
 
-REGRESSION_LOSSES = {
-    "squared": (layout.SQUARED, 0),
-    "absolute": (layout.ABSOLUTE, 0),
-    "relative": (layout.ABSOLUTE, 1),
-    "relative_rms": (layout.SQUARED, 2),
-}
+class HistogramObjective(BoundObjective):
+    """A loss on a histogram of the formula, which no change of its scale or offset affects."""
+
+    frame = "free"
+
+    def noise_on(self, events: Indices, effective_events: float) -> Callable[[float], float]:
+        _, data = self.loss_data(events)
+        gain = np.sum((data.weight * data.target) ** 2) / (abs(data.weight.sum()) or 1)
+        return lambda loss: float(gain)
+
+    def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
+        return len(events)
+
+    def splits_heavy_events(self) -> bool:
+        # The loss subtracts each event's own noise, which copies would hide.
+        return False
+
+    def guesses_with_constants(self) -> bool:
+        # Given a scale, a fit guesses the middle of the range, which measures nothing.
+        return False
 
 
-@dataclass
-class Regression(Objective):
-    """A weighted mean of one of `REGRESSION_LOSSES`, or of a function of target and value.
-
-    With an `origin`, `target` and the predictions are only what the user's target adds to that.
-    """
-
-    loss: str | EventLoss = "squared"
-    # A few hundred validation events alone would leave the choice to chance.
-    training_weight: float = 0.7
-    standard_errors: float = 0.2
-    origin: Floats | None = None
-
-    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
-        target, weight = self.target[events] / scale, self.shares(events)
-        origin = None if self.origin is None else self.origin[events] / scale
-        if callable(function := self.loss):
-            back = scale / self.unit_factor
-
-            def unscaled(target: Floats, prediction: Floats) -> Floats:
-                return function(target * back, prediction * back)
-
-            return events, LossData(
-                layout.CALLBACK, target, weight, function=unscaled, origin=origin
-            )
-        kind, relative_power = REGRESSION_LOSSES[function]
-        return events, LossData(
-            kind, target, weight / abs(self._whole(events) / scale) ** relative_power
-        )
-
-    def figure(self, loss: float, scale: float = 1.0) -> float:
-        if self.loss == "relative_rms":
-            return float(np.sqrt(max(loss, 0)))
-        power = 2 if self.loss == "squared" else 1 if self.loss == "absolute" else 0
-        return loss * (scale / self.unit_factor) ** power
-
-    def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
-        if callable(self.loss):
-            return -np.inf
-        _, data = self.loss_data(events, scale)
-        return LossEvaluator(replace(data, weight=abs(data.weight))).loss_of(
-            data.target * (1 + precision)
-        )
-
-    def guide(self, events: Indices) -> tuple[Indices, Floats]:
-        is_relative = self.loss in ("relative", "relative_rms")
-        return events, self.shares(events) / (self._whole(events) ** 2 if is_relative else 1)
-
-    def _whole(self, events: Indices) -> Floats:
-        return self.target[events] + (0 if self.origin is None else self.origin[events])
-
-
-def quantile_bins(values: Floats, weight: Floats, bins: int) -> Indices:
-    order = np.argsort(values, kind="stable")
-    shares = np.cumsum(abs(weight[order])) / abs(weight).sum()
-    edges = values[order][np.searchsorted(shares, np.arange(1, bins) / bins)]
-    return np.searchsorted(edges, values)
+def has_factor(nodes: Nodes) -> bool:
+    """Whether a tree is a constant times something."""
+    return nodes[0].token is ops.MUL and isinstance(nodes[1], Constant)
 
 
 def centred(values: Floats, weight: Floats, group: Indices) -> Floats:

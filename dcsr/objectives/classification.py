@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.formulas.algebra import FRAME_SIZE, Frame
+from dcsr.formulas.algebra import FRAME_SIZE
+from dcsr.formulas.trees import Constant, Nodes, apply
 from dcsr.kernels import layout
+from dcsr.objectives.base import has_factor
+from dcsr.objectives.custom import CustomObjective
 from dcsr.objectives.decorrelation import TwoClasses
 from dcsr.objectives.scoring import LossData
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 METRICS = ("auc", "sic")
 # Beyond a cut that leaves fewer effective background events, SIC is mostly noise.
@@ -20,10 +25,12 @@ _LEAST_BACKGROUND = 25
 class Classification(TwoClasses):
     """The log-loss of a straight line in the formula."""
 
-    frame: Frame = "fitted"
-    reserved_size: int = -FRAME_SIZE
-    tolerance: float = 0.001
     metric: str = "auc"
+
+    frame = "fitted"
+    frame_size = FRAME_SIZE
+    reserved_size = -FRAME_SIZE
+    tolerance = 0.001
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         target, basis = self.target[events], self.flatness_basis(events)
@@ -38,6 +45,23 @@ class Classification(TwoClasses):
         if signal.sum() <= 0 or background.sum() <= 0:
             return lambda values: 0.0
         return lambda values: -figure_of_merit(self.metric, values, signal, background)
+
+    def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
+        if nodes[0].token is ops.ADD and isinstance(nodes[1], Constant) and has_factor(nodes[2:4]):
+            return nodes
+        scaled = apply(ops.MUL, [Constant(1.0, nodes[0].ret ** -1)], nodes)
+        return apply(ops.ADD, [Constant(0.0)], scaled)
+
+    def root_dimension(self, target: Dimension | None) -> Dimension:
+        return DIMENSIONLESS
+
+    def seen_by_loss(self, fitted: Nodes, calibrated: Nodes) -> Nodes:
+        return fitted
+
+
+@dataclass
+class CustomClassification(CustomObjective, Classification):
+    """A user's loss of the label and of a straight line in the formula."""
 
 
 def figure_of_merit(metric: str, values: Floats, signal: Floats, background: Floats) -> float:

@@ -11,9 +11,15 @@ import numpy as np
 
 from dcsr.formulas.trees import Constant, Nodes
 from dcsr.kernels import layout
-from dcsr.objectives.base import Evaluate, Objective, quantile_bins
+from dcsr.objectives.base import BoundObjective, Evaluate
 from dcsr.objectives.scoring import LossData, LossEvaluator
 from dcsr.tables.arrays import Floats, Indices
+from dcsr.tables.spectra import (
+    effective_events,
+    equal_spectrum_weights,
+    quantile_bins,
+    signal_shares,
+)
 
 # The background efficiencies at which the choice tests cuts.
 _EFFICIENCIES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
@@ -35,49 +41,8 @@ CLEAR_SCULPTING = 0.1
 # factor. With a larger one, a weak but flat input would lose to one whose χ² is merely lucky.
 _STRICTNESS = 1.3
 _DEGREE = 8
-_EVENTS_PER_BIN, _MOST_BINS = 100, 100
-_LEAST_OVERLAP = 5
-# Events where the other class is absent keep a trace of weight, as the penalty needs them.
-_TRACE = 1e-6
+_EVENTS_PER_RANGE = 500
 _MOST_TESTED_EVENTS = 262_144
-
-
-def effective_events(weight: Floats) -> float:
-    return float(weight.sum() ** 2 / (weight @ weight or np.inf))
-
-
-def signal_shares(values: Floats, is_signal: Floats, weight: Floats) -> Floats:
-    """For each event, the signal's share of two equally large classes in its narrow bin."""
-    classes = [weight * side for side in (is_signal, 1 - is_signal)]
-    classes = [each / each.sum() for each in classes]
-    bins = int(np.clip(min(map(effective_events, classes)) / _EVENTS_PER_BIN, 8, _MOST_BINS))
-    place = quantile_bins(values, classes[0] + classes[1], bins)
-    signal, background = (np.bincount(place, each).clip(0) for each in classes)
-    return (signal / np.maximum(signal + background, 1e-300))[place]
-
-
-def equal_spectrum_weights(values: Floats, is_signal: Floats, weight: Floats) -> Floats:
-    """Weights under which both classes have one spectrum of `values`, and keep their sums.
-
-    The common spectrum is s·b/(s + b), which is large only where both classes have events. So no
-    event's weight grows without bound, as it would if one class were reweighted to the other.
-    """
-    share = signal_shares(values, is_signal, weight)
-    factor = np.where(is_signal, 1 - share, share)
-    side = is_signal.astype(int)
-    overlap = min(effective_events(weight * factor * (side == each)) for each in (0, 1))
-    signal, background = values[side == 1], values[side == 0]
-    if (
-        overlap < _LEAST_OVERLAP
-        or signal.min() > background.max()
-        or signal.max() < background.min()
-    ):
-        raise ValueError(
-            "signal and background hardly overlap in the variable to decorrelate from, so nothing "
-            "independent of it can be learned; add events in the range that they share"
-        )
-    result = weight * np.maximum(factor, _TRACE)
-    return result * (np.bincount(side, weight) / np.bincount(side, result))[side]
 
 
 @dataclass
@@ -180,7 +145,7 @@ class Protected:
 
 
 @dataclass
-class TwoClasses(Objective):
+class TwoClasses(BoundObjective):
     """An objective whose `target` is 1 for signal and 0 for background.
 
     With `protected`, `weight` is its `equalised` weights, or those of a subsample of them.
@@ -207,7 +172,7 @@ def _by_precision(values: Floats, weight: Floats) -> Floats:
     A factor that depends on the variable alone changes no efficiency at a given value of it. It
     lets a well simulated tail of little weight be tested as sharply as its events allow.
     """
-    bins = int(np.clip(len(values) // (5 * _EVENTS_PER_BIN), 1, 20))
+    bins = int(np.clip(len(values) // _EVENTS_PER_RANGE, 1, 20))
     place = quantile_bins(values, np.ones(len(values)), bins)
     squares = np.maximum(np.bincount(place, weight**2), 1e-300)
     return weight * (np.bincount(place, weight).clip(0) / squares)[place]

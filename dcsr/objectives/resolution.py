@@ -9,14 +9,14 @@ from functools import cache
 import numpy as np
 from scipy.special import logit
 
-from dcsr.formulas.algebra import Frame
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, arguments_at
 from dcsr.kernels import layout
-from dcsr.objectives.base import Evaluate, Objective, centred, quantile_bins
+from dcsr.objectives.base import Evaluate, HistogramObjective, centred
 from dcsr.objectives.scoring import LossData
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.information import Background, mass_variance, narrow_information, narrowness
+from dcsr.tables.spectra import quantile_bins
 from dcsr.tables.units import without_round_off
 
 # A target with more values than this is a continuum, not a list of simulated mass points.
@@ -28,7 +28,7 @@ _LEAST_UNEXPLAINED = 0.01
 
 
 @dataclass
-class Resolution(Objective):
+class Resolution(HistogramObjective):
     """The Fisher information on the target in the shape of the formula's distribution.
 
     Within a window of the target, an event's score is taken as linear in it, (M − M̄)/Var M.
@@ -39,13 +39,13 @@ class Resolution(Objective):
     but the figures that users see are measured again in narrower windows.
     """
 
-    frame: Frame = "free"
-    reserved_size: int = 2
-    screening_events: int = 8192
-    tolerance: float = 0.005
+    reserved_size = 2
+    screening_events = 8192
+    tolerance = 0.005
     # Validation alone measures information so roughly that it would give real gains away.
-    standard_errors: float = 0.0
-    training_weight: float = 0.6
+    standard_errors = 0.0
+    training_weight = 0.6
+
     hypothesis: float | None = None
     window: float | None = None
     given: Floats | None = None
@@ -184,7 +184,7 @@ class Resolution(Objective):
 
     def score_on(self, events: Indices) -> Callable[[Floats], float]:
         """The search's own loss, whose noise is smaller than that of narrow windows."""
-        return Objective.loss_on(self, events)
+        return super().loss_on(events)
 
     def _is_plain(self, events: Indices) -> bool:
         """Whether the search's loss measures the formula by itself, on signal alone."""

@@ -1,12 +1,11 @@
 """The bridge from trees to the kernels."""
 
-import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -18,9 +17,18 @@ from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
 from dcsr.tables.arrays import Floats
 from dcsr.tables.operators import Operator
 
-EventLoss = Callable[[Floats, Floats], Floats]
 _CACHED_BLOCKS = 16
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
+
+
+class Callback(NamedTuple):
+    """A loss as a C function, with the `context` that the kernels pass to it."""
+
+    address: int
+    context: int
+    # An exception cannot pass through a kernel, so it waits here.
+    failures: list[BaseException]
+    # The objects that the addresses point to, which must outlive every call.
+    kept: object
 
 
 @dataclass(frozen=True)
@@ -33,9 +41,12 @@ class LossData:
     group: Any = None
     per_factor: int = 0
     basis: Floats | None = None
-    function: EventLoss | None = None
-    # What `function` needs added back to each event's target and prediction.
+    # Makes the user's loss that replaces the one of this `kind`. The fields below are for it.
+    callback: Callable[["LossData", Goal], Callback] | None = None
+    side: tuple[Floats, ...] = ()
+    # The user's target is (target + origin)·factor, and likewise the prediction.
     origin: Floats | None = None
+    factor: float = 1.0
 
 
 class LossEvaluator:
@@ -45,9 +56,6 @@ class LossEvaluator:
         self.events = len(data.target)
         self.blocks = -(-self.events // BLOCK)
         self.precision = precision
-        self._function = data.function
-        self._callback = _CALLBACK(self._users_loss)
-        self._failure: BaseException | None = None
         weight = self.padded(data.weight)
         weight[self.events :] = 0
         group = np.zeros(1) if data.group is None else np.resize(data.group, len(weight))
@@ -55,9 +63,7 @@ class LossEvaluator:
         # The first row of a basis holds weights too.
         for row in basis[:1]:
             row[self.events :] = 0
-        origin = np.zeros(1) if data.origin is None else data.origin
-        self._origin = np.resize(origin, len(weight) if data.function else 0)
-        self.goal = Goal(
+        self.goal = self.built_in_goal = Goal(
             data.kind,
             self.padded(data.target),
             weight,
@@ -65,10 +71,14 @@ class LossEvaluator:
             int(group.max()) + 1,
             data.per_factor,
             np.array(basis, dtype=precision).reshape(-1, len(weight)),
-            ctypes.cast(self._callback, ctypes.c_void_p).value or 0,
-            0,
-            bool((weight < 0).any()),
+            callback=0,
+            context=0,
+            is_signed=bool((weight < 0).any()),
         )
+        self._callback = data.callback(data, self.goal) if data.callback else None
+        if self._callback:
+            address, context, *_ = self._callback
+            self.goal = self.goal._replace(kind=layout.CALLBACK, callback=address, context=context)
 
     def padded(self, values: Floats) -> Floats:
         """Filled up with repeats, on which any tree is as finite as on the events themselves."""
@@ -81,50 +91,17 @@ class LossEvaluator:
         return float(self._checked(fitting.loss_of(self.padded(prediction), self.goal)))
 
     def _checked(self, result: Any) -> Any:
-        """An exception cannot pass through a kernel, so it waits here."""
-        if self._failure is not None:
-            raise self._failure
+        if self._callback and self._callback.failures:
+            raise self._callback.failures[0]
         return result
-
-    @cached_property
-    def _loss_of_a_hit(self) -> Floats:
-        """The user's loss for a perfect prediction, or 0 where that is undefined."""
-        assert self._function is not None
-        target = self.goal.target + self._origin
-        return np.nan_to_num(self._function(target, target), posinf=0, neginf=0)
-
-    def _users_loss(self, _: int, address: int, start: int, length: int, with_slopes: int) -> float:
-        assert self._function is not None
-        element = np.ctypeslib.as_ctypes_type(self.precision)
-        work = np.ctypeslib.as_array((element * length * layout.MODES).from_address(address))
-        origin = self._origin[start : start + length]
-        prediction = work[layout.PREDICTION] + origin
-        target = self.goal.target[start : start + length] + origin
-        weight = self.goal.weight[start : start + length]
-        try:
-            with np.errstate(all="ignore"):
-                each = self._function(target, prediction)
-                if with_slopes:
-                    residual = prediction - target
-                    step = 1e-3 * abs(residual) + 1e-14 * abs(target) + 1e-300
-                    above, below = (self._function(target, prediction + s) for s in (step, -step))
-                    slope = (above - below) / (2 * step)
-                    # Reweighted least squares: the parabola about the target with this slope.
-                    floor = 0.3 * np.median(abs(residual))
-                    work[layout.SLOPE] = weight * slope
-                    work[layout.CURVATURE] = weight * abs(slope) / np.maximum(abs(residual), floor)
-                if self.goal.is_signed:
-                    # The kernel bounds and adds the part of the loss that a miss causes.
-                    excess = np.maximum(each - self._loss_of_a_hit[start : start + length], 0)
-                    work[layout.EVENT_LOSS], each = excess, each - excess
-                return float(np.sum(weight * each))
-        except BaseException as error:
-            self._failure = error
-            return np.inf
 
 
 class Scorer(LossEvaluator):
     """Scores and fits trees on fixed events. `pool` shares the work, and changes no result."""
+
+    # Whether `run` leaves constants so rough that `fitted` is worth calling after it.
+    fits_roughly = False
+    fits_constants = True
 
     def __init__(
         self,
@@ -153,6 +130,11 @@ class Scorer(LossEvaluator):
             | {leaf: layout.LEAF + index for index, leaf in enumerate(leaves)}
         )
 
+    @property
+    def fitting_goal(self) -> Goal:
+        """The loss whose slopes fits and score tests follow."""
+        return self.goal
+
     def encode(self, population: Sequence[Nodes]) -> Programs:
         nodes = list(chain.from_iterable(population))
         tokens = [node.token for node in nodes]
@@ -173,12 +155,24 @@ class Scorer(LossEvaluator):
         climbs: int = 0,
     ) -> Floats:
         """The losses on a window of blocks, after fitting `programs.values` in place."""
+        iterations *= self.fits_constants
+        return self._run(self.goal, programs, iterations, window, tolerance, climbs)
+
+    def _run(
+        self,
+        goal: Goal,
+        programs: Programs,
+        iterations: int,
+        window: range | None = None,
+        tolerance: float = 1e-4,
+        climbs: int = 0,
+    ) -> Floats:
         window = window or range(self.blocks)
 
         def run_part(starts: Any) -> Floats:
             part = programs._replace(starts=starts)
             settings = (window.start, len(window), iterations, tolerance, climbs)
-            return fitting.fit_programs(part, self.inputs, self.goal, *settings)
+            return fitting.fit_programs(part, self.inputs, goal, *settings)
 
         count = len(programs.starts) - 1
         # A share of the work has to outweigh handing it to a thread.
@@ -216,7 +210,7 @@ class Scorer(LossEvaluator):
     ) -> list[int]:
         """For each tree with a hole, which term of its span would gain most there, or −1."""
         spans = np.array(offers, dtype=np.int64).reshape(-1, 2)
-        place = (self.inputs, self.goal, window.start, len(window))
+        place = (self.inputs, self.fitting_goal, window.start, len(window))
         return self._checked(probing.best_terms(self.encode(hosts), terms, spans, *place)).tolist()
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from uuid import uuid4
 
 from dcsr.parallel.cluster import Cluster
-from dcsr.parallel.host import Layout
-from dcsr.parallel.islands import Link, LostWorker
 from dcsr.parallel.worker import Worker
+from dcsr.search.host import Layout
+from dcsr.search.island_model import Link, LostWorker
 from dcsr.search.problem import Problem
 
 _ASKING_SECONDS = 1.0

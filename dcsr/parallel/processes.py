@@ -13,9 +13,8 @@ from typing import Any
 
 from joblib.parallel import get_active_backend
 
-from dcsr.kernels.layout import CALLBACK
-from dcsr.parallel.host import Layout
-from dcsr.parallel.islands import Link, LostWorker
+from dcsr.search.host import Layout
+from dcsr.search.island_model import Link, LostWorker
 from dcsr.search.problem import Problem
 
 # A process takes a second or two to start, which a search must have time to win back.
@@ -35,13 +34,13 @@ serve()
 
 
 def suits_processes(problem: Problem) -> bool:
-    """Not within other parallel work, nor with a user's loss, which may have state."""
+    """Not within other parallel work, nor with a loss that cannot be sent to a process."""
     is_nested = multiprocessing.parent_process() or getattr(
         get_active_backend()[0], "uses_threads", False
     )
     size = sum(column.nbytes for column in problem.vocabulary.columns.values())
     is_python = bool(sys.executable) and not hasattr(sys, "frozen")
-    is_portable = problem.scorer.goal.kind != CALLBACK and size <= _MOST_TABLE_BYTES
+    is_portable = size <= _MOST_TABLE_BYTES and problem.objective.is_portable()
     return is_python and is_portable and not is_nested
 
 

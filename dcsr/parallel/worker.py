@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from dcsr.parallel.host import Host, Layout
 from dcsr.search.encoding import State
+from dcsr.search.host import Host, Layout
 from dcsr.search.problem import Problem
 from dcsr.search.running import load_kernels
 

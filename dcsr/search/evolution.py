@@ -8,8 +8,8 @@ from random import Random
 from typing import Any
 
 from dcsr.formulas.trees import DimensionError, Nodes, Tree
-from dcsr.parallel.islands import IslandModel
 from dcsr.search.encoding import State
+from dcsr.search.island_model import IslandModel
 from dcsr.search.kinds import STATE_REVISION
 
 

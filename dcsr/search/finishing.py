@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from math import expm1
 
 import numpy as np
 
@@ -27,8 +26,6 @@ _VALIDATION_EVENTS = 131_072
 _POLISHING_EVENTS = 262_144
 # On so few, every formula's constants can be refitted as each is rounded.
 _FEW_EVENTS = 8192
-# On so few, the chosen formula's constants are fitted on the validation events too.
-_FEWEST_EVENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -55,9 +52,7 @@ class ModelSelection:
         self.problem, self.pool = problem, pool
         validation = problem.validation.at_most(_VALIDATION_EVENTS)
         objective, self._events = validation.objective, validation.events
-        self._exact = (
-            objective.floor(self._events, _EXACT_PRECISION) if objective.frame == "fixed" else 0
-        )
+        self._exact = objective.exact_loss(self._events, _EXACT_PRECISION)
         folds = np.array_split(np.arange(len(self._events)), min(_FOLDS, len(self._events)))
         self._parts = [np.arange(len(self._events)), *folds]
         self._scores = [objective.score_on(self._events[part]) for part in self._parts]
@@ -99,8 +94,7 @@ class ModelSelection:
     def _polished(self, chosen: Finalist) -> Finalist:
         """The chosen formula with its constants fitted on more events, unless that lengthens it."""
         problem, events = self.problem, len(self.problem.objective.target)
-        # In a small table, one validation row may be all that pins down an end of the range.
-        uses_all = problem.objective.frame == "fixed" and events <= _FEWEST_EVENTS
+        uses_all = problem.objective.polishes_on_all_events()
         sample = Subsample(problem.objective, np.arange(events)) if uses_all else problem.training
         tidier = Tidier(problem, [chosen.fitted], sample.at_most(_POLISHING_EVENTS))
         polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
@@ -124,6 +118,7 @@ class ModelSelection:
     ) -> Finalist | None:
         problem = self.problem
         objective, ranking = problem.ranking.objective, problem.ranking.events
+        fractions &= problem.tuning.uses_fractions
         fitted = tidier.tidied(tree, iterations, fractions)
         if fitted and objective.is_upside_down(fitted, ranking, problem.values):
             fitted = problem.simplified(apply(ops.NEG, fitted))
@@ -144,9 +139,8 @@ class ModelSelection:
         scores = [
             score(values[part]) for score, part in zip(self._scores, self._parts, strict=True)
         ]
-        seen_by_loss = (
-            problem.values(fitted, self._events) if objective.frame == "fitted" else values
-        )
+        seen = objective.seen_by_loss(fitted, calibrated)
+        seen_by_loss = values if seen is calibrated else problem.values(seen, self._events)
         (loss,) = tidier.scorer.losses([fitted])
         validation_loss = self._validation_loss(seen_by_loss)
         figures = float(loss), validation_loss, np.array(scores)
@@ -155,14 +149,15 @@ class ModelSelection:
 
     def _choice(self, finalists: Sequence[Finalist], tidier: Tidier) -> Finalist:
         """The simplest that is as good as the best, within the tolerance or by chance."""
+        if not self.problem.tuning.prefers_simple:
+            return min(finalists, key=lambda each: each.scores[0])
         objective, share = self.problem.objective, self.problem.objective.training_weight
         exact = self._exact
         effective_events = len(self._events) * tidier.effective_events / len(tidier.events)
 
         def score(finalist: Finalist) -> float:
             chi2 = _OPTIMISM_PER_NODE * len(finalist.shown)
-            if objective.frame == "fixed":
-                chi2 = _compounded(chi2, finalist.shown, len(self.problem.ranking))
+            chi2 = objective.optimism(chi2, finalist.shown, len(self.problem.ranking))
             optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
             mixed = (1 - share) * finalist.scores[0] + share * (finalist.loss + optimism)
             return float(mixed + finalist.sculpting)
@@ -183,13 +178,6 @@ class ModelSelection:
             if score(finalist) - score(best) <= max(allowance, chance):
                 return finalist
         return best
-
-
-def _compounded(chi2: float, nodes: Nodes, events: int) -> float:
-    """Much the same on many events. On a few, each node shrinks the loss by a factor, and
-    enough constants fit anything."""
-    freedom = max(events - 2 * sum(isinstance(node, Constant) for node in nodes), 0.5)
-    return events * expm1(min(chi2 / freedom, 200))
 
 
 def _complexity(finalist: Finalist) -> int:

@@ -14,12 +14,12 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, evaluate, leaves_of, on_leaves
-from dcsr.objectives.base import quantile_bins
-from dcsr.objectives.decorrelation import Protected, effective_events
+from dcsr.objectives.decorrelation import Protected
 from dcsr.search.vocabulary import Vocabulary
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.spectra import effective_events, quantile_bins
 
 _MOST_EVENTS, _GLIMPSED_EVENTS = 100_000, 4096
 _MOST_FLATTENED = 32

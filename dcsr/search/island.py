@@ -19,13 +19,6 @@ from dcsr.search.variation import Variation
 from dcsr.search.vocabulary import PROBE_EVENTS
 from dcsr.tables.arrays import Floats
 
-_PATIENCE = 30
-_CHILDREN_PER_MEMBER, _PRESCREENED_PER_MEMBER = 3, 9
-_GROWN_SHARE = 0.15
-_CROSSOVER_SHARE = 0.25
-_MIGRANT_MATE_SHARE = 0.1
-_PROMOTED_SHARE = 0.1
-_PRESCREENING_ITERATIONS, _SCREENING_ITERATIONS, _FULL_ITERATIONS = 3, 5, 4
 _FITTING_BLOCKS, _GAIN_OF_A_FULL_FIT = 16, 5e-4
 _REMEMBERED_SHAPES = 20_000
 # Room for the constants that simplification is likely to merge.
@@ -41,7 +34,7 @@ class Island:
         self.problem, self.size, self.rng, self.refines = problem, size, rng, refines
         self.variation = Variation(problem.grammar, problem.max_tree_size + _SLACK, rng)
         self.growth = Growth(problem.grammar, problem.scorer, problem.max_tree_size + _SLACK, rng)
-        self._size_of = problem.vocabulary.size
+        self.tuning, self._size_of = problem.tuning, problem.vocabulary.size
         self.members: list[Tree] = []
         self.candidates = 0
         self.stalled_for = 0
@@ -77,30 +70,35 @@ class Island:
     def settle(self, trees: Sequence[Nodes]) -> None:
         """Fit trees on all the ranking events, and keep the best."""
         framed = [self.problem.framed(tree) for tree in trees]
-        self._keep(self.problem.scorer.fitted(framed, 2 * _FULL_ITERATIONS))
+        self._keep(self.problem.scorer.fitted(framed, 2 * self.tuning.full_iterations))
 
     def step(self, migrants: Sequence[Tree]) -> None:
         """One generation. `migrants`, the best of all islands, lend branches."""
         if self.refines:
             self.admit(migrants)
-        elif self.stalled_for >= _PATIENCE:
+        elif self.stalled_for >= self.tuning.patience:
             self.clear()
         window, breeders = self._window(migrants), migrants or self.members
-        count = _CHILDREN_PER_MEMBER * self.size
-        children = self._grown(breeders, window, round(_GROWN_SHARE * count))
+        count = self.tuning.children_per_member * self.size
+        children = self._grown(breeders, window, round(self.tuning.grown_share * count))
         self.candidates += len(children)
         # Most children are ruined, which one block shows for a loss that is a sum over events.
         prescreens = (
-            bool(self.members) and len(window) > 1 and self.problem.objective.frame == "fixed"
+            bool(self.members) and len(window) > 1 and self.problem.objective.screens_in_stages()
         )
         bred = self._bred(
-            breeders, _PRESCREENED_PER_MEMBER * self.size if prescreens else count - len(children)
+            breeders,
+            self.tuning.prescreened_per_member * self.size if prescreens else count - len(children),
         )
         self.candidates += len(bred)
         if prescreens:
-            passed = self._best_on_window(bred, window[:1], _PRESCREENING_ITERATIONS, 3 * self.size)
+            passed = self._best_on_window(
+                bred, window[:1], self.tuning.prescreening_iterations, 3 * self.size
+            )
             bred = [child for child, _ in passed]
-        self.adopt(children + bred, migrants, window, max(1, round(_PROMOTED_SHARE * count)))
+        self.adopt(
+            children + bred, migrants, window, max(1, round(self.tuning.promoted_share * count))
+        )
 
         best = min((member.loss for member in self.members), default=inf)
         if best + 1e-3 * abs(best) < self._best_loss:
@@ -111,21 +109,21 @@ class Island:
     def adopt(self, children: list[Nodes], front: Sequence[Tree], window: range, most: int) -> None:
         """Fit children on a window, and at `most` so many on all events; keep the best."""
         promising = self._screened(children, window, most if self.members else self.size)
-        if len(window) < self.problem.scorer.blocks:
+        if len(window) < self.problem.scorer.blocks or self.problem.scorer.fits_roughly:
             promising = self._refitted(promising, front)
         self._keep(promising)
 
     def _refitted(self, trees: list[Tree], front: Sequence[Tree]) -> list[Tree]:
         """Scored on all events. Of many, only trees near the front are also fitted on all."""
         scorer = self.problem.scorer
-        if scorer.blocks < 2 * _FITTING_BLOCKS or self.problem.objective.frame != "fixed":
-            return scorer.fitted(trees, _FULL_ITERATIONS)
+        if scorer.blocks < 2 * _FITTING_BLOCKS or not self.problem.objective.screens_in_stages():
+            return scorer.fitted(trees, self.tuning.full_iterations)
         programs = scorer.encode(trees)
-        scorer.run(programs, _FULL_ITERATIONS, range(_FITTING_BLOCKS))
+        scorer.run(programs, self.tuning.full_iterations, range(_FITTING_BLOCKS))
         trees = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
         front = self.problem.front([*front, *trees])
         contenders, others = partition(trees, lambda tree: _is_near(tree, front, self._size_of))
-        return others + scorer.fitted(contenders, _FULL_ITERATIONS)
+        return others + scorer.fitted(contenders, self.tuning.full_iterations)
 
     def _window(self, front: Sequence[Tree]) -> range:
         """A fresh stretch of events, so that no child is favoured by the same luck twice."""
@@ -151,8 +149,8 @@ class Island:
         while len(children) < count:
             if not members:
                 children.append(self.variation.individual())
-            elif rng.random() < _CROSSOVER_SHARE / 2:
-                is_migrant = rng.random() < _MIGRANT_MATE_SHARE
+            elif rng.random() < self.tuning.crossover_share / 2:
+                is_migrant = rng.random() < self.tuning.migrant_mate_share
                 father = rng.choice(migrants) if is_migrant else tournament(members, rng)
                 children += self.variation.crossover(tournament(members, rng), father)
             else:
@@ -198,7 +196,7 @@ class Island:
             self._promoted_shapes.clear()
         promoted: list[Tree] = []
         for child, fitted in self._best_on_window(
-            children, window, _SCREENING_ITERATIONS, 2 * self.size
+            children, window, self.tuning.screening_iterations, 2 * self.size
         ):
             shape = shape_of(child)
             # A shape that has had its chance gets another only now and then, with new constants.

@@ -1,6 +1,6 @@
 """What a search is about: its leaves, its objective, and its events, split and scaled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -23,14 +23,16 @@ from dcsr.formulas.trees import (
     substituted,
 )
 from dcsr.kernels.layout import BLOCK
-from dcsr.objectives.base import Objective, Regression
-from dcsr.objectives.scoring import Scorer
+from dcsr.objectives.base import BoundObjective
+from dcsr.objectives.regression import Regression
+from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search import offsets
 from dcsr.search.grammar import Grammar
 from dcsr.search.seeding import first_guesses
 from dcsr.search.selection import pareto_front
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.subsampling import Subsample
+from dcsr.search.tuning import Tuning
 from dcsr.search.vocabulary import Vocabulary, is_constant
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
@@ -55,14 +57,15 @@ class Problem:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        objective: Objective,
+        objective: BoundObjective,
         target: Dimension | None,
         max_size: int,
         validation_fraction: float,
+        tuning: Tuning,
     ) -> None:
-        self._arguments = vocabulary, objective, target, max_size, validation_fraction
+        self._arguments = vocabulary, objective, target, max_size, validation_fraction, tuning
         self.vocabulary, self.objective = vocabulary, objective
-        self.max_size = max_size
+        self.max_size, self.tuning = max_size, tuning
         self.max_tree_size = max_size - objective.reserved_size
         # What every formula starts with. The search looks for the rest.
         self.reference: Nodes | None = None
@@ -76,7 +79,7 @@ class Problem:
         has_units = any(leaf.ret.powers for leaf in vocabulary.leaves)
         if target is None and has_units and ops.MUL not in vocabulary.operators:
             raise ValueError("a discriminant needs * among its operators, to fit scales with units")
-        root = DIMENSIONLESS if objective.frame == "fitted" else target
+        root = objective.root_dimension(target)
         leaves = [leaf for leaf in vocabulary.leaves if leaf not in self._replaced_leaves]
         self.grammar = Grammar(leaves, vocabulary.operators, root, scales=target is None)
         if target is DIMENSIONLESS and not self.reference:
@@ -110,16 +113,15 @@ class Problem:
         if not (objective.weight[held_out:] > 0).any():
             raise ValueError("no training event has a positive weight")
         self.ranking = self.training.at_most(RANKING_EVENTS)
-        # The rows of the scorer. Short stretches of them screen the children. A histogram loss
-        # subtracts each event's own noise, so there no event may be split into copies.
-        is_split = objective.frame != "free" and len(self.ranking) > BLOCK
+        # The rows of the scorer. Short stretches of them screen the children.
+        is_split = objective.splits_heavy_events() and len(self.ranking) > BLOCK
         self.scored = self.ranking.with_repeats() if is_split else self.ranking
         objective, events = self.scored.objective, self.scored.events
 
         self.scale, self._leaf_scales = self._scales(target)
         rows, data = objective.loss_data(events, self.scale)
         columns = (self._scaled_column(leaf, rows) for leaf in vocabulary.leaves)
-        self.scorer = Scorer(vocabulary.leaves, columns, data, vocabulary.operators)
+        self.scorer = self._scorer(vocabulary.leaves, columns, data, np.float32)
         self.floor = objective.floor(events, _FLOAT32_PRECISION, self.scale)
         self._noiseless = objective.floor(events, _NOISELESS, self.scale)
         self._nearly_exact = objective.floor(events, _NEARLY_EXACT, self.scale)
@@ -139,7 +141,10 @@ class Problem:
     @cached_property
     def groups(self) -> Groups | None:
         """The dimensionless groups, if the search can use them."""
-        if self.objective.frame != "fixed" or not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
+        is_wanted = self.tuning.uses_sketches and self.tuning.fits_constants
+        if not is_wanted or not self.objective.allows_sketches():
+            return None
+        if not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
         leaves = [leaf for leaf in self.vocabulary.leaves if leaf not in self._replaced_leaves]
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
@@ -172,7 +177,7 @@ class Problem:
         leaves = self.vocabulary.leaves
         rows, data = objective.loss_data(events, self.scale)
         columns = self.scaled_columns(rows).values()
-        scorer = Scorer(leaves, columns, data, self.vocabulary.operators, np.float64)
+        scorer = self._scorer(leaves, columns, data, np.float64)
         return scorer, objective.floor(events, _FLOAT64_PRECISION, self.scale)
 
     def is_fragile(self, nodes: Nodes) -> bool:
@@ -200,10 +205,10 @@ class Problem:
         leaves = list({node: None for tree in trees for node in tree if isinstance(node, Leaf)})
         rows, data = sample.objective.loss_data(sample.events)
         columns = (self.values([leaf], rows) for leaf in leaves)
-        return Scorer(leaves, columns, data, self.vocabulary.operators, np.float64)
+        return self._scorer(leaves, columns, data, np.float64)
 
     def simplified(self, nodes: Nodes) -> Nodes | None:
-        return simplified(nodes, self.vocabulary.non_negative, self.objective.frame)
+        return self.objective.simplified(nodes, self.vocabulary.non_negative)
 
     def written_out(self, nodes: Nodes) -> Nodes:
         """A tree in working units as the user gets it: in named leaves, and with the reference."""
@@ -232,15 +237,7 @@ class Problem:
 
     def framed(self, nodes: Nodes) -> Nodes:
         """With the overall scale and offset that the loss needs, as constants to fit."""
-        frame = self.objective.frame
-        if frame == "free" or (frame == "fixed" and not self.grammar.has(ops.MUL)):
-            return nodes
-        if frame == "fixed":
-            return nodes if _has_factor(nodes) else apply(ops.MUL, [Constant(1.0)], nodes)
-        if nodes[0].token is ops.ADD and isinstance(nodes[1], Constant) and _has_factor(nodes[2:4]):
-            return nodes
-        scaled = apply(ops.MUL, [Constant(1.0, nodes[0].ret ** -1)], nodes)
-        return apply(ops.ADD, [Constant(0.0)], scaled)
+        return self.objective.framed(nodes, self.grammar.has(ops.MUL))
 
     def in_working_units(self, nodes: Nodes) -> Nodes | None:
         """A tree of the search, whose columns are scaled, as one of the columns themselves."""
@@ -257,16 +254,23 @@ class Problem:
         """The user's starting formulas, and first guesses."""
         trees = [self.in_search_units(self.without_reference(s)) for s in self.vocabulary.starts]
         objective, events = self.scored.objective, self.scored.events[:_GUESSING_EVENTS]
-        if (guide := objective.guide(events)) and len(guide[0]):
+        if self.tuning.fits_constants and (guide := objective.guide(events)) and len(guide[0]):
             events, weight = guide
             columns = {leaf: self._scaled_column(leaf, events) for leaf in self.grammar.leaves}
             target = objective.target[events] / self.scale
             leaves = self.grammar.leaves
-            if self.objective.frame == "free":
-                # Given a scale, a fit guesses the middle of the range, which measures nothing.
+            if not objective.guesses_with_constants():
                 leaves = [leaf for leaf in leaves if leaf not in self.vocabulary.constants]
             trees += first_guesses(self.grammar, leaves, columns, target, weight, rng)
         return [tree for tree in trees if tree]
+
+    def _scorer(
+        self, leaves: Sequence[Leaf], columns: Iterable[Floats], data: LossData, precision: type
+    ) -> Scorer:
+        kind = self.objective.scorer_class()
+        scorer = kind(leaves, columns, data, self.vocabulary.operators, precision)
+        scorer.fits_constants = self.tuning.fits_constants
+        return scorer
 
     def _take_out_offsets(self, target: Dimension | None) -> None:
         """Offer differences of close inputs as leaves, and take a reference off the target."""
@@ -343,10 +347,6 @@ class Problem:
         exponents = np.where(is_far & self.grammar.has(ops.MUL), sizes.round(), exponents)
         *scales, target_scale = (2.0**exponents).tolist()
         return 1.0 if target is None else target_scale, dict(zip(leaves, scales, strict=True))
-
-
-def _has_factor(nodes: Nodes) -> bool:
-    return nodes[0].token is ops.MUL and isinstance(nodes[1], Constant)
 
 
 def _typical_log_size(values: Floats) -> float:

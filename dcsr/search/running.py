@@ -20,12 +20,12 @@ from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import Constant
 from dcsr.kernels.layout import SQUARED
 from dcsr.objectives.scoring import LossData, Scorer
-from dcsr.parallel.host import Host, Layout
-from dcsr.parallel.islands import IslandModel, WorkerPool
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
 from dcsr.search.finishing import Finalist, ModelSelection
 from dcsr.search.history import History, Row
+from dcsr.search.host import Host, Layout
+from dcsr.search.island_model import IslandModel, WorkerPool
 from dcsr.search.problem import Problem
 
 DEFAULT_GENERATIONS = 100

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.objectives.base import Objective
+from dcsr.objectives.base import BoundObjective
 from dcsr.tables.arrays import Floats, Indices
 
 # The search trains on at most 262,144 events, so holding more than this would only cost time.
@@ -25,7 +25,7 @@ _HEAVY = 4
 class Subsample:
     """Some events, and the objective under whose weights they stand for the whole sample."""
 
-    objective: Objective
+    objective: BoundObjective
     events: Indices
 
     def __len__(self) -> int:

@@ -7,7 +7,6 @@ from operator import itemgetter
 import numpy as np
 from scipy.special import chdtri
 
-from dcsr.formulas.algebra import FRAME_SIZE
 from dcsr.formulas.numbers import is_decimal, is_simple, roundings
 from dcsr.formulas.trees import (
     FITTED,
@@ -70,10 +69,8 @@ class Tidier:
         self.effective_events = objective.effective_events(events, trees[-1], problem.values)
         self.noise = objective.noise_on(events, self.effective_events)
         # The slope and offset of a discriminant are not part of it.
-        self._first = FRAME_SIZE if problem.objective.frame == "fitted" else 0
-        self._aims_at_zero = (
-            problem.objective.frame == "fixed" and not problem.objective.target.any()
-        )
+        self._first = objective.frame_size
+        self._aims_at_zero = objective.aims_at_zero()
 
     def tidied(self, nodes: Nodes, iterations: int, fractions: bool) -> Nodes | None:
         """With `iterations`, the other constants are refitted as each is rounded.

@@ -16,6 +16,7 @@ Kind = Literal[
     "input",
     "target",
     "label",
+    "side column",
     "weight",
     "other weight",
     "event number",

@@ -1,17 +1,14 @@
 """What each part of the search adds: Feynman equations recovered with that part taken out."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import partial
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 from dcsr.search.running import load_kernels
+from dcsr.search.tuning import Tuning
 from experiments.benchmarks.base.measurement import Measurement, Setup
-from experiments.benchmarks.base.records import Record, Trial
-from experiments.benchmarks.base.recovery.equations import Equation
+from experiments.benchmarks.base.records import Trial
 from experiments.benchmarks.base.recovery.trials import ROWS, recover
 from experiments.benchmarks.feynman import equations
 
@@ -19,26 +16,19 @@ OPTIONS = ("time", "seed", "jobs", "resume")
 SECONDS, EQUATIONS = 3.0, 24
 WHOLE = "the whole search"
 
-Changes = dict[str, Any]
-_NO_SKETCHES: Changes = {"search.problem.Problem.groups": None}
-_WITHOUT_NOISE: dict[str, Changes] = {
-    WHOLE: {},
-    "no sketches or groups": _NO_SKETCHES,
-    "nor any fitting of constants": _NO_SKETCHES
-    | {"search.island._SCREENING_ITERATIONS": 0, "search.island._FULL_ITERATIONS": 0},
-    "one outline of each complexity": {"search.sketching.archive._CELL_CAPACITY": 1},
-    "no steps uphill": {"search.sketching.batch._CLIMBS": 0},
-    "every exponent always fitted": {"search.sketching.sketcher._TURNS": (0,)},
+WITHOUT_NOISE = {
+    WHOLE: Tuning(),
+    "no sketches or groups": Tuning(uses_sketches=False),
+    "nor any fitting of constants": Tuning(fits_constants=False),
+    "one outline of each complexity": Tuning(archive_capacity=1),
+    "no steps uphill": Tuning(uphill_steps=0),
+    "every exponent always fitted": Tuning(alternates_exponents=False),
 }
-_WITH_NOISE: dict[str, Changes] = {
-    WHOLE: {},
-    "sketches on the noisy target": {"search.sketching.focus._LEAST_STRUCTURE": -2},
-    "decimals only": {"formulas.numbers._tables": lambda: ([], [])},
-    "the least validation loss chosen": {
-        "search.finishing.ModelSelection._choice": lambda _, front, __: min(
-            front, key=lambda each: each.scores[0]
-        )
-    },
+WITH_NOISE = {
+    WHOLE: Tuning(),
+    "sketches on the noisy target": Tuning(smooths_target=False),
+    "decimals only": Tuning(uses_fractions=False),
+    "the least validation loss chosen": Tuning(prefers_simple=False),
 }
 
 
@@ -46,16 +36,17 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     """The longest equations are tried without noise, and the next longest with it."""
     count, rows = (1, 500) if setup.quick else (EQUATIONS, ROWS)
     seconds = setup.time or (0.1 if setup.quick else SECONDS)
+    seed = setup.seed or 0
     longest = sorted(equations(setup), key=lambda equation: -len(equation.text))
     load_kernels()
-    for noise, variants, first in ((0.0, _WITHOUT_NOISE, 0), (0.1, _WITH_NOISE, count)):
-        settings = {"noise": noise, "rows": rows, "max_time": seconds, "seed": setup.seed or 0}
-        for number, (variant, changes) in enumerate(variants.items()):
+    for noise, variants, first in ((0.0, WITHOUT_NOISE, 0), (0.1, WITH_NOISE, count)):
+        settings = {"noise": noise, "rows": rows, "max_time": seconds, "seed": seed}
+        for number, (variant, tuning) in enumerate(variants.items()):
             trials = [
                 Trial(
                     f"{equation.name}-noise-{noise:g}-variant-{number}",
                     {"problem": equation.name, "variant": variant, **settings},
-                    partial(_recover_with, changes, equation, settings),
+                    partial(recover, equation, noise, rows, seconds, seed, tuning),
                 )
                 for equation in longest[first : first + count]
             ]
@@ -66,10 +57,3 @@ def measure(setup: Setup) -> Iterator[Measurement]:
                 f"of {count}",
                 note=f"{np.mean([record['seconds'] for record in records]):.1f} s a fit",
             )
-
-
-def _recover_with(changes: Changes, equation: Equation, settings: dict[str, Any]) -> Record:
-    with ExitStack() as stack:
-        for name, value in changes.items():
-            stack.enter_context(patch(f"dcsr.{name}", value))
-        return recover(equation, **settings)

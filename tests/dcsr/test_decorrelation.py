@@ -9,7 +9,7 @@ from scipy.stats import norm, poisson
 from sklearn.metrics import roc_auc_score
 
 from dcsr import Formula, SymbolicClassifier, SymbolicFeatures, repeat
-from dcsr.objectives.decorrelation import equal_spectrum_weights
+from dcsr.tables.spectra import equal_spectrum_weights
 
 QUICK = {"generations": 5, "population_size": 128, "islands": 2, "n_jobs": 1, "random_state": 0}
 # The AUC of two unit Gaussians one apart.

@@ -13,7 +13,8 @@ from dcsr.formulas.algebra import simplified
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import HOLE, Constant, apply, evaluate
 from dcsr.kernels import layout
-from dcsr.objectives.base import Regression
+from dcsr.objectives.base import LossEvents
+from dcsr.objectives.builtin import REGRESSION_LOSSES, objective_of
 from dcsr.objectives.resolution import Resolution
 from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.grammar import Grammar
@@ -100,7 +101,7 @@ def test_a_tree_that_is_not_finite_scores_worst(text):
     ],
 )
 def test_losses_are_weighted_means(loss, expected):
-    objective = Regression(Z, 1e-8 * WEIGHT, loss=loss)
+    objective = objective_of(loss, REGRESSION_LOSSES)._for_regression(LossEvents(Z, 1e-8 * WEIGHT))
     _, data = objective.loss_data(np.arange(EVENTS), 4.0)
     raw = scorer_for(data).losses([SCOPE.parse("x/4")])[0]
     assert objective.figure(raw, 4.0) == pytest.approx(expected)

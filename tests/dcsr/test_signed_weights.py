@@ -5,11 +5,13 @@ import pytest
 from scipy.special import expit
 
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
+from dcsr.estimators.baseline import out_of_fold_logits
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import Constant
 from dcsr.kernels import layout
-from dcsr.objectives.base import Regression
-from dcsr.objectives.improvement import out_of_fold_logits
+from dcsr.objectives.base import LossEvents
+from dcsr.objectives.custom import EventLoss
+from dcsr.objectives.regression import Regression
 from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
 from dcsr.search import problem
 from dcsr.search.subsampling import Subsample
@@ -34,6 +36,13 @@ def subtracted(events=12_000):
     return {"a": a, "b": b, "c": c}, target, np.where(kind == 2, -1.0, 1.0)
 
 
+def loss_data(kind, target, weight):
+    if kind != layout.CALLBACK:
+        return LossData(kind, target, weight)
+    callback = EventLoss(squared, LossEvents(target, weight), is_plain=True).callback
+    return LossData(layout.SQUARED, target, weight, callback=callback)
+
+
 @pytest.mark.parametrize("precision", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [layout.SQUARED, layout.CALLBACK])
 def test_constants_are_those_of_signed_least_squares(kind, precision):
@@ -42,7 +51,7 @@ def test_constants_are_those_of_signed_least_squares(kind, precision):
     weight = np.where(rng.random(3000) < 0.2 * x * (residual > 0), -1, 1) / 3000
     design, target = np.column_stack([x, np.ones(3000)]), 2 * x + residual
     expected = np.linalg.solve(design.T * weight @ design, design.T * weight @ target)
-    data = LossData(kind, target, weight, function=squared)
+    data = loss_data(kind, target, weight)
     scorer = Scorer([scope.leaf("x")], [x], data, precision=precision)
     (tree,) = scorer.fitted([scope.parse("1.7*x + 0.4")], 40, tolerance=1e-9)
     found = [node.value for node in tree if isinstance(node, Constant)]
@@ -57,7 +66,7 @@ def test_a_wild_value_costs_as_much_at_a_negative_weight_as_at_a_positive_one(ki
     rng = np.random.default_rng(2)
     target, prediction = np.zeros(1000), rng.uniform(-1, 1, 1000)
     weight = np.where(np.arange(1000) % 5, 1, -1) / 600
-    loss = LossEvaluator(LossData(kind, target, weight, function=squared)).loss_of
+    loss = LossEvaluator(loss_data(kind, target, weight)).loss_of
     at_negative, at_positive = (prediction + 1e8 * (np.arange(1000) == row) for row in (0, 1))
     assert loss(at_negative) == pytest.approx(loss(at_positive), rel=1e-4)
     assert loss(at_negative) > 1e4 * loss(prediction) > 0

@@ -13,7 +13,7 @@ from dcsr.tables.arrays import Floats
 # How far a sketch's exponents were fitted. Flexible ones fit better, so each kind is ranked apart.
 ALL_FITTED, OUTER_FITTED, ROUNDED = KINDS = range(3)
 MOST_COMPLEX = 8
-_CELL_CAPACITY, _NOTABLE_RANKS = 10, 4
+_NOTABLE_RANKS = 4
 _EXACT_LOSS = 1e-12
 
 
@@ -24,8 +24,9 @@ class Entry(NamedTuple):
 
 
 class Archive:
-    def __init__(self, stored: Any = None) -> None:
-        """`stored` is `entries` after a trip through JSON."""
+    def __init__(self, capacity: int, stored: Any = None) -> None:
+        """Each cell holds `capacity` entries. `stored` is `entries` as JSON gives them back."""
+        self._capacity = capacity
         self.entries: list[list[list[Entry]]] = [
             [[Entry(loss, text, from_plain_data(data)) for loss, text, data in s] for s in level]
             for level in stored or [[[] for _ in KINDS] for _ in range(MOST_COMPLEX)]
@@ -49,7 +50,7 @@ class Archive:
             loss, sketch = float(losses[index]), batch.sketches[index]
             level = complexity(sketch)
             cell = self.entries[level - 1][kind]
-            if loss == inf or (len(cell) == _CELL_CAPACITY and loss >= cell[-1].loss):
+            if loss == inf or (len(cell) == self._capacity and loss >= cell[-1].loss):
                 continue
             text = outline(sketch)
             # An equal loss under another outline is the same function with an idle part.
@@ -61,7 +62,7 @@ class Archive:
             rank = sum(other.loss <= loss for other in cell)
             cell[:] = [other for other in cell if other.outline != text]
             cell.insert(rank, Entry(loss, text, batch.fitted(index)))
-            del cell[_CELL_CAPACITY:]
+            del cell[self._capacity :]
             if rank < _NOTABLE_RANKS or loss < _EXACT_LOSS:
                 notable.append((rank, level, index))
         return [index for *_, index in sorted(notable)]

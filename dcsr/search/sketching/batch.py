@@ -10,13 +10,13 @@ from dcsr.kernels.layout import CODES, DIV, FITTED, FIXED, LEAF, POW, Programs
 from dcsr.objectives.scoring import Scorer
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term
+from dcsr.search.tuning import Tuning
 from dcsr.tables.arrays import Floats, Indices
 
 ADD, MUL, EXP, SQRT, SQUARE = (CODES[name] for name in ("add", "mul", "exp", "sqrt", "square"))
 # In place of a code, a number has its role. Each role is freed along with those before it.
 OUTER_COEFFICIENT, COEFFICIENT, OUTER_EXPONENT, EXPONENT = -1, -2, -3, -4
 _ROUNDING_STEPS = 5
-_CLIMBS = 4
 # A fit ends when a step promises less than this share of the loss.
 _TOLERANCE, _ROUNDING_TOLERANCE = 3e-2, 3e-3
 
@@ -29,24 +29,26 @@ class Batch:
     codes: Any
     values: Floats
     starts: Indices
+    uphill_steps: int
 
     @classmethod
-    def of(cls, sketches: Sequence[Sketch], groups: Groups) -> "Batch":
+    def of(
+        cls, sketches: Sequence[Sketch], groups: Groups, uphill_steps: int = Tuning.uphill_steps
+    ) -> "Batch":
         writer, starts = _Writer(groups), [0]
         for sketch in sketches:
             writer.put(MUL, LEAF)
             writer.sum(sketch, is_outer=True)
             starts.append(len(writer.codes))
-        return cls(
-            sketches, np.array(writer.codes, np.int32), np.array(writer.values), np.array(starts)
-        )
+        codes, values = np.array(writer.codes, np.int32), np.array(writer.values)
+        return cls(sketches, codes, values, np.array(starts), uphill_steps)
 
     def part(self, indices: Indices) -> "Batch":
         lengths = np.diff(self.starts)[indices]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         nodes = np.arange(starts[-1]) + np.repeat(self.starts[indices] - starts[:-1], lengths)
         sketches = [self.sketches[index] for index in indices]
-        return Batch(sketches, self.codes[nodes], self.values[nodes], starts)
+        return Batch(sketches, self.codes[nodes], self.values[nodes], starts, self.uphill_steps)
 
     def fit(self, scorer: Scorer, last_role: int, iterations: int) -> Floats:
         """The losses, after fitting the numbers whose role is not beyond `last_role`."""
@@ -78,7 +80,7 @@ class Batch:
     def _fit(self, scorer: Scorer, is_free: Any, iterations: int, tolerance: float) -> Floats:
         codes = np.where(self.codes < 0, np.where(is_free, FITTED, FIXED), self.codes)
         programs = Programs(codes.astype(np.int32), self.values, self.starts)
-        return scorer.run(programs, iterations, tolerance=tolerance, climbs=_CLIMBS)
+        return scorer.run(programs, iterations, tolerance=tolerance, climbs=self.uphill_steps)
 
 
 def _nearest_simple(exponents: Floats, with_fractions: Any) -> tuple[Floats, Floats]:

@@ -37,7 +37,7 @@ def new_focus(problem: Problem, groups: Groups, best: Nodes | None, rng: Random)
     assert guide is not None
     target, weight = objective.target[events] / problem.scale, guide[1]
     is_noisy = False
-    if best is not None and len(events) > BLOCK:
+    if best is not None and problem.tuning.smooths_target and len(events) > BLOCK:
         columns = problem.scaled_columns(events)
         coordinates: Floats = np.array(
             groups.columns(columns)[1:] or [np.arange(len(events), dtype=float)]

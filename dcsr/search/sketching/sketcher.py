@@ -62,7 +62,7 @@ class Sketcher(Island):
         self.groups, self.part_time = groups, part_time
         self.editor = Editor(groups, problem.grammar, rng)
         self.writer = TreeWriter(groups, problem.grammar)
-        self._archive = Archive()
+        self._archive = Archive(self.tuning.archive_capacity)
         self._focus: Focus | None = None
         self._age = self._lifetime = 0
 
@@ -73,7 +73,7 @@ class Sketcher(Island):
     def restore(self, state: State, codec: Codec) -> None:
         super().restore(state, codec)
         archive, focus, self._age, self._lifetime = state["sketches"]
-        self._archive = Archive(archive)
+        self._archive = Archive(self.tuning.archive_capacity, archive)
         if focus:
             self._look_at(Focus(*focus))
 
@@ -84,8 +84,12 @@ class Sketcher(Island):
         if self._age == self._lifetime:
             best = migrants[-1] if migrants and self._focus else None
             self._look_at(new_focus(self.problem, self.groups, best, self.rng))
-            self._archive, self._age, self._lifetime = Archive(), 0, self.rng.choice(_LIFETIMES)
-        kind = _TURNS[self._age % len(_TURNS)]
+            self._archive, self._age, self._lifetime = (
+                Archive(self.tuning.archive_capacity),
+                0,
+                self.rng.choice(_LIFETIMES),
+            )
+        kind = _TURNS[self._age % len(_TURNS)] if self.tuning.alternates_exponents else ALL_FITTED
         self._age += 1
         if not (children := self._sketches(migrants, kind)):
             return
@@ -130,7 +134,7 @@ class Sketcher(Island):
 
     def _fitted(self, children: list[Sketch], kind: int) -> tuple[Batch, Floats]:
         """Numbers are freed by stages, since a wild first step would undo a good guess."""
-        batch = Batch.of(children, self.groups)
+        batch = Batch.of(children, self.groups, self.tuning.uphill_steps)
         batch.fit(self._scorer, OUTER_COEFFICIENT, 1)
         if kind == OUTER_FITTED:
             return batch, batch.fit(self._scorer, OUTER_EXPONENT, 20)

@@ -18,6 +18,7 @@ import observables
 import stats
 from experiments import simulation, studies
 from experiments.benchmarks.base.hww_trials import COLUMNS, VECTORS
+from experiments.benchmarks.own_loss import Pull
 from experiments.benchmarks.reading import read_table
 from experiments.benchmarks.reproducibility import local_cluster
 from experiments.benchmarks.timing.inputs import MASSES, Inputs
@@ -173,6 +174,12 @@ _CALLS[EVENTS] = {
     ),
     "dcsr.SymbolicRegressor-resolution": lambda x: _fit_and_use(
         _search(dcsr.SymbolicRegressor, loss="resolution"), "predict", *x.regression
+    ),
+    "dcsr.Objective": lambda x: _fit_and_use(
+        _search(dcsr.SymbolicRegressor, loss=Pull()),
+        "predict",
+        x.regression[0].assign(sigma=1.0),
+        x.regression[1],
     ),
     "dcsr.SymbolicClassifier": lambda x: _fit_and_use(
         _search(dcsr.SymbolicClassifier), "predict", *x.classification

@@ -130,8 +130,8 @@ def test_an_ablation_takes_its_part_out_and_puts_it_back():
     sides = {"a": Variable("m", 1, 3), "b": Variable("m", 1, 3)}
     equation = Equation("cone", "pi*a**2*b/3", "m**3", sides)
     settings = {"noise": 0.0, "rows": 300, "max_time": 0.05, "seed": 0}
-    without = ablation._recover_with(ablation._WITH_NOISE["decimals only"], equation, settings)
-    whole = ablation._recover_with({}, equation, settings)
+    without = ablation.recover(equation, **settings, tuning=ablation.WITH_NOISE["decimals only"])
+    whole = ablation.recover(equation, **settings)
     assert without["formula"].startswith("1.0471976*")
     assert whole["formula"].startswith("pi*")
     assert whole["strict"]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from dcsr import SymbolicRegressor
 from dcsr.search.running import load_kernels
+from dcsr.search.tuning import Tuning
 from dcsr.tables.arrays import Floats
 from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.benchmarks.base.records import Record, Trial, chosen
@@ -64,7 +65,14 @@ def sample(equation: Equation, rows: int, noise: float, seed: int) -> tuple[pd.D
     return pd.DataFrame({name: points[name] for name in equation.variables}), target
 
 
-def recover(equation: Equation, noise: float, rows: int, max_time: float, seed: int) -> Record:
+def recover(
+    equation: Equation,
+    noise: float,
+    rows: int,
+    max_time: float,
+    seed: int,
+    tuning: Tuning | None = None,
+) -> Record:
     table, target = sample(equation, rows, noise, seed)
     model = SymbolicRegressor(
         units={name: variable.unit for name, variable in equation.variables.items()},
@@ -73,6 +81,7 @@ def recover(equation: Equation, noise: float, rows: int, max_time: float, seed: 
         max_time=max_time,
         n_jobs=1,
         random_state=seed,
+        tuning=tuning,
     )
     load_kernels()
     start = time.perf_counter()

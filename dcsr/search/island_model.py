@@ -6,8 +6,8 @@ from math import inf
 from typing import Any, Protocol
 
 from dcsr.formulas.trees import Tree
-from dcsr.parallel.host import Host, Report
 from dcsr.search.encoding import State
+from dcsr.search.host import Host, Report
 
 _LOOKING_SECONDS = 0.1
 # How often islands are shared out anew, and so how much work a lost worker takes with it.

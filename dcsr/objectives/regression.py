@@ -1,0 +1,95 @@
+"""The objectives of a formula that is to equal the target."""
+
+from dataclasses import dataclass, replace
+from math import expm1
+
+import numpy as np
+
+from dcsr.formulas.trees import Constant, Nodes, apply
+from dcsr.kernels import layout
+from dcsr.objectives.base import BoundObjective, has_factor
+from dcsr.objectives.custom import CustomObjective
+from dcsr.objectives.scoring import LossData, LossEvaluator
+from dcsr.tables import operators as ops
+from dcsr.tables.arrays import Floats, Indices
+
+# On so few events, the chosen formula's constants are fitted on the validation events too.
+_FEWEST_EVENTS = 1000
+
+
+@dataclass
+class Regression(BoundObjective):
+    """The weighted mean of a squared or absolute distance, which may be relative to the target.
+
+    With an `origin`, `target` and the predictions are only what the user's target adds to that.
+    """
+
+    kind: int = layout.SQUARED
+    is_relative: bool = False
+    origin: Floats | None = None
+
+    # A few hundred validation events alone would leave the choice to chance.
+    training_weight = 0.7
+    standard_errors = 0.2
+
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
+        divisor = abs(self._whole(events) / scale) ** (self._power * self.is_relative)
+        return events, LossData(
+            self.kind, self.target[events] / scale, self.shares(events) / divisor
+        )
+
+    def figure(self, loss: float, scale: float = 1.0) -> float:
+        if self.is_relative:
+            return float(np.sqrt(max(loss, 0))) if self._power == 2 else loss
+        return loss * (scale / self.unit_factor) ** self._power
+
+    def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
+        _, data = self.loss_data(events, scale)
+        evaluator = LossEvaluator(replace(data, weight=abs(data.weight)))
+        return evaluator.loss_of(data.target * (1 + precision))
+
+    def exact_loss(self, events: Indices, precision: float) -> float:
+        return self.floor(events, precision)
+
+    def guide(self, events: Indices) -> tuple[Indices, Floats]:
+        return events, self.shares(events) / (self._whole(events) ** 2 if self.is_relative else 1)
+
+    def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
+        if has_factor(nodes) or not can_multiply:
+            return nodes
+        return apply(ops.MUL, [Constant(1.0)], nodes)
+
+    def optimism(self, chi2: float, nodes: Nodes, events: int) -> float:
+        """On few events, each node shrinks the loss by a factor, and enough constants fit any."""
+        freedom = max(events - 2 * sum(isinstance(node, Constant) for node in nodes), 0.5)
+        return events * expm1(min(chi2 / freedom, 200))
+
+    def allows_sketches(self) -> bool:
+        return True
+
+    def screens_in_stages(self) -> bool:
+        return True
+
+    def polishes_on_all_events(self) -> bool:
+        # In a small table, one validation row may be all that pins down an end of the range.
+        return len(self.target) <= _FEWEST_EVENTS
+
+    def aims_at_zero(self) -> bool:
+        return not self.target.any()
+
+    @property
+    def _power(self) -> int:
+        return 2 if self.kind == layout.SQUARED else 1
+
+    def _whole(self, events: Indices) -> Floats:
+        return self.target[events] + (0 if self.origin is None else self.origin[events])
+
+
+@dataclass
+class CustomRegression(CustomObjective, Regression):
+    """A user's loss of the target and the prediction, both in the target's own unit."""
+
+    def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
+        origin = None if self.origin is None else self.origin[events] / scale
+        _, data = super().loss_data(events, scale)
+        return events, replace(data, origin=origin, factor=scale / self.unit_factor)
