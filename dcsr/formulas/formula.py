@@ -17,13 +17,13 @@ from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
 from dcsr.tables.files import atomic_write, note_input, write_bytes
 from dcsr.tables.operators import Operator
+from dcsr.tables.stored import formats
 
 if TYPE_CHECKING:
     import sympy
 
     from dcsr.tables.training_events import TrainingEvents
 
-FORMAT, VERSION = "dcsr-formula", 1
 # The record of a formula's training events lies beside it, or serves all those of a run folder.
 SEEN_SUFFIX, SEEN_FILE = ".seen.npz", "seen.npz"
 MAX_FILE_BYTES = 1_000_000
@@ -203,17 +203,11 @@ class Formula:
             from dcsr.formulas.custom_operators import describe_operator
 
             parts["operators"] = [describe_operator(each) for each in parts["operators"]]
-        return {"format": FORMAT, "version": VERSION, "name": self.name, "unit": self.unit, **parts}
+        return formats.FORMULA.stamped({"name": self.name, "unit": self.unit, **parts})
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Formula":
-        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
-            raise ValueError("this is not a dcsr formula")
-        if stored.get("version") != VERSION:
-            raise ValueError(
-                f"the formula has format version {stored.get('version')!r}, and this dcsr reads "
-                f"version {VERSION}; upgrade dcsr"
-            )
+        stored = formats.FORMULA.upgraded(stored)
         for field, kind in _FIELDS.items():
             if not isinstance(stored.get(field), kind):
                 raise ValueError(f"the formula's field {field!r} is missing or damaged")
@@ -244,10 +238,8 @@ class Formula:
         note_input(path)
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{path} is not a formula file: it is over {MAX_FILE_BYTES} bytes")
-        try:
-            formula = cls.from_dict(json.loads(Path(path).read_bytes()))
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"cannot read a formula from {path}: {error}") from error
+        with formats.FORMULA.opened(Path(path)) as stored:
+            formula = cls.from_dict(stored)
         records = Path(path).with_suffix(SEEN_SUFFIX), Path(path).with_name(SEEN_FILE)
         if record := next(filter(Path.is_file, records), None):
             note_input(record)

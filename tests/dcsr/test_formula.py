@@ -282,7 +282,7 @@ def test_files(tmp_path):
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         Formula.load(path)
     path.write_text("[" * 100_000)
-    with pytest.raises(ValueError, match="cannot read a formula"):
+    with pytest.raises(ValueError, match="damaged, or not a dcsr formula"):
         Formula.load(path)
 
 

@@ -53,7 +53,8 @@ class Format:
         write_bytes(path, text.encode(), overwrite=True, wait=wait)
 
     def check_version(self, version: Any) -> None:
-        if type(version) is not int or version < 1:
+        # Some JSON tools rewrite 1 as 1.0.
+        if type(version) not in (int, float) or version < 1 or version % 1:
             raise ValueError(f"it is damaged, since its format version is {version!r}")
         if version > self.version:
             raise NewerVersionError(
@@ -65,7 +66,7 @@ class Format:
         if not isinstance(stored, dict) or stored.get("format") != self.name:
             raise ValueError(f"it is not a dcsr {self.noun}")
         self.check_version(stored.get("version"))
-        for version in range(stored["version"], self.version):
+        for version in range(int(stored["version"]), self.version):
             stored = self.migrations[version](stored) | {"version": version + 1}
         return stored
 

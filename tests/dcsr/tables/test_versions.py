@@ -22,7 +22,7 @@ def test_formats_have_their_own_names_and_a_migration_from_every_earlier_version
 
 
 @pytest.mark.parametrize(
-    ("version", "content"), [(1, {"m": 2}), (2, {"cm": 200}), (3, {"mm": 2000})]
+    ("version", "content"), [(1, {"m": 2}), (2.0, {"cm": 200}), (3, {"mm": 2000})]
 )
 def test_migrations_run_in_order_from_the_stored_version(version, content):
     upgraded = LENGTH.upgraded({"format": "dcsr-length", "version": version, **content})
