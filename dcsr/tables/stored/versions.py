@@ -47,10 +47,10 @@ class Format:
         """The content, preceded by the format's name and present version."""
         return {**self.header, **content}
 
-    def save(self, path: Path, content: Mapping[str, Any], *, wait: bool = False) -> None:
+    def save(self, path: Path, content: Mapping[str, Any]) -> None:
         """Write JSON atomically. The caller must have the right to replace the file."""
         text = json.dumps(self.stamped(content), indent=2, ensure_ascii=False) + "\n"
-        write_bytes(path, text.encode(), overwrite=True, wait=wait)
+        write_bytes(path, text.encode(), overwrite=True)
 
     def check_version(self, version: Any) -> None:
         # Some JSON tools rewrite 1 as 1.0.
