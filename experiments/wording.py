@@ -22,10 +22,14 @@ USUAL_FLAGS = {"units": "--unit", "cuts": "--cut", "variables": "--variable", "m
 def as_flag(argument: Argument, names: Mapping[str, str] | None = None) -> str:
     """An argument as it is typed. `names` has the flags of the fields of a command's settings.
 
+    A switch that sets a field to false stands in `names` as `not FIELD`.
+
     >>> as_flag(Argument("definitions", {"ht": "sum(Jet_pt)"})), as_flag(Argument("max_size"))
     ("--define 'ht=sum(Jet_pt)'", '--max-size')
     """
     key, value = KEYS_OF_PARAMETERS.get(argument.name, argument.name), argument.value
+    if value is False and names and f"not {key}" in names:
+        return names[f"not {key}"]
     flag = (names or {}).get(key) or USUAL_FLAGS.get(key) or f"--{key.replace('_', '-')}"
     if value is None or value is True:
         return flag

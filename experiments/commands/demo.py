@@ -4,9 +4,8 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from experiments.analyses.evolution.options import Ingredients, Search, Task
+from experiments.commands.evolve import evolve
 from experiments.samples import HWW
-from experiments.samples.reading import Reading
 
 SECONDS = 15.0
 
@@ -40,14 +39,21 @@ def demo(
     overwrite
         Replace the results in that folder.
     """
-    from experiments.analyses.evolution.run import run_evolution
-
     names = (Path("dcsr-demo" + f"-{number}" * (number > 1)) for number in count(1))
     folder = out or next(name for name in names if overwrite or not name.exists())
-    rivals = ["s_mass", "mt_true", "mt_approx"]
-    task = Task(target="m_h", loss=loss, compare=rivals, test_fraction=0.3, name="m_learned")
-    ingredients = Ingredients(constant=["m_W=80.4 GeV"] if loss == "resolution" else [])
-    budget = SECONDS if time is None and generations is None else time
-    search = Search(budget, generations, seed=seed, jobs=jobs)
-    run_evolution([str(HWW)], folder, overwrite, task, ingredients, search, Reading())
+    evolve(
+        [str(HWW)],
+        target="m_h",
+        loss=loss,
+        constant=["m_W=80.4 GeV"] if loss == "resolution" else [],
+        compare=["s_mass", "mt_true", "mt_approx"],
+        test_fraction=0.3,
+        name="m_learned",
+        time=SECONDS if time is None and generations is None else time,
+        generations=generations,
+        seed=seed,
+        jobs=jobs,
+        out=folder,
+        overwrite=overwrite,
+    )
     print(f"Next: dcsr export {folder} --to sympy")

@@ -2,24 +2,40 @@
 
 from pathlib import Path
 
-from experiments.analyses.evolution.options import Ingredients, Repeats, Search, Task
-from experiments.commands.scheduler import Scheduler, on_scheduler
+from pydantic import PositiveFloat
+
+from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.commands.flags import Given, command
+from experiments.commands.scheduler import RunOptions
+from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
+from experiments.store import layouts
 
 
+class EvolveFlags(EvolveSettings):
+    time: PositiveFloat | None = None
+    """Seconds to search for. 60, unless --generations is given."""
+
+
+class EvolveOptions(RunOptions):
+    out: Path
+    """The run folder, for the formula, the front, the settings and the report."""
+    resume: bool = False
+    """Go on from that folder's checkpoints, if it has any. Give the same options again; --time,
+    --generations and --runs may be raised."""
+    name: str = "learned"
+    """The formula's name, and so that of the column which it adds."""
+
+
+@command
 def evolve(
     files: list[str] | None = None,
     /,
     *,
-    out: Path,
-    overwrite: bool = False,
-    resume: bool = False,
-    scheduler: Scheduler = None,
-    task: Task | None = None,
-    ingredients: Ingredients | None = None,
-    search: Search | None = None,
-    repeats: Repeats | None = None,
-    reading: Reading | None = None,
+    options: EvolveOptions,
+    samples: SampleOptions,
+    given: Given[EvolveFlags],
+    reading: Reading,
 ) -> None:
     """Learn a formula from event files.
 
@@ -27,22 +43,20 @@ def evolve(
     ----------
     files
         Event files or globs.
-    out
-        The run folder, for the formula, the front, the settings and the report.
-    overwrite
-        Replace the results in that folder.
-    resume
-        Go on from that folder's checkpoints, if it has any. Give the same options again; --time,
-        --generations and --runs may be raised.
     """
     # Imported here so that `--help` need not wait for numba and scikit-learn.
-    from experiments.analyses.evolution.run import run_evolution
+    from experiments.analyses.evolution import folder
+    from experiments.analyses.evolution.run import EvolveRun, open_files
+    from experiments.commands.running import command_run
 
-    options = (
-        task or Task(),
-        ingredients or Ingredients(),
-        search or Search(),
-        reading or Reading(),
-    )
-    with on_scheduler(scheduler):
-        run_evolution(files or [], out, overwrite, *options, repeats, resume)
+    settings, files = given.settings(), files or []
+    flags = {"files": files, **samples.model_dump(), **given.values, "reading": vars(reading)}
+    flags |= options.model_dump(include={"name", "seed", "jobs"})
+    held = folder.held(options.out, options.overwrite, options.resume, settings.is_experiment)
+    title = f"Evolution of {options.name}"
+    with command_run(layouts.EVOLVE, options, title, flags, held=held, writes_at_once=True) as run:
+        run.use(open_files(files, samples, settings, reading))
+        signal, *background = run.inputs.samples
+        own = options.model_dump(include={"resume", "overwrite"}) | {"held": run.folder}
+        stage = given.build(EvolveRun, signal=signal, background=background, flags=flags, **own)
+        run.stage(options.name, stage)

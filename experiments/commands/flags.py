@@ -186,7 +186,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             models[name] = model, get_origin(hint) is Given
             for flag in flags_of(model):
                 parameters.setdefault(flag.identifier, flag.parameter())
-                names.setdefault(flag.path[-1], flag.name)
+                names.setdefault("not " * flag.option.opposite + flag.path[-1], flag.name)
         elif is_dataclass(hint):
             groups[name] = hint
             parameters[name] = parameter.replace(annotation=hint | None, default=None)

@@ -1,18 +1,31 @@
 """The figures of a run."""
 
 from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-import dcsr
 from dcsr.tables.arrays import Floats
 from stats.style import axes_or_new, hep_style, plain
 
 _MOST_POINTS = 17
 _MOST_RUNS_DRAWN = 100
+
+
+class RunTables(Protocol):
+    """What the figures need of a `dcsr.Runs`."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+    @property
+    def front(self) -> pd.DataFrame: ...
+    @property
+    def losses(self) -> pd.DataFrame: ...
+    @property
+    def convergence(self) -> pd.DataFrame: ...
 
 
 @hep_style()
@@ -28,7 +41,7 @@ def plot_history(history: pd.DataFrame, label: str, ax: Axes | None = None) -> A
 
 
 @hep_style()
-def plot_convergence(groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | None = None) -> Axes:
+def plot_convergence(groups: Mapping[str, RunTables], label: str, ax: Axes | None = None) -> Axes:
     """Each group's median training loss by generation, in the band of its central 68% of runs.
 
     A lone group also shows the runs themselves.
@@ -39,9 +52,8 @@ def plot_convergence(groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | N
         x = course["generation"]
         (line,) = ax.plot(x, course["median"], marker="o" * (len(x) < 2), label=plain(name))
         ax.fill_between(x, course["low"], course["high"], color=line.get_color(), alpha=0.2, lw=0)
-        for model in runs.models[: _MOST_RUNS_DRAWN * (len(groups) == 1)]:
-            own = model.history_
-            ax.plot(own["generation"], own["best_loss"], color="grey", lw=0.5, alpha=0.5, zorder=1)
+        if len(groups) == 1:
+            ax.plot(runs.losses.iloc[:, :_MOST_RUNS_DRAWN], color="grey", lw=0.5, alpha=0.5, zorder=1)
     losses = pd.concat(runs.convergence[end] for runs in groups.values() for end in ("low", "high"))
     ax.set(xlabel="Generation", ylabel=plain(label), yscale=_scale(losses))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -52,7 +64,7 @@ def plot_convergence(groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | N
 
 @hep_style()
 def plot_merged_fronts(
-    groups: Mapping[str, "dcsr.Runs"], label: str, ax: Axes | None = None
+    groups: Mapping[str, RunTables], label: str, ax: Axes | None = None
 ) -> Axes:
     """Each group's merged front as a line, and the formula that each of its runs chose as a dot."""
     ax = axes_or_new(ax)
@@ -86,29 +98,27 @@ def plot_front(front: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
     return ax
 
 
-@hep_style()
-def plot_response(
-    variables: Mapping[str, Floats],
-    target: Floats,
-    weight: Floats,
-    label: str,
-    ax: Axes | None = None,
-) -> Axes:
-    """Each variable's median and central 68% against the true value."""
-    ax = axes_or_new(ax)
+def response_table(values: Floats, target: Floats, weight: Floats) -> pd.DataFrame:
+    """A variable's median and central 68% in ranges of the true value, for `plot_response`."""
     count = int(np.clip(len(target) // 20, 1, _MOST_POINTS))
     edges = np.unique(np.quantile(target, np.linspace(0, 1, count + 1)[:-1]))
-    slot = np.searchsorted(edges, target, side="right")
-    groups = [np.flatnonzero((slot == each) & (weight > 0)) for each in np.unique(slot[weight > 0])]
-    centres = np.array([np.average(target[group], weights=weight[group]) for group in groups])
-    step = np.ptp(centres) / len(centres) / (len(variables) + 2)
-    for index, (name, values) in enumerate(variables.items()):
-        low, median, high = np.transpose(
-            [
-                np.quantile(values[g], [0.16, 0.5, 0.84], weights=weight[g], method="inverted_cdf")
-                for g in groups
-            ]
+    slot, rows = np.searchsorted(edges, target, side="right"), []
+    for each in np.unique(slot[weight > 0]):
+        here = (slot == each) & (weight > 0)
+        levels = np.quantile(
+            values[here], [0.16, 0.5, 0.84], weights=weight[here], method="inverted_cdf"
         )
+        rows.append((np.average(target[here], weights=weight[here]), *levels))
+    return pd.DataFrame(rows, columns=["true", "low", "median", "high"])
+
+
+@hep_style()
+def plot_response(variables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None = None) -> Axes:
+    """Each variable's median and central 68% against the true value."""
+    ax = axes_or_new(ax)
+    for index, (name, table) in enumerate(variables.items()):
+        centres, low, median, high = table.to_numpy().T
+        step = np.ptp(centres) / len(centres) / (len(variables) + 2)
         places = centres + step * (index - (len(variables) - 1) / 2)
         ax.errorbar(
             places, median, [median - low, high - median], fmt="o", linewidth=1.2, label=plain(name)
@@ -120,17 +130,30 @@ def plot_response(
     return ax
 
 
+def shape_table(samples: Mapping[str, tuple[Floats, Floats]]) -> pd.DataFrame:
+    """Normalised histograms of (values, weights) over the central 99% of all values.
+
+    There is a column for each sample, and `attrs["edges"]` has the edges of the bins.
+    """
+    every = np.concatenate([values[np.isfinite(values)] for values, _ in samples.values()])
+    span = tuple(np.quantile(every, [0.005, 0.995])) if every.size else None
+    edges = np.histogram_bin_edges(every, 40, span)
+    table = pd.DataFrame(
+        {
+            name: np.histogram(values, edges, weights=weight / (weight.sum() or 1))[0]
+            for name, (values, weight) in samples.items()
+        }
+    )
+    table.attrs["edges"] = edges.tolist()
+    return table
+
+
 @hep_style()
-def plot_distributions(
-    samples: Mapping[str, tuple[Floats, Floats]], label: str, ax: Axes | None = None
-) -> Axes:
-    """Normalised histograms of (values, weights), over the central 99% of all values."""
-    ax = axes_or_new(ax)
-    every = np.concatenate([values for values, _ in samples.values()])
-    edges = np.histogram_bin_edges(every, 40, tuple(np.nanquantile(every, [0.005, 0.995])))
-    for name, (values, weight) in samples.items():
-        shares = np.histogram(values, edges, weights=weight / weight.sum())[0]
-        ax.stairs(shares, edges, linewidth=1.8, label=plain(name))
+def plot_shapes(shapes: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
+    """The histograms of a `shape_table`."""
+    ax, edges = axes_or_new(ax), np.array(shapes.attrs["edges"])
+    for name, shares in shapes.items():
+        ax.stairs(shares, edges, linewidth=1.8, label=plain(str(name)))
     ax.set(ylabel="Share of events", xlim=edges[[0, -1]])
     # At the right, it would collide with the power of ten of very small or large values.
     ax.set_xlabel(plain(label), loc="center")

@@ -91,6 +91,7 @@ def load(
     learned: Mapping[str, Path] | None = None,
     *,
     first_only: Sequence[str] = (),
+    first: int = 1,
     gev: bool = True,
     trusted: Sequence[str] = (),
 ) -> Rows:
@@ -104,8 +105,8 @@ def load(
         Columns, expressions and catalogue names, and any keys of `learned`.
     learned
         The runs of formulas and selections, by column name. Their events are flagged as `seen`.
-    first_only
-        Columns that only the first sample has, such as a target. They are NaN in the others.
+    first_only, first
+        Columns that only the `first` few samples have, such as a target. They are NaN in the rest.
     gev
         Give energies in GeV and angles in radians, instead of the first sample's units.
     trusted
@@ -114,7 +115,10 @@ def load(
     learned = learned or {}
     plain = [name for name in dict.fromkeys(names) if name not in learned]
     tables, weights = zip(
-        *(it.read([*plain, *first_only] if it is samples[0] else plain, gev) for it in samples),
+        *(
+            it.read([*plain, *first_only] if at < first else plain, gev)
+            for at, it in enumerate(samples)
+        ),
         strict=True,
     )
     labels, sources = [it.name for it in samples], [it.sources for it in samples]

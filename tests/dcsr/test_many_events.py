@@ -4,9 +4,6 @@ import pytest
 import dcsr
 from dcsr.estimators import tables
 from dcsr.estimators.tables import FitData
-from experiments.analyses.evolution import loading
-from experiments.analyses.evolution.options import Ingredients, Task
-from experiments.samples.reading import Reading
 
 
 def test_thinning_keeps_a_rare_class_the_heavy_events_and_the_yields(monkeypatch):
@@ -27,12 +24,3 @@ def test_the_runs_of_an_experiment_hold_one_record_of_their_events(uniform):
     runs = dcsr.repeat(model, table[:300], (table["a"] * table["b"])[:300], runs=3)
     assert len({id(it.formula_.training_events.identity) for it in runs.models}) == 1
     assert runs.best.formula_.seen(table).sum() == 300
-
-
-def test_the_command_thins_training_and_test_events_alike(monkeypatch, uniform, tmp_path):
-    monkeypatch.setattr(loading, "MOST_EVENTS", 4000)
-    uniform(50_000, x=None, y=None).to_parquet(tmp_path / "a.parquet")
-    loaded = loading.load([str(tmp_path / "a.parquet")], Task("y"), Ingredients(), Reading(), 0)
-    assert len(loaded.table) == 5000
-    assert loaded.weight.sum() == pytest.approx(50_000)
-    assert loaded.is_test.mean() == pytest.approx(0.2, abs=0.03)

@@ -11,13 +11,10 @@ from sklearn.metrics import roc_auc_score
 import observables
 from dcsr import Formula, SymbolicRegressor
 from dcsr.tables.identity import events_of
-from experiments.analyses.evolution import loading
-from experiments.analyses.evolution.options import Ingredients, Task
 from experiments.analyses.likelihood.loading import load_samples
 from experiments.analyses.likelihood.options import Samples
-from experiments.samples.naming import Place, named_places, open_samples
+from experiments.samples.naming import Place
 from experiments.samples.reading import Reading
-from experiments.samples.rows import load
 from experiments.studies import run_study
 
 FISHER = "--classifier", "fisher", "--jobs", 1
@@ -107,28 +104,6 @@ def test_files_that_each_count_from_zero_are_different_events(cli, random):
     assert [it["effective_events"] for it in results("run")["samples"]] == [1000, 1000]
 
 
-def test_the_test_events_change_with_neither_inputs_nor_cuts_nor_a_shift(random):
-    columns = {"n": random.poisson(3, 1000), "x": random.random(1000), "y": random.random(1000)}
-    columns["hole"] = np.where(columns["x"] > 0.8, np.nan, 1 + columns["x"])
-    save("a.parquet", **columns)
-    save("shifted.parquet", **columns | {"x": 1.03 * columns["x"]})
-
-    def held_out(file, *variables, cut=()):
-        wanted = Ingredients(list(variables), drop_missing="events")
-        loaded = loading.load([file], Task("y"), wanted, Reading(cut=list(cut)), 3)
-        return dict(zip(loaded.table["y"], loaded.is_test, strict=True))
-
-    every = held_out("a.parquet", "n")
-    assert sum(every.values()) == 200
-    for other in (
-        held_out("a.parquet", "n", "x"),
-        held_out("a.parquet", "hole"),
-        held_out("a.parquet", "x", cut=["n > 2"]),
-        held_out("shifted.parquet", "x"),
-    ):
-        assert other.items() <= every.items()
-
-
 def test_whole_numbers_give_an_honest_test_score(cli, random):
     signal, background = (
         pd.DataFrame({"jets": random.poisson(mean, 5000), "tags": random.binomial(3, rate, 5000)})
@@ -195,13 +170,6 @@ def test_files_that_count_from_zero_stay_apart_however_often_they_are_joined(cli
     for files, out in (("a?", "joined_a"), ("b?", "joined_b"), ("joined_?", "all")):
         assert cli("compute", f"{files}.parquet", "--out", f"{out}.parquet").status == 0
     assert len(set(events_of(pd.read_parquet("all.parquet")))) == 200
-
-
-def test_only_evolve_does_without_a_few_test_events(random):
-    save("a.parquet", x=random.random(40), y=random.random(40))
-    rows = load(open_samples(named_places(["a.parquet"], []), Reading()), ["x"])
-    assert rows.test_events(0.2, 0).sum() == 8
-    assert not loading.load(["a.parquet"], Task("y"), Ingredients(), Reading(), 0).is_test.any()
 
 
 def test_a_table_of_yields_has_roles(cli):

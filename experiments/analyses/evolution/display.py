@@ -1,7 +1,7 @@
-"""What `dcsr evolve` shows in the terminal."""
+"""The progress of a search in the terminal, and the titles of its losses."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich import box
@@ -12,20 +12,24 @@ from rich.text import Text
 
 from dcsr import Progress
 
+FRONT_HEADINGS = {
+    "loss": "Training loss",
+    "validation_loss": "Validation loss",
+    "validation_auc": "Validation AUC",
+    "validation_sic": "Validation SIC",
+    "formula": "Formula",
+}
+LOSS_LABELS = {
+    None: "Log-loss",
+    "squared": "Mean squared error",
+    "absolute": "Mean absolute error",
+    "relative": "Mean relative error",
+    "relative_rms": "Relative RMS",
+    "resolution": "Resolution × √N",
+}
 _REFRESH_SECONDS = 0.5
 _LOG_SECONDS = 10
 _LIVE_ROWS = 12
-
-
-def text_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> Table:
-    """Cells are `Text`, so that brackets in a column's name are not read as markup."""
-    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, show_edge=False)
-    table.min_width = len(title)
-    for name in header:
-        table.add_column(Text(name), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    return table
 
 
 @contextmanager
@@ -50,21 +54,21 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
                 console.out(f"{status}; loss {front[-1][1]:.5g}: {front[-1][2]}", highlight=False)
                 return
             shown = front[:: -(1 + (len(front) - 1) // _LIVE_ROWS)][::-1]
-            rows = [(size, f"{loss:.5g}", text) for size, loss, text in shown]
-            table = text_table(
-                ("Size", "Loss", "Formula"), rows, f"{status}. Ctrl-C stops and keeps the best."
-            )
+            title = Text(f"{status}. Ctrl-C stops and keeps the best.")
+            table = Table("Size", "Loss", title=title, title_justify="left", box=box.SIMPLE_HEAD)
+            table.add_column("Formula", no_wrap=True, overflow="ellipsis", ratio=1)
             # Room for the terminal's echo of Ctrl-C, which would else wrap and leave a line behind.
-            table.width, table.min_width = console.width - 3, None
-            table.columns[-1].no_wrap, table.columns[-1].overflow = True, "ellipsis"
-            table.columns[-1].ratio = 1
+            table.width, table.show_edge = console.width - 3, False
+            for size, loss, text in shown:
+                # As `Text`, brackets in a column's name are not read as markup.
+                table.add_row(str(size), f"{loss:.5g}", Text(text))
             live.update(table, refresh=True)
 
         yield show
 
 
 def say_forbidden(forbidden: Mapping[str, str]) -> None:
-    """`forbidden` is an estimator's `forbidden_`."""
+    """Print what was forbidden. `forbidden` is an estimator's `forbidden_`."""
     names = [
         name if name == quantity else f"{name} (nearly the same as {quantity})"
         for name, quantity in forbidden.items()

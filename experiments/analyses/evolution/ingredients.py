@@ -1,65 +1,120 @@
 """Which columns and vectors a search learns from, and why others are left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-import pandas as pd
-
-from dcsr.estimators.tables import scales_among
 from dcsr.search.vectors import MAX_VECTORS
 from dcsr.search.vocabulary import MAX_LEAVES
 from dcsr.tables.dimensions import UnitSystem
-from dcsr.tables.roles import Roles, left_out, with_role
-from experiments.analyses.evolution.options import Ingredients, Task
-from experiments.samples.reading import (
-    Reading,
-)
-from experiments.samples.roles import TARGET, choose_inputs
-from experiments.samples.sample import Sample
+from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
+from dcsr.tables.wording import Argument
+from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.inputs import StageInputs
+from experiments.samples.roles import TARGET, choose_inputs, require_in_all
 from observables.base.names import find_vectors, group_components, split_component
 from observables.expressions.refusals import lacking_unit
 from observables.reading.events import Events
 
 
-def offered_inputs(
-    samples: Sequence[Sample], task: Task, wanted: Ingredients, reading: Reading
-) -> tuple[Roles, bool]:
-    """The role of each column, and whether the search has units."""
-    events, uses = samples[0].outline, {task.target: TARGET} if task.target else {}
-    roles = choose_inputs(samples, wanted.variable, wanted.exclude, uses=uses, has_classes=not uses)
+@dataclass(frozen=True)
+class Columns:
+    """The inputs and vectors of a search, as far as they can be chosen before reading events."""
+
+    inputs: list[str]
+    vectors: dict[str, tuple[str, ...]]
+    roles: Roles
+    has_units: bool
+
+
+def choose_columns(
+    settings: EvolveSettings, inputs: StageInputs, resumed: Iterable[str] = ()
+) -> Columns:
+    """`resumed` are the inputs of an earlier run, which stay inputs whatever their roles are now."""
+    samples = [inputs.samples[name] for name in (*settings.signal, *settings.background)]
+    events, named, target = samples[0].outline, list(map(str, settings.inputs)), settings.target
+    with samples[0].explaining():
+        for option in ("given", "decorrelate", "known"):
+            name = getattr(settings, option)
+            if name and len(inputs.expand(samples[0].name, [name])) != 1:
+                raise ValueError(f"{Argument(option)} {name!r} names several columns")
+        roles = choose_inputs(
+            samples,
+            named,
+            settings.exclude,
+            uses={target: TARGET} if target else {},
+            offered=inputs.expand(samples[0].name, named) if named and settings.in_study else None,
+            has_classes=target is None,
+        )
+        roles = left_out(roles, _unsuited(settings, events, _stored(roles, inputs)))
+        has_units, reasons = _check_units(settings, events, _stored(roles, inputs), inputs)
+        roles = left_out(roles, reasons)
+        roles |= {name: Role("input", "as in the run") for name in resumed if name in roles}
+        offered, vectors = with_role(roles, "input"), settings.components
+        may_recognise = has_units or (settings.units and settings.units_are_optional)
+        if settings.vectors and may_recognise and not vectors:
+            vectors = recognised_vectors(events, offered)
+        chosen = with_vectors(events, offered, vectors)
+    replaced = dict.fromkeys({*offered} - {*chosen}, "an azimuth, which the vectors replace")
+    roles = left_out(roles, replaced)
+    for name in (name for name in chosen if name not in offered):
+        # A vector's component is wanted whatever its name says, unless an option has left it out.
+        if roles.get(name, NOT_CHOSEN) == NOT_CHOSEN or roles[name].kind != "unused":
+            roles[name] = Role("input", "a vector's component")
+    chosen = [name for name in chosen if roles[name].kind == "input"]
+    if named and not offered and not reasons:
+        raise ValueError(
+            f"{Argument('inputs')}: none is left without the target, weights and event numbers"
+        )
+    require_in_all(samples, chosen)
+    return Columns(chosen, vectors, roles, has_units)
+
+
+def _stored(roles: Roles, inputs: StageInputs) -> list[str]:
+    """The inputs that come from the samples, and not from an earlier stage."""
+    return [name for name in with_role(roles, "input") if name not in inputs.learned]
+
+
+def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dict[str, str]:
+    """The columns that are inputs only if they are named in full, each with the reason."""
     reasons = {
         name: "computed from the target"
-        for name in with_role(roles, "input")
-        if name not in wanted.variable and task.target in events.stored_behind(name)
+        for name in names
+        if name not in settings.inputs and settings.target in events.stored_behind(name)
     }
-    candidates, offered = (
-        [it for it in with_role(roles, "input") if it not in reasons],
-        events.flat_columns,
-    )
-    if not wanted.variable and group_components(offered).keys() <= {"met", "MET"}:
+    flat = events.flat_columns
+    if not settings.inputs and group_components(flat).keys() <= {"met", "MET"}:
         # As in an LHE file, whose flat columns hold next to nothing.
         for name, (x, *_) in events.vectors.items():
-            if name[-1] in "12" and not set(events.stored_behind(x)) <= set(offered):
-                reasons[f"{name}_*"] = "picked from a list; name it in --variable to use it"
+            if name[-1] in "12" and not set(events.stored_behind(x)) <= set(flat):
+                reasons[f"{name}_*"] = f"picked from a list; name it in {Argument('inputs')} to use it"
+    return reasons
 
-    named = [*candidates, *filter(None, [task.target])]
-    units = {name: events.first.expression(name).unit for name in named}
-    has_units = not wanted.no_units and (
-        bool(reading.unit) or any(UnitSystem().resolve(unit)[0].powers for unit in units.values())
-    )
-    if has_units:
-        required = named if wanted.variable else filter(None, [task.target])
-        if bare := next((name for name in required if units[name] is None), None):
-            bare = lacking_unit(events.first.expression(bare))[0]
-            raise ValueError(
-                f"column {bare!r} has no unit; give one with --unit '{bare}=GeV' "
-                f"(or '{bare}=' for a pure number), or pass --no-units"
-            )
-        covered = [name for name in candidates if events.has_declared_unit(name)]
-        if covered and not wanted.variable:
-            reasons |= {name: "not covered by --unit" for name in candidates if name not in covered}
-        else:
-            reasons |= {name: "no unit" for name in candidates if units[name] is None}
-    return left_out(roles, reasons), has_units
+
+def _check_units(
+    settings: EvolveSettings, events: Events, names: list[str], inputs: StageInputs
+) -> tuple[bool, dict[str, str]]:
+    """Whether the search has units, and the inputs that are left out for want of one."""
+    targets = [settings.target] if settings.target else []
+    units = {name: events.first.expression(name).unit for name in (*names, *targets)}
+    is_declared = bool(events.options.units) and not settings.units_are_optional
+    # The unit of a learned input is known only once its stage has run, so it may have a dimension.
+    is_learned = any(it in inputs.learned for it in settings.inputs) and None not in units.values()
+    has_dimension = any(UnitSystem().resolve(unit)[0].powers for unit in units.values())
+    if not (settings.units and (is_declared or is_learned or has_dimension)):
+        return False, {}
+    required = units if settings.inputs and not settings.units_are_optional else targets
+    if bare := next((name for name in required if units[name] is None), None):
+        bare = lacking_unit(events.first.expression(bare))[0]
+        raise ValueError(
+            f"column {bare!r} has no unit; give one with {Argument('units', {bare: 'GeV'})} "
+            f"(or {Argument('units', {bare: ''})} for a pure number), or pass "
+            f"{Argument('units', False)}"
+        )
+    covered = [name for name in names if events.has_declared_unit(name)]
+    if covered and not settings.inputs:
+        reason = f"not covered by {Argument('units')}"
+        return True, {name: reason for name in names if name not in covered}
+    return True, {name: "no unit" for name in names if units[name] is None}
 
 
 def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str, ...]]:
@@ -79,7 +134,8 @@ def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str
     if len(vectors) > MAX_VECTORS:
         raise ValueError(
             f"the inputs hold {len(vectors)} objects, and the limit is {MAX_VECTORS}; "
-            "choose some with --variable or --vector, or pass --raw"
+            f"choose some with {Argument('inputs')} or {Argument('components')}, or pass "
+            f"{Argument('vectors', False)}"
         )
     return vectors
 
@@ -87,7 +143,10 @@ def recognised_vectors(events: Events, inputs: list[str]) -> dict[str, tuple[str
 def named_as_in_cuts(
     events: Events, vectors: dict[str, tuple[str, ...]]
 ) -> dict[str, tuple[str, ...]]:
-    """After `--map l1=2`, the invariant `pt_l1` must not be made of `px1` and `py1`."""
+    """The vectors under the names that cuts know them by.
+
+    After `--map l1=2`, for example, the invariant `pt_l1` must not be made of `px1` and `py1`.
+    """
     if not events.options.mapping:
         return vectors
     standard = {name: set(events.stored_behind(x)) for name, (x, *_) in events.vectors.items()}
@@ -104,7 +163,7 @@ def named_as_in_cuts(
 def with_vectors(
     events: Events, inputs: list[str], vectors: dict[str, tuple[str, ...]]
 ) -> list[str]:
-    """With the vectors' components, and without their azimuths, which a rotation changes."""
+    """The inputs with the vectors' components, less their azimuths, which a rotation changes."""
     components = [column for parts in vectors.values() for column in parts]
     stored = [column for part in components for column in events.stored_behind(part)]
     azimuths = {(parts[0], "phi") for parts in map(split_component, stored) if parts}
@@ -113,18 +172,6 @@ def with_vectors(
     if len(kept) > MAX_LEAVES:
         raise ValueError(
             f"a formula search takes at most {MAX_LEAVES:,} inputs, and there are {len(kept):,}; "
-            "choose some with --variable or --exclude, or in a study with `inputs`"
+            f"choose some with {Argument('inputs')} or {Argument('exclude')}"
         )
     return list(dict.fromkeys([*kept, *components]))
-
-
-def constant_inputs(
-    table: pd.DataFrame, names: list[str], partners: list[str], constants: dict[str, str]
-) -> dict[str, str]:
-    """`partners` are the inputs and the target, with which a time stamp may form a difference."""
-    columns = {
-        name: table[name].to_numpy(float) for name in partners if table[name].dtype.kind in "biuf"
-    }
-    numeric = [name for name in names if name in columns]
-    found = scales_among(numeric, columns, table.attrs["units"], constants)
-    return dict.fromkeys(found, "a constant with a unit; name it in --variable to use it")

@@ -1,4 +1,4 @@
-"""From the files and options of `dcsr evolve` to one table, its inputs and its test events."""
+"""From samples and settings to one table, with the inputs and the test events of a search."""
 
 import sys
 from collections.abc import Mapping
@@ -9,22 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcsr.estimators.tables import scales_among
 from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.identity import Identity
-from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
+from dcsr.tables.roles import Roles, left_out
 from dcsr.tables.units import conversion
-from experiments.analyses.evolution.ingredients import (
-    constant_inputs,
-    offered_inputs,
-    recognised_vectors,
-    with_vectors,
-)
-from experiments.analyses.evolution.options import Ingredients, Task
+from dcsr.tables.wording import Argument
+from experiments.analyses.evolution.ingredients import Columns, choose_columns
+from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.inputs import StageInputs
 from experiments.samples import rows as loader
-from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
-from experiments.samples.reading import Reading, options_of
-from experiments.samples.roles import require_in_all
+from experiments.samples.rows import Rows
 from experiments.store.migrations.split import LEAST_TEST_EVENTS, released_test_events
 from experiments.store.runs import load_formula
 from observables.base.names import listing
@@ -34,165 +30,202 @@ from stats.classifiers.inputs import likely_leaks, numeric_columns
 
 
 @dataclass(frozen=True)
-class Loaded:
+class SearchEvents:
     """Signal and background in one table, in the signal's units and with each row's identity."""
 
     table: pd.DataFrame
     weight: Floats
+    sample: pd.Categorical
     is_background: Flags
-    # Equal for the rows of one event, which count as one in statistical errors.
     event: Indices
+    """Equal for the rows of one event, which count as one in statistical errors."""
     is_test: Flags
     inputs: list[str]
     vectors: dict[str, tuple[str, ...]]
     has_units: bool
     roles: Roles
-    incomplete_events: int
-    compared: list[str]
+    rivals: list[str]
+    training_side: pd.DataFrame | None
+    """In a study, all rows but the test events, with those that the search could not use."""
+
+    def values(self, name: str) -> Floats:
+        return self.table[name].to_numpy(float)
 
 
 def load(
-    files: list[str],
-    task: Task,
-    wanted: Ingredients,
-    reading: Reading,
-    seed: int,
-    released: Mapping[str, Any] | None = None,
-) -> Loaded:
+    settings: EvolveSettings, inputs: StageInputs, released: Mapping[str, Any] | None = None
+) -> SearchEvents:
     """`released` are the settings of a run that release 0.3.0 began, and that is resumed."""
-    if bool(files) == bool(task.signal):
-        raise ValueError("give the event files either as arguments or with --signal")
-    places = named_places(files or task.signal, task.background)
-    samples = open_samples(places, reading, [*wanted.variable, task.target])
-    # A discriminant gives both classes one total weight, so only its backgrounds have to match.
-    matched = [name for name in places if task.target is not None or name != SIGNAL]
-    normalising = Normalising(task.scale, task.cross_section, task.luminosity)
-    samples = normalising.applied(samples, matched if matched[1:] else [])
-    events = samples[0].outline
-    for option in ("target", "given", "decorrelate"):
-        if (name := getattr(task, option)) and len(events.expand([name])) != 1:
-            raise ValueError(f"--{option} {name!r} names several columns")
-    roles, has_units = offered_inputs(samples, task, wanted, reading)
-    if released:
-        roles |= {it: Role("input", "as in the run") for it in released["inputs"] if it in roles}
-    offered = with_role(roles, "input")
-    vectors = wanted.vectors or (
-        {} if wanted.raw or not has_units else recognised_vectors(events, offered)
+    columns = choose_columns(settings, inputs, released["inputs"] if released else ())
+    rivals = list(map(str, inputs.expand(settings.signal[0], settings.rivals)))
+    side_columns = [str(name) for name in (settings.given, settings.decorrelate) if name]
+    targets = [settings.target] if settings.target else []
+    rows = loader.load(
+        [inputs.samples[name] for name in (*settings.signal, *settings.background)],
+        [*columns.inputs, *side_columns, *rivals, *map(str, filter(None, [settings.known]))],
+        inputs.learned,
+        first_only=targets,
+        first=len(settings.signal),
+        gev=False,
+        trusted=inputs.trusted,
     )
-    inputs = with_vectors(events, offered, vectors)
-    replaced = dict.fromkeys({*offered} - {*inputs}, "an azimuth, which the vectors replace")
-    roles = left_out(roles, replaced)
-    for name in (name for name in inputs if name not in offered):
-        # A vector's component is wanted whatever its name says, unless an option has left it out.
-        if roles.get(name, NOT_CHOSEN) == NOT_CHOSEN or roles[name].kind != "unused":
-            roles[name] = Role("input", "a vector's component")
-    inputs = [name for name in inputs if roles[name].kind == "input"]
-
-    require_in_all(samples, inputs)
-    compared = list(events.expand(task.compare))
-    extras = [*filter(None, (task.given, task.decorrelate)), *compared]
-    targets = [task.target] if task.target else []
-    rows = loader.load(samples, [*inputs, *extras], first_only=targets, gev=False)
-    if not has_units:
+    if not columns.has_units:
         rows.table.attrs["units"] = {}
-    is_test = rows.test_events(task.test_fraction, seed)
-    # So few events give no useful score, and the search needs them more.
-    is_test &= len(pd.unique(rows.events[is_test][:10_000])) >= LEAST_TEST_EVENTS
-
-    reasons = _unusable(rows, inputs, vectors, task, wanted, reading, has_units)
-    inputs, roles = [name for name in inputs if name not in reasons], left_out(roles, reasons)
-    unused = {name: role.reason for name, role in roles.items() if name not in inputs}
-    for name, components in wanted.vectors.items():
-        if lost := next((part for part in components if part in unused), None):
-            raise ValueError(f"--vector {name} needs {lost!r}, which is left out: {unused[lost]}")
-    vectors = {name: parts for name, parts in vectors.items() if set(parts) <= set(inputs)}
-    needed = [*inputs, *filter(None, (task.target, task.given, task.decorrelate))]
-    kept = _complete(rows.table, needed, task, wanted, rows.sample != SIGNAL)
+    units, is_test = rows.table.attrs["units"], _test_events(settings, rows, inputs.seed)
+    training_side = rows[~is_test].identified if settings.in_study else None
+    columns = _without(columns, _unusable(settings, inputs, rows, columns), settings)
+    kept = _complete(settings, rows, [*columns.inputs, *targets, *side_columns], is_test)
     if not kept.all():
         rows, is_test = rows[kept], is_test[kept]
-    if not inputs:
-        raise ValueError(f"no input is left to learn from; left out: {listing(unused)}")
     # The estimator would thin the training events too, but only after the report's work on all.
-    most = round(MOST_EVENTS / (1 - task.test_fraction))
-    if len(rows) > most and not released:
-        draws = Identity.of(rows.identity).place(seed + 1)
-        drawn, weights = thinned(rows.weights, rows.sample != SIGNAL, draws, most)
+    most = round(MOST_EVENTS / (1 - settings.test_fraction))
+    if len(rows) > most and not (released or settings.in_study):
+        draws = Identity.of(rows.identity).place(inputs.seed + 1)
+        drawn, weights = thinned(rows.weights, _is_background(settings, rows), draws, most)
         print(f"Drawn for the search and its test: {drawn.sum():,} events", file=sys.stderr)
         rows, is_test = replace(rows[drawn], weights=np.asarray(weights, float)), is_test[drawn]
     table = rows.identified.reset_index(drop=True)
     if released:
-        is_test = released_test_events(rows, inputs, task.test_fraction, seed)
-    for run in wanted.starting_runs:
+        is_test = released_test_events(rows, columns.inputs, settings.test_fraction, inputs.seed)
+    for run in settings.starting_runs:
         # A starting formula brings along what it learned from its own events.
         is_test &= ~load_formula(run).seen(table)
-    if task.target is not None:
-        units = table.attrs["units"]
-        for name in compared:
-            # Refused now rather than after the search.
-            conversion(name, units.get(name), units.get(task.target) or None)
-    events_and_split = rows.weights, rows.sample != SIGNAL, rows.events, is_test
-    dropped = int(np.count_nonzero(~kept))
-    return Loaded(table, *events_and_split, inputs, vectors, has_units, roles, dropped, compared)
+    for name in rivals if settings.target else ():
+        # A rival in another dimension is refused now rather than after the search.
+        conversion(name, units.get(name), units.get(settings.target) or None)
+    _say_choices(columns, np.count_nonzero(~kept))
+    return SearchEvents(
+        table=table,
+        weight=rows.weights,
+        sample=rows.sample,
+        is_background=_is_background(settings, rows),
+        event=rows.events,
+        is_test=is_test,
+        rivals=rivals,
+        training_side=training_side,
+        **vars(columns),
+    )
+
+
+def _is_background(settings: EvolveSettings, rows: Rows) -> Flags:
+    return np.asarray(rows.sample.codes >= len(settings.signal))
+
+
+def _test_events(settings: EvolveSettings, rows: Rows, seed: int) -> Flags:
+    is_test = rows.test_events(settings.test_fraction, seed)
+    if not settings.in_study:
+        # So few events give no useful score, and the search needs them more.
+        return is_test & (len(pd.unique(rows.events[is_test][:10_000])) >= LEAST_TEST_EVENTS)
+    if not (is_test.any() or rows.seen.any()):
+        raise ValueError(
+            f"none of the {len(rows)} events is a test event; raise test_fraction, or give "
+            "more events"
+        )
+    return is_test
+
+
+def _say_choices(columns: Columns, incomplete_events: int) -> None:
+    lines = []
+    if not columns.has_units:
+        lines.append("There are no units, so this is ordinary symbolic regression.")
+    if columns.vectors:
+        lines.append(f"Vectors, searched through their invariants: {', '.join(columns.vectors)}")
+    if incomplete_events:
+        lines.append(f"Left out (missing values): {incomplete_events:,} events")
+    for line in lines:
+        print(line, file=sys.stderr)
 
 
 def _unusable(
-    rows: loader.Rows,
-    inputs: list[str],
-    vectors: dict[str, tuple[str, ...]],
-    task: Task,
-    wanted: Ingredients,
-    reading: Reading,
-    has_units: bool,
+    settings: EvolveSettings, inputs: StageInputs, rows: Rows, columns: Columns
 ) -> dict[str, str]:
     """The inputs that their values rule out, each with the reason."""
-    table = rows.table
+    table, names, units = rows.table, columns.inputs, rows.table.attrs["units"]
+    unnamed = [name for name in names if name not in settings.inputs]
     reasons: dict[str, str] = {}
-    if wanted.drop_missing == "columns":
-        reasons |= {name: "missing values" for name in inputs if table[name].isna().any()}
-    if has_units:
-        declared = [*wanted.variable, *options_of(reading).units, *chain(*vectors.values())]
-        reasons |= constant_inputs(
-            table,
-            [name for name in inputs if name not in declared],
-            [*inputs, *([task.target] if task.target else [])],
-            wanted.parameters()["constants"],
+    if settings.drop_missing == "columns":
+        reasons |= {name: "missing values" for name in names if table[name].isna().any()}
+    if columns.has_units:
+        if settings.units_are_optional and units.keys() & names:
+            reasons |= {name: "no unit" for name in names if name not in units}
+        options = inputs.samples[settings.signal[0]].outline.options
+        declared = {*options.units, *chain(*columns.vectors.values())}
+        # A time stamp is nearly constant, but may form a difference with an input or the target.
+        partners = [*names, *filter(None, [settings.target])]
+        numeric = {it: rows.values(it) for it in partners if table[it].dtype.kind in "biuf"}
+        candidates = [name for name in unnamed if name in numeric and name not in declared]
+        reason = f"a constant with a unit; name it in {Argument('inputs')} to use it"
+        reasons |= dict.fromkeys(
+            scales_among(candidates, numeric, units, settings.constants), reason
         )
-    if task.target is None:
-        unnamed = numeric_columns(table, [name for name in inputs if name not in wanted.variable])
-        reasons |= dict.fromkeys(likely_leaks(unnamed, rows.sample == SIGNAL), LEAK)
+    if settings.target is None:
+        leaks = likely_leaks(numeric_columns(table, unnamed), ~_is_background(settings, rows))
+        reasons |= dict.fromkeys(leaks, LEAK)
     return reasons
 
 
-def _complete(
-    table: pd.DataFrame, names: list[str], task: Task, wanted: Ingredients, is_background: Flags
-) -> Flags:
+def _without(columns: Columns, reasons: dict[str, str], settings: EvolveSettings) -> Columns:
+    """The columns without these inputs, and without the vectors that need them."""
+    names = [name for name in columns.inputs if name not in reasons]
+    roles = left_out(columns.roles, reasons)
+    unused = {name: role.reason for name, role in roles.items() if name not in names}
+    for name, components in settings.components.items():
+        if lost := next((part for part in components if part in unused), None):
+            vector = f"{Argument('components')} {name}"
+            raise ValueError(f"{vector} needs {lost!r}, which is left out: {unused[lost]}")
+    if not names:
+        raise ValueError(f"no input is left to learn from; left out: {listing(unused)}")
+    vectors = {name: parts for name, parts in columns.vectors.items() if set(parts) <= set(names)}
+    return replace(columns, inputs=names, vectors=vectors, roles=roles)
+
+
+def _complete(settings: EvolveSettings, rows: Rows, names: list[str], is_test: Flags) -> Flags:
     """The events to keep. Values that cannot be learned from are an error that names their row."""
-    kept = np.ones(len(table), dtype=bool)
+    is_background, dropping = _is_background(settings, rows), settings.drop_missing
+    complete, cut = np.ones(len(rows), dtype=bool), Argument("cuts")
     for name in names:
-        if table[name].dtype.kind not in "biuf":
-            raise ValueError(f"column {name!r} does not hold one number an event")
-        values = table[name].to_numpy(float)
-        if name == task.target:
+        if rows.table[name].dtype.kind not in "biuf":
+            raise ValueError(f"column {name!r} does not hold one number per event")
+        values = rows.values(name)
+        if name == settings.target:
             values = np.where(is_background, 1, values)
-        if wanted.drop_missing == "events":
-            kept &= ~np.isnan(values)
-        is_divisor = name == task.target and task.loss in ("relative", "relative_rms")
+        if dropping == "events":
+            complete &= ~np.isnan(values)
+        elif dropping == "training" and name != settings.target:
+            complete &= np.isfinite(values)
+            continue
+        is_divisor = name == settings.target and settings.loss in ("relative", "relative_rms")
         faults = {
             "is missing (NaN)": (
-                np.isnan(values) & kept,
-                "pass --drop-missing events or columns, or a --cut",
+                np.isnan(values) & (complete | (dropping == "training")),
+                f"pass {Argument('drop_missing', 'events')} or columns, or use {cut}",
             ),
-            "is infinite": (np.isinf(values), "remove such events with --cut"),
+            "is infinite": (np.isinf(values), f"remove such events with {cut}"),
             "is 0": ((values == 0) & is_divisor, "a relative loss is undefined there"),
         }
         for fault, (is_faulty, advice) in faults.items():
-            if len(rows := np.flatnonzero(is_faulty)):
-                first = rows[0] - np.count_nonzero(~is_background) * is_background[rows[0]]
-                row = "background row" if is_background[rows[0]] else "row"
+            if len(faulty := np.flatnonzero(is_faulty)):
+                first = faulty[0] - np.count_nonzero(~is_background) * is_background[faulty[0]]
+                row = "background row" if is_background[faulty[0]] else "row"
                 raise ValueError(
-                    f"column {name!r} {fault} in {len(rows)} event(s), first in {row} {first} "
+                    f"column {name!r} {fault} in {len(faulty)} event(s), first in {row} {first} "
                     f"(counting from 0, after any cuts); {advice}"
                 )
-    if not kept.any():
-        raise ValueError("every event has a missing value; pass --drop-missing columns")
-    return kept
+    if dropping == "training":
+        _require_mostly_complete(rows.table[names], complete, is_background)
+        return complete | is_test
+    if not complete.any():
+        raise ValueError(
+            f"every event has a missing value; pass {Argument('drop_missing', 'columns')}"
+        )
+    return complete
+
+
+def _require_mostly_complete(table: pd.DataFrame, complete: Flags, is_background: Flags) -> None:
+    """A formula is scored on all test events, so it must not be learned from a minority."""
+    if any(side.any() and complete[side].mean() < 0.5 for side in (is_background, ~is_background)):
+        shares = np.isfinite(table).mean().sort_values(kind="stable")
+        raise ValueError(
+            "over half of the signal or background lacks an input; leave out those that are "
+            f"often missing, beginning with {listing(shares[shares < 1].index[:8])}"
+        )

@@ -13,7 +13,7 @@ def comma_separated(text: str) -> tuple[str, ...]:
 
 def _known_operators(names: str | None) -> str | None:
     # Imported here so that `--help` need not wait for the engine.
-    from dcsr.formulas.operators import operator_set
+    from dcsr.tables.operators import operator_set
 
     operator_set(names)
     return names

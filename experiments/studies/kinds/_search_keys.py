@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from experiments.studies.settings import Many, Settings
+from experiments.settings import Many, Settings
 
 
 class SearchKeys(Settings):

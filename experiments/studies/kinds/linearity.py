@@ -9,11 +9,11 @@ import numpy as np
 import stats
 from experiments.report.page import Report
 from experiments.samples.rows import Rows
-from experiments.studies.compatibility import check_target
-from experiments.studies.inputs import Inputs
-from experiments.studies.labels import label_of, panels
-from experiments.studies.settings import SampleName, Shown, Some, Variable
-from experiments.studies.stage import Stage
+from experiments.analyses.compatibility import check_target
+from experiments.analyses.inputs import StageInputs
+from experiments.report.labels import label_of, panels
+from experiments.settings import SampleName, Shown, Some, Variable
+from experiments.analyses.stage import Stage
 from stats.base.estimates import Estimate, Floats
 from stats.mass.response import equal_mass_weights
 from stats.templates.morphing import MAX_MASSES
@@ -59,13 +59,13 @@ class Linearity(Stage):
     target: str = "m_h"
     shapes: Shown[bool] = True
 
-    def check(self, inputs: Inputs) -> None:
+    def check(self, inputs: StageInputs) -> None:
         check_target(inputs, self.samples, self.target)
 
-    def compute(self, inputs: Inputs) -> dict[str, Responses]:
+    def compute(self, inputs: StageInputs) -> dict[str, Responses]:
         return {sample: self._measure(inputs, sample) for sample in self.samples}
 
-    def _measure(self, inputs: Inputs, sample: str) -> Responses:
+    def _measure(self, inputs: StageInputs, sample: str) -> Responses:
         names = inputs.expand(sample, self.variables)
         every = inputs.read(sample, [*names, self.target])
         every = every.unseen(every.values(self.target))
@@ -85,7 +85,7 @@ class Linearity(Stage):
         undefined = len(every.table) - len(masses)
         return Responses(rows.unit(self.target), len(masses), undefined, responses, flags)
 
-    def number_names(self, inputs: Inputs) -> list[str]:
+    def number_names(self, inputs: StageInputs) -> list[str]:
         return [
             f"{figure}.{name}.{sample}"
             for sample in self.samples

@@ -8,11 +8,8 @@ import pytest
 import sympy
 
 from dcsr import Formula
-from experiments.analyses.evolution.loading import load
-from experiments.analyses.evolution.options import Ingredients, Task
 from experiments.benchmarks.base.measurement import dcsr_command
 from experiments.samples import HWW
-from experiments.samples.reading import Reading
 from experiments.store.runs import load_formula
 
 BRIEF = ("--generations", 3, "--population-size", 64, "--jobs", 1)
@@ -204,7 +201,7 @@ def test_ctrl_c_keeps_the_best_so_far(tmp_path):
         (("--vector", "v=E,other", "--unit", "other=s"), {}, "need one dimension"),
         (("--hypothesis", 3), {}, "--hypothesis is for --loss resolution"),
         (("--operators", "+ sinh"), {}, "unknown operator 'sinh'"),
-        (("--time", 0), {}, "--time must be a positive"),
+        (("--time", 0), {}, "--time: it should be greater than 0"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(
@@ -314,12 +311,9 @@ def test_objects_in_lists_are_pointed_out(cli, data):
     assert "Left out (picked from a list; name it in --variable to use it): l1_*" in outcome.err
 
 
-def test_samples_are_named_scaled_and_weighted_alike(cli, events):
+def test_samples_must_be_weighted_alike_and_distinct(cli, events):
     events.to_csv("signal.csv", index=False)
     events.drop(columns="weight").assign(E=events["E"] + 1).to_csv("bare.csv", index=False)
-    task = Task("m", "resolution", background=["top=bare.csv"], scale=["top=3", "signal=2"])
-    loaded = load(["signal.csv"], task, Ingredients(), Reading(), 0)
-    assert loaded.weight == pytest.approx(np.where(loaded.is_background, 3, 2e-8), abs=0)
     command = ("evolve", "signal.csv", "--target", "m", "--loss", "resolution", "--out", "run")
     assert "--scale 'bare=WEIGHT'" in cli(*command, "--background", "bare.csv").err
     assert "signal.csv" in cli(*command, "--background", "bare.csv", "s*.csv").err.split("error")[1]

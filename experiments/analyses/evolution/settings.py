@@ -1,0 +1,144 @@
+"""The settings of the evolve analysis: the flags of `dcsr evolve` and the keys of its stages."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dcsr.tables.wording import Argument
+from experiments.analyses.evolution.search_settings import SearchSettings
+from experiments.settings import (
+    FlagOnly,
+    KeyOnly,
+    Many,
+    Option,
+    SampleName,
+    Settings,
+    Several,
+    Signed,
+    Variable,
+)
+
+Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
+
+
+class LossSettings(Settings):
+    help_group = "What to learn"
+
+    loss: Loss = "squared"
+    """How to judge a formula of the target."""
+    hypothesis: float | None = None
+    """With the resolution loss: the one target value to be best around."""
+    window: PositiveFloat | None = None
+    """With the resolution loss: how far from a value its neighbours reach."""
+    given: Variable | None = None
+    """With the resolution loss: a variable to which the formula should add most."""
+
+
+class FitSettings(SearchSettings, LossSettings):
+    """What may differ between searches that are compared on the same events."""
+
+    units: Annotated[
+        bool,
+        Option("--no-units", opposite=True, help="Ignore all units: ordinary symbolic regression."),
+    ] = True
+    start: Annotated[Many[str], Signed] = []  # noqa: RUF012
+    """A formula to start from, as text or as a run folder."""
+
+
+class InputSettings(Settings):
+    help_group = "What to learn from"
+
+    inputs: Annotated[Many[Variable], Option("--variable", several=True)] = []  # noqa: RUF012
+    """Inputs: columns, patterns, expressions or catalogue names. By default those that --unit
+    covers, or else those with a unit, less those that have another role."""
+    exclude: Annotated[Many[str], Several] = []  # noqa: RUF012
+    """Names or patterns to leave out of the inputs."""
+    drop_missing: Literal["columns", "events", "training"] | None = None
+    """Leave out the columns with missing values, or such events, or only such training events.
+    By default missing values are an error."""
+
+
+class ScoreSettings(Settings):
+    help_group = "Scores on test events"
+
+    test_fraction: float = Field(default=0.2, ge=0, le=0.95)
+    """The share of events that the search never sees, on which the result is scored."""
+    rivals: Annotated[Many[Variable], Option("--compare", several=True)] = []  # noqa: RUF012
+    """Columns or catalogue variables to score beside the formula."""
+    known: Variable | None = None
+    """A variable that the search might rediscover. The report says whether the formula is a
+    multiple of it."""
+    sic_cut: Literal["one-sided", "window"] = "one-sided"
+    """The kind of cut on a discriminant that its maximum SIC is given for. With a window, the AUC
+    is that of the better sign."""
+    min_background: NonNegativeFloat | None = None
+    """The maximum SIC ignores cuts that leave fewer effective background events. By default 25."""
+
+
+class RepeatSettings(Settings):
+    help_group = "Many runs"
+
+    runs: int = Field(default=1, ge=1, le=10_000)
+    """The number of independent runs of each setting. Each gets the whole budget."""
+    grid: Annotated[list[str], Several, FlagOnly] = []  # noqa: RUF012
+    """Values to try in every combination: max-size=20,40. It can vary time, generations,
+    operators, max-size, population-size, islands, loss, and units=on,off."""
+    repetition: PositiveInt = 1
+    """Make this one of an experiment's runs again, alone."""
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.runs != 1 or bool(self.grid)
+
+
+class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings):
+    """With a `target` the formula is a regression, and without one a discriminant."""
+
+    help_group = "What to learn"
+    # Later stages of a study take their figures from the test events. So a study keeps all of
+    # them, however few or many, and records every other event as trained on. Its results are
+    # cached, so they must be complete and hold no times.
+    in_study: ClassVar[bool] = True
+    # Whether inputs without a unit are left out instead of refused, and vectors need no units.
+    units_are_optional: ClassVar[bool] = False
+
+    signal: Annotated[Many[SampleName], KeyOnly] = []  # noqa: RUF012
+    background: Annotated[Many[SampleName], KeyOnly] = []  # noqa: RUF012
+    target: str | None = None
+    """The column that the formula should reproduce, or be sensitive to. Without it, the formula is
+    a discriminant of --signal against --background."""
+    metric: Literal["auc", "sic"] = "auc"
+    """What a discriminant is chosen by."""
+    decorrelate: Variable | None = None
+    """A variable, such as a mass, in which cuts must leave the background's spectrum as it is."""
+
+    @property
+    def starting_runs(self) -> list[str]:
+        """Those of `start` that are a run folder or a formula file. A study takes only text."""
+        short = [text for text in self.start if len(text) < 255 and not self.in_study]
+        return [text for text in short if text.endswith(".json") or Path(text).is_dir()]
+
+    def check_options(self) -> None:
+        """Refuse an option that would have no effect beside the others."""
+        is_regression, is_resolution = self.target is not None, self.loss == "resolution"
+        target, resolution = Argument("target"), Argument("loss", "resolution")
+        purposes = [
+            (is_regression, f"{target}", ["loss", "known"]),
+            (is_resolution, f"{resolution}", ["hypothesis", "window", "given"]),
+            (
+                not is_regression,
+                f"a discriminant, without {target}",
+                ["metric", "decorrelate", "sic_cut", "min_background"],
+            ),
+            (is_resolution or not is_regression, f"a discriminant or {resolution}", ["background"]),
+        ]
+        for applies, purpose, names in purposes:
+            for name in self.model_fields_set.intersection(() if applies else names):
+                if getattr(self, name) not in (None, []):
+                    raise ValueError(f"{Argument(name)} is for {purpose}")
+        if self.is_experiment and self.repetition != 1:
+            raise ValueError(
+                f"{Argument('repetition')} makes one run alone; drop {Argument('runs')}"
+                + f" and {Argument('grid')}" * (not self.in_study)
+            )
