@@ -4,16 +4,28 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import uproot
+
+from dcsr import Formula
+from experiments.samples import HWW
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
 def follow(name, cli):
-    namespace = {}
-    for language, block in re.findall(
-        r"^```(python|sh)\n(.*?)^```", (DOCS / name).read_text("utf-8"), re.S | re.M
-    ):
+    return run_blocks((DOCS / name).read_text("utf-8"), cli)
+
+
+def with_short_searches(text):
+    """A fixed number of generations makes a search quick, and its result the same everywhere."""
+    text = re.sub(r"--time \d+", "--generations 8", text)
+    return re.sub(r"max_time=\d+", "generations=8", text)
+
+
+def run_blocks(text, cli, **namespace):
+    for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             exec(block, namespace)
             continue
@@ -28,6 +40,32 @@ def follow(name, cli):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def test_quick_start(cli):
+    ending = run_blocks(with_short_searches((DOCS / "quick-start.md").read_text("utf-8")), cli)
+    table = ending["events"]
+    exact = Formula.parse("sqrt(2*pt*met*(1 - cos(dphi)))", table.attrs["units"])(table)
+    assert ending["model"].predict(table) == pytest.approx(exact, rel=0.02)
+    name = Formula.load("run/formula.json").name
+    assert pd.read_parquet("with-formula.parquet")[name].to_numpy() == pytest.approx(
+        exact, rel=0.02
+    )
+    assert Path("run/report.html").exists()
+
+
+def test_the_readmes_examples_on_ones_own_events(cli):
+    table = pd.read_parquet(HWW, columns=["m_h", "l1_pt", "l2_pt", "met"])[:1200].astype(float)
+    learning, rest = table[:600], table[600:]
+    is_heavy = rest.pop("m_h") > table["m_h"].median()
+    for name, part in {"events": learning, "sig": rest[is_heavy], "bg": rest[~is_heavy]}.items():
+        with uproot.recreate(f"{name}.root") as file:
+            file["events"] = {column: values.to_numpy() for column, values in part.items()}
+    # The blocks before these install dcsr, and run the demo, which has a test of its own.
+    text = (DOCS.parent / "README.md").read_text("utf-8").partition("On your own events")[2]
+    ending = run_blocks(with_short_searches(text), cli, X=learning[rest.columns], y=learning["m_h"])
+    assert ending["model"].formula_.unit == "GeV"
+    assert Path("bdt/report.html").exists() and Path("mine.toml").exists()
 
 
 def test_evolution_experiment(cli):

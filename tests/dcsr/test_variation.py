@@ -1,4 +1,5 @@
 import pickle
+from functools import cache
 from random import Random
 
 import numpy as np
@@ -10,8 +11,8 @@ from deap import algorithms, gp, tools
 from dcsr import SymbolicRegressor, define_operator
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import Constant, Leaf, fold
+from dcsr.objectives.scoring import Scorer
 from dcsr.search.grammar import Grammar
-from dcsr.search.island import Island
 from dcsr.search.selection import pareto_order
 from dcsr.search.variation import Variation
 from dcsr.tables.operators import operator_set
@@ -32,65 +33,92 @@ CASES = [
 ]
 
 
-def on_quantities(tree):
-    """The tree on pint quantities, which raise an error of their own at any wrong dimension."""
+@cache
+def unit_after(operator, *units):
+    """The operator on pint quantities, which raise an error of their own at any wrong dimension."""
+    function = np.cbrt if operator is CUBE_ROOT else operator.function
+    arguments = [REGISTRY.Quantity(np.array([0.3]), unit) for unit in units]
+    return REGISTRY.Quantity(function(*arguments)).units
+
+
+@cache
+def unit_of_terminal(leaf, dimension):
+    if leaf is not None and leaf.definition:
+        return unit_of(leaf.definition)
+    return REGISTRY.Unit(str(dimension) if leaf is None else leaf.unit)
+
+
+def unit_of(tree):
+    """A tree's unit according to pint, which is asked once about each kind of node."""
 
     def terminal(node):
-        if isinstance(node, Leaf) and node.definition:
-            return on_quantities(node.definition)
-        unit = node.unit if isinstance(node, Leaf) else str(node.ret)
-        return REGISTRY.Quantity(np.array([1.3]), unit)
+        return unit_of_terminal(node if isinstance(node, Leaf) else None, node.ret)
 
-    def combine(operator, *arguments):
-        if operator is CUBE_ROOT:
-            return np.cbrt(arguments[0])
-        return REGISTRY.Quantity(operator.function(*arguments))
+    return fold(tree, terminal, unit_after)
 
-    with np.errstate(all="ignore"):
-        return fold(tree, terminal, combine)
+
+@cache
+def are_convertible(first, second):
+    return all(
+        abs(power) < 1e-9 for power in (first / REGISTRY.Unit(second)).dimensionality.values()
+    )
 
 
 def has_unit(tree, unit):
-    ratio = (on_quantities(tree) / REGISTRY.Quantity(1, unit)).dimensionality
-    return all(abs(power) < 1e-9 for power in ratio.values())
+    return are_convertible(unit_of(tree), unit)
 
 
+@pytest.mark.parametrize("size", [35, 200])
 @pytest.mark.parametrize(("units", "target", "operators"), CASES)
-def test_no_offspring_is_dimensionally_wrong(units, target, operators):
+def test_no_offspring_is_dimensionally_wrong(units, target, operators, size):
     scope = Scope(units)
     dimension = scope.system.resolve(target)[0]
     grammar = Grammar([scope.leaf(name) for name in units], operator_set(operators), dimension)
-    variation = Variation(grammar, 35, rng := Random(0))
+    variation = Variation(grammar, size, rng := Random(0))
     trees = [variation.individual() for _ in range(20)]
+    trees += [tree for _ in range(10) if len(tree := grammar.random_tree(size, rng)) <= size]
     for _ in range(120):
         trees += variation.crossover(rng.choice(trees), rng.choice(trees))
         trees += variation.mutate(rng.choice(trees))
     assert len({tuple(tree) for tree in trees}) > 60
+    assert max(map(len, trees)) > 0.9 * size
     for tree in trees:
         assert has_unit(tree, target)
-        assert len(tree) <= 35
+        assert len(tree) <= size
         assert not any(isinstance(node, Constant) and node.ret.powers for node in tree)
         assert {node.token for node in tree if node.arity} <= set(grammar.operators)
 
 
 @pytest.mark.parametrize("loss", ["relative", "resolution"])
 def test_no_tree_that_a_search_scores_is_wrong_or_holds_a_scale(hww, leptons, monkeypatch, loss):
-    scored = []
-    screened = Island._screened
-    monkeypatch.setattr(
-        Island,
-        "_screened",
-        lambda self, trees, *rest: scored.extend(trees) or screened(self, trees, *rest),
-    )
+    # Every tree reaches the kernels through `encode`, and those that are scored then through `run`.
+    encoded, scored = {}, []
+    encode, run = Scorer.encode, Scorer.run
+
+    def noting_encode(scorer, trees):
+        programs = encode(scorer, trees)
+        encoded[id(programs)] = programs, list(trees)
+        return programs
+
+    def noting_run(scorer, programs, *arguments, **options):
+        # Sketches are no trees: they are written in dimensionless groups.
+        scored.extend(encoded.get(id(programs), (None, []))[1])
+        return run(scorer, programs, *arguments, **options)
+
+    monkeypatch.setattr(Scorer, "encode", noting_encode)
+    monkeypatch.setattr(Scorer, "run", noting_run)
     model = SymbolicRegressor(
-        loss=loss, vectors=leptons, generations=12, population_size=64, random_state=0
+        loss=loss, vectors=leptons, generations=12, population_size=64, random_state=0, n_jobs=1
     )
     model.fit(hww[:1500], hww["m_h"][:1500])
-    for tree in scored:
+    assert len(scored) > 12 * 64
+    assert all(has_unit(tree, "GeV") for tree in scored)
+    # The terms that are offered for a hole in a tree have that hole's unit.
+    for tree in (tree for _, trees in encoded.values() for tree in trees):
+        assert has_unit(tree, str(tree[0].ret))
         assert not any(
             isinstance(node, Constant) and node.ret.powers and node.value for node in tree
         )
-    assert all(has_unit(tree, "GeV") for tree in scored[::12])
 
 
 def test_an_unreachable_target_is_refused(uniform):
