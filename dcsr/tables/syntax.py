@@ -137,7 +137,7 @@ def with_numbers_enclosed(text: str) -> str:
 def _refuse_column_as_unit(number: Step, may_be_column: Callable[[str], bool]) -> None:
     """To pint, `2 pt` is two pints and `2 m` is two metres."""
     digits, unit = number.text[:30], str(number.unit)
-    name = re.split(r"[*^]", unit)[0]
+    name = unit.partition("*")[0]
     if not is_usual(name) and may_be_column(name):
         raise ValueError(
             f"write {digits}*{unit} for a product, or {digits} [{unit}] for a number with a unit "
@@ -149,7 +149,9 @@ def _tokens(text: str) -> Iterator[Step]:
     for match in _TOKEN.finditer(text):
         where = match.start(), slice(*match.span())
         if match["number"]:
-            bare = match["unit"] and "".join(match["unit"].split()).replace("−", "-")
+            bare = match["unit"] and "".join(
+                PLAIN_SIGNS.get(it, it.strip()) for it in match["unit"]
+            )
             yield Step("number", match["number"], *where, 0, bare or match["bracketed"], bool(bare))
         elif match["quoted"] is not None:
             yield Step("quoted", match["quoted"].replace("``", "`"), *where)

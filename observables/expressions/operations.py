@@ -148,7 +148,8 @@ def product(function: Callable[..., Any], name: str, left: Column, right: Column
 
 def power(name: str, base: Column, exponent: Column) -> Column:
     if isinstance(exponent, Number) and np.isfinite(exponent.value):
-        unit = combined(lambda unit: unit**exponent.value, base.unit)
+        # pint writes GeV**0 in a way that it cannot read back.
+        unit = combined(lambda unit: unit**exponent.value, base.unit) if exponent.value else ""
         return derived(name, unit, np.power, base, exponent)
     base = converted(base, "")
     return derived(name, base.unit, np.power, base, converted(exponent, ""))

@@ -49,6 +49,7 @@ def run(text):
         ("2**3**2 - 2**-1", [511.5] * 3, ""),
         ("met / (1 GeV) + 0", [20, 20, 5], ""),
         ("cos(phi2 * pi / 180)", np.cos(np.radians([170, 60, 100])), ""),
+        ("met**0 * pt", [10, 30, NAN], "GeV"),
         ("n - 1", [-1, 0, 1], ""),
         ("cos(phi)", [-1, 0.5, np.cos(np.radians(170))], ""),
         ("deltaphi(phi, 170 deg)", np.radians([10, -110, 20]), "rad"),
