@@ -9,11 +9,11 @@ import pandas as pd
 from dcsr.tables.files import note_input
 from experiments import simulation
 from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.samples.masses import mass_list
 from experiments.samples.reading import Flag, Several, Signed, assignments
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
 from experiments.simulation.plan import input_files
-from experiments.simulation.settings import mass_list
 from experiments.store.output import output_file
 from observables.formats.writing import write, writer_for
 

@@ -138,7 +138,7 @@ def _require_combinable(
 
 def _candidates(data: pd.DataFrame, variables: Sequence[str], number: str | None) -> pd.DataFrame:
     """The observed events' values, with what lets a user find each event again."""
-    place = {"row after cuts": data.index + 1} if number is None else {"event": data[number]}
+    place = ({} if number is None else {"event": data[number]}) | {"row after cuts": data.index + 1}
     return data[list(variables)].add_prefix("value of ").assign(**place)
 
 

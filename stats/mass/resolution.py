@@ -195,6 +195,11 @@ class _Settings:
     jobs: int | None
 
 
+def require_toys(toys: int) -> None:
+    if not 20 <= toys <= MAX_TOYS:
+        raise ValueError(f"toys must be from 20 to {MAX_TOYS:,}, not {toys}")
+
+
 def _require_few_bins(bins: int) -> None:
     if bins > MAX_BINS:
         raise ValueError(f"a mass fit takes at most {MAX_BINS} bins, not {bins:,}")
@@ -207,8 +212,7 @@ def _study(
     settings: _Settings,
     wide_bins: Flags | None = None,
 ) -> ResolutionStudy:
-    if not 20 <= settings.toys <= MAX_TOYS:
-        raise ValueError(f"toys must be from 20 to {MAX_TOYS:,}, not {settings.toys}")
+    require_toys(settings.toys)
     rows = _true_rows(masses, settings.at)
     morph = morph_signal(masses, signal.total, signal.variances.sum(axis=0))
     whole = MassModel(morph, background.total[0], settings.normalisation)

@@ -107,7 +107,7 @@ class EventSamples:
         data
             The observed events, each of which counts once.
         event_number
-            The column of `data` by which candidates are listed; by default their row is given.
+            The column of `data` that numbers its events, to list with the candidates.
         """
         units = units_of(signal.table)
         converted = {

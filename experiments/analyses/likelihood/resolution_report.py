@@ -1,24 +1,39 @@
-"""The tables and the report of `dcsr resolution`."""
+"""The result of a mass fit, with its tables, its figures and its part of results.json."""
 
 from collections.abc import Container, Mapping
+from dataclasses import dataclass
 from string import ascii_lowercase
 
 import numpy as np
-from boltons.strutils import slugify
 
 import stats
-from experiments.analyses.likelihood.presentation import Table
-from experiments.analyses.likelihood.resolution_analysis import MODES, VariableStudy
+from dcsr.tables.display import TextTable
 from experiments.report.page import Report
+from stats.analyses.resolutions import MODES, ResolutionComparison, VariableStudy
 from stats.display import with_error
-from stats.mass.resolution_curve import ResolutionCurve, ResolutionRatio
-from stats.templates.model import TemplateModel
-
-Studies = Mapping[str, VariableStudy]
+from stats.mass.resolution_curve import ResolutionCurve
 
 
-def summary_tables(studies: Studies, unit: str) -> list[Table]:
-    tables = [_resolution_table(studies, mode, unit) for mode in MODES]
+@dataclass(frozen=True)
+class MassFits(ResolutionComparison):
+    unit: str
+    notes: list[str]
+
+
+def summary(result: MassFits) -> list[str | TextTable]:
+    model = next(iter(result.studies.values())).study.model
+    totals = model.signal(model.signal.masses).sum(axis=1)
+    expected = (
+        f"Expected events: {totals.min():.4g} to {totals.max():.4g} signal, "
+        f"{model.background.sum():.4g} background."
+    )
+    tables = (part for table in _summary_tables(result) for part in ("", table))
+    return [expected, *result.notes, *tables, "", *_flag_legend(result)]
+
+
+def _summary_tables(result: MassFits) -> list[TextTable]:
+    studies, unit = result.studies, result.unit
+    tables = [_resolution_table(result, mode) for mode in MODES]
     if next(iter(studies.values())).observed is not None:
         rows = [
             [name, MODES[mode], *fit.cells().values()]
@@ -26,17 +41,17 @@ def summary_tables(studies: Studies, unit: str) -> list[Table]:
             for mode, fit in each.fits.items()
         ]
         header = ["Variable", "Fit", "Mass", "From the data", "From the templates", "Flags"]
-        tables.append(Table(header, rows, f"The mass in the data{_in(unit)}, and its errors"))
+        tables.append(TextTable(header, rows, f"The mass in the data{_in(unit)}, and its errors"))
     return tables
 
 
-def flag_legend(studies: Studies) -> list[str]:
+def _flag_legend(result: MassFits) -> list[str]:
     """What the letters in the tables of resolutions stand for."""
-    return [f"[{letter}] {flag}" for flag, letter in _flag_letters(studies).items()]
+    return [f"[{letter}] {flag}" for flag, letter in _flag_letters(result).items()]
 
 
-def _flag_letters(studies: Studies) -> dict[str, str]:
-    curves = (curve for mode in MODES for curve in _curves(studies, mode).values())
+def _flag_letters(result: MassFits) -> dict[str, str]:
+    curves = (curve for mode in MODES for curve in result.curves(mode).values())
     flags = dict.fromkeys(flag for curve in curves for raised in curve.flags for flag in raised)
     return dict(zip(flags, ascii_lowercase, strict=False))
 
@@ -47,19 +62,18 @@ def _marked(curve: ResolutionCurve, letters: Mapping[str, str]) -> list[str]:
     return [f"{text} [{it}]" if it else text for text, it in zip(curve.texts(), marks, strict=True)]
 
 
-def workspaces(studies: Studies) -> dict[str, TemplateModel]:
-    return {
-        f"{number}-{slugify(name, delim='-')[:60]}-mass-{mass:g}": model.at(mass, each.observed)
-        for number, (name, each) in enumerate(studies.items(), start=1)
-        for model in [each.study.model]
-        for mass in model.signal.masses
-    }
-
-
-def add_resolution(
-    report: Report, studies: Studies, unit: str, checked: Container[str] | None = None
-) -> None:
+def add_resolution(report: Report, result: MassFits, checked: Container[str] | None) -> None:
     """Add the comparison, then the templates and checks of each variable, or of those `checked`."""
+    studies, unit = result.studies, result.unit
+    for note in result.notes:
+        report.warning(note)
+    first = next(iter(studies.values())).study
+    report.table(
+        ["Mass", *(f"{mass:g}" for mass in first.shape.mass)],
+        [["Signal", *first.model.signal(first.shape.mass).sum(axis=1)]],
+        f"Expected events, over a background of {first.model.background.sum():.4g}.",
+    )
+    _add_findings(report, result)
     report.section("Resolution")
     report.text(
         "The resolution is the median half-width of the likelihood parabola at −Δln L = ½, over "
@@ -70,35 +84,22 @@ def add_resolution(
     for mode, title in MODES.items():
         caption = f"{title}. Open markers: over 10% of the fits failed."
         with report.figure(f"resolution {mode}", caption) as ax:
-            stats.plot_resolution(_curves(studies, mode), ax, unit=unit)
-    for table in summary_tables(studies, unit):
-        report.table(**vars(table))
-    for line in flag_legend(studies):
+            stats.plot_resolution(result.curves(mode), ax, unit=unit)
+    report.add(*_summary_tables(result))
+    for line in _flag_legend(result):
         report.warning(line)
     for name, each in studies.items():
         if checked is None or name in checked:
-            _add_variable(report, name, each, unit, _flag_letters(studies))
+            _add_variable(report, name, each, unit, _flag_letters(result))
 
 
-def resolution_results(studies: Studies, unit: str) -> dict[str, object]:
+def results(result: MassFits) -> dict[str, object]:
     return {
-        "variables": {name: _numbers(each) for name, each in studies.items()},
-        "mass_unit": unit,
-        "reference": next(iter(studies)),
-        "ratios": {mode: ratios_to_first(studies, mode) for mode in MODES},
-    }
-
-
-def _curves(studies: Studies, mode: str) -> dict[str, ResolutionCurve]:
-    return {name: getattr(each.study, mode) for name, each in studies.items()}
-
-
-def ratios_to_first(studies: Studies, mode: str) -> dict[str, ResolutionRatio]:
-    (_, reference), *others = _curves(studies, mode).items()
-    return {
-        name: curve.ratio(reference)
-        for name, curve in others
-        if np.isfinite(curve.resolution + reference.resolution).any()
+        "notes": result.notes,
+        "variables": {name: _numbers(each) for name, each in result.studies.items()},
+        "mass_unit": result.unit,
+        "reference": next(iter(result.studies)),
+        "ratios": {mode: result.ratios(mode) for mode in MODES},
     }
 
 
@@ -110,8 +111,8 @@ def _figure(value: float, error: float) -> str:
     return with_error(value, error) if np.isfinite(value + error) else "none"
 
 
-def add_findings(report: Report, studies: Studies, unit: str) -> None:
-    ratios = ratios_to_first(studies, "shape")
+def _add_findings(report: Report, result: MassFits) -> None:
+    studies, unit, ratios = result.studies, result.unit, result.ratios("shape")
     for name, each in studies.items():
         known = each.study.shape.resolution[np.isfinite(each.study.shape.resolution)]
         text = f"{name} gives no resolution from its shape"
@@ -124,10 +125,10 @@ def add_findings(report: Report, studies: Studies, unit: str) -> None:
         report.finding(f"{text}.")
 
 
-def _resolution_table(studies: Studies, mode: str, unit: str) -> Table:
-    curves, ratios = _curves(studies, mode), ratios_to_first(studies, mode)
+def _resolution_table(result: MassFits, mode: str) -> TextTable:
+    curves, ratios = result.curves(mode), result.ratios(mode)
     first = next(iter(curves))
-    columns = (_marked(curve, _flag_letters(studies)) for curve in curves.values())
+    columns = (_marked(curve, _flag_letters(result)) for curve in curves.values())
     rows = [
         [f"{mass:g}", *cells] for mass, *cells in zip(curves[first].mass, *columns, strict=True)
     ]
@@ -139,7 +140,7 @@ def _resolution_table(studies: Studies, mode: str, unit: str) -> Table:
     }
     for title, cells in means.items() if ratios else ():
         rows.append([title, "1", *(cells.get(name, "none") for name in list(curves)[1:])])
-    return Table(["Mass", *curves], rows, f"{MODES[mode]}: mass resolution{_in(unit)}")
+    return TextTable(["Mass", *curves], rows, f"{MODES[mode]}: mass resolution{_in(result.unit)}")
 
 
 def _add_variable(

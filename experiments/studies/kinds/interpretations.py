@@ -20,6 +20,7 @@ from experiments.store.output import write_json
 from experiments.store.runs import record_seen
 from experiments.studies.kinds._learner import Formulas, FormulaSearch
 from experiments.studies.kinds._separating import Classifier, Separating, prefixed
+from stats.analyses.from_events import require_window
 from stats.base.estimates import Estimate, Floats
 from stats.classifier_plots import name_rows
 from stats.classifiers.training import train
@@ -40,8 +41,7 @@ class Row(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.combine == "window") != (self.window is not None):
-            raise ValueError('the key window goes with combine = "window", and only with it')
+        require_window(self.combine, self.window)
         edges = self.bins if isinstance(self.bins, list) else [0, 1]
         for name, values in (("bins", edges), ("window", self.window or (0, 1))):
             if len(values) < 2 or any(low >= high for low, high in pairwise(values)):

@@ -8,17 +8,20 @@ from pydantic import Field
 
 import stats
 from experiments.analyses.inputs import StageInputs
+from experiments.analyses.likelihood.limit_report import add_distributions
+from experiments.analyses.likelihood.settings import Confidence
+from experiments.analyses.likelihood.toy_model import RECONSTRUCTED, TESTED, Toy, toy_stage
 from experiments.analyses.stage import Stage
 from experiments.report.labels import panels
 from experiments.report.page import Report
+from experiments.samples.masses import Masses
 from experiments.settings import StageName
-from experiments.studies.kinds._scans import show_distributions, without_distributions
-from experiments.studies.kinds.toy_model import RECONSTRUCTED, TESTED, Toy, toy_stage
-from experiments.studies.sample_settings import Masses
+from stats.analyses.limits import require_tested
 from stats.base.estimates import Estimate
 from stats.display import with_error
 from stats.limit_plots import MINUS_2_LN_Q
 from stats.limits.confidence import MAX_TOYS, HypothesisTest, Toys
+from stats.limits.ensembles import error_rates, injected_minimum
 from stats.limits.scans import Scan, mass_scan
 from stats.templates.histograms import splitting_rng
 from stats.templates.model import Channel, TemplateModel
@@ -30,8 +33,6 @@ FIGURES = {
     "false_exclusion": "Signal excluded by CLs",
     "false_exclusion_cl_sb": "Signal excluded by CL_s+b",
 }
-# The planted signal's scan is repeated, since the scatter of its minimum is that minimum's error.
-REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,16 @@ class PseudoExperiments(Stage):
     mass: float
     at: Masses = []  # noqa: RUF012
     toys: int = Field(20_000, ge=100, le=MAX_TOYS // 20)
-    confidence: float = Field(0.95, ge=0.5, lt=1)
+    confidence: Confidence = 0.95
 
     @property
     def _masses(self) -> list[float]:
         return sorted({self.mass, *self.at})
 
     def check(self, inputs: StageInputs) -> None:
-        toy_stage(inputs, self.model).require_tested("mass", [self.mass])
-        toy_stage(inputs, self.model).require_tested("at", self.at)
+        tested = toy_stage(inputs, self.model).test_masses
+        require_tested("mass", [self.mass], tested)
+        require_tested("at", self.at, tested)
 
     def compute(self, inputs: StageInputs) -> Ensembles:
         toy: Toy = inputs.results[self.model]
@@ -73,37 +75,13 @@ class PseudoExperiments(Stage):
         for name, signal in (("background", 0), ("signal + background", planted.signal)):
             counts = rng.poisson(planted.background + signal, (EXAMPLES, len(planted.signal)))
             channels = (replace(planted.channels[0], observed=row.astype(float)) for row in counts)
-            examples[name] = list(zip(channels, _statistic(planted, counts).tolist(), strict=True))
-        minima = []
-        for _ in range(REPEATS):
-            size = max(self.toys // REPEATS, 20), len(planted.signal)
-            counts = rng.poisson(planted.signal + planted.background, size)
-            medians = [np.median(_statistic(model, counts)) for model in models.values()]
-            minima.append(_vertex(toy.masses, np.array(medians)))
-        minimum = Estimate(float(np.mean(minima)), float(np.std(minima, ddof=1) / REPEATS**0.5))
-        rates = {mass: self._rates(models[mass], rng) for mass in self._masses}
-        return Ensembles(without_distributions(scan), tests, examples, rates, minimum)
-
-    def _rates(self, model: TemplateModel, rng: np.random.Generator) -> dict[str, Estimate]:
-        """Exclusions are counted in experiments other than those that give the levels."""
-        size = self.toys, len(model.signal)
-        background, reference, trials = (
-            np.sort(_statistic(model, rng.poisson(model.background + signal, size)))
-            for signal in (0, model.signal, model.signal)
-        )
-        cl_b, cl_sb = (
-            1 - np.searchsorted(it, trials) / self.toys for it in (background, reference)
-        )
-        level = 1 - self.confidence
-        flags = (background < 0, trials > 0, cl_sb < level * cl_b, cl_sb < level)
-        # The levels' own noise doubles the variance of an exclusion rate. A rate of 0 or 1 has
-        # the error of one experiment.
-        return {
-            name: Estimate(
-                float(it.mean()), float(max(np.sqrt(factor * it.var() / self.toys), 1 / self.toys))
-            )
-            for name, it, factor in zip(FIGURES, flags, (1, 1, 2, 2), strict=True)
+            examples[name] = list(zip(channels, planted.minus_2_ln_q(counts).tolist(), strict=True))
+        minimum = injected_minimum(models, planted, self.toys, seed=rng)
+        rates = {
+            mass: vars(error_rates(models[mass], self.toys, confidence=self.confidence, seed=rng))
+            for mass in self._masses
         }
+        return Ensembles(scan.levels_only(), tests, examples, rates, minimum)
 
     def number_names(self, inputs: StageInputs) -> list[str]:
         return ["minimum", *(f"{name}.{mass:g}" for name in FIGURES for mass in self._masses)]
@@ -134,7 +112,7 @@ class PseudoExperiments(Stage):
             )
             with panels(report, f"experiments {name}", caption, EXAMPLES + 1) as axes:
                 _draw_examples(axes, examples, result.tests[self.mass])
-        show_distributions(report, result.tests, "The separation of the two hypotheses.")
+        add_distributions(report, result.tests, "The separation of the two hypotheses.")
         rows = [
             [f"{mass:g}", *(with_error(it.value, it.error) for it in rates.values())]
             for mass, rates in result.rates.items()
@@ -150,20 +128,6 @@ class PseudoExperiments(Stage):
         )
         with report.figure("medians", caption) as ax:
             stats.plot_likelihood_ratio(result.scan, ax, label=TESTED)
-
-
-def _statistic(model: TemplateModel, counts: np.ndarray) -> np.ndarray:
-    return 2 * model.signal.sum() - 2 * counts @ model.event_weights
-
-
-def _vertex(points: np.ndarray, values: np.ndarray) -> float:
-    """Of the parabola through the lowest value and its neighbours."""
-    lowest = int(values.argmin())
-    if lowest in (0, len(points) - 1):
-        return float(points[lowest])
-    near = slice(lowest - 1, lowest + 2)
-    curvature, slope, _ = np.polyfit(points[near] - points[lowest], values[near], 2)
-    return float(points[lowest] - slope / (2 * curvature))
 
 
 def _draw_examples(

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import observables
+from experiments.samples.masses import mass_list
 from experiments.simulation import Simulation, generate, plan, summary
 from experiments.simulation.cards import card_commands, require_read_as_meant
 from experiments.simulation.detector import DETECTORS, changed
 from experiments.simulation.pythia import check_commands
-from experiments.simulation.settings import mass_list
 
 pythia8mc = pytest.importorskip("pythia8mc")
 

@@ -1,0 +1,165 @@
+"""A stage's samples as the events, or the table of yields, that `stats` makes templates of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dcsr.tables.frames import units_of
+from dcsr.tables.identity import first_rows, row_hashes
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.likelihood.settings import TemplateSettings
+from experiments.samples.rows import Rows, load
+from experiments.samples.sample import common_units
+from observables.reading.events import Events
+from stats.analyses.channels import Channels
+from stats.analyses.from_yields import channels_from_yields, yield_columns
+from stats.base.estimates import Floats
+from stats.templates.processes import EventSamples, Process, column_values
+
+MAX_YIELD_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class LoadedEvents:
+    samples: EventSamples
+    mass_unit: str
+    notes: list[str]
+    """What was left out or merged on the way, for the user to know."""
+
+
+def load_events(
+    settings: TemplateSettings,
+    inputs: StageInputs,
+    variables: Sequence[str],
+    target: str | None,
+    keys: Sequence[str] = (),
+) -> LoadedEvents:
+    """Read `variables`, the signal's generated mass `target`, and `keys`, which may hold text.
+
+    Simulated events that a variable was learned from are left out, and the rest make up the yield.
+    """
+    notes: list[str] = []
+    # A single signal gives its target in the same pass over its files.
+    first_only = [target] if target and len(settings.signal) == 1 else []
+    rows = _read(inputs, [*settings.signal, *settings.background], variables, keys, first_only)
+    is_signal = rows.sample.codes < len(settings.signal)
+    own, mass_unit = rows[is_signal], ""
+    masses = np.array(settings.signal_masses or [np.nan] * len(settings.signal))[own.sample.codes]
+    if target:
+        table = own.table if first_only else inputs.read(settings.signal, [target]).table
+        masses, mass_unit = _generated_masses(table, target), units_of(table).get(target, "")
+    if not settings.signal_events:
+        _require_own_rates(inputs, own, masses)
+    signal = _signal(own, masses, settings.signal_events, notes)
+    backgrounds = _backgrounds(rows[~is_signal], settings.background_events, notes)
+    data = number = None
+    if settings.data:
+        number = _event_number(inputs, settings.data)
+        observed = _read(inputs, settings.data, variables, [*keys, *filter(None, [number])])
+        common_units([settings.signal[0], settings.data[0]], [rows.table, observed.table])
+        if observed.seen.any():
+            notes.append(f"{observed.seen.sum():,} observed events were used to learn a variable.")
+        data = observed.table
+    samples = EventSamples.of(signal, backgrounds, data, event_number=number)
+    missing = [np.isnan(column_values(it, variables)).sum(axis=0) for it in samples.tables.values()]
+    notes += [
+        f"{name} is undefined in {count:,} events; they count as lowest."
+        for name, count in zip(variables, np.sum(missing, axis=0), strict=True)
+        if count
+    ]
+    return LoadedEvents(samples, mass_unit, notes)
+
+
+def load_yields(events: Events, test_masses: Sequence[float] = ()) -> Channels:
+    """The channels in a file that holds a table of binned yields."""
+    try:
+        names = yield_columns(events.columns, events.flat_columns)
+        if len(events) > MAX_YIELD_ROWS:
+            raise ValueError(f"a table of yields may have at most {MAX_YIELD_ROWS:,} rows")
+        return channels_from_yields(events.table(list(names)), test_masses=test_masses)
+    except ValueError as error:
+        raise ValueError(f"{events.paths[0]}: {error}") from None
+
+
+def _read(
+    inputs: StageInputs,
+    samples: Sequence[str],
+    variables: Sequence[str],
+    keys: Sequence[str],
+    first_only: Sequence[str] = (),
+) -> Rows:
+    own, names = [inputs.samples[name] for name in samples], [*variables, *keys]
+    rows = load(own, names, inputs.learned, first_only=first_only, trusted=inputs.trusted)
+    for name in (name for name in variables if rows.table[name].dtype.kind not in "biuf"):
+        raise ValueError(f"{name!r} does not hold one number an event")
+    return rows
+
+
+def _event_number(inputs: StageInputs, samples: Sequence[str]) -> str | None:
+    """The column of event numbers, if all the samples have the same one."""
+    schemas = [inputs.samples[name].outline.schema for name in samples]
+    columns = {it.event_number and it.first_entry(it.event_number) for it in schemas}
+    return columns.pop() if len(columns) == 1 else None
+
+
+def _generated_masses(table: pd.DataFrame, target: str) -> Floats:
+    if table[target].dtype.kind not in "iuf" or not np.isfinite(table[target]).all():
+        raise ValueError(f"the generated mass {target!r} must be a number in every signal event")
+    # Single precision, or a change of unit, must not turn 125.1 into another mass.
+    distinct, index = np.unique(table[target].to_numpy(float), return_inverse=True)
+    return np.array([float(f"{mass:.6g}") for mass in distinct])[index]
+
+
+def _require_own_rates(inputs: StageInputs, rows: Rows, masses: Floats) -> None:
+    for name in rows.sample.unique():
+        if inputs.samples[name].has_own_rate and len(np.unique(masses[rows.sample == name])) > 1:
+            raise ValueError(
+                f"the masses of the sample {name!r} would share one cross_section or "
+                "expected_events; give each mass its own sample, or weights in fb"
+            )
+
+
+def _signal(rows: Rows, masses: Floats, events: float | None, notes: list[str]) -> Process:
+    rows, masses = _independent("signal", rows, masses, notes)
+    signal = Process(rows.table, rows.weights, masses)
+    for mass, total in signal.totals[signal.totals <= 0].items():
+        where = "" if pd.isna(mass) else f" at mass {mass:g}"
+        raise ValueError(f"the signal weights{where} sum to {total:g}, not a positive yield")
+    return signal if events is None else signal.scaled_to(events)
+
+
+def _backgrounds(rows: Rows, events: float | None, notes: list[str]) -> Mapping[str, Process]:
+    if not len(rows):
+        return {}
+    rows, _ = _independent("background", rows, rows.sample.codes, notes)
+    factor = 1 if events is None else abs(events / rows.weights.sum())
+    every = Process(rows.table, factor * rows.weights, np.full(len(rows), np.nan))
+    return {name: every[rows.sample == name] for name in rows.sample.unique()}
+
+
+def _independent(
+    what: str, rows: Rows, origin: np.ndarray, notes: list[str]
+) -> tuple[Rows, np.ndarray]:
+    """The rows that may judge a variable, with the `origin` of each: its mass or its process.
+
+    Those that a variable was learned from are left out, and the rest make up each origin's yield.
+    Rows of one event that have the same values become one, since copies would shrink the errors.
+    """
+    if rows.seen.any():
+        notes.append(
+            f"{rows.seen.sum():,} of {len(rows):,} {what} events were used to learn a variable. "
+            "They are left out for every variable, and the rest are scaled to the same yields."
+        )
+        rows, origin = rows.unseen(*([origin] if what == "signal" else [])), origin[~rows.seen]
+    events = rows.events
+    if np.array_equal(events, np.arange(len(events))):
+        return rows, origin
+    columns = (column.to_numpy() for _, column in rows.table.items())
+    first = first_rows(row_hashes([events, origin, *columns]))
+    is_first = first == np.arange(len(first))
+    if copies := np.count_nonzero(~is_first):
+        notes.append(f"{copies:,} rows of the {what} repeat an event, and add to its weight.")
+    summed = replace(rows, weights=np.bincount(first, rows.weights, len(first)))
+    return summed[is_first], origin[is_first]

@@ -1,0 +1,40 @@
+"""How `dcsr limit` and `dcsr resolution` run their one stage."""
+
+from dataclasses import asdict, replace
+
+from experiments.analyses.likelihood.opening import named_runs, open_files
+from experiments.analyses.likelihood.settings import TemplateFiles
+from experiments.analyses.likelihood.templates import TemplateStage
+from experiments.commands.flags import Given, flags_of
+from experiments.commands.running import command_run
+from experiments.commands.scheduler import RunOptions
+from experiments.samples.reading import Reading
+from experiments.samples.roles import add_roles, say_roles
+from experiments.store.layouts import Layout
+
+
+def run_fit(
+    kind: type[TemplateStage],
+    layout: Layout,
+    title: str,
+    files: TemplateFiles,
+    given: Given,
+    options: RunOptions,
+    reading: Reading,
+) -> None:
+    settings = given.settings()
+    recorded = {
+        flag.identifier: getattr(model, flag.path[0])
+        for model in (settings, options, files)
+        for flag in flags_of(type(model))
+        if flag.identifier != "scheduler"
+    }
+    with command_run(layout, options, title, recorded | asdict(reading)) as run:
+        samples, keys = open_files(files, settings, reading)
+        stage = given.build(kind, **keys)
+        run.use(samples, named_runs(stage.add))
+        run.inputs = replace(run.inputs, trusted=files.trust)
+        roles = stage.roles(run.inputs)
+        say_roles(roles)
+        run.stage(layout.command, stage)
+        add_roles(run.report, roles)
