@@ -12,6 +12,8 @@ from experiments.samples.reading import Reading
 from experiments.samples.roles import add_roles, say_roles
 from experiments.store.layouts import Layout
 
+WORKSPACE_KEYS = "workspaces", "every_workspace"
+
 
 def run_fit(
     kind: type[TemplateStage],
@@ -24,17 +26,29 @@ def run_fit(
 ) -> None:
     settings = given.settings()
     recorded = {
-        flag.identifier: getattr(model, flag.path[0])
+        flag.identifier: _as_typed(getattr(model, flag.path[0]))
         for model in (settings, options, files)
         for flag in flags_of(type(model))
         if flag.identifier != "scheduler"
     }
+    # Without a folder to keep them in, there is no need to make the workspaces.
+    unwritten = {key: False for key in WORKSPACE_KEYS if key in recorded and not options.out}
     with command_run(layout, options, title, recorded | asdict(reading)) as run:
         samples, keys = open_files(files, settings, reading)
-        stage = given.build(kind, **keys)
+        stage = given.build(kind, **keys, **unwritten)
         run.use(samples, named_runs(stage.add))
         run.inputs = replace(run.inputs, trusted=files.trust)
         roles = stage.roles(run.inputs)
         say_roles(roles)
         run.stage(layout.command, stage)
         add_roles(run.report, roles)
+
+
+def _as_typed(value: object) -> object:
+    """A setting as results.json records it: a table as NAME=VALUE entries, and templates as a:b."""
+    if isinstance(value, dict):
+        texts = (",".join(it) if isinstance(it, list) else it for it in value.values())
+        return [f"{name}={text}" for name, text in zip(value, texts, strict=True)]
+    if isinstance(value, list):
+        return [":".join(it) if isinstance(it, list) else it for it in value]
+    return value

@@ -19,7 +19,7 @@ def mass_list(text: str) -> list[float]:
     found: list[float] = []
     for item in text.split(","):
         try:
-            # In decimals, so that steps of 0.1 land on the last mass.
+            # Decimal arithmetic makes steps of 0.1 land exactly on the last mass.
             numbers = [Decimal(number.strip().removesuffix("GeV")) for number in item.split(":")]
             first, last, step = numbers if len(numbers) > 1 else (*numbers, *numbers, Decimal(1))
             steps = int((last - first) // step) if last >= first and step > 0 else -1

@@ -8,9 +8,6 @@ from scipy.stats import norm, poisson
 import observables
 import stats
 from dcsr import Formula
-from experiments.analyses.likelihood.limit_models import Discriminant, channels_from_events
-from experiments.analyses.likelihood.loading import load_samples
-from experiments.analyses.likelihood.options import Samples
 from experiments.benchmarks.likelihood import interpreted_events
 from experiments.samples.reading import Reading
 from experiments.store.runs import record_seen
@@ -72,10 +69,9 @@ def test_resolution_compares_a_learned_variable_and_measures_the_mass(
     assert "already in use" in cli("resolution", *samples, *options).err
 
 
-def test_seen_events_are_left_out_and_the_yields_kept(files):
+def test_seen_events_are_left_out_and_the_yields_kept(files, template_events):
     signal = pd.read_parquet(files / "signal.parquet")
-    options = Samples(signal=[files / "signal.parquet"], add=[files / "run"])
-    loaded = load_samples(options, Reading(), ["x", "run"]).signal
+    loaded = template_events(["x"], signal=[files / "signal.parquet"], add=[files / "run"]).signal
     assert loaded.table["x"].tolist() == signal["x"][5000:].tolist()
     assert loaded.totals.tolist() == pytest.approx(signal.groupby("m_h")["weight"].sum().tolist())
 
@@ -181,7 +177,9 @@ def test_yields_are_fitted_at_an_interpolated_mass(cli, samples):
     assert fitted == pytest.approx(74, abs=3 * error)
 
 
-def test_candidates_keep_their_event_numbers_and_only_narrow_peaks_get_more_bins(tmp_path):
+def test_candidates_keep_their_event_numbers_and_only_narrow_peaks_get_more_bins(
+    tmp_path, template_events
+):
     rng, masses = np.random.default_rng(0), np.repeat(np.arange(100.0, 200, 2.5), 100)
     flat = rng.uniform(50, 250, 5000)
     tables = {
@@ -191,9 +189,9 @@ def test_candidates_keep_their_event_numbers_and_only_narrow_peaks_get_more_bins
     }
     for name, table in tables.items():
         pd.DataFrame(table).to_parquet(tmp_path / f"{name}.parquet")
-    files = Samples(**{name: [tmp_path / f"{name}.parquet"] for name in tables})
-    events = load_samples(files, Reading(cut=["narrow > 70"]), ["broad", "narrow"])
-    broad, narrow = (channels_from_events(events, Discriminant([n])) for n in ("broad", "narrow"))
+    files = {name: [tmp_path / f"{name}.parquet"] for name in tables}
+    events = template_events(["broad", "narrow"], Reading(cut=["narrow > 70"]), **files)
+    broad, narrow = (stats.channels_from_events(events, n) for n in ("broad", "narrow"))
     assert len(broad.by_mass[150][0].signal) <= 25
     assert len(narrow.by_mass[150][0].signal) > 60
     assert broad.candidates["event"].tolist() == [7002]

@@ -62,7 +62,7 @@ def test_every_size_has_valid_keys(name, size):
 
 
 def test_the_worked_example(tmp_path, data, stored_study):
-    page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs" / "studies.md").read_text(encoding="utf-8")
     for name in ("train_sml_sig.csv", "train_sml_bg.csv"):
         (tmp_path / name).symlink_to(data / "public" / name)
     done = run(tmp_path, re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0], size="tiny")
