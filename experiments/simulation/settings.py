@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from experiments.simulation.processes import DECAYS, FROM_FILE, PROCESSES, Decay
 
 BEAMS = {"pp": 2212, "ppbar": -2212}
 DEFAULT_EVENTS = 10_000
-MOST_EVENTS, MOST_MASSES = 100_000_000, 10_000
+MOST_EVENTS = 100_000_000
 # Below half the W mass, Pythia has no H → WW.
 LEAST_MASS, LEAST_MASS_FOR_WW = 15, 45
 
@@ -169,26 +168,3 @@ class Simulation:
             raise ValueError(f"the seed must not be negative, and is {self.seed}")
         if self.k_factor is not None and not 0 < self.k_factor < math.inf:
             raise ValueError(f"the K-factor must be positive, not {self.k_factor:g}")
-
-
-def mass_list(text: str) -> list[float]:
-    """
-    >>> mass_list("80, 120:130:5")
-    [80.0, 120.0, 125.0, 130.0]
-    """
-    found: list[float] = []
-    for item in text.split(","):
-        try:
-            # Decimal arithmetic makes steps of 0.1 land exactly on the last mass.
-            numbers = [Decimal(number.strip().removesuffix("GeV")) for number in item.split(":")]
-            first, last, step = numbers if len(numbers) > 1 else (*numbers, *numbers, Decimal(1))
-            steps = int((last - first) // step) if last >= first and step > 0 else -1
-        except (ArithmeticError, ValueError):
-            steps = -1
-        if not 0 <= steps < MOST_MASSES - len(found):
-            raise ValueError(
-                f"cannot read the masses {text[:60]!r}; write 125.5, or 120,160, or "
-                f"first:last:step, in GeV and for up to {MOST_MASSES:,} masses"
-            )
-        found += [float(first + index * step) for index in range(steps + 1)]
-    return found

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     NonNegativeInt,
     PositiveFloat,
@@ -17,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from experiments.samples.masses import Masses
 from experiments.samples.reading import PLURAL_KEYS, EventOptions, Reading
 from experiments.settings import (
     CrossSection,
@@ -30,16 +30,6 @@ from experiments.settings import (
 )
 from experiments.simulation import PROCESSES, Simulation
 from experiments.simulation.detector import changed, named_detector
-from experiments.simulation.settings import mass_list
-
-
-def _mass_list(given: Any) -> Any:
-    if isinstance(given, str) and {*":,"} & {*given}:
-        # A comma between digits could be a list's or a decimal one.
-        if re.search(r"\d,\d", given):
-            raise ValueError(f"{given[:60]!r} may have a decimal comma; write 125.5 or [120, 160]")
-        return mass_list(given)
-    return given if isinstance(given, list) else [given]
 
 
 def _portable(path: str) -> str:
@@ -49,8 +39,6 @@ def _portable(path: str) -> str:
 
 
 File = Annotated[str, AfterValidator(_portable)]
-# A number, a list, or "first:last:step".
-Masses = Annotated[list[Energy], BeforeValidator(_mass_list)]
 
 
 class SampleKeys(Settings, EventOptions):

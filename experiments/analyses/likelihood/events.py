@@ -161,5 +161,5 @@ def _independent(
     is_first = first == np.arange(len(first))
     if copies := np.count_nonzero(~is_first):
         notes.append(f"{copies:,} rows of the {what} repeat an event, and add to its weight.")
-    summed = replace(rows, weights=np.bincount(first, rows.weights, len(first)))
+    summed = replace(rows, weights=np.bincount(first, rows.weights, len(first)).astype(float))
     return summed[is_first], origin[is_first]

@@ -25,6 +25,8 @@ from experiments.settings import (
 USUAL_TARGET = "m_h"
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Confidence = Annotated[float, Field(ge=0.5, lt=1)]
+# A window may be open at one end.
+WindowEnd = Annotated[float, Field(allow_inf_nan=True)]
 MassList = Annotated[Masses, Option(several=True, type=list[str], read=typed_masses)]
 
 
@@ -104,7 +106,7 @@ class LimitSettings(TemplateSettings):
     combine: Literal["grid", "merged", "window", "bdt"] = "grid"
     """How several variables make one search: a grid of bins, one merged histogram, the fraction
     of them in --window, or a BDT score."""
-    window: tuple[float, float] | None = None
+    window: tuple[WindowEnd, WindowEnd] | None = None
     """The low and high ends of that window."""
     channel: Variable | None = None
     """A column whose values split the events into channels."""
