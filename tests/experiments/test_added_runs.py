@@ -8,9 +8,6 @@ import pytest
 
 import stats
 from dcsr import Formula, SymbolicClassifier
-from experiments.analyses.likelihood.limit_models import Discriminant, channels_from_events
-from experiments.analyses.likelihood.loading import load_samples
-from experiments.analyses.likelihood.options import Samples
 from experiments.analyses.selection import loading, options
 from experiments.analyses.selection.learning import what_to_learn_from
 from experiments.samples.reading import Reading
@@ -46,19 +43,23 @@ def load_bdt(**samples):
     return loading.load(options.Samples(**samples), *groups, Reading(), False)
 
 
-def test_only_the_events_that_chose_a_selections_inputs_are_left_out(files, tmp_path):
+def test_only_the_events_that_chose_a_selections_inputs_are_left_out(
+    files, tmp_path, template_events
+):
     data, chose = load_bdt(**files).data, np.arange(2 * SIZE) % 4 > 0
     for name, judged in (("plain", data), ("searched", data.not_judged_on(chose))):
         validation = stats.cross_validate(judged, None, stats.Fisher(), jobs=1)
         (tmp_path / name).mkdir()
         validation.selection().save(tmp_path / name / "selection.skops")
-        loaded = load_samples(Samples(**files, add=[tmp_path / name]), Reading(), [name])
+        loaded = template_events([], **files, add=[tmp_path / name])
         out_of_fold = validation.scores[data.is_signal & (judged.judging_weights != 0)]
         assert loaded.signal.table[name].to_numpy() == pytest.approx(out_of_fold)
         assert loaded.background.weights.sum() == pytest.approx(SIZE)
 
 
-def test_a_search_leaves_a_quarter_and_one_without_a_record_nothing(files, tmp_path):
+def test_a_search_leaves_a_quarter_and_one_without_a_record_nothing(
+    files, tmp_path, template_events
+):
     data = stats.search_variables(load_bdt(**files).data, 1, None, stats.Fisher(), jobs=1).held_out
     selection, run = (
         stats.cross_validate(data, None, stats.Fisher(), jobs=1).selection(),
@@ -66,22 +67,23 @@ def test_a_search_leaves_a_quarter_and_one_without_a_record_nothing(files, tmp_p
     )
     run.mkdir()
     selection.save(run / "selection.skops")
-    samples = Samples(**files, add=[run])
-    assert len(load_samples(samples, Reading(), ["run"]).signal.table) == SIZE / 4
+    assert len(template_events([], **files, add=[run]).signal.table) == SIZE / 4
     replace(selection, choosing=None).save(run / "selection.skops", overwrite=True)
-    assert len(load_samples(samples, Reading(), ["run"]).signal.table) == SIZE
+    assert len(template_events([], **files, add=[run]).signal.table) == SIZE
     (run / "search.json").touch()
     with pytest.raises(ValueError, match="give independent events"):
-        load_samples(samples, Reading(), ["run"])
+        template_events([], **files, add=[run])
 
 
 @pytest.mark.parametrize(("units", "factor"), [(None, 1), ({"x": "MeV"}, 1e-3)])
-def test_a_formula_gets_the_units_that_it_was_learned_in(files, tmp_path, units, factor):
+def test_a_formula_gets_the_units_that_it_was_learned_in(
+    files, tmp_path, units, factor, template_events
+):
     formula, signal = Formula.parse("2*x", units=units), pd.read_parquet(files["signal"][0])
     record_seen(tmp_path / "run", [formula], signal[:300])
     formula.save(tmp_path / "run" / "formula.json")
     files["background"] = [write(tmp_path / "gev.parquet", events(1), x="GeV")]
-    loaded = load_samples(Samples(**files, add=[tmp_path / "run"]), Reading(), ["run"])
+    loaded = template_events([], **files, add=[tmp_path / "run"])
     assert loaded.signal.table["run"].to_numpy() == pytest.approx(2 * factor * signal.x[300:])
     assert loaded.background.table["run"].to_numpy() == pytest.approx(2e3 * factor * events(1).x)
 
@@ -112,15 +114,15 @@ def test_samples_that_cannot_be_compared_are_refused(
     assert message in cli(command, *samples, "--variable", "x", "--out", tmp_path / "out").err
 
 
-def test_copies_of_an_event_change_no_yield_and_no_error(tmp_path):
+def test_copies_of_an_event_change_no_yield_and_no_error(tmp_path, template_events):
     def channel(copies):
         files = {
             name: [write(tmp_path / f"{name}.parquet", pd.concat([table] * copies))]
             for seed, name in enumerate(("signal", "background"))
             for table in [events(seed, event=range(SIZE), weight=1 / copies)]
         }
-        loaded = load_samples(Samples(**files, scale=["signal=0.5"]), Reading(), ["x"])
-        return channels_from_events(loaded, Discriminant(["x"])).by_mass[None][0]
+        loaded = template_events(["x"], **files, scale=["signal=0.5"])
+        return stats.channels_from_events(loaded, "x").by_mass[None][0]
 
     once, thrice = channel(1), channel(3)
     assert (once.signal_errors**2).sum() == pytest.approx(SIZE / 4)
@@ -128,13 +130,13 @@ def test_copies_of_an_event_change_no_yield_and_no_error(tmp_path):
         assert getattr(thrice, name) == pytest.approx(getattr(once, name))
 
 
-def test_a_correction_that_cannot_be_made_is_not_skipped(files, tmp_path):
+def test_a_correction_that_cannot_be_made_is_not_skipped(files, tmp_path, template_events):
     save_reading(Reading(define=["x=x*k"]), tmp_path / "run")
     Formula.parse("x", units={"x": "GeV"}).save(tmp_path / "run" / "formula.json")
-    samples = Samples(**files, add=[tmp_path / "run"])
+    files["add"] = [tmp_path / "run"]
     with pytest.raises(ValueError, match="pass --define 'x=x'"):
-        load_samples(samples, Reading(), ["run"])
-    table = load_samples(samples, Reading(define=["x=x"]), ["x", "run"]).signal.table
+        template_events([], **files)
+    table = template_events(["x"], Reading(define=["x=x"]), **files).signal.table
     assert table["run"].to_numpy() == pytest.approx(table["x"].to_numpy())
 
 
