@@ -17,6 +17,7 @@ from dcsr.notebook import equation_html
 from dcsr.tables.display import NOT_TYPESET, TextTable, as_html, cell_text
 from dcsr.tables.roles import Role
 from experiments.analyses.claims import SIGMAS, Claim, Comparison, Verdict
+from experiments.analyses.likelihood.events import yield_roles
 from experiments.analyses.stage import Stage
 from experiments.report.page import Report
 from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
@@ -198,7 +199,10 @@ def _show_roles(report: Report, study: Study, samples: Mapping[str, StudySample]
         offered = [member for variable in named for member in sample.members(variable)]
         targets = {getattr(stage, "target", "") for stage in stages}
         uses = dict.fromkeys(targets.intersection(sample.outline.columns), TARGET)
-        roles = choose_inputs([sample], named, uses=uses, offered=offered, has_classes=True)
+        if any(getattr(stage, "yield_table", None) == name for stage in stages):
+            roles = yield_roles(sample.outline)
+        else:
+            roles = choose_inputs([sample], named, uses=uses, offered=offered, has_classes=True)
         alike.setdefault(tuple(roles.items()), []).append(name)
     results: dict[str, Any] = {}
     for items, names in alike.items():

@@ -8,13 +8,14 @@ import pandas as pd
 
 from dcsr.tables.frames import units_of
 from dcsr.tables.identity import first_rows, row_hashes
+from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.settings import TemplateSettings
 from experiments.samples.rows import Rows, load
 from experiments.samples.sample import common_units
 from observables.reading.events import Events
 from stats.analyses.channels import Channels
-from stats.analyses.from_yields import channels_from_yields, yield_columns
+from stats.analyses.from_yields import EDGES, KEYS, channels_from_yields, yield_columns
 from stats.base.estimates import Floats
 from stats.templates.processes import EventSamples, Process, column_values
 
@@ -81,6 +82,15 @@ def load_yields(events: Events, test_masses: Sequence[float] = ()) -> Channels:
         return channels_from_yields(events.table(list(names)), test_masses=test_masses)
     except ValueError as error:
         raise ValueError(f"{events.paths[0]}: {error}") from None
+
+
+def yield_roles(events: Events) -> Roles:
+    """What each column of a table of yields is taken for."""
+    key, number = Role("label", "says which bin a row is"), Role("input", "a column of yields")
+    return dict.fromkeys(events.columns, NOT_A_NUMBER) | {
+        name: key if known in (*KEYS, *EDGES, "mass") else number
+        for name, known in yield_columns(events.columns, events.flat_columns).items()
+    }
 
 
 def _read(

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
+from dcsr.tables.roles import Role, Roles
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.compatibility import (
     check_target,
@@ -17,7 +17,7 @@ from experiments.analyses.compatibility import (
     require_yields,
 )
 from experiments.analyses.inputs import StageInputs
-from experiments.analyses.likelihood.events import LoadedEvents, load_events
+from experiments.analyses.likelihood.events import LoadedEvents, load_events, yield_roles
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import USUAL_TARGET, TemplateSettings
 from experiments.analyses.stage import Stage
@@ -25,7 +25,6 @@ from experiments.samples.roles import choose_inputs
 from experiments.store.learned import result_files
 from experiments.store.output import write_json
 from experiments.store.runs import load_formula
-from stats.analyses.from_yields import EDGES, KEYS, yield_columns
 from stats.templates.histfactory import to_histfactory
 from stats.templates.histograms import Bins
 from stats.templates.model import TemplateModel
@@ -122,15 +121,7 @@ class TemplateStage(Stage, TemplateSettings):
     def roles(self, inputs: StageInputs) -> Roles:
         """What each column of the samples is taken for."""
         if self.yield_table is not None:
-            events = inputs.samples[self.yield_table].outline
-            key, number = (
-                Role("label", "says which bin a row is"),
-                Role("input", "a column of yields"),
-            )
-            return dict.fromkeys(events.columns, NOT_A_NUMBER) | {
-                name: key if known in (*KEYS, *EDGES, "mass") else number
-                for name, known in yield_columns(events.columns, events.flat_columns).items()
-            }
+            return yield_roles(inputs.samples[self.yield_table].outline)
         uses = dict.fromkeys(
             self.splitting_columns, Role("label", "splits the events into channels")
         )

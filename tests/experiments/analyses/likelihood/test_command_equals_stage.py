@@ -104,7 +104,8 @@ def test_a_command_equals_its_stage(cli, case):
     Path("study.toml").write_text(SAMPLES + keys.replace("; ", "\n"))
     assert run_study("study.toml", "study", jobs=1, cache=Path("cache")).numbers
     from_command = results("command")
-    del from_command["roles"]
+    roles = from_command.pop("roles")
+    assert "--yields" not in flags or roles == results("study")["roles"]["table"]
     assert from_command == results("study")["stages"]["only"]["details"]
     assert workspaces("command") == workspaces("study/stages/only")
 
@@ -113,7 +114,10 @@ def test_a_command_equals_its_stage(cli, case):
     ("flags", "message"),
     [
         ("limit --yields yields.csv --bins 3", "--bins is for samples of events"),
-        ("limit --yields yields.csv --data data.parquet", "--data is for event files, not --yields"),
+        (
+            "limit --yields yields.csv --data data.parquet",
+            "--data is for event files, not --yields",
+        ),
         ("limit --yields yields.csv --inject 1", "--inject: 1 is not among the test masses"),
         ("limit --yields yields.csv --test-masses 125,5", "may have a decimal comma"),
         ("limit --signal flat.parquet --variable m", "a limit needs --background"),
