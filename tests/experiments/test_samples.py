@@ -11,8 +11,6 @@ from sklearn.metrics import roc_auc_score
 import observables
 from dcsr import Formula, SymbolicRegressor
 from dcsr.tables.identity import events_of
-from experiments.analyses.likelihood.loading import load_samples
-from experiments.analyses.likelihood.options import Samples
 from experiments.samples.naming import Place
 from experiments.samples.reading import Reading
 from experiments.studies import run_study
@@ -88,10 +86,11 @@ def test_truth_counters_and_event_numbers_are_named_and_not_learned_from(cli, ra
         assert name in outcome.err and results("run")["roles"][name]["role"] != "input"
 
 
-def test_only_m_h_is_taken_for_the_generated_mass(random):
+def test_only_m_h_is_taken_for_the_generated_mass(random, template_events):
     signal = save("s.parquet", m_H=random.normal(125, 10, 500).round())
-    samples = Samples([signal], [save("b.parquet", m_H=random.uniform(50, 200, 500).round())])
-    assert np.isnan(load_samples(samples, Reading(), ["m_H"]).signal.origin).all()
+    background = save("b.parquet", m_H=random.uniform(50, 200, 500).round())
+    events = template_events(["m_H"], signal=[signal], background=[background])
+    assert np.isnan(events.signal.masses).all()
 
 
 def test_files_that_each_count_from_zero_are_different_events(cli, random):
@@ -119,7 +118,7 @@ def test_whole_numbers_give_an_honest_test_score(cli, random):
     assert on_all > roc_auc_score(labels, pd.concat([signal, background]) @ [1, 2.5]) - 0.02
 
 
-def test_a_limit_leaves_out_a_python_formulas_events_and_no_others(random):
+def test_a_limit_leaves_out_a_python_formulas_events_and_no_others(random, template_events):
     def peak(rows):
         return {name: random.normal(60, 3, rows).round(1) for name in "ab"}
 
@@ -128,8 +127,8 @@ def test_a_limit_leaves_out_a_python_formulas_events_and_no_others(random):
     model.fit(table[:3000], table[:3000].sum(axis=1)).formula_.save("sum.json")
     background = [save("b.parquet", **peak(4000))]
     for signal, kept in ((peak(4000), 4000), (table, 1000), (1.01 * table, 1000)):
-        samples = Samples([save("s.parquet", **signal)], background, add=[Path("sum.json")])
-        events = load_samples(samples, Reading(), ["sum"])
+        files = {"signal": [save("s.parquet", **signal)], "background": background}
+        events = template_events([], **files, add=[Path("sum.json")])
         assert (len(events.signal.weights), len(events.background.weights)) == (kept, 4000)
         assert events.signal.weights.sum() == pytest.approx(4000)
 
@@ -147,16 +146,16 @@ def test_apply_scores_a_shifted_file_with_the_classifiers_that_never_saw_it(cli,
     assert np.mean(varied["bdt"].to_numpy() == nominal["bdt"][varied["entry"]].to_numpy()) > 0.9
 
 
-def test_a_luminosity_needs_a_cross_section_and_counts_skimmed_events(random):
+def test_a_luminosity_needs_a_cross_section_and_counts_skimmed_events(random, template_events):
     with uproot.recreate("nano.root") as file:
         file.mktree("Events", {"x": random.random(50), "genWeight": np.full(50, 10.0)})
         file.mktree("Runs", {"genEventSumw": np.array([1200.0, 800.0])})
     labelled = save("rows.parquet", x=random.random(40), kind=np.arange(40) % 4)
-    files = ["nano.root"], [f"top={labelled}:kind == 0"]
+    files = {"signal": ["nano.root"], "background": [f"top={labelled}:kind == 0"], "luminosity": 2}
     with pytest.raises(ValueError, match="--cross-section 'signal="):
-        load_samples(Samples(*files, luminosity=2, cross_section=["top=30"]), Reading(), ["x"])
-    samples = Samples(*files, luminosity=2, cross_section=["signal=0.4 pb", "top=30"])
-    events = load_samples(samples, Reading(cut=["x >= 0"]), ["x"])
+        template_events(["x"], **files, cross_section=["top=30"])
+    files["cross_section"] = ["signal=0.4 pb", "top=30"]
+    events = template_events(["x"], Reading(cut=["x >= 0"]), **files)
     assert events.signal.weights.sum() == pytest.approx(2 * 400 * 500 / 2000)
     assert events.background.weights.sum() == pytest.approx(60)
 
