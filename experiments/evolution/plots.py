@@ -53,7 +53,9 @@ def plot_convergence(groups: Mapping[str, RunTables], label: str, ax: Axes | Non
         (line,) = ax.plot(x, course["median"], marker="o" * (len(x) < 2), label=plain(name))
         ax.fill_between(x, course["low"], course["high"], color=line.get_color(), alpha=0.2, lw=0)
         if len(groups) == 1:
-            ax.plot(runs.losses.iloc[:, :_MOST_RUNS_DRAWN], color="grey", lw=0.5, alpha=0.5, zorder=1)
+            ax.plot(
+                runs.losses.iloc[:, :_MOST_RUNS_DRAWN], color="grey", lw=0.5, alpha=0.5, zorder=1
+            )
     losses = pd.concat(runs.convergence[end] for runs in groups.values() for end in ("low", "high"))
     ax.set(xlabel="Generation", ylabel=plain(label), yscale=_scale(losses))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -63,9 +65,7 @@ def plot_convergence(groups: Mapping[str, RunTables], label: str, ax: Axes | Non
 
 
 @hep_style()
-def plot_merged_fronts(
-    groups: Mapping[str, RunTables], label: str, ax: Axes | None = None
-) -> Axes:
+def plot_merged_fronts(groups: Mapping[str, RunTables], label: str, ax: Axes | None = None) -> Axes:
     """Each group's merged front as a line, and the formula that each of its runs chose as a dot."""
     ax = axes_or_new(ax)
     losses = []
@@ -113,7 +113,9 @@ def response_table(values: Floats, target: Floats, weight: Floats) -> pd.DataFra
 
 
 @hep_style()
-def plot_response(variables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None = None) -> Axes:
+def plot_response(
+    variables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None = None
+) -> Axes:
     """Each variable's median and central 68% against the true value."""
     ax = axes_or_new(ax)
     for index, (name, table) in enumerate(variables.items()):

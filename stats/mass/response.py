@@ -171,7 +171,9 @@ def equal_mass_weights(masses: Floats, weights: Floats) -> Floats:
     points, index = np.unique(masses, return_inverse=True)
     totals = np.bincount(index, weights)
     if (totals <= 0).any():
-        raise ValueError(f"the weights at the mass {points[totals.argmin()]:g} have no positive sum")
+        raise ValueError(
+            f"the weights at the mass {points[totals.argmin()]:g} have no positive sum"
+        )
     return weights / totals[index]
 
 

@@ -103,7 +103,9 @@ class Evolve(Stage, EvolveSettings):
             repetition=model.repetition,
             interrupted=model.interrupted_,
             notes=fitted.notes,
-            roles={name: {"role": it.kind, "reason": it.reason} for name, it in events.roles.items()},
+            roles={
+                name: {"role": it.kind, "reason": it.reason} for name, it in events.roles.items()
+            },
             experiment=experiment,
         )
 
@@ -150,7 +152,10 @@ class Evolve(Stage, EvolveSettings):
         if scores.sculpting:
             tables.append(TextTable(*scores.sculpting.table()))
         if experiment:
-            tables += [experiment.groups[experiment.best].frequency_table(), experiment.comparison()]
+            tables += [
+                experiment.groups[experiment.best].frequency_table(),
+                experiment.comparison(),
+            ]
         parts += [part for table in tables if table.rows for part in ("", table)]
         findings = scores.sculpting.findings() if scores.sculpting else []
         return [*parts, "", *findings, *self._rediscovery(scores)]
@@ -167,7 +172,9 @@ class Evolve(Stage, EvolveSettings):
             result.experiment.show(report, result.repetition)
         self._show_search(report, result)
         report.section("Columns")
-        show_roles(report, {name: Role(it["role"], it["reason"]) for name, it in result.roles.items()})
+        show_roles(
+            report, {name: Role(it["role"], it["reason"]) for name, it in result.roles.items()}
+        )
 
     def _rediscovery(self, scores: Scores) -> list[str]:
         if (found := scores.numbers.get("is_known")) is None:

@@ -29,7 +29,7 @@ _GROUPS_PER_FIGURE = 6
 
 @dataclass(frozen=True)
 class RunGroup:
-    """The runs of one setting. These are the tables of `dcsr.Runs`, in a form that can be cached."""
+    """The runs of one setting. These are the tables of `dcsr.Runs`, which can be cached."""
 
     options: dict[str, Any]
     loss: str | None

@@ -141,7 +141,13 @@ def _fit_many(
     advice = " Ctrl-C stops, and --resume goes on." * (not settings.in_study)
     print(f"Making {total} runs.{advice}", file=sys.stderr)
     return dcsr.scan(
-        model, grid, runs=settings.runs, folder=checkpoints, resume=True, on_run=announce, **arguments
+        model,
+        grid,
+        runs=settings.runs,
+        folder=checkpoints,
+        resume=True,
+        on_run=announce,
+        **arguments,
     )
 
 

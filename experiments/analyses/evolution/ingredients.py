@@ -29,7 +29,7 @@ class Columns:
 def choose_columns(
     settings: EvolveSettings, inputs: StageInputs, resumed: Iterable[str] = ()
 ) -> Columns:
-    """`resumed` are the inputs of an earlier run, which stay inputs whatever their roles are now."""
+    """`resumed` are the inputs of an earlier run, which stay inputs whatever their roles."""
     samples = [inputs.samples[name] for name in (*settings.signal, *settings.background)]
     events, named, target = samples[0].outline, list(map(str, settings.inputs)), settings.target
     with samples[0].explaining():
@@ -86,7 +86,9 @@ def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dic
         # As in an LHE file, whose flat columns hold next to nothing.
         for name, (x, *_) in events.vectors.items():
             if name[-1] in "12" and not set(events.stored_behind(x)) <= set(flat):
-                reasons[f"{name}_*"] = f"picked from a list; name it in {Argument('inputs')} to use it"
+                reasons[f"{name}_*"] = (
+                    f"picked from a list; name it in {Argument('inputs')} to use it"
+                )
     return reasons
 
 

@@ -37,7 +37,9 @@ def open_files(
         raise ValueError("give the event files either as arguments or with --signal")
     for name in ("background", "scale", "cross_section", "luminosity"):
         if getattr(options, name) and is_regression and settings.loss != "resolution":
-            raise ValueError(f"--{name.replace('_', '-')} is for a discriminant or --loss resolution")
+            raise ValueError(
+                f"--{name.replace('_', '-')} is for a discriminant or --loss resolution"
+            )
     places = named_places(files or options.signal, options.background)
     samples = open_samples(places, reading, [*settings.inputs, settings.target])
     # A discriminant gives both classes one total weight, so only its backgrounds have to match.

@@ -229,7 +229,11 @@ class Scorer:
         return {prefix + name: figure for name, figure in figures.items()}
 
     def _regression_figures(self, values: Floats, rows: Flags) -> Figures:
-        target, weight, event = self._target[rows], self.events.weight[rows], self.events.event[rows]
+        target, weight, event = (
+            self._target[rows],
+            self.events.weight[rows],
+            self.events.event[rows],
+        )
         figures = {
             "rms_error": root_mean_square(values - target, weight, event),
             "absolute_error": weighted_mean(abs(values - target), weight, event),

@@ -136,7 +136,9 @@ class CompareSearches(LearnFormula):
         rows = [["Loss", *(it.loss for it in result.values())], rows[0], goals, *rows[1:]]
         report.table(["", *result], rows, self._caption())
         for loss in dict.fromkeys(variant.loss for variant in result.values()):
-            caption = "The best training loss: the median run and the central 68%. Dotted: the goal."
+            caption = (
+                "The best training loss: the median run and the central 68%. Dotted: the goal."
+            )
             with report.figure(f"convergence {loss}", caption) as ax:
                 alike = {name: it for name, it in result.items() if it.loss == loss}
                 plot_convergence(alike, LOSS_LABELS[loss], ax)

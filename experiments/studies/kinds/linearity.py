@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import stats
-from experiments.report.page import Report
-from experiments.samples.rows import Rows
 from experiments.analyses.compatibility import check_target
 from experiments.analyses.inputs import StageInputs
-from experiments.report.labels import label_of, panels
-from experiments.settings import SampleName, Shown, Some, Variable
 from experiments.analyses.stage import Stage
+from experiments.report.labels import label_of, panels
+from experiments.report.page import Report
+from experiments.samples.rows import Rows
+from experiments.settings import SampleName, Shown, Some, Variable
 from stats.base.estimates import Estimate, Floats
 from stats.mass.response import equal_mass_weights
 from stats.templates.morphing import MAX_MASSES
@@ -76,7 +76,10 @@ class Linearity(Stage):
         weights = equal_mass_weights(masses, rows.weights)
         # The report gives the flags, with each variable's name.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            information = {it: stats.mass_information(rows.values(it), masses, weights, groups=rows.events) for it in names}
+            information = {
+                it: stats.mass_information(rows.values(it), masses, weights, groups=rows.events)
+                for it in names
+            }
         flags = " ".join(f"For {it}, {flag}." for it in names for flag in information[it].flags)
         responses = {
             name: _response(rows, name, masses, weights, information[name], information[names[0]])
@@ -106,10 +109,7 @@ class Linearity(Stage):
             variables = responses.variables
             if len(result) > 1:
                 report.section(sample)
-            rows = [
-                [name, *response.figures.values()]
-                for name, response in variables.items()
-            ]
+            rows = [[name, *response.figures.values()] for name, response in variables.items()]
             caption = (
                 f"On {responses.events:,} events that no search saw, each mass weighted alike. "
                 f"The information is Fisher's on the mass, over that of {next(iter(variables))}."
@@ -129,7 +129,12 @@ class Linearity(Stage):
 
 
 def _response(
-    rows: Rows, name: str, masses: Floats, weights: Floats, own: stats.Information, first: stats.Information
+    rows: Rows,
+    name: str,
+    masses: Floats,
+    weights: Floats,
+    own: stats.Information,
+    first: stats.Information,
 ) -> Response:
     values, points = rows.values(name), np.unique(masses)
     linearity = stats.linearity(values, masses, weights, groups=rows.events)
