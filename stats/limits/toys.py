@@ -143,7 +143,7 @@ class Ensemble:
         return is_exact and abs(value - 2 * self.signal.sum()) <= self.tie_width(value)
 
     def toys(self, signal: Floats, size: int, rng: np.random.Generator) -> Distribution:
-        """With `signal` (in the kept bins) on top of the background."""
+        """Pseudo-experiments with `signal`, given in the kept bins, on top of the background."""
         values = np.concatenate([batch for batch, *_ in self._draw(signal, size, rng)])
         values.sort()
         return Distribution(values)
@@ -152,12 +152,12 @@ class Ensemble:
         """Every outcome, or None if there are too many or the yields are uncertain."""
         if self.nuisances:
             return None
-        # Bins of equal s/b act as one.
+        # Bins of equal s/b have equal weights, so only the sum of their counts matters.
         weights, group = np.unique(self.weights, return_inverse=True)
         means = np.bincount(group, signal + self.background)
         spanned = [means]
         if len(weights) == 1:
-            # A lone count is cheap to follow out to wherever a tail may be asked for.
+            # With a single count, it is cheap to list outcomes far enough out for any tail.
             others = (self.background, self.signal + self.background, observed)
             spanned += [np.bincount(group, each) for each in others if each is not None]
         values, probabilities = np.array([2 * self.signal.sum()]), np.ones(1)
@@ -297,7 +297,7 @@ class Ensemble:
                 best, least = (shift, log_gain), distance
             if distance < 0.15:
                 break
-            # Full steps converge at once or swing to and fro, so later ones go only half way.
+            # Full steps either converge at once or oscillate, so later steps are halved.
             step = 1.0 if attempt < 2 else 0.5
             point, start = point + step * (counts - point), start + step * (shift - start)
         return best
@@ -305,7 +305,10 @@ class Ensemble:
     def _likeliest_nuisances(
         self, signal: Floats, weights: Floats, by_simulation: Floats, target: float, start: Floats
     ) -> Floats:
-        """The likeliest to give `weights` · counts + `by_simulation` · simulated = `target`."""
+        """The likeliest nuisances for which the linearised statistic equals `target`.
+
+        That statistic is `weights` · counts + `by_simulation` · simulated.
+        """
 
         def improbability(nuisances: Floats) -> tuple[float, Floats]:
             above, below = self._yields(signal, nuisances)

@@ -28,11 +28,11 @@ class MassFit(Tabulated):
     hypotheses: Floats = field(repr=False)
     delta_nll: Floats = field(repr=False)
     template_error: float = 0.0
-    """From the finite simulation, if known; `error` does not include it."""
+    """The error from the finite simulation, if it is known. `error` does not include it."""
 
     @property
     def total_error(self) -> float:
-        """From the data and the simulation together: the error to quote."""
+        """The error from the data and the simulation together, which is the one to quote."""
         return float(np.hypot(self.error, self.template_error))
 
     def cells(self) -> Row:
@@ -100,7 +100,7 @@ class MassModel:
     def fit_many(
         self, data: ArrayLike, auxiliary: Floats, use_rate: bool
     ) -> tuple[Floats, Floats, Floats]:
-        """Masses, errors and `mass_kernel` statuses for rows of counts.
+        """Masses, errors and the statuses of `stats.mass.kernel` for rows of counts.
 
         `auxiliary` is each experiment's own measurement of the normalisation, in σ from nominal.
         """

@@ -148,12 +148,12 @@ def _local_information(
     values: Floats, masses: Floats, weights: Floats, bins: int | None, narrow: bool
 ) -> Measured:
     linear = linear_information(values, masses, weights, bins)
-    say = narrow * narrowness(linear.value * mass_variance(masses, weights))
-    if not say:
+    share = narrow * narrowness(linear.value * mass_variance(masses, weights))
+    if not share:
         return linear
     tiled = narrow_information(values, masses, weights, bins)
     return Measured(
-        (1 - say) * linear.value + say * tiled.value,
-        (1 - say) * linear.influence + say * tiled.influence,
+        (1 - share) * linear.value + share * tiled.value,
+        (1 - share) * linear.influence + share * tiled.influence,
         tiled.flag,
     )

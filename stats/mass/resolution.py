@@ -106,8 +106,8 @@ def mass_resolution(
     halves = [backgrounds[background_part // GROUPS == half] for half in (0, 1)]
     if background is not None and min(np.count_nonzero(half.weights) for half in halves) < 5:
         raise ValueError("the background has too few events to split in two; simulate more")
-    # No mass has less say in the edges for its cross section. The outer ones have more, since
-    # no neighbour beyond them asks for bins where their end points lie.
+    # Each mass is weighted in the choice of edges without regard to its cross section. The outer
+    # masses get more weight, because no further mass puts bins where their end points lie.
     place = (np.arange(len(points)) + 0.5) / len(points)
     sizes = np.maximum(np.bincount(point, abs(signals.weights)), np.finfo(float).tiny)
     levelled = Sample(signals.values, signals.weights / (sizes * place * (1 - place))[point])

@@ -64,7 +64,7 @@ class SplitYields:
 
     @property
     def replicas(self) -> Floats:
-        """Indexed by omission, half, mass and bin."""
+        """The yields of each jackknife replica, indexed by omission, half, mass and bin."""
         return np.array([[self.half(half, without) for half in (0, 1)] for without in OMISSIONS])
 
 
@@ -97,7 +97,7 @@ class Sensitivity:
     confirmed: Floats
     """The part of it that the other half confirms."""
     curvature: Floats
-    """That of −ln L, with the other half as data."""
+    """The curvature of −ln L, with the other half as data."""
     template_shift: Floats
     """How far the fitted mass moves as the templates fluctuate."""
     closure_shift: Floats
@@ -127,7 +127,7 @@ class SplitSimulation:
 
     @cached_property
     def morphs(self) -> list[list[SignalMorph]]:
-        """Indexed by half and omission."""
+        """The interpolated signal of each replica, indexed by half and omission."""
         morphs = []
         for half, variances in enumerate(self.signal.variances):
             whole = morph_signal(self.masses, self.signal.half(half), 4 * variances)
@@ -136,11 +136,11 @@ class SplitSimulation:
         return morphs
 
     def _smoothed(self, masses: Floats) -> Floats:
-        """Indexed by omission, half, mass and bin."""
+        """The interpolated yields at `masses`, indexed by omission, half, mass and bin."""
         return np.stack([[morph(masses) for morph in half] for half in self.morphs], axis=1)
 
     def sensitivity(self, rows: Indices, widths: Floats, use_rate: bool) -> Sensitivity:
-        """At the simulated masses numbered `rows`.
+        """The linearised fit at the simulated masses that are numbered `rows`.
 
         Slopes are taken across `widths`, the stretch of mass that a fit's parabola spans.
         """
@@ -174,7 +174,7 @@ class SplitSimulation:
 def _second_differences(
     stencil: Floats, background: Floats, data: Floats, normalisation: float, use_rate: bool
 ) -> Floats:
-    """Of −ln L across the three signal hypotheses that `stencil` holds for each data set."""
+    """The curvature of −ln L across the three hypotheses in `stencil`, for each data set."""
     differences, data = np.empty(data.shape[:-1]), np.maximum(data, 0)
     for index in np.ndindex(differences.shape):
         tables = mass_kernel.tables(stencil[index], background[index[:2]][0], normalisation)

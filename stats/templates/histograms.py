@@ -102,7 +102,7 @@ def require_background(signal: Floats, background: Floats, labels: Sequence[str]
 
 @dataclass(frozen=True)
 class Sample:
-    """Events: a row of values each (one column a variable), and a weight."""
+    """Weighted events as arrays, with one row per event and one column per variable."""
 
     values: Floats
     weights: Floats
@@ -111,7 +111,7 @@ class Sample:
     def of(cls, what: str, values: ArrayLike, weights: ArrayLike | None = None) -> "Sample":
         table = np.asarray(values, dtype=float)
         if table.ndim not in (1, 2) or table.size == 0:
-            raise ValueError(f"the {what} has no events; give one value or one row an event")
+            raise ValueError(f"the {what} has no events; give one value or one row per event")
         return cls(table.reshape(len(table), -1), checked_weights(weights, len(table), what))
 
     def __getitem__(self, rows: NDArray) -> "Sample":
@@ -295,7 +295,7 @@ def _split_full_bins(
         held[np.bincount(mass[own], minlength=1) < _LEAST_EVENTS_TO_SPLIT] = 0
         if held.max() <= allowed:
             continue
-        # Every mass that is too concentrated here has a say in where the bin is cut.
+        # The bin is cut at the median of all the masses that are too concentrated in it.
         crowded = shares[own] * (held > allowed)[mass[own]]
         for edge in population_edges(values[own], crowded, np.array([0.5])):
             middle = start + np.searchsorted(values[own], edge)

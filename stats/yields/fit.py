@@ -143,7 +143,7 @@ def _ratio(channel: Channel) -> Floats:
 
 
 def _singularity(channel: Channel) -> str:
-    """Why two yields cannot be fitted; empty if they can."""
+    """The reason why two yields cannot be fitted, or an empty string if they can."""
     if np.count_nonzero(channel.background) < 2:
         return "one bin cannot fix two yields"
     signal, background = (each / each.sum() for each in (channel.signal, channel.background))

@@ -94,7 +94,7 @@ class Search:
         )
 
     def mean_ratios(self, observed: ArrayLike | None = None, seed: int = 0) -> list[Floats]:
-        """One number an event, its mean s/b, for the signal, the background and any data."""
+        """The mean s/b of each event, for the signal, the background and any data."""
         return self._held_out_ratios([] if observed is None else [self._checked(observed)], seed)[0]
 
     def bdt_scores(
@@ -137,7 +137,7 @@ class Search:
         return binning.index(values)[:, None]
 
     def _covariance(self, binning: Binning, sample: Sample) -> sparray:
-        """Of a template's bins, which an event's several entries correlate."""
+        """The covariance of a template's bins, which an event's several entries correlate."""
         index = self._index(binning, sample.values)
         events = np.repeat(np.arange(len(index)), index.shape[1])
         entries = csr_array(
