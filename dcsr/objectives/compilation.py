@@ -1,11 +1,16 @@
-"""Compiling a user's loss of NumPy arrays into a C function."""
+"""Compiling a user's loss of NumPy arrays into a C function.
+
+Most losses treat each event by itself. Such a function is compiled for single numbers and called
+in a loop, which vectorises and needs no temporary arrays. Any other is compiled for arrays.
+"""
 
 import inspect
 import re
 import warnings
 from collections import namedtuple
 from collections.abc import Callable
-from types import FunctionType
+from contextlib import suppress
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -17,7 +22,17 @@ from dcsr.objectives.event_loss import DOUBLES, SIGNATURE
 from dcsr.tables.arrays import Floats
 
 # Without fastmath, each event's loss is rounded as NumPy would round it.
-_jit = njit(error_model="numpy", boundscheck=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_jit = njit(forceinline=True, **_OPTIONS)
+_jit_checked = njit(forceinline=True, boundscheck=True, **_OPTIONS)
+
+# For single numbers, numba's own `where` allocates an array, and its `clip` does not compile.
+_FOR_NUMBERS = {
+    "where": _jit(lambda condition, first, second: first if condition else second),
+    "clip": _jit(lambda value, low, high: np.minimum(np.maximum(value, low), high)),
+}
+_NUMPY_FOR_NUMBERS = ModuleType("numpy_for_numbers")
+vars(_NUMPY_FOR_NUMBERS).update(vars(np) | _FOR_NUMBERS | {"__name__": "numpy_for_numbers"})
 
 
 class NotCompiled(Exception):
@@ -26,9 +41,16 @@ class NotCompiled(Exception):
 
 def compiled(function: Callable[..., Any], arguments: Floats, expected: Floats) -> Any:
     """The function as `event_loss.assess` calls it, if it gives `expected` for `arguments`."""
+    with suppress(NotCompiled):
+        return _verified(function, arguments, expected, for_numbers=True)
+    return _verified(function, arguments, expected, for_numbers=False)
+
+
+def _verified(function: Any, arguments: Floats, expected: Floats, for_numbers: bool) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
-            result = _as_c_function(_jitted(function), len(arguments) - 1)
+            jitted = _jitted(function, for_numbers)
+            result = _as_c_function(jitted, len(arguments) - 1, for_numbers)
     except Exception as error:
         # numba raises errors of many types for code that it does not support.
         lines = re.sub(r"\x1b\[\d*m", "", str(error)).splitlines()
@@ -42,38 +64,51 @@ def compiled(function: Callable[..., Any], arguments: Floats, expected: Floats) 
     return result
 
 
-def _jitted(function: Callable[..., Any]) -> Any:
+def _jitted(function: Callable[..., Any], for_numbers: bool) -> Any:
     """A method gets, as `self`, a named tuple of the attributes that it reads."""
     if not inspect.ismethod(function):
-        return _with_helpers(function, set())
-    owner, method = function.__self__, _with_helpers(function.__func__, set())
-    names = [name for name in function.__func__.__code__.co_names if hasattr(owner, name)]
-    # The fields of a named tuple cannot start with an underscore, so such names are prefixed.
-    fields = {name: f"private{name}" if name.startswith("_") else name for name in names}
-    code = method.py_func.__code__
-    method = _jit(
-        _copy(method.py_func, code.replace(co_names=tuple(fields.get(n, n) for n in code.co_names)))
-    )
+        return _with_helpers(function, for_numbers, set())
+    owner, code = function.__self__, function.__func__.__code__
+    # The fields of a named tuple cannot start with an underscore, so such names get a prefix.
+    fields = {
+        name: f"private{name}" if name.startswith("_") else name
+        for name in code.co_names
+        if hasattr(owner, name)
+    }
+    renamed = code.replace(co_names=tuple(fields.get(name, name) for name in code.co_names))
+    method = _with_helpers(_copy(function.__func__, renamed), for_numbers, set())
+    values = [getattr(owner, name) for name in fields]
     record: Any = namedtuple
-    values = [getattr(owner, name) for name in names]
+    # numba cannot hold an empty named tuple, or a list.
     attributes = record("Attributes", ["unused_", *fields.values()])(
         0, *(tuple(each) if isinstance(each, list) else each for each in values)
     )
-    return _jit(lambda *arrays: method(attributes, *arrays))
+    return _jit(lambda *columns: method(attributes, *columns))
 
 
-def _with_helpers(function: Any, callers: set[Any]) -> Any:
+def _with_helpers(function: Any, for_numbers: bool, callers: set[Any]) -> Any:
     """Compiled, along with the functions of its own module that it calls."""
-    if is_jitted(function):
-        return function
-    helpers = {
-        name: _with_helpers(each, callers | {function})
-        for name in function.__code__.co_names
-        if inspect.isfunction(each := function.__globals__.get(name))
-        and each.__module__ == function.__module__
-        and each not in callers
-    }
-    return _jit(_copy(function, function.__code__, **helpers))
+    function = function.py_func if is_jitted(function) else function
+    replaced: dict[str, Any] = {}
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        is_helper = inspect.isfunction(value) and value.__module__ == function.__module__
+        if for_numbers and _may_combine_events(name):
+            raise NotCompiled(f"it uses {name}")
+        if for_numbers and value is np:
+            replaced[name] = _NUMPY_FOR_NUMBERS
+        elif name == "abs" and value is None:
+            # numba has Python's own `abs` only for numbers.
+            replaced[name] = np.abs
+        elif is_helper and value not in callers:
+            replaced[name] = _with_helpers(value, for_numbers, callers | {function})
+    return _jit_checked(_copy(function, function.__code__, **replaced))
+
+
+def _may_combine_events(name: str) -> bool:
+    """A function such as `mean` compiles for one number too, but then means something else."""
+    value = vars(np).get(name)
+    return callable(value) and not isinstance(value, np.ufunc) and name not in _FOR_NUMBERS
 
 
 def _copy(function: Any, code: Any, /, **names: Any) -> Any:
@@ -81,34 +116,47 @@ def _copy(function: Any, code: Any, /, **names: Any) -> Any:
     return FunctionType(code, scope, None, function.__defaults__, function.__closure__)
 
 
-def _as_c_function(function: Any, count: int) -> Any:
+def _as_c_function(function: Any, count: int, for_numbers: bool) -> Any:
     """`count` is the number of columns, of which the first is the target."""
+    # A function of arrays gets copies, which it may overwrite.
+    take = _jit(
+        (lambda row, place: row[place]) if for_numbers else (lambda row, place: row[place].copy())
+    )
     # numba cannot unpack the rows of an array as arguments, so each call here appends one.
-    call = _jit(lambda table, start, end, arrays: function(*arrays))
+    call = _jit(lambda table, place, arguments: function(*arguments))
     for row in range(count - 1, 0, -1):
-        call = _appending(call, row)
+        call = _appending(call, take, row)
+
+    def each_event(table: Any, start: int, prediction: Any, result: Any) -> bool:
+        for j in range(len(result)):
+            # An unsigned index needs no test of its sign, which would keep the loop scalar.
+            place = np.uint64(start + j)
+            result[j] = call(table, place, (table[0, place], prediction[j]))
+        return True
+
+    def all_events(table: Any, start: int, prediction: Any, result: Any) -> bool:
+        place = slice(start, start + len(result))
+        losses = call(table, place, (take(table[0], place), prediction.copy()))
+        for j in range(min(len(result), len(losses))):
+            result[j] = losses[j]
+        return len(losses) == len(result)
+
+    # Counting references to the arrays would cost more than the arithmetic of one event.
+    fill = njit(_nrt=not for_numbers, **_OPTIONS)(each_event if for_numbers else all_events)
 
     def evaluate(columns: int, stride: int, start: int, length: int, address: int) -> float:
         table = numba.carray(pointer(columns, DOUBLES), (count, stride))
         work = numba.carray(pointer(address, DOUBLES), (2, length))
-        end = start + length
         try:
-            # The function gets copies, which it may overwrite.
-            losses = call(table, start, end, (table[0, start:end].copy(), work[0].copy()))
+            return 0.0 if fill(table, start, work[0], work[1]) else 1.0
         except Exception:
             return 1.0
-        if len(losses) != length:
-            return 1.0
-        result = work[1]
-        for j in range(length):
-            result[j] = losses[j]
-        return 0.0
 
     return numba.cfunc(SIGNATURE, error_model="numpy")(evaluate)
 
 
-def _appending(call: Any, row: int) -> Any:
-    def appended(table: Any, start: int, end: int, arrays: Any) -> Any:
-        return call(table, start, end, (*arrays, table[row, start:end].copy()))
+def _appending(call: Any, take: Any, row: int) -> Any:
+    def appended(table: Any, place: Any, arguments: Any) -> Any:
+        return call(table, place, (*arguments, take(table[row], place)))
 
     return _jit(appended)

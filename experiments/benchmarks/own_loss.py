@@ -1,4 +1,4 @@
-"""What a loss of the user's own costs, beside the built-in loss that it equals."""
+"""What a loss of the user's own costs, beside the built-in absolute loss."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from dcsr.tables.arrays import Floats
 from experiments.benchmarks.base.measurement import Measurement, Setup
 
 OPTIONS = ("seed", "rows")
-ROWS, GENERATIONS, SEEDS = (1000, 20_000), 12, 3
+ROWS, GENERATIONS, SEEDS = (1000, 20_000), 6, 3
 
 
 def absolute(target: Floats, prediction: Floats) -> Floats:
@@ -24,6 +24,12 @@ class Pull(Objective):
 
     def event_loss(self, target: Floats, prediction: Floats, sigma: Floats) -> Floats:
         return np.abs(prediction - target) / sigma
+
+
+class Huber(Pull):
+    def event_loss(self, target: Floats, prediction: Floats, sigma: Floats) -> Floats:
+        pull = np.abs(prediction - target) / sigma
+        return np.where(pull < 0.1, pull**2 / 0.2, pull - 0.05)
 
 
 class Total(Objective):
@@ -39,10 +45,11 @@ class Interpreted:
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    """Every loss is the mean absolute error, so that the searches breed similar trees."""
+    """Every loss is the mean absolute error or near it, so that the searches breed similar trees."""
     losses = [
         ("A plain function", absolute, 2),
         ("An event_loss with a side column", Pull(), 2),
+        ("The same with np.where", Huber(), 2),
         ("A function that is not compiled", Interpreted(), None),
         ("A total_loss", Total(), None),
     ]

@@ -12,8 +12,11 @@ from scipy.special import erf
 
 from dcsr import Objective, SymbolicClassifier, SymbolicRegressor
 from dcsr.formulas.parsing import Scope
+from dcsr.kernels import layout
+from dcsr.objectives import event_loss
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.custom import EventLoss
+from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
 from dcsr.parallel import processes
 from dcsr.search import problem
 
@@ -112,11 +115,40 @@ def test_compiled_and_interpreted_losses_fit_alike(precision):
     assert loss.compiled
     for compiled in [loss.compiled, None]:
         loss.compiled = compiled
-        data = problem.LossData(0, events.target, events.weight, callback=loss.callback)
-        scorer = problem.Scorer([scope.leaf("x")], [x], data, precision=precision)
+        data = LossData(0, events.target, events.weight, callback=loss.callback)
+        scorer = Scorer([scope.leaf("x")], [x], data, precision=precision)
         found += scorer.fitted([scope.parse("1.2*x")], 50, 1e-9)
     assert found[0][1].value == found[1][1].value == pytest.approx(1.8, abs=0.02)
     assert found[0].loss == pytest.approx(pinball(events.target, found[0][1].value * x).sum(), 1e-5)
+
+
+def huber(target, prediction):
+    miss = np.clip(abs(prediction - target), 0, 3)
+    return np.where(miss < 1, miss**2, 2 * miss - 1)
+
+
+def overwriting(target, prediction):
+    prediction -= target
+    target /= np.max(target)
+    return abs(prediction) * target
+
+
+@pytest.mark.parametrize("function", [huber, overwriting])
+def test_compiled_losses_have_the_values_and_slopes_of_numpy(function):
+    rng = np.random.default_rng(0)
+    target, weight = rng.uniform(1, 2, (2, 1024))
+    prediction = rng.normal(target, 2)
+    loss = EventLoss(function, LossEvents(target, weight), is_plain=True)
+    evaluator = LossEvaluator(LossData(0, target, weight, callback=loss.callback))
+    work = np.tile(prediction, (layout.MODES, 1))
+    total = event_loss.assess.ctypes(evaluator.goal.context, work.ctypes.data, 0, 1024, 1)
+    assert loss.compiled
+    assert total == pytest.approx(weight @ function(target.copy(), prediction.copy()))
+    above, below = (function(target.copy(), prediction + step) for step in (1e-6, -1e-6))
+    assert np.mean(np.isclose(work[layout.SLOPE], weight * (above - below) / 2e-6)) > 0.99
+    distance = abs(prediction - target)
+    parabola = abs(work[layout.SLOPE]) / np.maximum(distance, 0.3 * np.median(distance))
+    assert work[layout.CURVATURE] == pytest.approx(parabola, rel=1e-12)
 
 
 def test_a_loss_that_numba_cannot_compile_runs_in_python(events):
