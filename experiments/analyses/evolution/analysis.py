@@ -59,6 +59,8 @@ class Evolved:
 
 
 class Evolve(Stage, EvolveSettings):
+    """Loads the events, fits an estimator, saves its formulas and scores them on test events."""
+
     def check(self, inputs: StageInputs) -> None:
         self.check_options()
         names = [*self.signal, *self.background]
@@ -89,7 +91,7 @@ class Evolve(Stage, EvolveSettings):
         if experiment:
             experiment.save(folder, reading, events.training_side)
         scores = scorer.scores(model)
-        for note in (*fitted.notes, *scores.notes):
+        for note in scores.notes:
             print(f"Note: {note}", file=sys.stderr)
         say_forbidden(model.forbidden_)
         return Evolved(

@@ -89,6 +89,8 @@ def fit(
     if fitted.interrupted and settings.in_study:
         # What was cut short must not be cached as finished.
         raise KeyboardInterrupt
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
     return fitted
 
 
