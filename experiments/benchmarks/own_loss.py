@@ -45,7 +45,7 @@ class Interpreted:
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    """Every loss is the mean absolute error or near it, so that the searches breed similar trees."""
+    """Every loss is at or near the mean absolute error, so the searches breed similar trees."""
     losses = [
         ("A plain function", absolute, 2),
         ("An event_loss with a side column", Pull(), 2),
