@@ -48,6 +48,8 @@ class Option:
         A value may start with a minus sign.
     opposite
         The flag is a switch that sets the field to false, as `--raw` does for `vectors`.
+    negatable
+        A switch that is off by default can also be turned off again, as with `--no-overwrite`.
     example
         The field is a table, and each flag gives one entry, like this one: `m_W=80.4 GeV`.
     type, read
@@ -63,6 +65,7 @@ class Option:
     several: bool = False
     signed: bool = False
     opposite: bool = False
+    negatable: bool = False
     example: str | None = None
     type: Any = None
     read: Callable[[Any], Any] | None = None

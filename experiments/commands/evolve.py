@@ -1,6 +1,7 @@
 """`dcsr evolve`."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import PositiveFloat
 
@@ -9,6 +10,7 @@ from experiments.commands.flags import Given, command
 from experiments.commands.scheduler import RunOptions
 from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
+from experiments.settings import Option
 from experiments.store import layouts
 
 
@@ -20,7 +22,7 @@ class EvolveFlags(EvolveSettings):
 class EvolveOptions(RunOptions):
     out: Path
     """The run folder, for the formula, the front, the settings and the report."""
-    resume: bool = False
+    resume: Annotated[bool, Option(negatable=True)] = False
     """Go on from that folder's checkpoints, if it has any. Give the same options again; --time,
     --generations and --runs may be raised."""
     name: str = "learned"

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from experiments.analyses.likelihood.opening import named_runs, open_files
 from experiments.analyses.likelihood.settings import TemplateFiles
 from experiments.analyses.likelihood.templates import TemplateStage
-from experiments.commands.flags import Given, flags_of
+from experiments.commands.flags import Given
 from experiments.commands.running import command_run
 from experiments.commands.scheduler import RunOptions
 from experiments.samples.reading import Reading
@@ -25,12 +25,7 @@ def run_fit(
     reading: Reading,
 ) -> None:
     settings = given.settings()
-    recorded = {
-        flag.identifier: _as_typed(getattr(model, flag.path[0]))
-        for model in (settings, options, files)
-        for flag in flags_of(type(model))
-        if flag.identifier != "scheduler"
-    }
+    recorded = given.values | options.model_dump(exclude={"scheduler"}) | files.model_dump()
     # Without a folder to keep them in, there is no need to make the workspaces.
     unwritten = {key: False for key in WORKSPACE_KEYS if key in recorded and not options.out}
     with command_run(layout, options, title, recorded | asdict(reading)) as run:
@@ -42,13 +37,3 @@ def run_fit(
         say_roles(roles)
         run.stage(layout.command, stage)
         add_roles(run.report, roles)
-
-
-def _as_typed(value: object) -> object:
-    """A setting as results.json records it: a table as NAME=VALUE entries, and templates as a:b."""
-    if isinstance(value, dict):
-        texts = (",".join(it) if isinstance(it, list) else it for it in value.values())
-        return [f"{name}={text}" for name, text in zip(value, texts, strict=True)]
-    if isinstance(value, list):
-        return [":".join(it) if isinstance(it, list) else it for it in value]
-    return value

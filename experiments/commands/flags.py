@@ -48,7 +48,7 @@ class Flag:
     def parameter(self) -> inspect.Parameter:
         """The flag as cyclopts reads it from a function's signature."""
         option, default = self.option, self._default()
-        is_switch = default is False
+        is_switch = default is False and not option.negatable
         details = Parameter(
             help=self.help,
             group=self.group or "Parameters",
@@ -68,6 +68,12 @@ class Flag:
         if self.option.example:
             typed = assignments(self.name, typed, self.option.example)
         return self.option.read(typed) if self.option.read else typed
+
+    @property
+    def recorded_default(self) -> Any:
+        """The default as if it were typed, so an empty table is an empty list of entries."""
+        default = self._default()
+        return [] if default is None and self.field.default in ([], {}) else default
 
     def _default(self) -> Any:
         if self.option.opposite:
@@ -138,7 +144,7 @@ class Given(Generic[S]):
     @property
     def values(self) -> dict[str, Any]:
         """Each flag as it was typed, or else its default, for the record of a run's settings."""
-        return {it.identifier: it.parameter().default for it in self._flags} | self._typed
+        return {it.identifier: it.recorded_default for it in self._flags} | self._typed
 
     def settings(self, **more: Any) -> S:
         return self.build(self._model, **more)

@@ -25,7 +25,7 @@ class RunOptions(Settings):
 
     out: Path | None = None
     """The folder for the report, results.json and the other results."""
-    overwrite: bool = False
+    overwrite: Annotated[bool, Option(negatable=True)] = False
     """Replace the results in that folder."""
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
     """Fixes every random choice: the splits, folds, searches and pseudo-experiments."""

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from experiments.benchmarks.base.measurement import Measurement, Setup, Usage, command_usage
 from experiments.benchmarks.base.records import Record, Trial, chosen
 from experiments.benchmarks.timing.cases import CASES, EXTRAS, SLOW, Case
-from experiments.benchmarks.timing.inputs import Inputs
+from experiments.benchmarks.timing.inputs import TimingInputs
 from experiments.benchmarks.timing.table import summary
 from experiments.benchmarks.timing.usage import call_usage, on_one_core
 
@@ -63,12 +63,12 @@ def _row(name: str, quick: bool, folder: str) -> Record:
     return {"note": case.scale.counts, "runs": runs}
 
 
-def _usage(case: Case, inputs: Inputs) -> Usage:
+def _usage(case: Case, inputs: TimingInputs) -> Usage:
     job = case.job(inputs)
     return command_usage(case.subject, *job) if case.is_command else call_usage(job)
 
 
 @cache
-def _inputs(folder: str, size: int, purpose: str = "timing") -> Inputs:
+def _inputs(folder: str, size: int, purpose: str = "timing") -> TimingInputs:
     """The inputs of one size, which each worker makes once and keeps for its later rows."""
-    return Inputs(size, Path(mkdtemp(prefix=purpose, dir=folder)))
+    return TimingInputs(size, Path(mkdtemp(prefix=purpose, dir=folder)))

@@ -21,7 +21,7 @@ from experiments.benchmarks.base.hww_trials import COLUMNS, VECTORS
 from experiments.benchmarks.own_loss import Pull
 from experiments.benchmarks.reading import read_table
 from experiments.benchmarks.reproducibility import local_cluster
-from experiments.benchmarks.timing.inputs import MASSES, Inputs
+from experiments.benchmarks.timing.inputs import MASSES, TimingInputs
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ NODES = Scale("nodes", (10, 400))
 GENERATIONS = 5
 _RELATIVE_MASS = "--target", "m_h", "--loss", "relative"
 
-Job = Callable[[Inputs], Any]
+Job = Callable[[TimingInputs], Any]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _drawn(plot: Callable[..., Any], *arguments: Any) -> Callable[[], object]:
     return draw
 
 
-def _flatness(x: Inputs) -> Callable[[], "stats.Flatness"]:
+def _flatness(x: TimingInputs) -> Callable[[], "stats.Flatness"]:
     return partial(stats.flatness, x.data.table["v0"], x.data.table["v1"], x.data.weights)
 
 

@@ -63,7 +63,7 @@ inputs = "v*"
 
 
 @dataclass
-class Inputs:
+class TimingInputs:
     """`size` counts events, bins or nodes, whichever the input has."""
 
     size: int
@@ -133,9 +133,9 @@ class Inputs:
         return path
 
     @cached_property
-    def usual(self) -> "Inputs":
+    def usual(self) -> "TimingInputs":
         """Inputs whose formula has the usual size."""
-        return Inputs(40, self.folder)
+        return TimingInputs(40, self.folder)
 
     @cached_property
     def data(self) -> stats.Dataset:

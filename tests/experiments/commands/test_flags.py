@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import pytest
-from cyclopts import App
+from cyclopts import App, CycloptsError
 from pydantic import Field, PositiveFloat, model_validator
 
 from dcsr.tables.wording import Argument, ParameterError
@@ -66,6 +66,12 @@ def test_flags_and_keys_give_the_same_settings():
 
 def test_only_typed_flags_count_as_given():
     assert typed("--time 3").model_fields_set == {"time"}
+
+
+def test_a_switch_has_a_negative_only_where_it_is_declared():
+    assert typed("--no-overwrite")
+    with pytest.raises(CycloptsError, match="--no-resume"):
+        typed("--no-resume")
 
 
 def test_a_flag_may_have_its_own_default():

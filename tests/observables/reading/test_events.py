@@ -285,7 +285,7 @@ def test_a_notebook_shows_tables_in_which_names_stay_text(tmp_path):
 def test_sentinels_are_refused_until_declared_or_cut(tmp_path):
     path = saved(tmp_path / "a.parquet", m=[90.0, -999.0, 125.0], n=[1, 2, 3])
     for options, column in [({}, "m"), ({}, "2*m"), ({"cuts": ["m < 100"]}, "n")]:
-        with pytest.raises(ValueError, match=r"holds -999.*--missing -999"):
+        with pytest.raises(ValueError, match=r"holds -999.*missing=\[-999]"):
             observables.read(path, **options)[column]
     assert observables.read(path)["n"].tolist() == [1, 2, 3]
     assert observables.read(path, cuts=["m > 0"])["m"].tolist() == [90, 125]
