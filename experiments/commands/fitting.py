@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from experiments.analyses.likelihood.opening import named_runs, open_files
 from experiments.analyses.likelihood.settings import TemplateFiles
 from experiments.analyses.likelihood.templates import TemplateStage
-from experiments.commands.flags import Given
+from experiments.commands.flags import Given, flags_of
 from experiments.commands.running import command_run
 from experiments.commands.scheduler import RunOptions
 from experiments.samples.reading import Reading
@@ -25,7 +25,8 @@ def run_fit(
     reading: Reading,
 ) -> None:
     settings = given.settings()
-    recorded = given.values | options.model_dump(exclude={"scheduler"}) | files.model_dump()
+    recorded = given.values | options.model_dump(exclude={"scheduler"})
+    recorded |= {it.identifier: getattr(files, it.path[0]) for it in flags_of(TemplateFiles)}
     # Without a folder to keep them in, there is no need to make the workspaces.
     unwritten = {key: False for key in WORKSPACE_KEYS if key in recorded and not options.out}
     with command_run(layout, options, title, recorded | asdict(reading)) as run:
