@@ -11,11 +11,11 @@ from dcsr.tables.display import TextTable
 from dcsr.tables.roles import Role
 from experiments.analyses.compatibility import check_target, require_distinct, require_same_measure
 from experiments.analyses.evolution import fitting, loading
+from experiments.analyses.evolution.columns import choose_columns
 from experiments.analyses.evolution.display import FRONT_HEADINGS, LOSS_LABELS, say_forbidden
 from experiments.analyses.evolution.experiment import Experiment
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.grid import flags_of_run
-from experiments.analyses.evolution.ingredients import choose_columns
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.scores import (
     DISCRIMINANT_TITLES,
@@ -54,12 +54,12 @@ class Evolved:
     repetition: int
     interrupted: bool
     notes: list[str]
-    roles: dict[str, dict[str, str]]
+    roles: dict[str, dict[str, Any]]
     experiment: Experiment | None
 
 
-class Evolve(Stage, EvolveSettings):
-    """Loads the events, fits an estimator, saves its formulas and scores them on test events."""
+class Searching(Stage, EvolveSettings):
+    """A stage that loads events and fits an estimator to them."""
 
     def check(self, inputs: StageInputs) -> None:
         self.check_options()
@@ -72,6 +72,16 @@ class Evolve(Stage, EvolveSettings):
             for name in (name for name in names if inputs.samples[name].observed):
                 raise ValueError(f"the sample {name!r} is observed data, which has no class")
         choose_columns(self, inputs)
+
+    def load(self, inputs: StageInputs) -> SearchEvents:
+        return loading.load(self, inputs)
+
+    def fit(self, inputs: StageInputs, events: SearchEvents) -> Fitted:
+        return fitting.fit(fitting.estimator(self, events, inputs), self, events, inputs.work)
+
+
+class Evolve(Searching):
+    """Learns one formula, saves it as a run folder, and scores it on the test events."""
 
     def gives(self, name: str) -> dict[str, str]:
         return {name: "."}
@@ -110,12 +120,6 @@ class Evolve(Stage, EvolveSettings):
             },
             experiment=experiment,
         )
-
-    def load(self, inputs: StageInputs) -> SearchEvents:
-        return loading.load(self, inputs)
-
-    def fit(self, inputs: StageInputs, events: SearchEvents) -> Fitted:
-        return fitting.fit(fitting.estimator(self, events, inputs), self, events, inputs.work)
 
     def number_names(self, inputs: StageInputs) -> list[str]:
         if self.target is None:

@@ -11,12 +11,11 @@ import pandas as pd
 
 from dcsr.estimators.tables import scales_among
 from dcsr.search.subsampling import MOST_EVENTS, thinned
-from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.identity import Identity
 from dcsr.tables.roles import Roles, left_out
 from dcsr.tables.units import conversion
 from dcsr.tables.wording import Argument
-from experiments.analyses.evolution.ingredients import Columns, choose_columns
+from experiments.analyses.evolution.columns import Columns, choose_columns
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.inputs import StageInputs
 from experiments.samples import rows as loader
@@ -24,7 +23,7 @@ from experiments.samples.rows import Rows
 from experiments.store.migrations.split import LEAST_TEST_EVENTS, released_test_events
 from experiments.store.runs import load_formula
 from observables.base.names import listing
-from stats.base.estimates import Flags
+from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.dataset import LEAK
 from stats.classifiers.inputs import likely_leaks, numeric_columns
 
@@ -93,7 +92,7 @@ def load(
     for name in rivals if settings.target else ():
         # A rival in another dimension is refused now rather than after the search.
         conversion(name, units.get(name), units.get(settings.target) or None)
-    _say_choices(columns, np.count_nonzero(~kept))
+    _say_choices(columns, int(np.count_nonzero(~kept)))
     return SearchEvents(
         table=table,
         weight=rows.weights,

@@ -121,7 +121,7 @@ class Scorer:
     def is_known(self, formula: Formula) -> bool:
         """Whether the formula is a multiple of the variable that `known` names."""
         known = self.events.values(str(self.settings.known))[self._is_test]
-        return is_multiple(formula(self.events.table[self._is_test]), known)
+        return is_multiple(self._test_values(formula)[0][self._is_test], known)
 
     @property
     def _is_test(self) -> Flags:

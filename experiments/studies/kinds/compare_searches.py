@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dcsr import Formula
-from experiments.analyses.evolution.analysis import show_formula
+from experiments.analyses.evolution.analysis import Searching, show_formula
 from experiments.analyses.evolution.display import LOSS_LABELS
 from experiments.analyses.evolution.experiment import RunGroup
 from experiments.analyses.evolution.scores import Scorer
@@ -16,8 +16,7 @@ from experiments.analyses.evolution.settings import FitSettings, Loss
 from experiments.analyses.inputs import StageInputs
 from experiments.evolution.plots import plot_convergence
 from experiments.report.page import Report
-from experiments.settings import Settings, Shown, at_key
-from experiments.studies.kinds.learn_formula import LearnFormula
+from experiments.settings import SampleName, Settings, Shown, Some, at_key
 from stats.base.estimates import Estimate, mean_of_trials, success_rate
 from stats.style import plain
 
@@ -43,9 +42,11 @@ class Usable(Settings):
 Variants = dict[str, RunGroup]
 
 
-class CompareSearches(LearnFormula):
+class CompareSearches(Searching):
     """Each variant is loaded and fitted as a `learn-formula` stage with its settings would be."""
 
+    signal: Some[SampleName]
+    target: str = "m_h"
     runs: int = Field(default=10, ge=2, le=10_000)
     variants: dict[str, FitSettings] = Field(min_length=1)
     goal: Shown[dict[Loss, float]] = {}  # noqa: RUF012
@@ -64,10 +65,7 @@ class CompareSearches(LearnFormula):
             raise ValueError("rivals are scored beside one formula; use a learn-formula stage")
         for name in self.variants:
             with at_key(f"variants.{name}"):
-                LearnFormula.check(self.variant(name), inputs)
-
-    def gives(self, name: str) -> dict[str, str]:
-        return {}
+                Searching.check(self.variant(name), inputs)
 
     def compute(self, inputs: StageInputs) -> Variants:
         return {

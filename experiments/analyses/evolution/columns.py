@@ -1,0 +1,118 @@
+"""Which columns and vectors a search learns from, and why others are left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
+from dcsr.tables.wording import Argument
+from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.inputs import StageInputs
+from experiments.samples.roles import TARGET, choose_inputs, require_in_all
+from observables.base.names import group_components
+from observables.expressions.refusals import lacking_unit
+from observables.reading.events import Events
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The inputs and vectors of a search, as far as they can be chosen before reading events."""
+
+    inputs: list[str]
+    vectors: dict[str, tuple[str, ...]]
+    roles: Roles
+    has_units: bool
+
+
+def choose_columns(
+    settings: EvolveSettings, inputs: StageInputs, resumed: Iterable[str] = ()
+) -> Columns:
+    """`resumed` are the inputs of an earlier run, which stay inputs whatever their roles."""
+    samples = [inputs.samples[name] for name in (*settings.signal, *settings.background)]
+    events, named, target = samples[0].outline, list(map(str, settings.inputs)), settings.target
+    with samples[0].explaining():
+        for option in ("given", "decorrelate", "known"):
+            name = getattr(settings, option)
+            if name and len(inputs.expand(samples[0].name, [name])) != 1:
+                raise ValueError(f"{Argument(option)} {name!r} names several columns")
+        roles = choose_inputs(
+            samples,
+            named,
+            settings.exclude,
+            uses={target: TARGET} if target else {},
+            offered=inputs.expand(samples[0].name, named) if named and settings.in_study else None,
+            has_classes=target is None,
+        )
+        roles = left_out(roles, _unsuited(settings, events, _stored(roles, inputs)))
+        has_units, reasons = _check_units(settings, events, _stored(roles, inputs), inputs)
+        roles = left_out(roles, reasons)
+        roles |= {name: Role("input", "as in the run") for name in resumed if name in roles}
+        offered, vectors = with_role(roles, "input"), settings.components
+        may_recognise = has_units or (settings.units and settings.units_are_optional)
+        if settings.vectors and may_recognise and not vectors:
+            vectors = recognised_vectors(events, offered)
+        chosen = with_vectors(events, offered, vectors)
+    replaced = dict.fromkeys({*offered} - {*chosen}, "an azimuth, which the vectors replace")
+    roles = left_out(roles, replaced)
+    for name in (name for name in chosen if name not in offered):
+        # A vector's component is wanted whatever its name says, unless an option has left it out.
+        if roles.get(name, NOT_CHOSEN) == NOT_CHOSEN or roles[name].kind != "unused":
+            roles[name] = Role("input", "a vector's component")
+    chosen = [name for name in chosen if roles[name].kind == "input"]
+    if named and not offered and not reasons:
+        raise ValueError(
+            f"{Argument('inputs')}: none is left without the target, weights and event numbers"
+        )
+    require_in_all(samples, chosen)
+    return Columns(chosen, vectors, roles, has_units)
+
+
+def _stored(roles: Roles, inputs: StageInputs) -> list[str]:
+    """The inputs that come from the samples, and not from an earlier stage."""
+    return [name for name in with_role(roles, "input") if name not in inputs.learned]
+
+
+def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dict[str, str]:
+    """The columns that are inputs only if they are named in full, each with the reason."""
+    reasons = {
+        name: "computed from the target"
+        for name in names
+        if name not in settings.inputs and settings.target in events.stored_behind(name)
+    }
+    flat = events.flat_columns
+    if not settings.inputs and group_components(flat).keys() <= {"met", "MET"}:
+        # As in an LHE file, whose flat columns hold next to nothing.
+        for name, (x, *_) in events.vectors.items():
+            if name[-1] in "12" and not set(events.stored_behind(x)) <= set(flat):
+                reasons[f"{name}_*"] = (
+                    f"picked from a list; name it in {Argument('inputs')} to use it"
+                )
+    return reasons
+
+
+def _check_units(
+    settings: EvolveSettings, events: Events, names: list[str], inputs: StageInputs
+) -> tuple[bool, dict[str, str]]:
+    """Whether the search has units, and the inputs that are left out for want of one."""
+    targets = [settings.target] if settings.target else []
+    units = {name: events.first.expression(name).unit for name in (*names, *targets)}
+    is_declared = bool(events.options.units) and not settings.units_are_optional
+    # The unit of a learned input is known only once its stage has run, so it may have a dimension.
+    is_learned = any(it in inputs.learned for it in settings.inputs) and None not in units.values()
+    has_dimension = any(UnitSystem().resolve(unit)[0].powers for unit in units.values())
+    if not (settings.units and (is_declared or is_learned or has_dimension)):
+        return False, {}
+    required = units if settings.inputs and not settings.units_are_optional else targets
+    if bare := next((name for name in required if units[name] is None), None):
+        bare = lacking_unit(events.first.expression(bare))[0]
+        raise ValueError(
+            f"column {bare!r} has no unit; give one with {Argument('units', {bare: 'GeV'})} "
+            f"(or {Argument('units', {bare: ''})} for a pure number), or pass "
+            f"{Argument('units', False)}"
+        )
+    covered = [name for name in names if events.has_declared_unit(name)]
+    if covered and not settings.inputs:
+        reason = f"not covered by {Argument('units')}"
+        return True, {name: reason for name in names if name not in covered}
+    return True, {name: "no unit" for name in names if units[name] is None}
