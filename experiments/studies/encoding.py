@@ -10,6 +10,8 @@ import pandas as pd
 from scipy.interpolate import BSpline
 
 from dcsr import Formula
+from stats.curve_plots import thinned
+from stats.cuts.curves import SicCurve
 
 OWN_PACKAGES = ("stats", "observables", "experiments")
 
@@ -42,6 +44,9 @@ def encode(value: Any) -> Any:
         return {"spline": encode([value.t, value.c, value.k])}
     if isinstance(value, Formula):
         return {"formula": value.to_dict()}
+    if isinstance(value, SicCurve):
+        # A figure needs only a few hundred of a curve's points.
+        value = thinned(value)
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"record": [type(value).__module__, type(value).__name__, encode(fields)]}

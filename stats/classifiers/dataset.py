@@ -271,8 +271,13 @@ class Dataset(Tabulated):
         event = np.arange(len(self)) if self.events is None else self.events
         used = np.bincount(event, _one_a_row(rows, self.table, "flags"))[event] > 0
         names = np.array(self.processes, object)[self.process]
-        used |= (self.judging_weights == 0) & (self.weights != 0)
+        used |= self.is_unjudged
         return replace(self, judging_weights=without_events(self.weights, used, names))
+
+    @property
+    def is_unjudged(self) -> Flags:
+        """The events that `not_judged_on` has taken out of the figures."""
+        return (self.judging_weights == 0) & (self.weights != 0)
 
     def folds(self, count: int, seed: int) -> Indices:
         """Each row's fold: groups are shuffled and dealt out sample by sample."""

@@ -71,7 +71,7 @@ class CrossValidation(Tabulated):
         training = TrainingEvents.of(inputs, every, identity=data.identity).compact(
             _RECORDED_INPUTS
         )
-        choosing = training[(data.judging_weights == 0) & (data.weights != 0)]
+        choosing = training[data.is_unjudged]
         return Selection(name, self.variables, units, self.models, training, self.folds, choosing)
 
     def _rows(self) -> list[Row]:

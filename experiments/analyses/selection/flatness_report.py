@@ -49,15 +49,7 @@ class Sculpting:
         return cls.measured(scores, data.inputs([mass]), mass, *events)
 
     def largest(self, name: str) -> Estimate:
-        """Of a score's relative efficiencies at all cuts, the one that is most surely not 1."""
-        found = [
-            ratio
-            for cut in self.scores[name].cuts
-            for ratio in (cut.largest, cut.in_window)
-            if ratio is not None
-        ]
-        untested = Estimate(np.nan, np.nan)
-        return max(found, key=lambda it: abs(it.value - 1) - 2 * it.error, default=untested)
+        return self.scores[name].largest
 
     def findings(self) -> list[str]:
         return [self._finding(name, result) for name, result in self.scores.items()]

@@ -1,131 +1,147 @@
-"""`dcsr bdt --learn`: formulas evolved inside each training fold, and once on all events."""
+"""Evolving formulas inside each training fold: setting up the search, and saving what it finds."""
 
 import sys
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import pandas as pd
-from sklearn.pipeline import make_pipeline
 
 import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.frames import units_of
 from experiments.analyses.evolution.display import say_forbidden
-from experiments.analyses.selection.loading import Material
-from experiments.analyses.selection.options import Training
+from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection import sections
+from experiments.analyses.selection.settings import FormulaSearch, Learner
+from experiments.report.page import Report
 from experiments.samples.reading import Reading
 from experiments.store.learned import save_reading
 from experiments.store.output import write_json
 from experiments.store.runs import record_seen
 from observables.base.names import listing
-from stats.base.estimates import Flags
-from stats.classifiers.training import steps_for, train
+from observables.reading.events import Events
 
 FOLDER = "formulas"
 _INTERRUPTED = "the search was interrupted"
 
 
 @dataclass(frozen=True)
-class Learned:
-    """Each model of `validation` is a pipeline that starts with its own fold's formulas."""
+class Terminals:
+    """The leaves of a search: the columns that formulas are built from, and their vectors."""
 
-    validation: stats.CrossValidation
-    overall: "dcsr.SymbolicFeatures"
+    columns: list[str]
+    vectors: dict[str, tuple[str, ...]]
+    genuine: tuple[float, ...]
+    """Values that look like placeholders, but that the user has declared measured."""
 
-    @property
-    def by_fold(self) -> list["dcsr.SymbolicFeatures"]:
-        return [model[0] for model in self.validation.models]
+    @classmethod
+    def of(
+        cls, search: FormulaSearch, events: Events, names: list[str], genuine: tuple[float, ...]
+    ) -> "Terminals":
+        vectors = search.components or (recognised_vectors(events, names) if search.vectors else {})
+        return cls(with_vectors(events, names, vectors), vectors, genuine)
 
-    def classifiers(self) -> stats.CrossValidation:
-        """The validation as one of the classifiers alone, with the formulas' values as columns."""
-        validation, data = self.validation, self.validation.data
-        inputs = data.inputs(validation.variables)
-        names = tuple(self.overall.get_feature_names_out())
-        values = np.empty((len(data), len(names)))
-        for fold, features in enumerate(self.by_fold):
-            values[validation.folds == fold] = features.transform(inputs[validation.folds == fold])
-        data = replace(data, table=pd.DataFrame(values, columns=names), variables=names)
-        models = tuple(model[1:] for model in validation.models)
-        return replace(validation, data=data, variables=names, models=models)
 
-    def save(self, run: Path, reading: Reading | None) -> list[Path]:
-        """A file for each formula, beside the record of the events that it was learned from.
+@dataclass(frozen=True)
+class Formulas:
+    """Those learned from all events, and from each fold's training events."""
 
-        Returns the files of the formulas of all events.
-        """
-        table, folds = self.validation.data.table, self.validation.folds
-        fits = {run / FOLDER: (self.overall, table)} | {
-            run / FOLDER / f"fold-{fold + 1}": (features, table[folds != fold])
-            for fold, features in enumerate(self.by_fold)
-        }
-        for folder, (features, seen) in fits.items():
-            for formula in features.formulas_:
-                write_json(folder / f"{formula.name}.json", formula.to_dict())
-            record_seen(folder, features.formulas_, seen)
-            save_reading(reading, folder)
-        return [run / FOLDER / f"{each.name}.json" for each in self.overall.formulas_]
+    overall: list[dcsr.Formula]
+    by_fold: list[list[dcsr.Formula]]
+
+    @classmethod
+    def of(cls, learned: stats.LearnedVariables) -> "Formulas":
+        return cls(learned.overall.formulas_, [fold.formulas_ for fold in learned.by_fold])
+
+    def show(self, report: Report) -> None:
+        report.text(
+            "Each fold is scored with formulas learned from the other folds alone, so the gain is "
+            "the method's. These formulas come from the same search on all events:"
+        )
+        sections.formulas(report, self.overall)
+        folds = enumerate(self.by_fold, 1)
+        rows = [(number, each.name, each) for number, fold in folds for each in fold]
+        caption = "The formulas that gave the scores. Those that recur can be trusted most."
+        report.table(("Fold", "Name", "Formula"), rows, caption)
 
 
 def learn(
+    settings: Learner,
+    inputs: StageInputs,
     data: stats.Dataset,
-    material: Material,
-    model: Any,
-    parameters: dict[str, Any],
-    training: Training,
-    train_on: Flags | None = None,
-) -> Learned:
-    """`parameters` are those of `SymbolicFeatures`; `train_on` flags the events to learn from."""
-    searches, started = parameters["n_formulas"] * (training.folds + 1), count(1)
+    terminals: Terminals,
+    *,
+    folds: int,
+    decorrelate: str | None = None,
+    **options: Any,
+) -> stats.LearnedVariables:
+    """Learn formulas that add to the variables of `data`, and save them in the stage's folder.
+
+    `options` go to `stats.learn_variables`.
+    """
+    searches, started = settings.formulas * (folds + 1), count(1)
+    parameters = settings.parameters(inputs.seed, inputs.jobs)
+    if settings.time:
+        parameters["max_time"] = settings.time / searches
 
     def announce(progress: dcsr.Progress) -> None:
         if progress.generation == 1:
             print(f"Search {next(started)} of {searches}", file=sys.stderr)
 
     features = dcsr.SymbolicFeatures(
+        n_formulas=settings.formulas,
         baseline=list(data.variables),
+        decorrelate=decorrelate and str(decorrelate),
         callback=announce,
-        **what_to_learn_from(data, material),
+        **what_to_learn_from(data, terminals),
         **parameters,
     )
-    pipeline = make_pipeline(features, *steps_for(model))
     variables = [*data.variables, *(features.inputs or ()), *filter(None, [features.decorrelate])]
-    # The folds take turns, since each search uses every core and has its own share of the time.
-    options: dict[str, Any] = training.common | {"folds": training.folds, "jobs": 1}
     with warnings.catch_warnings():
         # A search that is interrupted only warns, and the next fold's would then start.
         warnings.filterwarnings("error", _INTERRUPTED)
         # The report lists each fold's formulas, and a shortfall on all events is printed below.
         warnings.filterwarnings("ignore", r"only \d+ of \d+ formulas were learned")
         try:
-            validation = stats.cross_validate(
-                data, variables, pipeline, train_on=train_on, **options
+            learned = stats.learn_variables(
+                data, features, variables, folds=folds, seed=inputs.seed, **options
             )
-            rows = slice(None) if train_on is None else train_on
-            everything = data.inputs(variables)[rows], data.is_signal[rows], data.weights[rows]
-            overall = train(pipeline, *everything, training.seed)[0]
         except UserWarning as warning:
             if str(warning).startswith(_INTERRUPTED):
                 raise KeyboardInterrupt from None
             raise
-    learned = Learned(validation, overall)
     for fitted in learned.by_fold:
         fitted.set_params(callback=None)
+    overall = learned.overall
     if unused := [name for name in features.inputs or () if name not in overall.inputs_]:
         print(f"In no formula, being often missing: {listing(unused)}", file=sys.stderr)
-    if len(overall.formulas_) < parameters["n_formulas"]:
+    if len(overall.formulas_) < settings.formulas:
         print("Learning ended early, as a search only repeated a formula.", file=sys.stderr)
     say_forbidden(overall.forbidden_)
+    _save(learned, inputs.folder / FOLDER, inputs.samples[data.processes[0]].reading)
     return learned
 
 
-def what_to_learn_from(data: stats.Dataset, material: Material) -> dict[str, Any]:
+def _save(learned: stats.LearnedVariables, folder: Path, reading: Reading) -> None:
+    """A file for each formula, beside the record of the events that it was learned from."""
+    table, folds = learned.validation.data.table, learned.validation.folds
+    fits = {folder: (learned.overall, table)} | {
+        folder / f"fold-{fold + 1}": (features, table[folds != fold])
+        for fold, features in enumerate(learned.by_fold)
+    }
+    for place, (features, seen) in fits.items():
+        for formula in features.formulas_:
+            write_json(place / f"{formula.name}.json", formula.to_dict())
+        record_seen(place, features.formulas_, seen)
+        save_reading(reading, place)
+
+
+def what_to_learn_from(data: stats.Dataset, terminals: Terminals) -> dict[str, Any]:
     """The inputs, units, vectors, genuine values and name of the formulas."""
-    units, inputs = units_of(data.table), material.columns
+    units, inputs = units_of(data.table), terminals.columns
     unknown = [name for name in inputs if name not in units]
     has_units = not unknown or any(UnitSystem().resolve(units.get(n))[0].powers for n in inputs)
     if not has_units:
@@ -133,7 +149,9 @@ def what_to_learn_from(data: stats.Dataset, material: Material) -> dict[str, Any
     elif unknown:
         print(f"In no formula, having no unit (see --unit): {listing(unknown)}", file=sys.stderr)
         inputs = [name for name in inputs if name in units]
-    vectors = {name: parts for name, parts in material.vectors.items() if set(parts) <= set(inputs)}
+    vectors = {
+        name: parts for name, parts in terminals.vectors.items() if set(parts) <= set(inputs)
+    }
     if vectors:
         print(f"Vectors, searched through their invariants: {', '.join(vectors)}", file=sys.stderr)
     # Columns from an earlier run may be among the inputs.
@@ -144,6 +162,6 @@ def what_to_learn_from(data: stats.Dataset, material: Material) -> dict[str, Any
         "inputs": inputs,
         "units": None if has_units else False,
         "vectors": vectors,
-        "genuine": material.genuine,
+        "genuine": terminals.genuine,
         "name": name,
     }

@@ -1,142 +1,97 @@
-"""From the files and options of `dcsr bdt` to a checked data set."""
+"""From the files and options of `dcsr bdt` to the events that all of its stages share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from dcsr import Formula
-from dcsr.tables.roles import Role, Roles, left_out, with_role
-from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
-from experiments.analyses.selection.options import Choosing, Learning, Samples, Steps
+from dcsr.tables.roles import Role, left_out, with_role
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection.learning import Terminals
+from experiments.analyses.selection.separating import LoadedInputs
+from experiments.analyses.selection.settings import BdtSettings, SelectionSamples
+from experiments.report.page import Report
 from experiments.samples import rows as loader
-from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
-from experiments.samples.reading import Reading
-from experiments.samples.roles import choose_inputs, require_in_all, say_roles
-from experiments.samples.sample import FileSample
+from experiments.samples.naming import SIGNAL
+from experiments.samples.roles import choose_inputs, require_in_all, say_roles, show_roles
 from experiments.store.runs import load_formula
-from stats.base.estimates import Flags
 from stats.classifiers.dataset import LEAK, Dataset
 from stats.classifiers.inputs import likely_leaks
-from stats.classifiers.two_step import check_goal
-from stats.cuts.curves import Efficiencies, score_cut
-from stats.cuts.scanning import Cut
-
-
-@dataclass(frozen=True)
-class Added:
-    """A learned formula: its column in the data set, and the events that it was learned from."""
-
-    column: str
-    formula: Formula
-    seen: Flags
-
-
-@dataclass(frozen=True)
-class Material:
-    """The columns that --learn builds formulas from, and the vectors among them."""
-
-    columns: list[str]
-    vectors: dict[str, tuple[str, ...]]
-    genuine: tuple[float, ...]
-    """Values that look like placeholders, but that the user has declared measured."""
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """The data set, and what the options name in it."""
-
-    data: Dataset
-    always: list[str]
-    look_alike: str | None
-    second_variables: list[str] | None
-    roles: Roles
-    added: list[Added]
-    material: Material | None
 
 
 def load(
-    samples: Samples,
-    choosing: Choosing,
-    learning: Learning,
-    steps: Steps,
-    reading: Reading,
-    counts_events: bool,
-) -> Loaded:
-    """With `counts_events`, some figure takes the weights as expected events."""
-    places = named_places(samples.signal, samples.background, steps.look_alike)
-    named = [*samples.variable, *learning.learn_from]
-    normalising = Normalising(samples.scale, samples.cross_section, samples.luminosity)
-    opened = normalising.applied(
-        open_samples(places, reading, named, samples.group),
-        [name for name in places if counts_events or (name != SIGNAL and len(places) > 2)],
-    )
-    signal = opened[0].outline
-    formulas = [load_formula(run) for run in samples.add]
-    always, second = (list(signal.expand(it)) for it in (choosing.always, steps.second_variable))
-    roles = choose_inputs(opened, samples.variable, samples.exclude, has_classes=True)
-    if not (inputs := with_role(roles, "input")):
+    inputs: StageInputs,
+    files: SelectionSamples,
+    training: BdtSettings,
+    others: Mapping[str, Sequence[str]],
+) -> LoadedInputs:
+    """Read the samples of `inputs` once. `others` are further columns, by what they are for.
+
+    The variables of the data set are the selection's inputs, and its `column_roles` name every
+    column of the files.
+    """
+    samples, learn = list(inputs.samples.values()), training.learn
+    roles = choose_inputs(samples, files.variable, files.exclude, has_classes=True)
+    if not (variables := with_role(roles, "input")):
         raise ValueError("no column is left as an input; name the inputs with --variable")
-    require_in_all(opened, inputs)
-    material = _material(opened, inputs, learning)
-    names = [
-        *inputs,
-        *filter(None, (samples.mass, samples.reference, learning.decorrelate)),
-        *always,
-        *second,
-    ]
-    names += material.columns if material else ()
-    runs: dict[str, Path] = {}
-    for number, (run, formula) in enumerate(zip(samples.add, formulas, strict=True), 1):
-        is_taken = formula.name in (*names, *runs)
-        runs[f"{formula.name}_{number}" if is_taken else formula.name] = run
-    rows = loader.load(opened, [*names, *runs], runs)
-    data = _without_leaks(rows.dataset(SIGNAL, inputs), named=samples.variable)
-    roles = left_out(roles, dict.fromkeys(set(inputs) - set(data.variables), LEAK))
-    if material:
-        leaks = set(likely_leaks(data.inputs(material.columns), data.is_signal)) - set(named)
-        material = replace(material, columns=[it for it in material.columns if it not in leaks])
-    for columns, reason in (
-        (material.columns if material else (), "of the learned formulas"),
-        (second, "of the second step"),
-        (always, "in every set of the search"),
-        (runs, "a run's formula"),
-    ):
+    require_in_all(samples, variables)
+    terminals, parts = None, variables
+    if learn:
+        if learn.inputs:
+            named = list(map(str, learn.inputs))
+            parts = with_role(choose_inputs(samples, named, has_classes=True), "input")
+        terminals = Terminals.of(learn, samples[0].outline, parts, inputs.genuine)
+    names = [*variables, *filter(None, (training.mass, training.reference, training.flat_in))]
+    names += [name for columns in others.values() for name in columns]
+    names += terminals.columns if terminals else ()
+    runs = _by_column(files.add, names)
+    rows = loader.load(samples, [*map(str, names), *runs], runs)
+    data = _without_leaks(rows.dataset(SIGNAL, variables), named=files.variable)
+    roles = left_out(roles, dict.fromkeys(set(variables) - set(data.variables), LEAK))
+    if learn and terminals:
+        leaks = set(likely_leaks(data.inputs(terminals.columns), data.is_signal))
+        leaks -= {*files.variable, *learn.inputs}
+        terminals = replace(terminals, columns=[it for it in terminals.columns if it not in leaks])
+        others = {"of the learned formulas": terminals.columns, **others}
+    for reason, columns in {**others, "a run's formula": list(runs)}.items():
         roles |= {name: Role("input", reason) for name in columns if name not in data.variables}
     say_roles(roles)
-    added = [Added(name, it, rows.seen) for name, it in zip(runs, formulas, strict=True)]
     if rows.seen.any():
-        # Refuses now, before any training, formulas that have seen every event.
+        # This refuses now, before any training, formulas that have seen every event.
         data.not_judged_on(rows.seen)
-    look_alike = None
-    if steps.signal_yield is not None:
-        look_alike = list(places)[-1]
-        check_goal(data, look_alike, steps.signal_yield)
-    return Loaded(data, always, look_alike, second or None, roles, added, material)
+    return LoadedInputs(
+        **vars(replace(inputs, learned=runs)),
+        data=replace(data, column_roles=roles),
+        terminals=terminals,
+        seen=rows.seen,
+    )
 
 
-def passing(data: Dataset, condition: str) -> Flags:
-    """The events that meet a reference cut, which was read as a column."""
-    values = data.inputs([condition])[condition].fillna(0)
-    if not values.isin([0, 1]).all():
-        raise ValueError(f"the reference {condition!r} is not a condition")
-    return values.to_numpy(bool)
+def show_samples(report: Report, data: Dataset) -> list[str]:
+    """Add the section on the samples and their columns, and return its warnings."""
+    report.section("Samples")
+    summary = data.summary()
+    header = "Sample", "Events", "Sum of weights", "Effective events", "Negative weights"
+    caption = "Some rows are one event. They share a fold, and count as one in errors."
+    report.table(header, summary.itertuples(index=False), "" if data.events is None else caption)
+    report.results["samples"] = summary.to_dict("records")
+    report.results["roles"] = show_roles(report, data.column_roles)
+    report.results["leaks"] = data.leaks
+    warnings = []
+    for name in data.leaks:
+        fate = "used, since it was named" if name in data.variables else "left out"
+        warnings.append(f"Likely leak: {name} separates the classes perfectly. It is {fate}.")
+        print(warnings[-1], flush=True)
+        report.warning(warnings[-1])
+    return warnings
 
 
-def kept_by(data: Dataset, passed: Flags) -> Efficiencies:
-    return score_cut(Cut(low=1), *data.by_class(passed), groups=data.class_groups)
-
-
-def _material(
-    samples: Sequence[FileSample], inputs: list[str], learning: Learning
-) -> Material | None:
-    if learning.learn is None:
-        return None
-    if learning.learn_from:
-        inputs = with_role(choose_inputs(samples, learning.learn_from, has_classes=True), "input")
-    signal, vectors = samples[0].outline, learning.ingredients.vectors
-    if not vectors and not learning.raw:
-        vectors = recognised_vectors(signal, inputs)
-    return Material(with_vectors(signal, inputs, vectors), vectors, tuple(signal.options.genuine))
+def _by_column(runs: Sequence[Path], taken: Sequence[str]) -> dict[str, Path]:
+    """Each run by the name of its formula, which gets a number if a column has that name."""
+    columns: dict[str, Path] = {}
+    for number, run in enumerate(runs, 1):
+        name = load_formula(run).name
+        columns[f"{name}_{number}" if name in (*taken, *columns) else name] = run
+    return columns
 
 
 def _without_leaks(data: Dataset, named: list[str]) -> Dataset:

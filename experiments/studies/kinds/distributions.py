@@ -9,12 +9,12 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from experiments.analyses.inputs import Rows, StageInputs
+from experiments.analyses.selection.histograms import DEFAULT_BINS, Histograms, edges_for
 from experiments.analyses.selection.sections import TALL
 from experiments.analyses.stage import Stage
 from experiments.report.labels import label_of, panels
 from experiments.report.page import Report
 from experiments.settings import Many, SampleName, Shown, Some, Variable, unknown
-from experiments.studies.kinds._histograms import DEFAULT_BINS, Histograms, edges_for
 from stats.base.estimates import Estimate, Floats, Tally
 from stats.classifiers.diagnostics import correlation_matrix
 from stats.display import with_error

@@ -12,14 +12,13 @@ import dcsr
 import stats
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
-from experiments.analyses.selection.learning import what_to_learn_from
-from experiments.analyses.selection.loading import Material
+from experiments.analyses.selection.learning import Formulas, Terminals, what_to_learn_from
+from experiments.analyses.selection.separating import Separating, prefixed
+from experiments.analyses.selection.settings import Classifier, FormulaSearch
 from experiments.report.page import Report
 from experiments.settings import Settings, Shown, Some, Variable, unknown
 from experiments.store.output import write_json
 from experiments.store.runs import record_seen
-from experiments.studies.kinds._learner import Formulas, FormulaSearch
-from experiments.studies.kinds._separating import Classifier, Separating, prefixed
 from stats.analyses.from_events import require_window
 from stats.base.estimates import Estimate, Floats
 from stats.classifier_plots import name_rows
@@ -111,8 +110,8 @@ class Interpretations(Separating):
         """Out-of-fold log-odds. A missing value counts as 0, as it is the lowest in a histogram."""
         events, data = data.table, replace(data, table=data.inputs().fillna(0))
         formula = dcsr.SymbolicClassifier(
-            **self.learn.parameters(inputs),
-            **what_to_learn_from(data, Material(list(data.variables), {}, inputs.genuine)),
+            **self.learn.parameters(inputs.seed, inputs.jobs),
+            **what_to_learn_from(data, Terminals(list(data.variables), {}, inputs.genuine)),
         )
         # In a pipeline it is trained as it stands, with no scaling that would lose the units.
         model = make_pipeline(formula)

@@ -8,8 +8,11 @@ import pytest
 
 import stats
 from dcsr import Formula, SymbolicClassifier
-from experiments.analyses.selection import loading, options
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection import loading
 from experiments.analyses.selection.learning import what_to_learn_from
+from experiments.analyses.selection.settings import BdtSettings, SelectionSamples
+from experiments.samples.naming import named_places, open_samples
 from experiments.samples.reading import Reading
 from experiments.store.learned import save_reading
 from experiments.store.runs import record_seen
@@ -38,9 +41,11 @@ def files(tmp_path):
     }
 
 
-def load_bdt(**samples):
-    groups = options.Choosing(), options.Learning(), options.Steps()
-    return loading.load(options.Samples(**samples), *groups, Reading(), False)
+def load_bdt(reading=None, learn=None, **samples):
+    files = SelectionSamples(**samples)
+    opened = open_samples(named_places(files.signal, files.background), reading or Reading())
+    inputs = StageInputs("", 0, 1, {it.name: it for it in opened}, {}, {}, {}, None, None)
+    return loading.load(inputs, files, BdtSettings(learn=learn), {})
 
 
 def test_only_the_events_that_chose_a_selections_inputs_are_left_out(
@@ -147,7 +152,6 @@ def test_a_value_declared_genuine_is_learned_from(tmp_path):
         ]
         for name, table in {"signal": events(0, 110), "background": events(1)}.items()
     }
-    groups = options.Choosing(), options.Learning(learn=1), options.Steps()
-    loaded = loading.load(options.Samples(**files), *groups, Reading(genuine=[9999]), False)
-    model = SymbolicClassifier(generations=1, **what_to_learn_from(loaded.data, loaded.material))
+    loaded = load_bdt(Reading(genuine=[9999]), learn={}, **files)
+    model = SymbolicClassifier(generations=1, **what_to_learn_from(loaded.data, loaded.terminals))
     assert set(model.fit(loaded.data.inputs(), loaded.data.is_signal).inputs_) == {"x", "y"}

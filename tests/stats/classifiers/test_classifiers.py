@@ -315,10 +315,12 @@ def test_bad_input_is_named(labels, weights, message):
         validate(stats.Dataset.of(np.arange(4), labels, weights))
 
 
-def test_the_manuals_example_runs():
-    manual = (Path(__file__).parents[2] / "docs" / "bdt.md").read_text(encoding="utf-8")
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[3] / "docs" / "bdt.md").read_text(encoding="utf-8")
     names = {}
-    exec(manual.split("```python")[1].split("```")[0], names)
+    for block in manual.split("```python")[1:]:
+        exec(block.split("```")[0], names)
+    assert names["learned"].compared_with(names["baseline"]).gain.auc.value > 0.1
     assert 0 < names["scores"][0] < 1
 
 

@@ -1,12 +1,13 @@
 """Histograms of one variable in several samples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import stats
+from dcsr.tables.frames import units_of
 from experiments.report.labels import label_of
 from stats.base.estimates import Flags, Floats
 from stats.classifiers.diagnostics import bulk
@@ -44,6 +45,12 @@ class Histograms:
     def of_classes(cls, data: stats.Dataset, values: Floats) -> "Histograms":
         samples = {name: data.process == code for code, name in enumerate(data.processes)}
         return cls.of(values, data.judging_weights, samples, edges_for(values, DEFAULT_BINS))
+
+    @classmethod
+    def of_column(cls, data: stats.Dataset, name: str) -> "Histograms":
+        column = data.inputs([name])
+        unit = units_of(column).get(name) or ""
+        return replace(cls.of_classes(data, column[name].to_numpy()), unit=unit)
 
     def draw(self, ax: Any, name: str, normalise: bool = True, legend: bool = True) -> None:
         for sample, yields in self.yields.items():

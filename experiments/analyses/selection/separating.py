@@ -2,49 +2,34 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import stats
 from experiments.analyses.compatibility import require_distinct, require_same_measure
 from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection.learning import Terminals
+from experiments.analyses.selection.settings import CutSettings, Learner
 from experiments.analyses.stage import Stage
-from experiments.settings import SampleName, Settings, Some, unknown
+from experiments.settings import SampleName, Some
 from observables.base.names import listing
-from stats.cuts.scanning import MIN_BACKGROUND
+from stats.base.estimates import Flags
 
 
-class Classifier(Settings):
-    """A BDT preset with any changes, or one of the simpler methods."""
+@dataclass(frozen=True, kw_only=True)
+class LoadedInputs(StageInputs):
+    """The inputs of a command, which reads its events once for all of its stages.
 
-    method: Literal["bdt", "fisher", "likelihood"] = "bdt"
-    preset: Annotated[str, AfterValidator(str.lower)] = "default"
-    trees: int | None = Field(default=None, ge=1, le=100_000)
-    depth: int | None = Field(default=None, ge=1, le=16)
-    learning_rate: PositiveFloat | None = None
-    bins: int | None = Field(default=None, ge=2, le=255)
-    min_leaf: int | None = Field(default=None, ge=1)
+    It has spelled out every name, and has left out the likely leaks that a study would refuse.
+    """
 
-    @model_validator(mode="after")
-    def _fits_method(self) -> Self:
-        if self.preset not in stats.PRESETS:
-            raise ValueError(unknown("preset", self.preset, stats.PRESETS))
-        allowed = {"method", "bins"} if self.method == "likelihood" else {"method"}
-        if self.method != "bdt" and (extra := self.model_fields_set - allowed):
-            raise ValueError(f"{min(extra)} sets up a BDT, not the method {self.method!r}")
-        return self
+    data: stats.Dataset
+    terminals: Terminals | None
+    seen: Flags
+    """The events that an added formula was learned from. They count in all but its own figures."""
 
-    def model(self) -> Any:
-        if self.method == "fisher":
-            return stats.Fisher()
-        if self.method == "likelihood":
-            return stats.BinnedLikelihood(self.bins)
-        changes = self.model_dump(exclude={"method", "preset"}, exclude_none=True)
-        return stats.BoostedTrees.preset(self.preset, **changes)
-
-
-QUICK_BDT = Classifier(preset="search")
+    def inputs(self, samples: Sequence[str], names: Sequence[str], *_: Any, **__: Any) -> list[str]:
+        return list(dict.fromkeys(map(str, names)))
 
 
 class Separating(Stage):
@@ -76,6 +61,8 @@ class Separating(Stage):
         """The events with `names` as inputs, judged only where no formula was learned from them."""
         given = list(names)
         variables = self.spelled(inputs, given)
+        if isinstance(inputs, LoadedInputs):
+            return replace(inputs.data, variables=tuple(variables))
         rows = inputs.read(self.samples, [*variables, *filter(None, extras)])
         data = rows.dataset(self.signal, variables)
         if leaks := [name for name in data.leaks if name not in given]:
@@ -85,23 +72,37 @@ class Separating(Stage):
             )
         return data.not_judged_on(rows.seen) if rows.seen.any() else data
 
+    def terminals(self, inputs: StageInputs, search: Learner, default: Sequence[str]) -> Terminals:
+        """What formulas are built from: the search's own inputs, or else the `default` ones."""
+        if isinstance(inputs, LoadedInputs) and inputs.terminals:
+            return inputs.terminals
+        events = inputs.samples[self.signal].outline
+        names = self.spelled(inputs, search.inputs or default)
+        return Terminals.of(search, events, names, inputs.genuine)
 
-class Cutting(Separating):
+
+class Cutting(Separating, CutSettings):
     """A stage that quotes maximum SIC."""
-
-    min_background: NonNegativeFloat = MIN_BACKGROUND
 
     def common(self, inputs: StageInputs) -> dict[str, Any]:
         """The keywords that the methods of `stats` share."""
         return {"min_background": self.min_background, "seed": inputs.seed, "jobs": inputs.jobs}
 
 
+def passing(data: stats.Dataset, condition: str) -> Flags:
+    """The events that meet a reference cut, which was read as a column."""
+    values = data.inputs([condition])[condition].fillna(0)
+    if not values.isin([0, 1]).all():
+        raise ValueError(f"the reference {condition!r} is not a condition")
+    return values.to_numpy(bool)
+
+
 def prefixed(prefix: str, numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
     return {f"{prefix}.{name}": number for name, number in numbers.items()}
 
 
-def doubted(numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
-    """An error of zero means that too few events were left to measure one, and decides no claim."""
+def with_known_errors(numbers: Mapping[str, stats.Estimate]) -> dict[str, stats.Estimate]:
+    """An error of zero means that too few events were left. It becomes NaN, to decide no claim."""
     return {
         name: number if number.error > 0 else stats.Estimate(number.value, math.nan)
         for name, number in numbers.items()

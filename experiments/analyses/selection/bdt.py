@@ -1,0 +1,273 @@
+"""A classifier on a set of variables, beside rival sets and with learned variables added."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import stats
+from dcsr import Formula
+from dcsr.tables.wording import Argument
+from experiments.analyses.compatibility import require_yields
+from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection.bdt_report import BdtReport
+from experiments.analyses.selection.bdt_results import (
+    ALONE,
+    WITH,
+    WITHOUT,
+    Added,
+    Change,
+    Learned,
+    Performance,
+    Trained,
+)
+from experiments.analyses.selection.flatness_report import Sculpting
+from experiments.analyses.selection.histograms import Histograms
+from experiments.analyses.selection.learning import Formulas, Terminals, learn
+from experiments.analyses.selection.separating import (
+    Cutting,
+    LoadedInputs,
+    passing,
+    prefixed,
+    with_known_errors,
+)
+from experiments.analyses.selection.settings import BdtSettings, VariableSet
+from experiments.analyses.selection.variable_search import VariableSearch
+from experiments.report.page import Report
+from experiments.settings import Many, Shown, Variable
+from experiments.store.learned import load_learned
+from stats.base.estimates import Estimate, Flags
+from stats.classifiers.selection import FILE_NAME
+from stats.cuts.significance import SignificanceScan
+
+WITH_ADDED, WITHOUT_LEARNED = "with-added.skops", "without-learned.skops"
+
+
+class Bdt(Cutting, BdtSettings, VariableSet):
+    add: Many[Variable] = []  # noqa: RUF012
+    methods: bool = False
+    label: Shown[str] = "BDT"
+    checks: Shown[bool] = True
+
+    @property
+    def _sets(self) -> list[VariableSet]:
+        return [self, *self.rivals.values()]
+
+    @property
+    def _searches(self) -> set[str]:
+        return {each.search for each in self._sets if each.search}
+
+    def check(self, inputs: StageInputs) -> None:
+        super().check(inputs)
+        for name in self._searches:
+            search = inputs.stages[name]
+            if not isinstance(search, VariableSearch):
+                raise ValueError(f"the stage {name!r} is no variable-search")
+            if search.samples != self.samples:
+                raise ValueError(
+                    f"the stage {name!r} has other samples, so the events that chose its variables "
+                    "could not be told from the rest; give both stages the same"
+                )
+        if self.label in self.rivals:
+            raise ValueError(f"a rival is called {self.label!r}, which is the stage's own label")
+        if self.background_uncertainty is not None:
+            require_yields(inputs, self.samples)
+        if self.learn:
+            self.terminals(inputs, self.learn, self.inputs)
+
+    def gives(self, name: str) -> dict[str, str]:
+        return {name: "."}
+
+    def compute(self, inputs: StageInputs) -> Trained:
+        own = self._names(inputs, self)
+        terminals = self.terminals(inputs, self.learn, own) if self.learn else None
+        data = replace(self._dataset(inputs, terminals), variables=tuple(own))
+        reference = passing(data, self.reference) if self.reference else None
+        final = baseline = trees = main = self._validate(inputs, data, own)
+        learned, scores = None, {ALONE: main.scores}
+        if terminals:
+            learned, compared = self._learn(inputs, main, terminals, reference)
+            baseline, final = compared.baseline, compared.learned.validation
+            trees = compared.learned.classifiers()
+            scores = {WITHOUT: baseline.scores, WITH: final.scores}
+            _save(baseline, inputs, WITHOUT_LEARNED)
+        _save(final, inputs, FILE_NAME)
+        importances = stats.importances(trees, seed=inputs.seed)
+        ranked = [name for name in importances if name in own]
+        return Trained(
+            own=Performance.of(main, reference),
+            rivals=self._rivals(inputs, main, reference),
+            learned=learned,
+            added=self._added(inputs, main) if self.add else Added(),
+            methods=self._methods(inputs, baseline, final, ranked) if self.methods else {},
+            correlations=stats.correlations(data, ranked) if self.methods else {},
+            reference=None if reference is None else data.efficiencies(reference),
+            judged_share=np.count_nonzero(data.judging_weights) / np.count_nonzero(data.weights),
+            yields=[weights.sum() for weights in data.by_class(final.scores)[2:]],
+            scores=Histograms.of_classes(data, final.scores),
+            overtraining=stats.overtraining(final),
+            importances=importances,
+            significance=self._significance(inputs, final),
+            sculpting=Sculpting.of(scores, data, self.flat_in) if self.flat_in else None,
+            warnings=_warnings(final),
+        )
+
+    def _names(self, inputs: StageInputs, given: VariableSet) -> list[str]:
+        chosen = inputs.results[given.search].sets.variables if given.search else ()
+        return list(dict.fromkeys([*chosen, *self.spelled(inputs, given.inputs)]))[: given.first]
+
+    def _dataset(self, inputs: StageInputs, terminals: Terminals | None) -> stats.Dataset:
+        searches = [inputs.results[name] for name in sorted(self._searches)]
+        names = [name for each in self._sets for name in each.inputs]
+        names += [name for search in searches for name in search.sets.variables]
+        names += [*self.add, *(self.learn.inputs if self.learn else [])]
+        extras = [*(terminals.columns if terminals else []), self.reference, self.flat_in]
+        data = self.dataset(inputs, names, extras)
+        for search in searches:
+            data = data.not_judged_on(search.used)
+        return data
+
+    def _validate(
+        self, inputs: StageInputs, data: stats.Dataset, names: list[str], model: Any = None
+    ) -> stats.CrossValidation:
+        model = self.classifier.model() if model is None else model
+        return stats.cross_validate(data, names, model, folds=self.folds, **self.common(inputs))
+
+    def _rivals(
+        self, inputs: StageInputs, main: stats.CrossValidation, reference: Flags | None
+    ) -> dict[str, Performance]:
+        rivals = {}
+        for name, rival in self.rivals.items():
+            model = (rival.classifier or self.classifier).model()
+            other = self._validate(inputs, main.data, self._names(inputs, rival), model)
+            rivals[name] = Performance.of(other, reference, stats.paired_gain(other, main))
+        return rivals
+
+    def _learn(
+        self,
+        inputs: StageInputs,
+        main: stats.CrossValidation,
+        terminals: Terminals,
+        reference: Flags | None,
+    ) -> tuple[Learned, stats.LearnedGain]:
+        assert self.learn is not None
+        mass = None if self.learn.allow_sculpting else self.flat_in
+        found = learn(
+            self.learn,
+            inputs,
+            main.data,
+            terminals,
+            decorrelate=mass,
+            classifier=self.classifier.model(),
+            folds=self.folds,
+            min_background=self.min_background,
+        )
+        compared = found.compared_with(main, mass, jobs=inputs.jobs)
+        performance = Performance.of(compared.learned.validation, reference, compared.gain)
+        parts = Formulas.of(found), Change.of(compared.gain), mass, compared.equalised_in
+        return Learned(performance, *parts, compared.notes), compared
+
+    def _added(self, inputs: StageInputs, main: stats.CrossValidation) -> Added:
+        """Each variable's gain, and that of all together, on events that none was learned from."""
+        data, columns, warnings = main.data, self.spelled(inputs, self.add), []
+        if isinstance(inputs, LoadedInputs) and inputs.seen.any():
+            data = data.not_judged_on(inputs.seen)
+            warnings.append(
+                f"{inputs.seen.sum():,} events took part in learning the formula, and are left out "
+                f"of the comparison. It rests on {np.count_nonzero(data.judging_weights):,} others."
+            )
+        changes = {}
+        for names in dict.fromkeys([*((name,) for name in columns), tuple(columns)]):
+            extended = self._validate(inputs, data, [*main.variables, *names])
+            gain = stats.paired_gain(replace(main, data=data), extended)
+            changes[" and ".join(names)] = Change.of(gain)
+        _save(extended, inputs, WITH_ADDED)
+        runs = {it: load_learned(inputs.learned[it]) for it in columns if it in inputs.learned}
+        formulas = [it.renamed(name) for name, it in runs.items() if isinstance(it, Formula)]
+        return Added(changes, formulas, tuple(warnings))
+
+    def _methods(
+        self,
+        inputs: StageInputs,
+        baseline: stats.CrossValidation,
+        final: stats.CrossValidation,
+        ranked: list[str],
+    ) -> dict[str, Performance]:
+        """The selection beside simpler methods. `ranked` are its variables by importance."""
+        data, pair = baseline.data, ranked[:2]
+        name = type(self.classifier.model()).__name__.replace("BoostedTrees", "BDT")
+        methods = {f"{name} with learned variables": final} if self.learn else {}
+        methods[name] = baseline
+        methods["Fisher"] = self._validate(inputs, data, list(data.variables), stats.Fisher())
+        if len(ranked) > 2:
+            methods[f"{name}, best two variables"] = self._validate(inputs, data, pair)
+        likelihood = "Likelihood, best two variables" if len(ranked) > 2 else "Likelihood"
+        methods[likelihood] = self._validate(inputs, data, pair, stats.BinnedLikelihood())
+        return {title: Performance.of(validation) for title, validation in methods.items()}
+
+    def _significance(
+        self, inputs: StageInputs, final: stats.CrossValidation
+    ) -> SignificanceScan | None:
+        if self.background_uncertainty is None:
+            return None
+        return stats.best_significance(
+            *final.data.by_class(final.scores),
+            groups=final.data.class_groups,
+            background_uncertainty=self.background_uncertainty,
+            kind="above",
+            min_background=self.min_background,
+            seed=inputs.seed,
+        )
+
+    def number_names(self, inputs: StageInputs) -> list[str]:
+        own = ["auc", "max_sic", *(["relative_sic"] if self.reference else [])]
+        others = [*(f"rivals.{name}" for name in self.rivals), *(["learned"] if self.learn else [])]
+        names = own + [f"{it}.{name}" for it in others for name in (*own, "gain", "auc_gain")]
+        if self.flat_in:
+            names += ["sculpting", *(["learned.sculpting"] if self.learn else [])]
+        added = self.spelled(inputs, self.add)
+        names += [f"added.{it}.{name}" for it in added for name in ("gain", "auc_gain")]
+        names += ["methods.*.auc", "methods.*.max_sic"] if self.methods else []
+        return names + ([] if self.background_uncertainty is None else ["significance"])
+
+    def numbers(self, result: Trained) -> dict[str, Estimate]:
+        numbers = dict(result.own.figures)
+        for group, members in (("rivals", result.rivals), ("methods", result.methods)):
+            for name, member in members.items():
+                numbers |= prefixed(f"{group}.{name}", member.figures)
+        if result.learned:
+            numbers |= prefixed("learned", result.learned.performance.figures)
+        for name, change in result.added.changes.items():
+            gains = {"gain": change.figures["max_sic_ratio"], "auc_gain": change.figures["auc"]}
+            numbers |= prefixed(f"added.{name}", gains)
+        for name, flatness in result.sculpting.scores.items() if result.sculpting else ():
+            numbers["learned.sculpting" if name == WITH else "sculpting"] = flatness.largest
+        if result.significance:
+            numbers["significance"] = result.significance.significance
+        return with_known_errors(numbers)
+
+    def formulas(self, result: Trained) -> list[Formula]:
+        return result.learned.formulas.overall if result.learned else []
+
+    def details(self, result: Trained) -> dict[str, Any]:
+        return vars(result) | {"overtraining": result.tests}
+
+    def command_results(self, result: Trained) -> dict[str, Any]:
+        return result.command_results(self.reference)
+
+    def summary(self, result: Trained) -> list[str]:
+        return BdtReport(result, self.label, self.reference).summary()
+
+    def show(self, report: Report, result: Trained) -> None:
+        BdtReport(result, self.label, self.reference).show(report, self.checks)
+
+
+def _save(validation: stats.CrossValidation, inputs: StageInputs, file: str) -> None:
+    validation.selection(inputs.name).save(inputs.folder / file, overwrite=True)
+
+
+def _warnings(final: stats.CrossValidation) -> tuple[str, ...]:
+    if final.curve.reliable[1:].any():
+        return final.notes
+    option = Argument("min_background")
+    return f"No cut leaves enough background to judge it by; see {option}.", *final.notes
