@@ -7,7 +7,7 @@ import pytest
 
 import observables
 from dcsr import Formula
-from experiments.analyses.evolution.ingredients import recognised_vectors
+from experiments.analyses.evolution.vectors import recognised_vectors
 from experiments.samples.reading import Reading
 from experiments.store.learned import READING_FILE, read_as_in_run, save_reading
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
 from dcsr.tables.wording import Argument
-from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
 from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.samples.roles import TARGET, choose_inputs, require_in_all
 from observables.base.names import group_components

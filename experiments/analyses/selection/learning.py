@@ -12,7 +12,7 @@ import stats
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.frames import units_of
 from experiments.analyses.evolution.display import say_forbidden
-from experiments.analyses.evolution.ingredients import recognised_vectors, with_vectors
+from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.settings import FormulaSearch, Learner
