@@ -78,7 +78,7 @@ def simplified(nodes: Nodes, non_negative: Container[Leaf], frame: Frame = "fixe
 
 
 def is_non_negative(nodes: Nodes, non_negative: Container[Leaf]) -> bool:
-    """Whether that follows from the tree's form."""
+    """Whether the tree's form proves that its value is never negative."""
     try:
         return _is_non_negative(_read(nodes, non_negative))
     except ArithmeticError:
@@ -135,7 +135,7 @@ def _is_constant(terms: Sum) -> bool:
 
 
 def _is_non_negative(terms: Sum) -> bool:
-    """Each term is, or a constant outweighs the sines and cosines among them, as in 1 − cos x."""
+    """Whether every term is non-negative, or a constant outweighs the rest, as in 1 − cos x."""
     margin = 0.0
     for coefficient, _, factors in terms:
         if coefficient >= 0 and all(b.is_non_negative or power % 2 == 0 for b, power in factors):
@@ -200,7 +200,7 @@ def _product(left: Sum, right: Sum) -> Sum:
 
 
 def _power(terms: Sum, exponent: float) -> Sum:
-    """For a whole exponent, or a non-negative sum."""
+    """A sum raised to a power. The exponent must be whole unless the sum is non-negative."""
     term = _as_term(terms)
     factors = []
     for base, own in term.factors:
@@ -250,7 +250,10 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
 def _without_scales(
     operator: ops.Operator, arguments: list[Sum]
 ) -> tuple[float, Dimension, list[Sum]]:
-    """A unit rule also says how a positive factor passes through an operator."""
+    """The factor and unit that can be taken out of an operator, and the arguments without them.
+
+    A unit rule also says how any positive factor passes through the operator.
+    """
     one = (1.0, DIMENSIONLESS)
     scales = [one if _is_constant(terms) else _scale_of(terms) for terms in arguments]
     if operator.rule.takes == "dimensionless":
@@ -268,7 +271,7 @@ def _without_scales(
 
 
 def _write(terms: Sum) -> Nodes:
-    """Terms whose coefficients have one size share it: 2*(a - b)."""
+    """The tree of a sum. Terms whose coefficients are equally large share one: 2*(a - b)."""
     groups: dict[object, Sum] = {}
     for index, term in enumerate(terms):
         shares = term.factors and not term.is_bare

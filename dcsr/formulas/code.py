@@ -117,7 +117,7 @@ def _statements(
 
 
 def _legend(function: Function, names: dict[Leaf, str]) -> list[str]:
-    """JSON quoting keeps a user's text inside its comment."""
+    """Comments on the result and the inputs. JSON quoting keeps a user's text inside them."""
 
     def unit_phrase(unit: str | None) -> str:
         return f" in {json.dumps(unit)}" if unit else ""

@@ -32,7 +32,7 @@ _CHUNK = 16_384
 
 
 class Formula:
-    """An observable: it has a `name`, a `unit` and `inputs`, and gives one value an event.
+    """An observable: it has a `name`, a `unit` and `inputs`, and gives one value per event.
 
     >>> units = {"pt": "GeV", "met": "GeV", "dphi": "deg"}
     >>> mt = Formula.parse("sqrt(2*pt*met*(1 - cos(dphi)))", units)
@@ -83,7 +83,7 @@ class Formula:
 
     @classmethod
     def from_tree(cls, nodes: Nodes, name: str = "formula", unit: str | None = None) -> "Formula":
-        """Goes through text, so that what is printed, stored and computed is one thing."""
+        """A tree's formula. It is read from its text, so that what is printed is computed."""
         return cls.parse(**_parts(nodes), name=name, unit=unit)
 
     @property
@@ -145,7 +145,7 @@ class Formula:
         return self._alike(Formula.from_tree(expanded(self._nodes), self.name, self.unit))
 
     def __call__(self, table: Table) -> Floats:
-        """One value an event, in `unit`. Columns stated in other units are converted."""
+        """One value per event, in `unit`. Columns stated in other units are converted."""
         columns = {leaf.name: column_of(table, leaf.name, leaf.unit) for leaf in self._columns}
         lengths = {name: len(values) for name, values in columns.items()}
         if len(set(lengths.values())) > 1:

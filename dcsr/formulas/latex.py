@@ -45,13 +45,13 @@ def to_latex(nodes: Nodes) -> str:
 
 
 def equation(name: str, nodes: Nodes, unit: str) -> str:
-    """With its name and unit, for display."""
+    """The formula with its name and unit, for display."""
     shown = "" if unit in ("", "dimensionless") else rf"\quad[{_unit_text(unit)}]"
     return f"{upright(name)} = {to_latex(nodes)}{shown}"
 
 
 def upright(text: str) -> str:
-    """Any text, set as itself."""
+    """LaTeX that shows any text literally, in upright letters."""
     return rf"\mathrm{{{''.join(map(_character, text))}}}"
 
 

@@ -32,7 +32,7 @@ class Special(NamedTuple):
 
 
 def roundings(value: float, is_pure: bool) -> list[tuple[float, float]]:
-    """(cost, number) from the cheapest up. Fractions and π are for pure numbers only."""
+    """Each rounding as (cost, number), cheapest first. Only pure numbers get fractions and π."""
     options = [(_DIGIT_COST * n, float(f"{value:.{n}g}")) for n in range(1, _MOST_DIGITS + 1)]
     if is_pure:
         for table, reach in zip(_tables(), (_PLAIN_REACH, _SPECIAL_REACH), strict=True):
@@ -55,7 +55,7 @@ def is_simple(number: float) -> bool:
 
 
 def spelled(nodes: Nodes) -> Nodes:
-    """With 0.0795774715…*a/b as a/(4*pi*b), and the like."""
+    """The tree with its special numbers written out, so 0.0795774715…*a/b becomes a/(4*pi*b)."""
     for site in reversed(range(len(nodes))):
         node = nodes[site]
         is_number = isinstance(node, Constant) and node is not PI and not node.ret.powers
@@ -96,7 +96,7 @@ def _with_special(nodes: Nodes, site: int, number: Special) -> Nodes:
 
 
 def _whole_times_pi(whole: int, pi_power: int) -> Nodes:
-    """Nothing if that is 1."""
+    """The tree of whole·π^pi_power without any negative power, or no nodes if that is 1."""
     number: Nodes = [Constant(float(whole))] if whole > 1 else []
     if pi_power <= 0:
         return number

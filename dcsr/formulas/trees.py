@@ -91,11 +91,11 @@ class Constant(gp.Terminal):
 
 
 def restored_constant(value: float, dimension: Dimension, token: str) -> Constant:
-    """Tokens are compared by identity, which text loses when it is stored."""
+    """A stored constant, with the one copy of its token, since tokens are compared by identity."""
     return Constant(value, dimension, {each: each for each in (FITTED, FIXED, HOLE)}[token])
 
 
-# This very node is printed by name.
+# The printers know this node by its identity, and write it as π and not in digits.
 PI = Constant(pi)
 
 Node = Call | Leaf | Constant

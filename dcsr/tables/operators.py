@@ -80,7 +80,6 @@ class Operator:
     # The name of the operator g for which f(g(x)) = x, wherever g(x) is defined.
     inverse: str | None = None
 
-    is_default: bool = True
     # Its relative frequency in new trees. `rarity` is a factor on that, and on mutations too.
     frequency: float = 0.5
     rarity: float = 1.0
@@ -161,7 +160,7 @@ DIV = _operator(
 NEG = _operator(
     "neg", UnitRule("any", (1,)), np.negative, sign="-", sympy=lambda _, a: -a,
     kernel="-a", gradients=_LINEAR_GRADIENTS,
-    is_monotone=True, is_default=False,
+    is_monotone=True,
 )
 # The kernels take the size of the argument of a root or a logarithm. `dcsr.formulas.algebra` writes
 # that guard into every formula that leaves the search, so what is printed is what was scored.
@@ -311,9 +310,7 @@ def power(exponent: float | Fraction) -> Operator:
 
 FUNCTIONS = {name: each for name, each in BUILT_IN.items() if not each.sign}
 INFIX = {each.sign.strip(): each for each in BUILT_IN.values() if each.sign and each.arity == 2}
-DEFAULT_OPERATORS = tuple(
-    name for name, each in (INFIX | FUNCTIONS).items() if each.kernel and each.is_default
-)
+DEFAULT_OPERATORS = tuple(name for name, each in (INFIX | FUNCTIONS).items() if each.kernel)
 # Signs as word processors and other programs write them.
 PLAIN_SIGNS = {"−": "-", "×": "*", "·": "*", "÷": "/", "^": "**"}
 

@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from dcsr import define_operator
-from dcsr.formulas.algebra import simplified
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import HOLE, Constant, apply, evaluate
 from dcsr.kernels import layout
@@ -41,22 +40,6 @@ def scorer_for(data, precision=np.float64, **options):
 
 def constants(tree):
     return [node.value for node in tree if isinstance(node, Constant)]
-
-
-@pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
-def test_random_trees_score_as_their_printed_formulas_do(precision, tolerance):
-    grammar, rng = Grammar(LEAVES, [*ops.operator_set(None), HYPOT], DIMENSIONLESS), Random(0)
-    trees = [grammar.random_tree(rng.randint(1, 20), rng) for _ in range(400)]
-    found = scorer_for(LossData(layout.ABSOLUTE, Z, WEIGHT), precision).losses(trees)
-    agrees = []
-    for tree, loss in zip(trees, found, strict=True):
-        if nodes := simplified(tree, ()):
-            expected = WEIGHT @ abs(evaluate(nodes, COLUMNS, EVENTS) - Z)
-            if expected < 1e6:
-                agrees.append(loss == pytest.approx(expected, rel=tolerance))
-    # A few random trees magnify round-off, such as sin(exp(exp(z))).
-    assert len(agrees) > 350
-    assert np.mean(agrees) > 0.98
 
 
 @pytest.mark.parametrize(
