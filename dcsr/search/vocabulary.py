@@ -11,6 +11,7 @@ from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import (
+    Call,
     Leaf,
     Nodes,
     apply,
@@ -186,7 +187,11 @@ class Vocabulary:
         if isinstance(formula, str):
             return formula
         for operator in formula.operators:
-            if operator.name not in self._scope.functions:
+            # A built-in function of the same name may mean something else.
+            if not any(
+                each.name == operator.name and each.definition is not None
+                for each in self.operators
+            ):
                 raise ValueError(f"{formula.name} uses {operator.name!r}; add it to the operators")
         ours = self._scope.definitions
 
@@ -258,9 +263,11 @@ class Vocabulary:
             nodes = self._scope.parse(self._text(start))
         except ValueError as error:
             raise ValueError(f"starting formula {number}: {error}") from None
-        if all(node in self.leaves for node in nodes if isinstance(node, Leaf)):
+        operators = (node.token for node in nodes if isinstance(node, Call))
+        has_kernels = all(each.kernel or each.definition is not None for each in operators)
+        if has_kernels and all(node in self.leaves for node in nodes if isinstance(node, Leaf)):
             return nodes
-        # It reads columns that have left the search, so it can take part only as a whole.
+        # It uses columns or functions that the search lacks, so it can take part only as a whole.
         name = f"start{number}"
         if isinstance(start, Formula) and start.name != taken and not self._scope.knows(start.name):
             name = start.name

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import vector
 
-from dcsr import Formula, SymbolicRegressor
+from dcsr import Formula, SymbolicRegressor, define_operator
 from dcsr.search.vectors import invariants
 
 
@@ -111,6 +111,18 @@ def test_a_start_in_raw_components_takes_part_as_a_whole(hww, leptons, name, sho
 def test_bad_declarations(uniform, options, message):
     with pytest.raises(ValueError, match=message):
         fitted(uniform(a="GeV", b="GeV", t="", m="GeV"), "m", **options)
+
+
+def test_functions_outside_the_search_serve_in_blocks_and_starts(uniform):
+    table = uniform(a="GeV", b="GeV")
+    target = np.hypot(table["a"], table["b"])
+    for options in ({"blocks": {"h": "hypot(a, b)"}}, {"start": ["hypot(a, b)"]}):
+        model = SymbolicRegressor(target_unit="GeV", generations=2, random_state=0, **options)
+        assert model.fit(table, target).predict(table) == pytest.approx(target.to_numpy())
+    own = define_operator("hypot", lambda a, b: a + 2 * b, "u, u -> u")
+    start = Formula.parse("hypot(a, b)", table.attrs["units"], operators=[own])
+    with pytest.raises(ValueError, match="uses 'hypot'; add it to the operators"):
+        model.set_params(start=[start]).fit(table, target)
 
 
 def test_a_vector_takes_its_azimuth_and_a_light_mass_with_it(hww):
