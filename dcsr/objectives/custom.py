@@ -128,7 +128,7 @@ class EventLoss(CustomLoss):
             uses_curvature=self.for_classes or not self._is_plain,
         )
         kept = table, context, in_python, self
-        return Callback(event_loss.assess.address, context.ctypes.data, failures, kept)
+        return Callback(_address(event_loss.assess.ctypes), context.ctypes.data, failures, kept)
 
 
 class TotalLoss(CustomLoss):
