@@ -132,37 +132,5 @@ def plot_response(
     return ax
 
 
-def shape_table(samples: Mapping[str, tuple[Floats, Floats]]) -> pd.DataFrame:
-    """Normalised histograms of (values, weights) over the central 99% of all values.
-
-    There is a column for each sample, and `attrs["edges"]` has the edges of the bins.
-    """
-    every = np.concatenate([values[np.isfinite(values)] for values, _ in samples.values()])
-    span = tuple(np.quantile(every, [0.005, 0.995])) if every.size else None
-    edges = np.histogram_bin_edges(every, 40, span)
-    table = pd.DataFrame(
-        {
-            name: np.histogram(values, edges, weights=weight / (weight.sum() or 1))[0]
-            for name, (values, weight) in samples.items()
-        }
-    )
-    table.attrs["edges"] = edges.tolist()
-    return table
-
-
-@hep_style()
-def plot_shapes(shapes: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
-    """The histograms of a `shape_table`."""
-    ax, edges = axes_or_new(ax), np.array(shapes.attrs["edges"])
-    for name, shares in shapes.items():
-        ax.stairs(shares, edges, linewidth=1.8, label=plain(str(name)))
-    ax.set(ylabel="Share of events", xlim=edges[[0, -1]])
-    # At the right, it would collide with the power of ten of very small or large values.
-    ax.set_xlabel(plain(label), loc="center")
-    ax.margins(y=0.25)
-    ax.legend()
-    return ax
-
-
 def _scale(losses: pd.Series) -> str:
     return "log" if 0 < 20 * losses.min() < losses.max() else "linear"

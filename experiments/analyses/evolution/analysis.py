@@ -26,6 +26,7 @@ from experiments.analyses.evolution.scores import (
 )
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection import sections
 from experiments.analyses.stage import Stage
 from experiments.evolution import plots
 from experiments.report.page import Report
@@ -170,7 +171,7 @@ class Evolve(Searching):
         for note in result.notes:
             report.warning(f"{note[0].upper()}{note[1:]}.")
         report.section("Formula")
-        show_formula(report, result.formula, _with_unit(result.formula.name, result.formula) + " =")
+        sections.formulas(report, [result.formula])
         if result.calibration:
             report.text(f"The log-odds of signal are {result.calibration}.")
         self._show_scores(report, result.formula, result.scores)
@@ -200,17 +201,19 @@ class Evolve(Searching):
                 "signal event's value. It counts no background, unlike a template fit."
             )
         if self.target is None:
-            with report.figure("distributions", "The discriminant on test events.") as ax:
-                plots.plot_shapes(scores.shapes, _with_unit(formula.name, formula), ax)
             caption = f"Significance improvement of {self.sic_cut} cuts on test events."
             with report.figure("sic", caption) as ax:
                 plot_curves(scores.curves, ax=ax)
+            name, label = "distributions", _with_unit(formula.name, formula)
         else:
             with report.figure("response", "The response by true value, on test events.") as ax:
                 plots.plot_response(scores.responses, _with_unit(self.target, formula), ax)
-            if scores.shapes is not None:
-                with report.figure("ratio", "The ratio to the true value, on test events.") as ax:
-                    plots.plot_shapes(scores.shapes, f"Value ÷ true {self.target}", ax)
+            name, label = "ratio", f"Value ÷ true {self.target}"
+        if scores.shapes:
+            with report.figure(
+                name, f"{label} on test events. The outer bins hold the overflow."
+            ) as ax:
+                scores.shapes.draw(ax, label)
         if scores.sculpting:
             report.section(f"Flatness in {self.decorrelate}")
             scores.sculpting.show(report)
@@ -249,13 +252,6 @@ class Evolve(Searching):
             run = flags_of_run(result.repetition, experiment.groups[experiment.best].options)
             flags = f"{run} {flags}, --runs or --grid"
         return f"{spent}. With {flags}, the command repeats it."
-
-
-def show_formula(report: Report, formula: Formula, lead: str) -> None:
-    """The typeset formula, with its text after `lead` as the caption, and its definitions."""
-    report.formula(formula.to_latex(), f"{lead} {formula}")
-    if formula.definitions:
-        report.table(("Name", "Definition"), formula.definitions.items())
 
 
 def _with_unit(name: str, formula: Formula) -> str:

@@ -98,7 +98,7 @@ def load(
         weight=rows.weights,
         sample=rows.sample,
         is_background=_is_background(settings, rows),
-        event=rows.events,
+        event=np.asarray(rows.events, np.intp),
         is_test=is_test,
         rivals=rivals,
         training_side=training_side,

@@ -15,7 +15,8 @@ from dcsr.tables.units import conversion, is_convertible
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.selection.flatness_report import Sculpting
-from experiments.evolution.plots import response_table, shape_table
+from experiments.analyses.selection.histograms import DEFAULT_BINS, Histograms, edges_for
+from experiments.evolution.plots import response_table
 from stats.base.estimates import Estimate, Flags, Floats, weighted_mean
 from stats.curve_plots import thinned
 from stats.cuts.scanning import MIN_BACKGROUND
@@ -50,7 +51,7 @@ class Scores:
     numbers: Figures = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     responses: dict[str, pd.DataFrame] = field(default_factory=dict)
-    shapes: pd.DataFrame | None = None
+    shapes: Histograms | None = None
     curves: dict[str, stats.SicCurve] = field(default_factory=dict)
     sculpting: Sculpting | None = None
 
@@ -160,9 +161,8 @@ class Scorer:
             scores.numbers |= self._named(name, figures)
         (name, own), *_ = shown.items()
         weight, sample = events.weight[rows], events.sample[rows]
-        scores.shapes = shape_table(
-            {it: (own[sample == it], weight[sample == it]) for it in sample.unique()}
-        )
+        samples = {str(it): sample == it for it in sample.unique()}
+        scores.shapes = Histograms.of(own, weight, samples, edges_for(own, DEFAULT_BINS))
         if mass := self.settings.decorrelate:
             parts = ~events.is_background[rows], weight, events.event[rows]
             scores.sculpting = Sculpting.measured(
@@ -216,7 +216,10 @@ class Scorer:
         if model.loss == "resolution" or (self.events.rivals and np.ptp(target)):
             self._add_information(scores, shown, rows)
         if target.all() and model.loss != "squared":
-            scores.shapes = shape_table({it: (shown[it] / target, weight) for it in shown})
+            ratios = np.concatenate([values / target for values in shown.values()])
+            parts = {it: np.arange(len(ratios)) // len(target) == at for at, it in enumerate(shown)}
+            edges = edges_for(ratios, DEFAULT_BINS)
+            scores.shapes = Histograms.of(ratios, np.tile(weight, len(shown)), parts, edges)
         if self.settings.known:
             scores.numbers["is_known"] = Estimate(int(self.is_known(model.formula_)), 0)
 

@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from dcsr import Formula
-from experiments.analyses.evolution.analysis import Searching, show_formula
+from experiments.analyses.evolution.analysis import Searching
 from experiments.analyses.evolution.display import LOSS_LABELS
 from experiments.analyses.evolution.experiment import RunGroup
 from experiments.analyses.evolution.scores import Scorer
 from experiments.analyses.evolution.settings import FitSettings, Loss
 from experiments.analyses.inputs import StageInputs
+from experiments.analyses.selection import sections
 from experiments.evolution.plots import plot_convergence
 from experiments.report.page import Report
 from experiments.settings import SampleName, Settings, Shown, Some, at_key
@@ -143,8 +144,8 @@ class CompareSearches(Searching):
                 ax.axhline(self._goal(result, loss), color="black", lw=1, ls=":")
         with report.figure("formulas", "Each run's formula on the test events.") as ax:
             self._draw_formulas(ax, result)
-        for name, variant in result.items():
-            show_formula(report, variant.best_formula, f"The best run of {name}:")
+        report.text("The best run of each variant chose this formula.")
+        sections.formulas(report, self.formulas(result))
         repeated = [
             [name, row.runs, row.size, row.formula]
             for name, variant in result.items()
