@@ -9,7 +9,7 @@ from dcsr.tables.roles import Role, with_role
 from experiments.analyses.stage import Stage
 from experiments.samples.roles import choose_inputs
 from experiments.samples.rows import Rows, load
-from experiments.samples.sample import Sample
+from experiments.samples.sample import EventSample
 from experiments.settings import unknown
 
 
@@ -20,7 +20,7 @@ class StageInputs:
     name: str
     seed: int
     jobs: int
-    samples: Mapping[str, Sample]
+    samples: Mapping[str, EventSample]
     stages: Mapping[str, Stage]
     """The earlier stages."""
     learned: Mapping[str, Path]

@@ -13,7 +13,7 @@ from experiments.analyses.selection.settings import (
     VariableSearchSettings,
 )
 from experiments.commands.flags import Given, command
-from experiments.commands.scheduler import RunOptions
+from experiments.commands.options import RunOptions
 from experiments.samples.reading import Reading
 from experiments.store import layouts
 from experiments.store.run_folder import RunFolder, run_folder

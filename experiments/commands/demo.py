@@ -6,7 +6,7 @@ from typing import Literal
 
 from experiments.commands.evolve import evolve
 from experiments.commands.flags import command
-from experiments.commands.scheduler import RunOptions
+from experiments.commands.options import RunOptions
 from experiments.samples import HWW
 
 SECONDS = 15.0

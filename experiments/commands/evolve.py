@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.commands.flags import Given, command
-from experiments.commands.scheduler import RunOptions
+from experiments.commands.options import RunOptions
 from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 from experiments.settings import Option

@@ -6,8 +6,8 @@ from experiments.analyses.likelihood.opening import named_runs, open_files
 from experiments.analyses.likelihood.settings import TemplateFiles
 from experiments.analyses.likelihood.templates import TemplateStage
 from experiments.commands.flags import Given, flags_of
+from experiments.commands.options import RunOptions
 from experiments.commands.running import command_run
-from experiments.commands.scheduler import RunOptions
 from experiments.samples.reading import Reading
 from experiments.samples.roles import add_roles, say_roles
 from experiments.store.layouts import Layout

@@ -2,7 +2,7 @@
 
 from experiments.analyses.likelihood.settings import ResolutionSettings, TemplateFiles
 from experiments.commands.flags import Given, command
-from experiments.commands.scheduler import RunOptions
+from experiments.commands.options import RunOptions
 from experiments.samples.reading import Reading
 
 

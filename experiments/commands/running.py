@@ -10,9 +10,10 @@ from typing import Any
 from dcsr.tables.display import as_text
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
-from experiments.commands.scheduler import RunOptions, on_scheduler
+from experiments.commands.options import RunOptions
+from experiments.commands.scheduler import on_scheduler
 from experiments.report.page import Report
-from experiments.samples.sample import Sample
+from experiments.samples.sample import EventSample
 from experiments.store.layouts import Layout
 from experiments.store.output import write_bytes
 from experiments.store.run_folder import RunFolder, run_folder
@@ -27,7 +28,9 @@ class CommandRun:
     inputs: StageInputs
     results: dict[str, Any] = field(default_factory=dict)
 
-    def use(self, samples: Sequence[Sample], learned: Mapping[str, Path] | None = None) -> None:
+    def use(
+        self, samples: Sequence[EventSample], learned: Mapping[str, Path] | None = None
+    ) -> None:
         """Give the stages their samples, and the run folders of learned variables by name."""
         by_name = {sample.name: sample for sample in samples}
         self.inputs = replace(self.inputs, samples=by_name, learned=learned or {})

@@ -1,37 +1,14 @@
-"""The options that say where a command works and writes."""
+"""The option `--scheduler`."""
 
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
-from pydantic import AfterValidator, Field, NonNegativeInt
 
 import dcsr
-from experiments.settings import Option, Settings
 
 SCHEDULER_HELP = "A Dask scheduler's address, tcp://HOST:PORT, to work on its cluster."
 Scheduler = Annotated[str | None, Parameter(help=SCHEDULER_HELP)]
-
-
-def _some_cores(jobs: int) -> int:
-    if jobs == 0:
-        raise ValueError("it must be at least 1, or -1 for all cores")
-    return jobs
-
-
-class RunOptions(Settings):
-    """The options of every command that runs an analysis."""
-
-    out: Path | None = None
-    """The folder for the report, results.json and the other results."""
-    overwrite: Annotated[bool, Option(negatable=True)] = False
-    """Replace the results in that folder."""
-    seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
-    """Fixes every random choice: the splits, folds, searches and pseudo-experiments."""
-    jobs: Annotated[int, AfterValidator(_some_cores)] = -1
-    """The number of cores to use; −1 for all. The result does not depend on it."""
-    scheduler: Annotated[str | None, Option(help=SCHEDULER_HELP)] = None
 
 
 def on_scheduler(address: Scheduler) -> AbstractContextManager[None]:

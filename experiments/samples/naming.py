@@ -3,19 +3,14 @@
 import glob
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from experiments.samples.options import SampleOptions
-from experiments.samples.reading import Reading, assignments, options_of
-from experiments.samples.sample import FileSample, Part
-from observables.base.names import choices
+from experiments.samples.reading import Reading, options_of
+from experiments.samples.sample import FileGroup, FileSample
 from observables.base.options import Options
 from observables.reading.event_files import find_files
 from observables.reading.events import Events
@@ -101,7 +96,7 @@ def open_sample(name: str, places: Sequence[Place], options: Options) -> FileSam
         own = replace(
             options, tree=tree or options.tree, cuts=[*filter(None, [condition]), *options.cuts]
         )
-        parts.append(Part(Events(find_files(place.path for place in alike), own), condition))
+        parts.append(FileGroup(Events(find_files(place.path for place in alike), own), condition))
     return FileSample(name, parts)
 
 
@@ -116,91 +111,3 @@ def open_samples(
     options = replace(options_of(reading), data_columns=named)
     opened = (open_sample(name, own, options) for name, own in places.items())
     return [replace(sample, group=group, reading=reading) for sample in opened]
-
-
-@dataclass(frozen=True)
-class Normalising:
-    """The options that turn the files' weights into expected events."""
-
-    scale: Sequence[str] = ()
-    cross_section: Sequence[str] = ()
-    luminosity: float | None = None
-
-    @classmethod
-    def of(cls, options: SampleOptions) -> "Normalising":
-        return cls(options.scale, options.cross_section, options.luminosity)
-
-    def applied(
-        self,
-        samples: Sequence[FileSample],
-        compared: Collection[str],
-        names: Sequence[str] = (),
-        matched: Collection[str] | None = None,
-    ) -> list[FileSample]:
-        """`compared` names the samples whose weights are added up or taken as yields.
-
-        `names` are those by which the options know the samples, if not their own. Those in
-        `matched`, by default the compared ones, must all have weights if one has.
-        """
-        names = names or [sample.name for sample in samples]
-        texts = _by_sample("--scale", self.scale, names, "ttbar=1.5")
-        scales = {name: positive(f"--scale {name}", text) for name, text in texts.items()}
-        sections = _by_sample("--cross-section", self.cross_section, names, "ttbar=831 pb")
-        given = None if self.luminosity is None else positive("--luminosity", self.luminosity)
-        # Weights of LHE files that were not scaled by hand mean something only as cross sections.
-        needs_femtobarns = scales.keys().isdisjoint(compared) or bool(sections)
-        normalised = []
-        for name, sample in zip(names, samples, strict=True):
-            scale, section = scales.get(name, 1.0), sections.get(name)
-            luminosity = given
-            if section and len(sample.parts) > 1:
-                raise ValueError(
-                    f"the sample {name!r} joins several trees or conditions, which cannot share "
-                    "one --cross-section"
-                )
-            if name in scales and not (section or sample.is_weighted):
-                # The scale is the weight of each of its events.
-                scale, luminosity = scale * (given or 1), None
-            elif section or (name in compared and needs_femtobarns and _states_rate(sample)):
-                luminosity = given or 1.0
-            normalised.append(
-                replace(sample, scale=scale, luminosity=luminosity, cross_section=section)
-            )
-        weighted = {
-            n: it.is_weighted
-            for n, it in zip(names, normalised, strict=True)
-            if n in (compared if matched is None else matched)
-        }
-        for name in (it for it in weighted if any(weighted.values()) and it not in scales):
-            if not weighted[name]:
-                raise ValueError(
-                    f"the sample {name!r} has no event weights, but "
-                    f"{max(weighted, key=weighted.__getitem__)!r} has; give its --cross-section, "
-                    f"or its events a weight with --scale '{name}=WEIGHT'"
-                )
-        return normalised
-
-
-def _states_rate(sample: FileSample) -> bool:
-    return all(part.events.states_cross_section for part in sample.parts)
-
-
-def _by_sample(
-    option: str, entries: Sequence[str], names: Sequence[str], example: str
-) -> dict[str, str]:
-    # A sample that is named after its condition has an equals sign in its name.
-    known = [it for it in entries if it.rpartition("=")[0].strip() in names]
-    values = {it.rpartition("=")[0].strip(): it.rpartition("=")[2].strip() for it in known}
-    others = assignments(option, [it for it in entries if it not in known], example)
-    for name in others:
-        raise ValueError(f"{option} names no sample {name!r}; choose from {choices(name, names)}")
-    if len(values) < len(set(known)):
-        raise ValueError(f"{option} gives a sample twice")
-    return values
-
-
-def positive(option: str, given: str | float) -> float:
-    value = float(pd.to_numeric(given, errors="coerce"))
-    if not 0 < value < np.inf:
-        raise ValueError(f"{option} must be a positive number, not {given!r}")
-    return value

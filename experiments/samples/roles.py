@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dcsr.tables.display import as_text
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, grouped_roles, left_out, with_role
-from experiments.samples.sample import Sample
+from experiments.samples.sample import EventSample
 from observables.base.display import role_lines
 from observables.base.names import listing
 
@@ -18,7 +18,7 @@ TARGET = Role("target", "given")
 
 
 def choose_inputs(
-    samples: Sequence[Sample],
+    samples: Sequence[EventSample],
     variables: Sequence[str] = (),
     exclude: Sequence[str] = (),
     *,
@@ -61,7 +61,7 @@ def choose_inputs(
     return roles
 
 
-def require_in_all(samples: Sequence[Sample], inputs: Sequence[str]) -> None:
+def require_in_all(samples: Sequence[EventSample], inputs: Sequence[str]) -> None:
     first = set(samples[0].outline.columns)
     for sample in samples[1:]:
         if lacking := [it for it in inputs if it in first and it not in sample.outline]:

@@ -14,7 +14,7 @@ from dcsr.tables.identity import Identity, events_of
 from dcsr.tables.roles import ENTRY, IDENTITY_COLUMNS
 from dcsr.tables.units import conversion, in_gev
 from dcsr.tables.weights import without_events
-from experiments.samples.sample import Sample, joined
+from experiments.samples.sample import EventSample, joined
 from experiments.store.learned import load_learned, seen_by
 from stats.base.estimates import Flags, Floats
 
@@ -86,7 +86,7 @@ def held_out(table: pd.DataFrame, fraction: float, seed: int) -> Flags:
 
 
 def load(
-    samples: Sequence[Sample],
+    samples: Sequence[EventSample],
     names: Sequence[str],
     learned: Mapping[str, Path] | None = None,
     *,
@@ -142,7 +142,7 @@ def load(
 
 
 def _evaluated(
-    samples: Sequence[Sample],
+    samples: Sequence[EventSample],
     name: str,
     learned: Mapping[str, Path],
     entries: Indices,

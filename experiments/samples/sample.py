@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from experiments.simulation import Simulation
 
 
-class Sample:
+class EventSample:
     """What the loader asks of a sample. A study's samples generate and cache their events."""
 
     name: str
@@ -91,15 +91,15 @@ class Sample:
         """Reword the readers' errors, where they speak of files that the user does not know."""
         return nullcontext()
 
-    def overlaps(self, other: "Sample") -> bool:
+    def overlaps(self, other: "EventSample") -> bool:
         """Whether one is known to be the other or a region of it, before any event is read."""
         return False
 
-    def disguises(self, other: "Sample") -> bool:
+    def disguises(self, other: "EventSample") -> bool:
         """Whether the two share generated events, but give them other values."""
         return False
 
-    def as_in_run(self, run: Path) -> "Sample":
+    def as_in_run(self, run: Path) -> "EventSample":
         """The same rows, with their columns read as a run read its own."""
         return self
 
@@ -108,7 +108,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Part:
+class FileGroup:
     """Files that are read alike. `condition`, which is their first cut, picks the sample's rows."""
 
     events: Events
@@ -116,11 +116,11 @@ class Part:
 
 
 @dataclass(frozen=True)
-class FileSample(Sample):
+class FileSample(EventSample):
     """A sample named on the command line. With a `luminosity`, its weights are taken to fb."""
 
     name: str
-    parts: Sequence[Part]
+    parts: Sequence[FileGroup]
     scale: float = 1.0
     luminosity: float | None = None
     cross_section: str | None = None
@@ -169,7 +169,7 @@ class FileSample(Sample):
         parts = [replace(part, events=read_as_in_run(part.events, run)) for part in self.parts]
         return replace(self, parts=parts, luminosity=None, is_quiet=True)
 
-    def _factor(self, part: Part) -> float:
+    def _factor(self, part: FileGroup) -> float:
         if self.luminosity is None:
             return self.scale
         try:

@@ -17,7 +17,7 @@ from pyarrow import ArrowInvalid
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
 from experiments.samples.reading import options_of
-from experiments.samples.sample import Sample, read_events, sources_of
+from experiments.samples.sample import EventSample, read_events, sources_of
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
@@ -38,7 +38,7 @@ PROBE_EVENTS = 4
 WEIGHT = "@weight"
 
 
-class StudySample(Sample):
+class StudySample(EventSample):
     """Nothing is generated or read in full before `events`, `read` or `cut_flow` is used."""
 
     def __init__(
@@ -119,7 +119,7 @@ class StudySample(Sample):
             "absent" if weight is None and "scale" not in settings.model_fields_set else "in events"
         )
 
-    def overlaps(self, other: Sample) -> bool:
+    def overlaps(self, other: EventSample) -> bool:
         """Other cuts are taken to exclude each other."""
         assert isinstance(other, StudySample)
         ours, theirs = (replace(it.options, cuts=()) for it in (self, other))
@@ -129,7 +129,7 @@ class StudySample(Sample):
         nested = self._cuts <= other._cuts or other._cuts <= self._cuts
         return nested and bool(self._sources & other._sources) and (alike or not self.files)
 
-    def disguises(self, other: Sample) -> bool:
+    def disguises(self, other: EventSample) -> bool:
         assert isinstance(other, StudySample)
         return bool(self._sources & other._sources) and self._response != other._response
 

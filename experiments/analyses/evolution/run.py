@@ -16,7 +16,8 @@ from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.inputs import StageInputs
 from experiments.report.page import versions
-from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
+from experiments.samples.naming import SIGNAL, named_places, open_samples
+from experiments.samples.normalising import normalised
 from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 from experiments.samples.roles import say_roles
@@ -44,7 +45,7 @@ def open_files(
     samples = open_samples(places, reading, [*settings.inputs, settings.target])
     # A discriminant gives both classes one total weight, so only its backgrounds have to match.
     matched = [name for name in places if is_regression or name != SIGNAL]
-    return Normalising.of(options).applied(samples, matched if matched[1:] else [])
+    return normalised(samples, options, matched if matched[1:] else [])
 
 
 class EvolveRun(Evolve):

@@ -7,7 +7,8 @@ from typing import Any
 
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.likelihood.settings import TemplateFiles, TemplateSettings
-from experiments.samples.naming import SIGNAL, Normalising, Place, named_places, open_samples
+from experiments.samples.naming import SIGNAL, Place, named_places, open_samples
+from experiments.samples.normalising import normalised
 from experiments.samples.reading import Reading
 from experiments.samples.sample import FileSample
 from experiments.store.learned import folder_of, read_as_in_run
@@ -68,15 +69,16 @@ def _normalised(
             "only some signal files have event weights; pass ", Argument("signal_events")
         )
     is_scaled = settings.signal_events or settings.background_events
-    normalised = Normalising.of(files).applied(
+    scaled = normalised(
         samples,
+        files,
         [*([] if settings.signal_events else [SIGNAL]), *backgrounds],
         [SIGNAL] * signals + list(backgrounds),
         matched=list(backgrounds) if is_scaled else None,
     )
     # A sample that is scaled to a number of events needs no cross section.
     if settings.signal_events:
-        normalised[:signals] = [replace(it, luminosity=None) for it in normalised[:signals]]
+        scaled[:signals] = [replace(it, luminosity=None) for it in scaled[:signals]]
     if settings.background_events and len(backgrounds) == 1:
-        normalised[signals] = replace(normalised[signals], luminosity=None)
-    return normalised
+        scaled[signals] = replace(scaled[signals], luminosity=None)
+    return scaled

@@ -18,7 +18,8 @@ from experiments.analyses.selection.two_step import TwoStep
 from experiments.analyses.selection.variable_search import VariableSearch
 from experiments.analyses.stage import Stage
 from experiments.commands.running import CommandRun
-from experiments.samples.naming import SIGNAL, Normalising, named_places, open_samples
+from experiments.samples.naming import SIGNAL, named_places, open_samples
+from experiments.samples.normalising import normalised
 from experiments.samples.reading import Reading
 from experiments.settings import FROM_FLAGS, Settings
 from experiments.store.learned import SEARCH_FILE, save_reading
@@ -59,7 +60,7 @@ def run_selection(
     counts_events = steps is not None or training.background_uncertainty is not None
     compared = [name for name in places if counts_events or (name != SIGNAL and len(places) > 2)]
     samples = open_samples(places, reading, named, files.group)
-    run.use(Normalising.of(files).applied(samples, compared))
+    run.use(normalised(samples, files, compared))
 
     expand, searches = samples[0].outline.expand, isinstance(choosing, VariableSearchSettings)
     always = list(expand(choosing.always)) if isinstance(choosing, VariableSearchSettings) else []

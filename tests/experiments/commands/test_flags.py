@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.commands.flags import Given, command
-from experiments.commands.scheduler import RunOptions
+from experiments.commands.options import RunOptions
 from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 from experiments.settings import FlagOnly, KeyOnly, Many, Option, Settings, Variable, at_key
