@@ -187,7 +187,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {}
     names: dict[str, str] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        hint = parameter.annotation
+        hint: Any = parameter.annotation
         if model := get_args(hint)[0] if get_origin(hint) is Given else _nested_settings(hint):
             models[name] = model, get_origin(hint) is Given
             for flag in flags_of(model):
@@ -195,7 +195,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 names.setdefault("not " * flag.option.opposite + flag.path[-1], flag.name)
         elif is_dataclass(hint):
             groups[name] = hint
-            parameters[name] = parameter.replace(annotation=hint | None, default=None)
+            parameters[name] = parameter.replace(annotation=groups[name] | None, default=None)
         else:
             parameters[name] = parameter
     own = inspect.signature(function).parameters.keys() - models.keys()

@@ -31,7 +31,7 @@ PLURAL_KEYS = {"unit": "units", "cut": "cuts"}
 
 # These two classes give commands their flags and a study's samples their keys. They are dataclasses
 # and not `Settings`, so that commands which only read files need not wait for pydantic.
-@dataclass(frozen=True)
+@dataclass
 class EventOptions:
     """The options that apply to generated events too.
 
@@ -51,7 +51,7 @@ class EventOptions:
 
 
 @Parameter(name="*", group="Reading files", show_default=False)
-@dataclass(frozen=True)
+@dataclass
 class Reading(EventOptions):
     """The options of everything that reads event files.
 

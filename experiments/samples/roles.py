@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dcsr.tables.display import as_text
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, grouped_roles, left_out, with_role
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.samples.sample import EventSample
 from observables.base.display import role_lines
 from observables.base.names import listing
@@ -54,7 +55,7 @@ def choose_inputs(
                 roles[name] = role
     for pattern in exclude:
         if not (matched := [name for name in roles if matches(name, pattern)]):
-            raise ValueError(f"--exclude {pattern!r} matches no input")
+            raise ParameterError(Argument("exclude"), f" {pattern!r} matches no input")
         roles = left_out(
             roles, dict.fromkeys({*matched} & {*with_role(roles, "input")}, "excluded")
         )
@@ -65,9 +66,10 @@ def require_in_all(samples: Sequence[EventSample], inputs: Sequence[str]) -> Non
     first = set(samples[0].outline.columns)
     for sample in samples[1:]:
         if lacking := [it for it in inputs if it in first and it not in sample.outline]:
-            raise ValueError(
+            raise ParameterError(
                 f"the samples' columns differ: {sample.name!r} lacks {listing(lacking, 12)}; "
-                "name the inputs that all of them have with --variable"
+                "name the inputs that all of them have with ",
+                Argument("inputs"),
             )
 
 

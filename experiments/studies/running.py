@@ -31,7 +31,6 @@ from experiments.studies.cache import RECORD_FILE, key_of, store, stored
 from experiments.studies.loading import Size, Study, load_study
 from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
 from experiments.studies.samples import StudySample
-from experiments.wording import as_key
 
 
 def run_study(
@@ -64,12 +63,12 @@ def run_study(
         note_input(loaded.path)
         reserve_files(loaded, held)
         root = cache_root(cache)
-        inputs = _checked(loaded, root, jobs)
+        samples, inputs = _checked(loaded, root, jobs)
         finished: dict[str, Finished] = {}
         for name, stage in loaded.stages.items():
             with at_key(f"stages.{name}"):
                 own = _for_stage(inputs, loaded, name, finished)
-                folder = root / "studies" / "stages" / _stage_key(stage, own, finished)
+                folder = root / "studies" / "stages" / _stage_key(stage, own, samples, finished)
                 # Another study may be computing the same stage, whose result then serves both.
                 with locked(folder, wait=True):
                     if name in rerun and folder.exists():
@@ -77,7 +76,7 @@ def run_study(
                     finished[name] = _finish(
                         stage, replace(own, folder=folder, work=folder / "work")
                     )
-        return publish(loaded, inputs.samples, finished, held)
+        return publish(loaded, samples, finished, held)
 
 
 def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = None) -> Study:
@@ -87,7 +86,7 @@ def check_study(study: str | Path, *, size: Size = "full", cache: Path | None = 
     return loaded
 
 
-def _checked(study: Study, cache: Path, jobs: int) -> StageInputs:
+def _checked(study: Study, cache: Path, jobs: int) -> tuple[dict[str, StudySample], StageInputs]:
     if jobs == 0:
         raise ValueError(f"{Argument('jobs')} must be at least 1, or -1 for all cores")
     samples = {}
@@ -104,7 +103,7 @@ def _checked(study: Study, cache: Path, jobs: int) -> StageInputs:
         for position, claim in enumerate(study.heading.claims, 1):
             with at_key(f"claims[{position}].tests"):
                 _check_numbers(claim.tests, numbers)
-    return inputs
+    return samples, inputs
 
 
 def _for_stage(
@@ -156,7 +155,12 @@ def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
             raise ValueError(unknown("number", name, known))
 
 
-def _stage_key(stage: Stage, inputs: StageInputs, finished: dict[str, Finished]) -> str:
+def _stage_key(
+    stage: Stage,
+    inputs: StageInputs,
+    samples: dict[str, StudySample],
+    finished: dict[str, Finished],
+) -> str:
     """Earlier stages count by what they gave, so one that gives the same again changes nothing."""
     variables, named = set(stage.named(VariableReference)), stage.named(StageReference)
     used = [
@@ -164,9 +168,9 @@ def _stage_key(stage: Stage, inputs: StageInputs, finished: dict[str, Finished])
         for name, done in finished.items()
         if name in named or variables & inputs.stages[name].gives(name).keys()
     ]
-    samples = [inputs.samples[name].key for name in stage.named(SampleReference)]
+    keys = [samples[name].key for name in stage.named(SampleReference)]
     own = stage.gives(inputs.name)
-    return key_of(stage.identity(), inputs.seed, own, samples, used)
+    return key_of(stage.identity(), inputs.seed, own, keys, used)
 
 
 def _finish(stage: Stage, inputs: StageInputs) -> Finished:
