@@ -1,10 +1,10 @@
+from .base.names import find_vectors as find_vectors
+from .formats.writing import write as write
+from .inspection.overview import Inspection as Inspection
+from .inspection.overview import inspect as inspect
 from .library.catalogue import catalogue as catalogue
 from .library.catalogue import compute as compute
 from .library.catalogue import register as register
+from .library.observable import Observable as Observable
 from .reading.events import Events as Events
 from .reading.events import read as read
-from .inspection.overview import Inspection as Inspection
-from .inspection.overview import inspect as inspect
-from .base.names import find_vectors as find_vectors
-from .library.observable import Observable as Observable
-from .formats.writing import write as write

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dcsr.tables.wording import Argument, ParameterError
 from dcsr.tables import files
+from dcsr.tables.wording import Argument
 
 
 def in_use_error(out: Path, parameter: str = "out") -> FileExistsError:
-    return FileExistsError(f"{out} is already in use; choose another {Argument(parameter)} " f"or pass {Argument('overwrite', True)}")
+    return FileExistsError(
+        f"{out} is already in use; choose another {Argument(parameter)} "
+        f"or pass {Argument('overwrite', True)}"
+    )
 
 
 def input_error(path: Path, out: Path, parameter: str = "out") -> ValueError:
