@@ -58,14 +58,15 @@ def _row(name: str, quick: bool, folder: str) -> Record:
     with on_one_core():
         if not quick and not case.is_command:
             # This warm-up imports and compiles. It has its own inputs, since some cache results.
-            case.job(_inputs(folder, sizes[0], "rehearsal"))()
+            case.call(_inputs(folder, sizes[0], "rehearsal"))()
         runs = [{"size": size, **asdict(_usage(case, _inputs(folder, size)))} for size in sizes]
     return {"note": case.scale.counts, "runs": runs}
 
 
 def _usage(case: Case, inputs: TimingInputs) -> Usage:
-    job = case.job(inputs)
-    return command_usage(case.subject, *job) if case.is_command else call_usage(job)
+    if case.is_command:
+        return command_usage(case.subject, *case.job(inputs))
+    return call_usage(case.call(inputs))
 
 
 @cache

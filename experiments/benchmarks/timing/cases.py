@@ -1,6 +1,7 @@
-"""The timed rows. A row makes its inputs and gives the call to time, or a command's arguments.
+"""The timed rows, each named after its command or function, with any variant after a hyphen.
 
-It is named after its command or function, with any variant after a hyphen.
+A row makes its inputs and gives the arguments for that command or function. If it needs keywords,
+a method or several steps, it gives the whole call instead.
 """
 
 import io
@@ -42,6 +43,8 @@ BINS = Scale("bins", (5, 200))
 NODES = Scale("nodes", (10, 400))
 GENERATIONS = 5
 _RELATIVE_MASS = "--target", "m_h", "--loss", "relative"
+_PACKAGES = {"dcsr": dcsr, "observables": observables, "stats": stats}
+_PACKAGES |= {"simulation": simulation, "studies": studies}
 
 Job = Callable[[TimingInputs], Any]
 
@@ -59,6 +62,15 @@ class Case:
     @property
     def is_command(self) -> bool:
         return "." not in self.name
+
+    def call(self, inputs: TimingInputs) -> Callable[[], object]:
+        """The call to time, for a row that is no command. A plot is also drawn and saved."""
+        given = self.job(inputs)
+        if callable(given):
+            return given
+        package, name = self.subject.split(".")
+        prepare = _drawn if name.startswith("plot_") else partial
+        return prepare(getattr(_PACKAGES[package], name), *given)
 
 
 def _search(kind: Any, **options: Any) -> Any:
@@ -101,25 +113,23 @@ def _read(suffix: str, *columns: str) -> Job:
 
 
 def _write(suffix: str) -> Job:
-    return lambda x: partial(observables.write, x.events, x.unused(suffix))
+    return lambda x: (x.events, x.unused(suffix))
 
 
 _CALLS: dict[Scale, dict[str, Job]] = {}
 _CALLS[FIXED] = {
-    "dcsr.define_operator": lambda x: partial(
-        dcsr.define_operator, "cube", lambda a: a**3, "u -> u**3"
-    ),
+    "dcsr.define_operator": lambda x: ("cube", lambda a: a**3, "u -> u**3"),
     "observables.catalogue": lambda x: (
         lambda: [observables.catalogue[name] for name in observables.catalogue.expand(["zh_menu"])]
     ),
-    "observables.find_vectors": lambda x: partial(observables.find_vectors, COLUMNS),
+    "observables.find_vectors": lambda x: (COLUMNS,),
     "observables.register": lambda x: partial(
         type(observables.catalogue)().register, x.usual.formula
     ),
-    "stats.exclusion_confidence": lambda x: partial(stats.exclusion_confidence, 0.03, 0.5),
-    "stats.gaussian_significance": lambda x: partial(stats.gaussian_significance, 0.01),
-    "studies.built_in": lambda x: studies.built_in,
-    "studies.load_study": lambda x: partial(studies.load_study, "higgs-mass"),
+    "stats.exclusion_confidence": lambda x: (0.03, 0.5),
+    "stats.gaussian_significance": lambda x: (0.01,),
+    "studies.built_in": lambda x: (),
+    "studies.load_study": lambda x: ("higgs-mass",),
 }
 _CALLS[NODES] = {
     "dcsr.Formula-parse": lambda x: partial(
@@ -135,30 +145,22 @@ _CALLS[COSTLY_EVENTS] = {
     "dcsr.repeat": lambda x: partial(
         dcsr.repeat, _search(dcsr.SymbolicRegressor), *x.regression, runs=2
     ),
-    "dcsr.scan": lambda x: partial(
-        dcsr.scan, _search(dcsr.SymbolicRegressor), {"max_size": [10, 20]}, *x.regression
-    ),
+    "dcsr.scan": lambda x: (_search(dcsr.SymbolicRegressor), {"max_size": [10, 20]}, *x.regression),
     "dcsr.on_cluster": lambda x: partial(_runs_on_cluster, *x.regression),
-    "observables.compute-menu": lambda x: partial(observables.compute, x.objects, "zh_menu"),
+    "observables.compute-menu": lambda x: (x.objects, "zh_menu"),
     "observables.read-lhe": _read(".lhe", "m_ll"),
     "observables.read-hepmc": _read(".hepmc", "particle_px"),
     "observables.read-lhco": _read(".lhco", "l1_pt"),
     "stats.BoostedTrees": lambda x: _fit_and_use(stats.BoostedTrees(), "predict", *x.labelled),
-    "stats.cross_validate": lambda x: partial(stats.cross_validate, x.data),
+    "stats.cross_validate": lambda x: (x.data,),
     "stats.Selection": lambda x: partial(x.trained.selection(), x.data.table + 0.01),
-    "stats.importances": lambda x: partial(stats.importances, x.trained),
-    "stats.overtraining": lambda x: partial(stats.overtraining, x.trained),
-    "stats.paired_gain": lambda x: partial(
-        stats.paired_gain, stats.cross_validate(x.data, None, stats.Fisher()), x.trained
-    ),
-    "stats.learn_variables": lambda x: partial(
-        stats.learn_variables, x.data, PolynomialFeatures(), None, stats.Fisher()
-    ),
-    "stats.best_variable": lambda x: partial(stats.best_variable, x.data),
-    "stats.pair_improvement": lambda x: partial(
-        stats.pair_improvement, x.data, x.data.variables[:3]
-    ),
-    "stats.search_variables": lambda x: partial(stats.search_variables, x.data, 2),
+    "stats.importances": lambda x: (x.trained,),
+    "stats.overtraining": lambda x: (x.trained,),
+    "stats.paired_gain": lambda x: (stats.cross_validate(x.data, None, stats.Fisher()), x.trained),
+    "stats.learn_variables": lambda x: (x.data, PolynomialFeatures(), None, stats.Fisher()),
+    "stats.best_variable": lambda x: (x.data,),
+    "stats.pair_improvement": lambda x: (x.data, x.data.variables[:3]),
+    "stats.search_variables": lambda x: (x.data, 2),
     "stats.two_step_bdt": lambda x: partial(
         stats.two_step_bdt, x.three_samples, "alike", x.size / 10, first_cuts=[0], folds=2
     ),
@@ -195,37 +197,34 @@ _CALLS[EVENTS] = {
             x.event_file, definitions={"ht": "l1_pt + l2_pt"}, cuts=["ht > 60 GeV"]
         ).table
     ),
-    "observables.inspect": lambda x: partial(observables.inspect, observables.read(x.event_file)),
-    "observables.compute": lambda x: partial(
-        observables.compute, x.events, ["m_ll", "mt_true", "mt2"]
-    ),
+    "observables.inspect": lambda x: (observables.read(x.event_file),),
+    "observables.compute": lambda x: (x.events, ["m_ll", "mt_true", "mt2"]),
     "observables.Observable": lambda x: partial(observables.catalogue["s_mass"], x.events),
     "stats.Dataset": lambda x: partial(stats.Dataset.of, *x.labelled),
-    "stats.auc": lambda x: partial(stats.auc, *x.classes),
-    "stats.sic_curve": lambda x: partial(stats.sic_curve, *x.classes),
-    "stats.score_cut": lambda x: partial(stats.score_cut, stats.Cut(0), *x.classes),
-    "stats.best_significance": lambda x: partial(stats.best_significance, *x.classes),
-    "stats.best_window": lambda x: partial(stats.best_window, *x.classes),
-    "stats.weighted_ks": lambda x: partial(stats.weighted_ks, *x.classes),
+    "stats.auc": lambda x: x.classes,
+    "stats.sic_curve": lambda x: x.classes,
+    "stats.score_cut": lambda x: (stats.Cut(0), *x.classes),
+    "stats.best_significance": lambda x: x.classes,
+    "stats.best_window": lambda x: x.classes,
+    "stats.weighted_ks": lambda x: x.classes,
     "stats.flatness": _flatness,
-    "stats.plot_flatness": lambda x: _drawn(stats.plot_flatness, _flatness(x)()),
-    "stats.plot_spectra": lambda x: _drawn(stats.plot_spectra, _flatness(x)()),
-    "stats.correlations": lambda x: partial(stats.correlations, x.data),
-    "stats.rank_variables": lambda x: partial(stats.rank_variables, x.data),
+    "stats.plot_flatness": lambda x: (_flatness(x)(),),
+    "stats.plot_spectra": lambda x: (_flatness(x)(),),
+    "stats.correlations": lambda x: (x.data,),
+    "stats.rank_variables": lambda x: (x.data,),
     "stats.Fisher": lambda x: _fit_and_use(stats.Fisher(), "predict", *x.labelled),
     "stats.BinnedLikelihood": lambda x: _fit_and_use(
         stats.BinnedLikelihood(), "predict", x.data.table[["v0", "v1"]], *x.labelled[1:]
     ),
     "stats.Sample": lambda x: partial(stats.Sample.of, "signal", x.mass_values[0]),
-    "stats.choose_binning": lambda x: partial(
-        stats.choose_binning,
+    "stats.choose_binning": lambda x: (
         stats.Sample.of("signal", x.mass_values[0]),
         [stats.Sample.of("background", x.mass_values[2])],
     ),
-    "stats.linearity": lambda x: partial(stats.linearity, *x.mass_values[:2]),
-    "stats.relative_error": lambda x: partial(stats.relative_error, *x.mass_values[:2]),
-    "stats.slope": lambda x: partial(stats.slope, *x.mass_values[:2]),
-    "stats.mass_information": lambda x: partial(stats.mass_information, *x.mass_values[:2]),
+    "stats.linearity": lambda x: x.mass_values[:2],
+    "stats.relative_error": lambda x: x.mass_values[:2],
+    "stats.slope": lambda x: x.mass_values[:2],
+    "stats.mass_information": lambda x: x.mass_values[:2],
     "stats.mass_resolution": lambda x: partial(
         stats.mass_resolution,
         *x.mass_values,
@@ -237,18 +236,13 @@ _CALLS[EVENTS] = {
     "stats.EventSamples": lambda x: partial(
         stats.EventSamples.of, x.event_samples.signal, x.event_samples.backgrounds
     ),
-    "stats.channels_from_events": lambda x: partial(
-        stats.channels_from_events, x.event_samples, "m"
-    ),
+    "stats.channels_from_events": lambda x: (x.event_samples, "m"),
     "stats.compare_resolutions": lambda x: partial(
         stats.compare_resolutions, x.event_samples, ["m"], at=[160]
     ),
     "stats.Search": lambda x: stats.Search.of(*x.interpretations, merged=True).significances,
-    "stats.fraction_in_window": lambda x: partial(
-        stats.fraction_in_window, np.vstack(x.interpretations), 110, 140
-    ),
-    "stats.fit_merged": lambda x: partial(
-        stats.fit_merged,
+    "stats.fraction_in_window": lambda x: (np.vstack(x.interpretations), 110, 140),
+    "stats.fit_merged": lambda x: (
         [1, 8, 1],
         [4, 2, 4],
         np.digitize(np.vstack(x.interpretations), [110, 140]),
@@ -256,73 +250,55 @@ _CALLS[EVENTS] = {
 }
 _CALLS[BINS] = {
     "stats.Channel": lambda x: partial(stats.Channel.of, *x.counts),
-    "stats.TemplateModel": lambda x: partial(
-        stats.TemplateModel, x.model.channels, [stats.Normalisation(0.1)]
-    ),
-    "stats.cls": lambda x: partial(stats.cls, *x.counts),
-    "stats.hypothesis_test": lambda x: partial(
-        stats.hypothesis_test,
+    "stats.TemplateModel": lambda x: (x.model.channels, [stats.Normalisation(0.1)]),
+    "stats.cls": lambda x: x.counts,
+    "stats.hypothesis_test": lambda x: (
         stats.TemplateModel(x.model.channels, [stats.Normalisation(0.1)]),
         stats.Toys(profile=True),
     ),
-    "stats.strength_scan": lambda x: partial(stats.strength_scan, x.model),
-    "stats.mass_scan": lambda x: partial(stats.mass_scan, x.models),
-    "stats.mass_reach": lambda x: partial(stats.mass_reach, x.scan),
-    "stats.channels_from_yields": lambda x: partial(stats.channels_from_yields, x.yield_table),
-    "stats.analyse_limits": lambda x: partial(
-        stats.analyse_limits, stats.channels_from_yields(x.yield_table)
-    ),
-    "stats.error_rates": lambda x: partial(stats.error_rates, x.model),
-    "stats.injected_minimum": lambda x: partial(stats.injected_minimum, x.models, x.model),
+    "stats.strength_scan": lambda x: (x.model,),
+    "stats.mass_scan": lambda x: (x.models,),
+    "stats.mass_reach": lambda x: (x.scan,),
+    "stats.channels_from_yields": lambda x: (x.yield_table,),
+    "stats.analyse_limits": lambda x: (stats.channels_from_yields(x.yield_table),),
+    "stats.error_rates": lambda x: (x.model,),
+    "stats.injected_minimum": lambda x: (x.models, x.model),
     "stats.peak_shares": lambda x: partial(
         stats.peak_shares, np.linspace(60, 260, x.size + 1), 160, 10, tail=5
     ),
-    "stats.candidate_table": lambda x: partial(stats.candidate_table, x.model),
-    "stats.candidate_weights": lambda x: partial(stats.candidate_weights, x.models, x.candidates),
-    "stats.to_histfactory": lambda x: partial(stats.to_histfactory, x.model),
-    "stats.expected_significance": lambda x: partial(stats.expected_significance, *x.counts[:2]),
-    "stats.cross_section_significance": lambda x: partial(
-        stats.cross_section_significance, *x.counts
-    ),
-    "stats.fit_significance": lambda x: partial(stats.fit_significance, *x.counts[:2]),
-    "stats.fit_yields": lambda x: partial(stats.fit_yields, *x.counts),
-    "stats.morph_signal": lambda x: partial(stats.morph_signal, MASSES, x.yields[0]),
+    "stats.candidate_table": lambda x: (x.model,),
+    "stats.candidate_weights": lambda x: (x.models, x.candidates),
+    "stats.to_histfactory": lambda x: (x.model,),
+    "stats.expected_significance": lambda x: x.counts[:2],
+    "stats.cross_section_significance": lambda x: x.counts,
+    "stats.fit_significance": lambda x: x.counts[:2],
+    "stats.fit_yields": lambda x: x.counts,
+    "stats.morph_signal": lambda x: (MASSES, x.yields[0]),
     "stats.MassModel": lambda x: partial(
         stats.MassModel(x.resolution.model.signal, x.yields[1]).fit, x.yields[2]
     ),
     "stats.binned_mass_resolution": lambda x: partial(
         stats.binned_mass_resolution, x.yields[0], MASSES, x.yields[1], at=[160]
     ),
-    "stats.plot_cls": lambda x: _drawn(stats.plot_cls, x.scan),
-    "stats.plot_likelihood_ratio": lambda x: _drawn(stats.plot_likelihood_ratio, x.scan),
-    "stats.plot_p_values": lambda x: _drawn(stats.plot_p_values, x.scan),
-    "stats.plot_distributions": lambda x: _drawn(stats.plot_distributions, x.scan.tests[4]),
-    "stats.plot_strength_limits": lambda x: _drawn(
-        stats.plot_strength_limits, dict.fromkeys(MASSES, x.strength_scan)
-    ),
-    "stats.plot_spaghetti": lambda x: _drawn(
-        stats.plot_spaghetti, stats.candidate_weights(x.models, x.candidates)
-    ),
-    "stats.plot_templates": lambda x: _drawn(stats.plot_templates, x.model.channels[0]),
-    "stats.plot_signal_shapes": lambda x: _drawn(
-        stats.plot_signal_shapes, x.resolution.model.signal
-    ),
-    "stats.plot_resolution": lambda x: _drawn(stats.plot_resolution, {"m": x.resolution.shape}),
-    "stats.plot_likelihood_scans": lambda x: _drawn(
-        stats.plot_likelihood_scans, {"m": x.resolution.model.fit(x.yields[2])}
-    ),
+    "stats.plot_cls": lambda x: (x.scan,),
+    "stats.plot_likelihood_ratio": lambda x: (x.scan,),
+    "stats.plot_p_values": lambda x: (x.scan,),
+    "stats.plot_distributions": lambda x: (x.scan.tests[4],),
+    "stats.plot_strength_limits": lambda x: (dict.fromkeys(MASSES, x.strength_scan),),
+    "stats.plot_spaghetti": lambda x: (stats.candidate_weights(x.models, x.candidates),),
+    "stats.plot_templates": lambda x: (x.model.channels[0],),
+    "stats.plot_signal_shapes": lambda x: (x.resolution.model.signal,),
+    "stats.plot_resolution": lambda x: ({"m": x.resolution.shape},),
+    "stats.plot_likelihood_scans": lambda x: ({"m": x.resolution.model.fit(x.yields[2])},),
 }
 _CALLS[PARTICLE_EVENTS] = {
-    "observables.compute-jets": lambda x: partial(
-        observables.compute, x.particles, ["m_jj_ak04", "girth_j1_ak04"]
-    )
+    "observables.compute-jets": lambda x: (x.particles, ["m_jj_ak04", "girth_j1_ak04"])
 }
 _CALLS[GENERATED_EVENTS] = {
     "simulation.generate": lambda x: partial(
         simulation.generate, simulation.Simulation("hww", x.size), cache=x.unused()
     ),
-    "simulation.summary": lambda x: partial(
-        simulation.summary,
+    "simulation.summary": lambda x: (
         simulation.generate(simulation.Simulation("hww", x.size), cache=x.unused()),
     ),
 }
@@ -337,39 +313,25 @@ _COMMANDS[GENERATED_EVENTS] = {
         "lhc",
         "--cache",
         x.unused(),
-        "--out",
-        x.unused(".parquet"),
+        *x.out(".parquet"),
     )
 }
 _COMMANDS[COSTLY_EVENTS] = {
-    "bdt": lambda x: (*_samples(x.class_files), "--out", x.unused()),
-    "study": lambda x: (x.study, "--cache", x.unused(), "--out", x.unused()),
-    "compute-menu": lambda x: (
-        x.saved(x.objects),
-        "--variable",
-        "zh_menu",
-        "--out",
-        x.unused(".parquet"),
-    ),
+    "bdt": lambda x: (*_samples(x.class_files), *x.out()),
+    "study": lambda x: (x.study, "--cache", x.unused(), *x.out()),
+    "compute-menu": lambda x: (x.saved(x.objects), "--variable", "zh_menu", *x.out(".parquet")),
 }
 _COMMANDS[EVENTS] = {
-    "evolve": lambda x: (
-        x.event_file,
-        *_RELATIVE_MASS,
-        "--generations",
-        GENERATIONS,
-        "--out",
-        x.unused(),
-    ),
-    "resolution": lambda x: (*_samples(x.mass_files), "--variable", "m", "--out", x.unused()),
-    "limit": lambda x: (*_samples(x.mass_files), "--variable", "m", "--out", x.unused()),
-    "apply": lambda x: (x.usual.formula_file, x.event_file, "--out", x.unused(".parquet")),
-    "compute": lambda x: (x.event_file, "--variable", "s_mass", "--out", x.unused(".parquet")),
+    "evolve": lambda x: (x.event_file, *_RELATIVE_MASS, "--generations", GENERATIONS, *x.out()),
+    "resolution": lambda x: (*_samples(x.mass_files), "--variable", "m", *x.out()),
+    "limit": lambda x: (*_samples(x.mass_files), "--variable", "m", *x.out()),
+    "apply": lambda x: (x.usual.formula_file, x.event_file, *x.out(".parquet")),
+    "compute": lambda x: (x.event_file, "--variable", "s_mass", *x.out(".parquet")),
     "inspect": lambda x: (x.event_file,),
 }
 _COMMANDS[NODES] = {"export": lambda x: (x.formula_file, "--to", "latex")}
 _COMMANDS[FIXED] = {
-    "demo": lambda x: ("--generations", GENERATIONS, "--out", x.unused()),
+    "demo": lambda x: ("--generations", GENERATIONS, *x.out()),
     "catalogue": lambda x: (),
     "bench": lambda x: (),
 }

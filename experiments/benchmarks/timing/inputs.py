@@ -72,6 +72,9 @@ class TimingInputs:
     def unused(self, suffix: str = "") -> Path:
         return self.folder / f"{uuid4().hex}{suffix}"
 
+    def out(self, suffix: str = "") -> tuple[str, Path]:
+        return "--out", self.unused(suffix)
+
     def saved(self, table: pd.DataFrame, suffix: str = ".parquet") -> Path:
         observables.write(table, path := self.unused(suffix))
         return path
