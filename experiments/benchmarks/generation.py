@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr.extras import require_extra
-from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time
 from experiments.samples import HWW
 from experiments.simulation import DETECTORS, PROCESSES, Simulation, generate
 from experiments.simulation.plan import plan
@@ -33,7 +33,6 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         yield Measurement(
             "two workers against one", uncached_time(scan, 1) / uncached_time(scan, 2), "×"
         )
-    yield from command_line()
 
 
 def bundled_sample() -> Iterator[Measurement]:
@@ -74,13 +73,3 @@ def against_pythia(settings: Simulation) -> Iterator[Measurement]:
     yield Measurement(f"{name}, finished table, one core", events / ours, "events/s")
     yield Measurement(f"{name}, Pythia with nothing read", events / alone, "events/s")
     yield Measurement(f"{name}, Python loop that only lists particles", events / loop, "events/s")
-
-
-def command_line() -> Iterator[Measurement]:
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["--events", 100, "--cache", folder, "--overwrite"]
-        for state in ("new", "cached"):
-            seconds = command_time(
-                "generate", "hww", *options, "--out", Path(folder, "hww.parquet")
-            )
-            yield Measurement(f"dcsr generate, 100 {state} events", seconds, "s")

@@ -1,11 +1,9 @@
 """Template fits and CLs: exactness, pulls, agreement with pyhf, and speed."""
 
 import itertools
-import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from scipy.stats import exponnorm, norm, poisson
 
 import stats
 from dcsr.extras import require_extra
-from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, command_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time
 
 MASSES = np.linspace(120, 200, 33)
 SIGNAL = 2 * np.exp(-((np.arange(20) - 12) ** 2) / 8)
@@ -28,7 +26,6 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     yield from yield_fits(setup.quick)
     yield from toy_speed(setup.quick)
     yield from against_pyhf(setup.quick)
-    yield from small_jobs(setup.quick)
 
 
 def exactness() -> Iterator[Measurement]:
@@ -178,21 +175,3 @@ def against_pyhf(quick: bool) -> Iterator[Measurement]:
     yield Measurement(
         "profiled toys against pyhf's", rate / peer_rate, "×", at_least=100, note=note
     )
-
-
-def small_jobs(quick: bool) -> Iterator[Measurement]:
-    yield Measurement("one-bin CLs", 1e3 * best_time(lambda: stats.cls(3, 1.5, 2)), "ms")
-    edges = np.linspace(60, 260, 21)
-    rows = [
-        pd.DataFrame({"mass": mass, "signal": 300 * np.diff(norm.cdf(edges, mass, 25))})
-        for mass in MASSES
-    ]
-    tables = {
-        "limit": pd.DataFrame({"signal": SIGNAL, "background": BACKGROUND, "observed": OBSERVED}),
-        "resolution": pd.concat(rows).assign(background=20),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        for name, table in list(tables.items())[: 1 if quick else 2]:
-            table.to_csv(path := Path(folder, f"{name}.csv"), index=False)
-            seconds = command_time(name, "--yields", path, repeats=1 if quick else 2)
-            yield Measurement(f"dcsr {name} on 20 bins", seconds, "s")

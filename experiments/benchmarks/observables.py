@@ -62,15 +62,11 @@ def menu(events: int) -> Iterator[Measurement]:
     size = f"{len(catalogue.groups['zh_menu'].members)} variables"
     seconds = best_time(lambda: compute(table, "zh_menu"))
     yield Measurement(f"menu, {events:,} events", seconds, "s", at_most=20, note=size)
-    small = table[:100]
-    seconds = best_time(lambda: compute(small, "zh_menu"))
-    yield Measurement("menu, 100 events", 1e3 * seconds, "ms", note=size)
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, "events.parquet"), Path(folder, "menu.parquet")
         table.to_parquet(source)
         seconds = command_time("compute", source, "--variable", "zh_menu", "--out", out)
     yield Measurement(f"menu, {events:,} events, by dcsr compute", seconds, "s", at_most=20)
-    yield Measurement("dcsr catalogue", command_time("catalogue", repeats=3), "s")
 
 
 def pair_masses(events: int) -> Iterator[Measurement]:

@@ -77,9 +77,6 @@ def speed(folder: Path, size: int) -> Iterator[Measurement]:
     seconds = best_time(partial(read_table, path, ["m_ll"]))
     yield Measurement("muon lists in ROOT to m_ll", size / seconds / 1e6, "million events/s")
     small = write_sample(folder / "small.csv", 100)
-    yield Measurement(
-        "100 CSV events to a table", 1e3 * best_time(partial(read_table, small)), "ms"
-    )
     yield Measurement("dcsr inspect on 100 events", command_time("inspect", small, repeats=2), "s")
 
 

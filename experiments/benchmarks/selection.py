@@ -35,8 +35,6 @@ def curve_speed(setup: Setup) -> Iterator[Measurement]:
     yield Measurement(
         "scikit-learn's roc_curve on the same", peer, "s", note="no errors or maximum"
     )
-    small = best_time(lambda: stats.sic_curve(signal[:500], background[:500]), 20)
-    yield Measurement("SIC curve, 1,000 events", 1000 * small, "ms")
     cuts, curve = np.linspace(0, 4, 4001), weighted()
     exact = np.max(norm.sf(cuts - 1) / np.sqrt(norm.sf(cuts)))
     pull = (curve.max_sic - exact) / curve.max_sic_error

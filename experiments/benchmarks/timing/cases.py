@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -328,6 +329,10 @@ _COMMANDS[EVENTS] = {
     "apply": lambda x: (x.usual.formula_file, x.event_file, *x.out(".parquet")),
     "compute": lambda x: (x.event_file, "--variable", "s_mass", *x.out(".parquet")),
     "inspect": lambda x: (x.event_file,),
+}
+_COMMANDS[BINS] = {
+    "limit-yields": lambda x: ("--yields", x.saved(pd.DataFrame(x.yield_table), ".csv")),
+    "resolution-yields": lambda x: ("--yields", x.saved(x.mass_yield_table, ".csv")),
 }
 _COMMANDS[NODES] = {"export": lambda x: (x.formula_file, "--to", "latex")}
 _COMMANDS[FIXED] = {

@@ -224,6 +224,12 @@ class TimingInputs:
         return dict(zip(("signal", "background", "observed"), self.counts, strict=True))
 
     @cached_property
+    def mass_yield_table(self) -> pd.DataFrame:
+        signals, background, _ = self.yields
+        columns = {"mass": MASSES.repeat(self.size), "signal": signals.ravel()}
+        return pd.DataFrame(columns).assign(background=np.tile(background, len(MASSES)))
+
+    @cached_property
     def models(self) -> dict[float, stats.TemplateModel]:
         signals, *others = self.yields
         channels = [stats.Channel.of(signal, *others) for signal in signals]
