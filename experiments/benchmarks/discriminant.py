@@ -1,7 +1,6 @@
 """One formula as a discriminant on the HiggsML files, beside logistic regression and a BDT."""
 
 import re
-import time
 from collections.abc import Iterator
 
 import pandas as pd
@@ -13,7 +12,7 @@ import stats
 from dcsr import SymbolicClassifier
 from dcsr.search.running import load_kernels
 from experiments.benchmarks.base.hww_trials import QUICK_BUDGET
-from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.measurement import Measurement, Setup, timed
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
@@ -30,9 +29,8 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     }
     load_kernels()
     for name, model in models.items():
-        start = time.perf_counter()
-        model.fit(table[::2], is_signal[::2])
-        note = f"{time.perf_counter() - start:.1f} s"
+        _, seconds = timed(model.fit, table[::2], is_signal[::2])
+        note = f"{seconds:.1f} s"
         score, truth = model.decision_function(table[1::2]), is_signal[1::2]
         area = stats.auc(score[truth], score[~truth])
         goal = None

@@ -11,7 +11,7 @@ from scipy.stats import exponnorm, norm, poisson
 
 import stats
 from dcsr.extras import require_extra
-from experiments.benchmarks.base.measurement import Measurement, Setup, best_time
+from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, timed
 
 MASSES = np.linspace(120, 200, 33)
 SIGNAL = 2 * np.exp(-((np.arange(20) - 12) ** 2) / 8)
@@ -79,14 +79,14 @@ def mass_fits(quick: bool) -> Iterator[Measurement]:
             jobs=-1,
         )
 
-    values, results = masses * rng.normal(1, 0.15, len(masses)), []
+    values = masses * rng.normal(1, 0.15, len(masses))
     # The first call on a machine compiles the fit.
     study(values, 20, [160])
-    seconds = best_time(lambda: results.append(study(values, toys, None)), repeats=1)
+    result, seconds = timed(study, values, toys, None)
     name = f"{toys:,} pseudo-experiments at each of 33 masses"
     yield Measurement(name, seconds, "s", at_most=60, note="both fits, templates and errors")
     inner = slice(4, -4)
-    for name, curve in (("shape", results[0].shape), ("shape and rate", results[0].shape_and_rate)):
+    for name, curve in (("shape", result.shape), ("shape and rate", result.shape_and_rate)):
         mean, width = curve.pull_mean[inner], curve.pull_width[inner]
         yield from pull_figures(f"mass, {name}:", mean.mean(), width.mean(), toys * len(mean))
         worst = abs(width - 1).max()

@@ -12,10 +12,10 @@ from experiments.benchmarks.base.hww_trials import resampled_events
 from experiments.benchmarks.base.measurement import (
     Measurement,
     Setup,
-    best_time,
     command_time,
     command_usage,
     dcsr_command,
+    timed,
 )
 from experiments.samples import HWW
 
@@ -53,6 +53,4 @@ def _time_to_first_generation(command: list[str]) -> float:
 def _first_compile(cache: str) -> float:
     command = [sys.executable, "-c", "from dcsr.search.running import load_kernels; load_kernels()"]
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    return best_time(
-        lambda: subprocess.run(command, env=environment, capture_output=True, check=True), 1
-    )
+    return timed(subprocess.run, command, env=environment, capture_output=True, check=True)[1]

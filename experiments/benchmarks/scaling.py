@@ -1,12 +1,11 @@
 """Candidates a second beside Operon's, and a search's time against its cores and its events."""
 
-import time
 from collections.abc import Iterator
 from math import ceil
 from typing import Any
 
 from dcsr import SymbolicRegressor
-from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra
+from experiments.benchmarks.base.measurement import Measurement, Setup, bench_extra, timed
 from experiments.benchmarks.peers import own, problems
 from experiments.benchmarks.peers.problems import Rows
 
@@ -68,9 +67,7 @@ def _growth(
 
 def _timed_fit(rows: Rows, seed: int, **options: Any) -> tuple[SymbolicRegressor, float]:
     """The wall-clock time of all of `fit`, from reading the table to the finished formula."""
-    start = time.perf_counter()
-    fitted = own.estimator(seed, **options).fit(rows.X, rows.y)
-    return fitted, time.perf_counter() - start
+    return timed(own.estimator(seed, **options).fit, rows.X, rows.y)
 
 
 def _operon_rate(rows: Rows, seed: int, seconds: float) -> float:
@@ -79,6 +76,5 @@ def _operon_rate(rows: Rows, seed: int, seconds: float) -> float:
 
     training, _ = rows.split()
     model = operon.estimator(seed, optimizer_iterations=0, max_time=ceil(seconds))
-    start = time.perf_counter()
-    model.fit(training.X, training.y)
-    return model.stats_["evaluation_count"] / (time.perf_counter() - start)
+    _, spent = timed(model.fit, training.X, training.y)
+    return model.stats_["evaluation_count"] / spent

@@ -1,27 +1,25 @@
 """The screened variable search against the exhaustive loop, with the same booster."""
 
-import time
 from collections.abc import Iterator
 
 import stats
-from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.measurement import Measurement, Setup, timed
 from experiments.benchmarks.base.toy_events import overlapping_variables
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
     size, variables, events = (2, 12, 3000) if setup.quick else (10, 200, 100_000)
     data, model = overlapping_variables(events, variables), stats.BoostedTrees.preset("search")
-    searches, seconds = [], []
+    jobs, searches, seconds = 1 if setup.quick else -1, [], []
     # The screened search goes first, so it is the one that pays for starting the workers.
     for method, exhaustive in (("Screened", False), ("Exhaustive", True)):
-        start = time.perf_counter()
-        search = stats.search_variables(
-            data, size, None, model, exhaustive=exhaustive, jobs=1 if setup.quick else -1
+        search, spent = timed(
+            stats.search_variables, data, size, None, model, exhaustive=exhaustive, jobs=jobs
         )
-        seconds.append(time.perf_counter() - start)
+        seconds.append(spent)
         searches.append(search)
         name = f"{method} search for {size} of {variables} variables, {events:,} events"
-        yield Measurement(name, seconds[-1], "s", note=f"{search.sets_trained} sets trained")
+        yield Measurement(name, spent, "s", note=f"{search.sets_trained} sets trained")
         curve = search.curve
         yield Measurement(
             f"{method}, held-out maximum SIC", curve.max_sic, error=curve.max_sic_error

@@ -1,6 +1,5 @@
 """What the H→WW benchmarks share: their events, and a timed search."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from dcsr import SymbolicRegressor
 from dcsr.search.running import load_kernels
-from experiments.benchmarks.base.measurement import Setup
+from experiments.benchmarks.base.measurement import Setup, timed
 from experiments.samples import HWW
 from observables import find_vectors
 
@@ -51,10 +50,6 @@ def timed_fit(
     budget = QUICK_BUDGET if setup.quick else {"max_time": seconds}
     model = SymbolicRegressor(random_state=0, inputs=COLUMNS).set_params(**budget | options)
     load_kernels()
-    start = time.perf_counter()
     # Unless weights are given, every mass counts alike, whatever its cross-section.
-    model.fit(table, table[target], *(more or [1]))
-    return (
-        model,
-        f"{time.perf_counter() - start:.1f} s, {model.formula_.size} nodes: {model.formula_}",
-    )
+    _, spent = timed(model.fit, table, table[target], *(more or [1]))
+    return model, f"{spent:.1f} s, {model.formula_.size} nodes: {model.formula_}"

@@ -69,14 +69,15 @@ class Measurement:
         )
 
 
+def timed(job: Callable[..., Any], /, *arguments: Any, **options: Any) -> tuple[Any, float]:
+    """The result of one call, and its wall-clock time in seconds."""
+    start = time.perf_counter()
+    return job(*arguments, **options), time.perf_counter() - start
+
+
 def best_time(job: Callable[[], object], repeats: int = 3) -> float:
     """The shortest of several wall-clock times in seconds, as other load only ever adds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(job)[1] for _ in range(repeats))
 
 
 def dcsr_command(*arguments: object) -> list[str]:
