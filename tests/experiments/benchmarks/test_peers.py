@@ -48,7 +48,9 @@ def test_there_are_ten_problems_of_each_size(rows):
 
 @pytest.mark.parametrize("engine", peers.LABELS)
 def test_sizes_are_counted_alike_and_every_engine_learns(engine):
-    pytest.importorskip(f"experiments.peers.{engine.replace('dcsr', 'own')}", exc_type=ImportError)
+    pytest.importorskip(
+        f"experiments.benchmarks.peers.{engine.replace('dcsr', 'own')}", exc_type=ImportError
+    )
     result = peers.run(engine, "friedman-2", 200, 0.5, 0)
     last = result["curve"][-1]
     assert last["error"] < 0.95
