@@ -29,8 +29,3 @@ def as_table(
     if jets:
         table.attrs["jets"] = jets
     return table
-
-
-def without_attributes(table: pd.DataFrame) -> pd.DataFrame:
-    """The table without its `attrs`, which pandas would copy into every column that is taken."""
-    return pd.DataFrame(table, copy=False)

@@ -15,10 +15,6 @@ def is_list(arrow_type: pa.DataType) -> bool:
     return isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def plain_type(arrow_type: pa.DataType) -> pa.DataType:
-    return getattr(arrow_type, "storage_type", arrow_type)
-
-
 def kind_of(arrow_type: pa.DataType) -> Kind | None:
     if pa.types.is_dictionary(arrow_type):
         return kind_of(arrow_type.value_type)
@@ -37,7 +33,7 @@ def leaves(
     arrow_type: pa.DataType, route: tuple[str, ...], depth: int = 0
 ) -> Iterator[tuple[tuple[str, ...], Kind | None, bool]]:
     """Each value inside records and lists: its route, its kind if readable, and if it is jagged."""
-    arrow_type = plain_type(arrow_type)
+    arrow_type = getattr(arrow_type, "storage_type", arrow_type)
     if pa.types.is_struct(arrow_type):
         for field in arrow_type:
             yield from leaves(field.type, (*route, field.name), depth)

@@ -72,7 +72,7 @@ class RootSource(Source):
             verify_rntuple(path, self.tree)
         self.format = f"ROOT {'TTree' if self.is_ttree else 'RNTuple'} {name!r}"
         self.leaves: dict[str, Leaf] = {}
-        attributes = self.stated_attributes(file)
+        attributes = formats.UNITS.parse(str(file[UNITS_KEY])) if UNITS_KEY in file else {}
         units, self.jets = attributes.get("units", {}), attributes.get("jets")
         columns = []
         for leaf in ttree_leaves(self.tree) if self.is_ttree else fields(self.tree):
@@ -107,11 +107,6 @@ class RootSource(Source):
         stated = in_femtobarns(value, last("Event.CrossSectionError"), self.count())
         # Exactly 1 pb is a default, and no estimate.
         return Generation("Event.Weight", all_stated([None if value == 1 else stated]))
-
-    def stated_attributes(self, file: Any) -> dict[str, Any]:
-        if UNITS_KEY not in file:
-            return {}
-        return formats.UNITS.parse(str(file[UNITS_KEY]))
 
     def count(self) -> int:
         return int(self.tree.num_entries)

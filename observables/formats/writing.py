@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,26 @@ from dcsr.tables.headers import join_header
 from dcsr.tables.lists import Lists
 from dcsr.tables.stored import formats
 from dcsr.tables.wording import Argument, ParameterError
-from observables.base.frames import without_attributes
 from observables.base.names import listing
 from observables.formats.arrow import is_list, values_of
 from observables.formats.generation import GENERATION_KEY, TREE_NAME, Generation, simulated
 from observables.formats.parquet import ATTRIBUTES
 from observables.formats.quoting import marked
 
-Attributes = Mapping[str, Any]
 # What the file states about its generation, which may be known only after the last chunk.
 Statement = Callable[[], Generation | None]
-Writer = Callable[[IO[bytes], pa.Schema, Iterator[pa.Table], Attributes, Statement], None]
+
+
+class Content(NamedTuple):
+    """What a writer is to put in a file."""
+
+    schema: pa.Schema
+    tables: Iterator[pa.Table]
+    attributes: Mapping[str, Any]
+    statement: Statement
+
+
+Writer = Callable[[IO[bytes], Content], None]
 
 
 class NarrowTypeError(ValueError):
@@ -70,7 +79,7 @@ def write(
         statement = generation or partial(simulated, attributes)
         can_widen = schema is None and not isinstance(tables, Iterator)
         parts = (conformed(it, types, can_widen) for it in chunks)
-        writer(file, types, parts, attributes, statement)
+        writer(file, Content(types, parts, attributes, statement))
 
     with atomic_write(path, overwrite=overwrite) as file:
         try:
@@ -107,7 +116,8 @@ def writer_for(path: Path) -> Writer:
 
 
 def to_arrow(table: pd.DataFrame) -> pa.Table:
-    columns = without_attributes(table).items()
+    # This drops the `attrs`, which pandas would copy into every column that is taken.
+    columns = pd.DataFrame(table, copy=False).items()
     return pa.table({name: pa.array(column.array, from_pandas=True) for name, column in columns})
 
 
@@ -127,13 +137,8 @@ def conformed(table: pd.DataFrame, schema: pa.Schema, can_widen: bool) -> pa.Tab
         raise NarrowTypeError(f"a column changes its type between the files: {error}") from None
 
 
-def write_parquet(
-    file: IO[bytes],
-    schema: pa.Schema,
-    tables: Iterator[pa.Table],
-    attributes: Attributes,
-    statement: Statement,
-) -> None:
+def write_parquet(file: IO[bytes], content: Content) -> None:
+    schema, tables, attributes, statement = content
     described = schema.with_metadata({ATTRIBUTES: json.dumps(attributes)})
     # Measured values rarely repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
@@ -149,35 +154,27 @@ def write_parquet(
             writer.add_key_value_metadata({GENERATION_KEY: generation.to_json(rows)})
 
 
-def text_writer(separator: str) -> Writer:
-    def write_text(
-        file: IO[bytes],
-        schema: pa.Schema,
-        tables: Iterator[pa.Table],
-        attributes: Attributes,
-        statement: Statement,
-    ) -> None:
-        if lists := [field.name for field in schema if is_list(field.type)]:
-            raise ValueError(
-                f"a text table cannot hold the lists in {listing(lists, 5)}; "
-                f"take one entry, as in {lists[0]}[0], or write Parquet or ROOT"
-            )
-        units = attributes.get("units", {})
-        skimmed = attributes.get("skimmed")
-        streams = {
-            "weight": attributes.get("streams") or (simulated(attributes) or Generation()).streams
-        }
-        header = [
-            join_header(name, units.get(name), name == skimmed, streams.get(name, ()))
-            for name in schema.names
-        ]
-        header = marked(pa.array(header, pa.string())).to_pylist()
-        for position, table in enumerate(tables):
-            options = pyarrow.csv.WriteOptions(include_header=position == 0, delimiter=separator)
-            cells = pa.table([as_cells(column) for column in table.columns], names=header)
-            pyarrow.csv.write_csv(cells, file, options)
-
-    return write_text
+def write_text(file: IO[bytes], content: Content, separator: str) -> None:
+    schema, tables, attributes, _ = content
+    if lists := [field.name for field in schema if is_list(field.type)]:
+        raise ValueError(
+            f"a text table cannot hold the lists in {listing(lists, 5)}; "
+            f"take one entry, as in {lists[0]}[0], or write Parquet or ROOT"
+        )
+    units = attributes.get("units", {})
+    skimmed = attributes.get("skimmed")
+    streams = {
+        "weight": attributes.get("streams") or (simulated(attributes) or Generation()).streams
+    }
+    header = [
+        join_header(name, units.get(name), name == skimmed, streams.get(name, ()))
+        for name in schema.names
+    ]
+    header = marked(pa.array(header, pa.string())).to_pylist()
+    for position, table in enumerate(tables):
+        options = pyarrow.csv.WriteOptions(include_header=position == 0, delimiter=separator)
+        cells = pa.table([as_cells(column) for column in table.columns], names=header)
+        pyarrow.csv.write_csv(cells, file, options)
 
 
 def as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -189,17 +186,12 @@ def as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return marked(column) if column.type in (pa.string(), pa.large_string()) else column
 
 
-def write_root(
-    file: IO[bytes],
-    schema: pa.Schema,
-    tables: Iterator[pa.Table],
-    attributes: Attributes,
-    statement: Statement,
-) -> None:
+def write_root(file: IO[bytes], content: Content) -> None:
     import uproot
 
     from observables.formats.root import UNITS_KEY
 
+    schema, tables, attributes, statement = content
     # ROOT would take the brackets in Muon_pt[0] for an array's size.
     names = {re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"): name for name in schema.names}
     if len(names) < len(schema) or "" in names:
@@ -249,7 +241,7 @@ def branch_values(name: str, column: pa.ChunkedArray) -> Any:
 
 WRITERS: dict[str, Writer] = {
     ".parquet": write_parquet,
-    ".csv": text_writer(","),
-    ".tsv": text_writer("\t"),
+    ".csv": partial(write_text, separator=","),
+    ".tsv": partial(write_text, separator="\t"),
     ".root": write_root,
 }
