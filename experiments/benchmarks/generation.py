@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dcsr.extras import require_extra
@@ -16,6 +15,7 @@ from experiments.simulation import DETECTORS, PROCESSES, Simulation, generate
 from experiments.simulation.plan import plan
 from experiments.simulation.pythia import started
 from observables.library.catalogue import catalogue
+from stats import relative_error
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
@@ -37,14 +37,10 @@ def measure(setup: Setup) -> Iterator[Measurement]:
 
 def bundled_sample() -> Iterator[Measurement]:
     table = pd.read_parquet(HWW)
-    errors = abs(catalogue["s_mass"](table) / table["m_h"] - 1)
+    found = relative_error(catalogue["s_mass"](table), table["m_h"])
     yield Measurement("bundled sample, size", HWW.stat().st_size / 1e6, "MB", at_most=4)
-    yield Measurement(
-        "bundled sample, relative error of S_mass",
-        errors.mean(),
-        error=errors.std() / np.sqrt(len(errors)),
-        note="0.196 on the reference sample",
-    )
+    name, note = "bundled sample, relative error of S_mass", "0.196 on the reference sample"
+    yield Measurement(name, found.value, error=found.error, note=note)
 
 
 def uncached_time(settings: Simulation, jobs: int) -> float:

@@ -35,9 +35,11 @@ PARTICLES = [f"particle_{part}" for part in (*CARTESIAN, "pdgid")]
 def measure(setup: Setup) -> Iterator[Measurement]:
     require_extra("pythia", "this benchmark", "pythia8mc", "fastjet")
     bench_extra("vector")
+    pairs = 20_000 if setup.quick else 2_000_000
     return itertools.chain(
         menu(2_000 if setup.quick else 100_000),
-        pair_masses(20_000 if setup.quick else 2_000_000),
+        pair_masses(pairs, POLAR, "(pT, η, φ, m)"),
+        pair_masses(pairs, CARTESIAN, "(px, py, pz, E)"),
         jet_shapes(setup),
     )
 
@@ -69,12 +71,7 @@ def menu(events: int) -> Iterator[Measurement]:
     yield Measurement(f"menu, {events:,} events, by dcsr compute", seconds, "s", at_most=20)
 
 
-def pair_masses(events: int) -> Iterator[Measurement]:
-    yield from pair_masses_from(events, POLAR, "(pT, η, φ, m)")
-    yield from pair_masses_from(events, CARTESIAN, "(px, py, pz, E)")
-
-
-def pair_masses_from(events: int, form: dict[str, str], title: str) -> Iterator[Measurement]:
+def pair_masses(events: int, form: dict[str, str], title: str) -> Iterator[Measurement]:
     table = random_objects(events, ("b1", "b2"), form)
     first: Any
     second: Any

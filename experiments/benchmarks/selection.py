@@ -69,22 +69,14 @@ def coverage(setup: Setup) -> Iterator[Measurement]:
         gain = stats.paired_gain(without, with_noise)
         real = stats.sic_curve(rng.gamma(2, size=2000), rng.exponential(size=2000), seed=seed)
         same = "Identical classes"
-        for name, figure, truth in (
-            (
-                "A real signal's maximum SIC",
-                stats.Estimate(real.max_sic, real.max_sic_error),
-                2 * np.exp(-0.5),
-            ),
-            (
-                f"{same}, maximum SIC of a window",
-                stats.Estimate(window.max_sic, window.max_sic_error),
-                1,
-            ),
-            (f"{same}, maximum SIC of a BDT", without.max_sic, 1),
-            (f"{same}, SIC gain from noise", gain.max_sic, 0),
-            (f"{same}, AUC gain from noise", gain.auc, 0),
+        for name, value, error, truth in (
+            ("A real signal's maximum SIC", real.max_sic, real.max_sic_error, 2 * np.exp(-0.5)),
+            (f"{same}, maximum SIC of a window", window.max_sic, window.max_sic_error, 1),
+            (f"{same}, maximum SIC of a BDT", without.max_sic.value, without.max_sic.error, 1),
+            (f"{same}, SIC gain from noise", gain.max_sic.value, gain.max_sic.error, 0),
+            (f"{same}, AUC gain from noise", gain.auc.value, gain.auc.error, 0),
         ):
-            pulls.setdefault(name, []).append(abs(figure.value - truth) / (figure.error + 1e-12))
+            pulls.setdefault(name, []).append(abs(value - truth) / (error + 1e-12))
     for name, distances in pulls.items():
         for sigmas, nominal in ((1, 0.683), (2, 0.954)):
             error = 100 * np.sqrt(nominal * (1 - nominal) / seeds)
