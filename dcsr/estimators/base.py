@@ -4,6 +4,7 @@ import secrets
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
@@ -24,8 +25,10 @@ from threadpoolctl import ThreadpoolController
 
 from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
+from dcsr.estimators.shortening import KEPT_GAIN, shortest_of_front
 from dcsr.estimators.tables import FitData, Units
 from dcsr.formulas.formula import Formula
+from dcsr.formulas.trees import evaluate
 from dcsr.notebook import FormulaTable, equation_html, roles_html
 from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.objective import Objective
@@ -40,7 +43,7 @@ from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
 from dcsr.search.tuning import Tuning
 from dcsr.search.vectors import Vectors
-from dcsr.search.vocabulary import MAX_LEAVES, Vocabulary, VocabularyOptions
+from dcsr.search.vocabulary import MAX_LEAVES, PROBE_EVENTS, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import column_of, finite, measured
 from dcsr.tables.dimensions import Dimension
@@ -287,6 +290,51 @@ class SymbolicSearch(BaseEstimator):
     @property
     def roles_(self) -> pd.DataFrame:
         return role_table(self._roles)
+
+    def short_formula(self, keep: float = KEPT_GAIN) -> Formula:
+        """The shortest formula of `front_` that keeps nearly all of the gain of `formula_`.
+
+        The gain is over the best formula of up to three nodes, on the validation events. For a
+        classifier it is in the `metric`, and for a regressor in the logarithm of the loss. The
+        result is called NAME_short, and is the chosen formula if no shorter one will do.
+
+        Parameters
+        ----------
+        keep : float
+            The share of the gain to keep.
+        """
+        check_is_fitted(self, "front_")
+        place = shortest_of_front(self.front_, getattr(self, "metric", None), keep)
+        return self.front_["formula"].iloc[place].renamed(f"{self.name}_short")
+
+    def leaves(self, X: Table) -> pd.DataFrame:
+        """What formulas are built from, as columns with units, for another learner to compare with.
+
+        They are the inputs, with each vector's invariants in place of its components, and the
+        constants and blocks. Whatever `forbid` rules out is absent.
+
+        Parameters
+        ----------
+        X : table
+            Events with the inputs of the fit. A missing value gives missing leaves.
+        """
+        check_is_fitted(self, "inputs_")
+        table = self._table(X, reset=False)
+        columns = {name: column_of(table, name, unit) for name, unit in self.inputs_.items()}
+        complete = np.flatnonzero(np.isfinite(list(columns.values())).all(axis=0))
+        if not len(complete):
+            raise ValueError("no event of X has all of the inputs")
+        # The vocabulary judges the leaves on its first events, so those should span the table.
+        probe = np.random.default_rng(0).permutation(complete)[:PROBE_EVENTS]
+        vectors = {k: v for k, v in (self.vectors or {}).items() if set(v) <= columns.keys()}
+        unused = np.ones(len(probe))
+        sample = FitData({name: values[probe] for name, values in columns.items()}, unused, unused)
+        leaves = copy(self).set_params(vectors=vectors, start=())._vocabulary(sample).leaves
+        result = pd.DataFrame({it.name: evaluate([it], columns, len(table)) for it in leaves})
+        has_units = any(unit is not None for unit in self.inputs_.values())
+        units = {it.name: str(it.ret) if it.ret.powers else "" for it in leaves if has_units}
+        result.index, result.attrs["units"] = table.index, units
+        return result
 
     def _scoring_weights(self, X: Table, given: Any) -> Any:
         """`score` weighs events as `fit` did."""

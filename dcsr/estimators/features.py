@@ -20,13 +20,16 @@ from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.baseline import out_of_fold_logits, without_outliers
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
+from dcsr.estimators.shortening import shortest
 from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
+from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.decorrelation import Protected
 from dcsr.objectives.improvement import Improvement, unwrapped
 from dcsr.search.checkpoint import holding_checkpoint
-from dcsr.search.running import load_kernels
+from dcsr.search.finishing import Finalist
+from dcsr.search.running import Outcome, load_kernels
 from dcsr.search.vectors import Vectors
 from dcsr.tables.arrays import Floats, Table, stated_units
 from dcsr.tables.columns import column_of
@@ -35,6 +38,7 @@ from dcsr.tables.placeholders import refuse_placeholders
 MAX_FORMULAS = 100
 # The search does without this share of the events, to use columns that are seldom missing.
 _MOST_INCOMPLETE = 0.1
+_FORMULA_LISTS = {"formulas_", "short_formulas_"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -60,6 +64,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     Attributes
     ----------
     formulas_ : list of Formula
+    short_formulas_ : list of Formula
+        For each, the shortest formula of its search that keeps 90% of its gain.
     gains_ : list of float
         The log-loss that each takes off the classifier before it, on validation events.
     inputs_, baseline_ : dict
@@ -113,6 +119,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         prepare_leaves(self, vocabulary, protected)
 
         self.formulas_: list[Formula] = []
+        self.short_formulas_: list[Formula] = []
         self.gains_: list[float] = []
         features = list(sample.extra.values())
         for number, name in enumerate(names):
@@ -135,13 +142,23 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
                 break
             warn_of_sculpting(name, chosen)
             self.formulas_.append(formula)
+            short = unwrapped(_short(outcome, objective).shown, vocabulary.non_negative)
+            self.short_formulas_.append(Formula.from_tree(short, f"{name}_short"))
             self.gains_.append(-chosen.validation_loss)
             if outcome.interrupted:
                 break
             features.append(values)
             start = time.perf_counter()
-        tables.remember_events(self.formulas_, (table, weight))
+        tables.remember_events([*self.formulas_, *self.short_formulas_], (table, weight))
         return self
+
+    def shortened(self) -> Self:
+        """A copy that transforms with `short_formulas_`, under the names of the full ones."""
+        check_is_fitted(self, "short_formulas_")
+        other = copy(self)
+        pairs = zip(self.short_formulas_, self.formulas_, strict=True)
+        other.formulas_ = [short.renamed(full.name) for short, full in pairs]
+        return other
 
     def transform(self, X: Table) -> Any:
         """A DataFrame with units for a table, and an array for an array."""
@@ -181,14 +198,14 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         # The islands of every formula's search would outweigh the rest of a saved selection.
         if not self.warm_start:
             state.pop("_reached", None)
-        if "formulas_" in state:
-            state["formulas_"] = [formula.to_dict() for formula in self.formulas_]
+        for key in state.keys() & _FORMULA_LISTS:
+            state[key] = [formula.to_dict() for formula in state[key]]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "formulas_" in state:
-            self.formulas_ = [Formula.from_dict(stored) for stored in state["formulas_"]]
+        for key in state.keys() & _FORMULA_LISTS:
+            setattr(self, key, [Formula.from_dict(stored) for stored in state[key]])
 
     def _findings_html(self) -> str:
         if not hasattr(self, "formulas_"):
@@ -227,6 +244,13 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         columns = self._columns(pd.DataFrame({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
         return replace(sample, columns=columns, extra=extra), vectors, protected
+
+
+def _short(outcome: Outcome, objective: BoundObjective) -> Finalist:
+    """The gain is judged as in the choice itself, on training and validation events together."""
+    front, share = outcome.front, objective.training_weight
+    gains = [-(share * it.loss + (1 - share) * it.validation_loss + it.sculpting) for it in front]
+    return front[shortest(gains, [it is outcome.chosen for it in front].index(True), baseline=0)]
 
 
 def _in_one_order(first: Floats, second: Floats) -> bool:
