@@ -164,21 +164,24 @@ def _copies(is_signal: Flags, weights: Floats) -> NDArray[np.intp]:
 
 
 def training_weights(events: Floats, is_signal: Flags, weights: Floats) -> Floats:
-    """Weights of mean 1, none negative, with equal sums for the two classes.
-
-    Negative weights cancel against positive neighbours: each weight becomes its size times the
-    mean sign of its class at that point (as in Nachman and Noll, arXiv:2505.03724).
-    """
+    """Weights of mean 1, none negative, with equal sums for the two classes."""
     balanced = np.empty(len(weights))
     for side, name in ((is_signal, "signal"), (~is_signal, "background")):
         own = checked_weights(weights[side], side.sum(), f"{name} in training")
         if (own < 0).any():
-            positive, sizes = own > 0, np.abs(own)
-            leaf = int(np.clip(len(own) // 4, 1, 50))
-            signs = BoostedTrees(60, 3, 0.15, 63, leaf).fit(events[side], positive, sizes)
-            prior = np.log(sizes[positive].sum() / sizes[~positive].sum())
-            mean_sign = np.tanh((signs.decision_function(events[side]) + prior) / 2)
-            own = sizes * np.maximum(mean_sign, 1e-3)
+            own = without_signs(events[side], own)
         balanced[side] = own * (len(weights) / 2 / own.sum())
     # Rounding hides the last digits, in which weights of another overall scale would differ.
     return balanced.astype(np.float32).astype(float)
+
+
+def without_signs(events: Floats, weights: Floats) -> Floats:
+    """Weights in which the negative ones have cancelled against their positive neighbours.
+
+    Each becomes its size times the mean sign at that point (Nachman and Noll, arXiv:2505.03724).
+    """
+    positive, sizes = weights > 0, np.abs(weights)
+    leaf = int(np.clip(len(weights) // 4, 1, 50))
+    signs = BoostedTrees(60, 3, 0.15, 63, leaf).fit(events, positive, sizes)
+    prior = np.log(sizes[positive].sum() / sizes[~positive].sum())
+    return sizes * np.maximum(np.tanh((signs.decision_function(events) + prior) / 2), 1e-3)

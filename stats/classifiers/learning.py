@@ -78,17 +78,21 @@ class LearnedVariables(Tabulated):
         gain = paired_gain(before, replace(after, data=equalised))
         return LearnedGain(replace(before, data=data), replace(self, validation=after), gain, mass)
 
-    def _retrained(self, weights: Floats) -> CrossValidation:
-        """Each fold keeps its variables, and gets a classifier that is trained with `weights`."""
+    def _retrained(self, weights: Floats, transformers: Sequence[Any] = ()) -> CrossValidation:
+        """Each fold gets a classifier that is trained with `weights`.
+
+        It keeps its variables, unless there are other fitted `transformers`, one for each fold.
+        """
         validation, data = self.validation, self.validation.data
         inputs, scores, models = data.inputs(validation.variables), np.empty(len(data)), []
-        for fold, fitted in enumerate(self.by_fold):
+        for fold, fitted in enumerate(transformers or self.by_fold):
             is_held_out = validation.folds == fold
             rows = ~is_held_out & (weights != 0)
             transformed = pd.DataFrame(fitted.transform(inputs[rows]))
             events = transformed, data.is_signal[rows], weights[rows]
             classifier = train(make_pipeline(*steps_for(self.classifier)), *events, self.seed)
-            models.append(Pipeline([validation.models[fold].steps[0], *classifier.steps]))
+            first_step = validation.models[fold].steps[0][0], fitted
+            models.append(Pipeline([first_step, *classifier.steps]))
             scores[is_held_out] = score(models[-1], inputs[is_held_out])
         return replace(validation, models=tuple(models), scores=scores)
 
@@ -119,6 +123,29 @@ class LearnedGain(Tabulated):
             f"measured, on classes that are reweighted to one spectrum of {self.equalised_in}."
         )
         return (note,) if self.equalised_in else ()
+
+    def gain_with(self, transformers: Sequence[Any]) -> Gain:
+        """The gain if each fold had another fitted transformer, such as its `shortened()` one."""
+        before = self.gain.before
+        after = self.learned._retrained(before.data.weights, transformers)
+        return paired_gain(before, replace(after, data=before.data))
+
+    def gain_from(self, columns: pd.DataFrame, *, jobs: int = -1) -> Gain:
+        """The gain if the classifier had these columns instead, such as the formulas' leaves."""
+        before, learned = self.gain.before, self.learned
+        data = before.data
+        added = [name for name in columns if name not in before.variables]
+        table = pd.concat([data.inputs(before.variables), columns[added]], axis=1)
+        after = cross_validate(
+            replace(data, table=table),
+            list(table),
+            learned.classifier,
+            folds=len(before.models),
+            min_background=before.min_background,
+            seed=learned.seed,
+            jobs=jobs,
+        )
+        return paired_gain(before, after)
 
     def _rows(self) -> list[Row]:
         return self.gain._rows()
