@@ -8,11 +8,11 @@ import pandas as pd
 
 from dcsr.tables.files import note_input
 from experiments import simulation
-from experiments.commands.scheduler import Scheduler, on_scheduler
-from experiments.samples.masses import mass_list
-from experiments.samples.reading import Flag, Several, Signed, assignments
-from experiments.simulation import PROCESSES, Simulation
-from experiments.simulation.detector import changed, named_detector
+from experiments.commands.flags import command
+from experiments.commands.options import CachedWorkOptions
+from experiments.samples.generating import SimulationSettings
+from experiments.samples.reading import Flag, Several
+from experiments.simulation import PROCESSES
 from experiments.simulation.plan import input_files
 from experiments.store.output import output_file
 from observables.formats.writing import write, writer_for
@@ -21,32 +21,16 @@ from observables.formats.writing import write, writer_for
 MOST_SPREAD = 0.01
 
 
+@command
 def generate(
     process: str | None = None,
     /,
     *,
     out: Path | None = None,
-    events: int | None = None,
-    mass: Annotated[list[str] | None, Several] = None,
-    decay: str | None = None,
-    beams: str | None = None,
-    energy: float | None = None,
-    seed: int = 0,
-    detector: str = "none",
-    detector_set: list[str] | None = None,
-    jets: bool | None = None,
-    hadronise: bool | None = None,
-    underlying_event: bool | None = None,
-    particles: Annotated[bool, Flag] = False,
-    observable: Annotated[list[str] | None, Several] = None,
-    cut: Annotated[list[str] | None, Signed] = None,
-    keep: Annotated[list[str] | None, Several] = None,
-    k_factor: float | None = None,
+    given: SimulationSettings,
     card: Path | None = None,
-    pythia: list[str] | None = None,
-    jobs: int = -1,
-    scheduler: Scheduler = None,
-    cache: Path | None = None,
+    keep: Annotated[list[str] | None, Several] = None,
+    work: CachedWorkOptions,
     overwrite: Annotated[bool, Flag] = False,
 ) -> None:
     """Simulate events with Pythia 8, or list the processes. Run again to continue a stopped job.
@@ -57,46 +41,10 @@ def generate(
         A built-in process, a Pythia card, or an LHE file to shower.
     out
         The file to write: .parquet, .root, or without the list columns .csv or .tsv.
-    events
-        Events for each mass, before cuts. By default 10,000, a card's number or all of an LHE file.
-    mass
-        Higgs masses in GeV, or W masses for wlv: 125, or 120,160, or 120:200:2.5 with both ends.
-    decay
-        The Higgs decay: ww, bb or aa.
-    beams
-        pp (the default) or ppbar.
-    energy
-        The collision energy in GeV; by default 14000.
-    seed
-        Fixes the events, for any number of jobs.
-    detector
-        none, lhc, vh or vh-tevatron.
-    detector_set
-        Change one of the detector's numbers: jet_radius=0.7.
-    jets
-        Cluster jets. On by default, except for hww and wlv with no detector.
-    hadronise
-        On by default if there are jets. Taus decay either way.
-    underlying_event
-        Off by default, since it takes several times as long as the rest.
-    particles
-        Keep every stable particle, to compute jet shapes or other jets later.
-    observable
-        A catalogue name or group to compute from the particles without keeping them: vbf_shapes.
-    cut
-        A condition that events must meet: 'n_b >= 2'.
     keep
         Write only the columns that match a name or pattern: 'l?_p[txyz]'. Unequal weights stay.
-    k_factor
-        Multiplies Pythia's cross section, in place of the process's own normalisation.
     card
         A file of further Pythia commands.
-    pythia
-        One further Pythia command: 'PartonLevel:FSR = off'.
-    jobs
-        Worker processes; by default one a core.
-    cache
-        Folder for finished work; by default DCSR_CACHE, or else your cache folder.
     overwrite
         Replace the output file if it exists.
     """
@@ -104,32 +52,14 @@ def generate(
         for name, known in PROCESSES.items():
             print(f"{name:10}{known.summary}")
         return
-    changes = assignments("--detector-set", detector_set or [], "jet_radius=0.7")
-    settings = Simulation(
-        **source(process, card),
-        events=events,
-        masses=[value for text in mass or () for value in mass_list(text)],
-        decay=decay,
-        beams=beams,
-        energy=energy,
-        seed=seed,
-        detector=changed(named_detector(detector), changes),
-        jets=jets,
-        hadronise=hadronise,
-        underlying_event=underlying_event,
-        particles=particles,
-        observables=observable or (),
-        cuts=cut or (),
-        k_factor=k_factor,
-        pythia=pythia or (),
-    )
+    settings = given.simulation_of(**source(process, card))
     if out is None:
         raise ValueError("name the file to write, as in --out events.parquet")
     writer_for(out)
     with output_file(out, overwrite):
         note_input(*input_files(settings))
-        with on_scheduler(scheduler):
-            table = simulation.generate(settings, jobs=jobs, cache=cache, progress=True)
+        with work.on_scheduler():
+            table = simulation.generate(settings, jobs=work.jobs, cache=work.cache, progress=True)
         print(simulation.summary(table))
         if table.empty:
             raise ValueError("no event passes the cuts, so nothing was written")

@@ -11,7 +11,6 @@ from dcsr.tables.display import as_text
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
 from experiments.commands.options import RunOptions
-from experiments.commands.scheduler import on_scheduler
 from experiments.report.page import Report
 from experiments.samples.sample import EventSample
 from experiments.store.layouts import Layout
@@ -84,7 +83,7 @@ def command_run(
         place = out if out and writes_at_once else scratch
         inputs = StageInputs("", options.seed, options.jobs, {}, {}, {}, {}, place, out or scratch)
         run = CommandRun(folder, Report(title, kind=layout.command, settings=settings), inputs)
-        with on_scheduler(options.scheduler):
+        with options.on_scheduler():
             yield run
         if folder:
             for file in sorted(it for it in scratch.rglob("*") if it.is_file()):

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from dcsr.tables.files import note_input
-from experiments.commands.scheduler import Scheduler, on_scheduler
+from experiments.commands.flags import command
+from experiments.commands.options import CachedWorkOptions
 from experiments.samples.reading import Flag, Several
 from experiments.store.output import output_file, write_bytes
 from experiments.studies import built_in, check_study, run_study
@@ -12,6 +13,7 @@ from experiments.studies.loading import Size, study_file
 from experiments.studies.parsing import parse
 
 
+@command
 def study(
     name: str | None = None,
     /,
@@ -22,9 +24,7 @@ def study(
     check: Annotated[bool, Flag] = False,
     copy: Path | None = None,
     rerun: Annotated[list[str] | None, Several] = None,
-    jobs: int = -1,
-    scheduler: Scheduler = None,
-    cache: Path | None = None,
+    work: CachedWorkOptions,
     overwrite: Annotated[bool, Flag] = False,
 ) -> None:
     """Run a study, or list the built-in ones. Run again to continue after a stop or an edit.
@@ -45,10 +45,6 @@ def study(
         Write the study's file here, to edit it, and run nothing.
     rerun
         Stages to compute again even if they are cached. Those that use them follow.
-    jobs
-        Workers; by default one a core.
-    cache
-        Folder for finished work; by default DCSR_CACHE, or else your cache folder.
     overwrite
         Replace earlier results in --out, or the file of --copy.
     """
@@ -68,7 +64,7 @@ def study(
             write_bytes(copy, original.read_bytes())
         print(f"Wrote {copy}")
     elif check:
-        checked = check_study(name, size=size, cache=cache)
+        checked = check_study(name, size=size, cache=work.cache)
         print(f"{checked.path.name} is valid at its {size} size")
         print(
             f"Samples: {', '.join(checked.samples) or 'none'}\nStages: {', '.join(checked.stages)}"
@@ -76,9 +72,10 @@ def study(
     elif out is None:
         raise ValueError("name the folder to write, as in --out results; or pass --check or --copy")
     else:
-        with on_scheduler(scheduler):
+        options = work.model_dump(include={"jobs", "cache"})
+        with work.on_scheduler():
             results = run_study(
-                name, out, size=size, jobs=jobs, overwrite=overwrite, rerun=rerun or (), cache=cache
+                name, out, size=size, overwrite=overwrite, rerun=rerun or (), **options
             )
         for claim, verdict in results.verdicts.items():
             print(f"{verdict.capitalize()}: {claim}")

@@ -8,28 +8,16 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     ConfigDict,
-    NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from experiments.samples.masses import Masses
+from experiments.samples.generating import SimulationSettings
 from experiments.samples.reading import PLURAL_KEYS, EventOptions, Reading
-from experiments.settings import (
-    CrossSection,
-    Energy,
-    Luminosity,
-    Many,
-    Settings,
-    Shown,
-    Some,
-    unknown,
-)
+from experiments.settings import CrossSection, Luminosity, Many, Settings, Shown, Some, unknown
 from experiments.simulation import PROCESSES, Simulation
-from experiments.simulation.detector import changed, named_detector
 
 
 def _portable(path: str) -> str:
@@ -103,26 +91,10 @@ class FileSampleKeys(SampleKeys, Reading):
         return replace(reading, weight="1") if self.observed else reading
 
 
-class GeneratedSampleKeys(SampleKeys):
+class GeneratedSampleKeys(SimulationSettings, SampleKeys):
     process: str
-    events: PositiveInt | None = None
-    masses: Masses = []  # noqa: RUF012
-    decay: str | None = None
-    beams: str | None = None
-    energy: Energy | None = None
-    seed: NonNegativeInt = 0
-    detector: str = "none"
-    detector_set: dict[str, float | str] = {}  # noqa: RUF012
-    jets: bool | None = None
-    hadronise: bool | None = None
-    underlying_event: bool | None = None
-    particles: bool = False
-    observables: Many[str] = []  # noqa: RUF012
-    preselection: Many[str] = []  # noqa: RUF012
-    k_factor: PositiveFloat | None = None
     card: File | None = None
     lhe: File | None = None
-    pythia: Many[str] = []  # noqa: RUF012
 
     @model_validator(mode="after")
     def _known_process(self) -> Self:
@@ -134,10 +106,6 @@ class GeneratedSampleKeys(SampleKeys):
 
     def simulation(self, folder: Path) -> Simulation:
         """`folder` is where the study file's own paths start."""
-        values = {key: value for key, value in self if key in Simulation.__dataclass_fields__}
-        values |= {
-            key: folder / Path(values[key]).expanduser() for key in ("card", "lhe") if values[key]
-        }
-        detector = changed(named_detector(self.detector), self.detector_set)
-        values |= {"detector": detector, "cuts": self.preselection}
-        return Simulation(**values)
+        given = {"card": self.card, "lhe": self.lhe}
+        paths = {key: folder / Path(path).expanduser() for key, path in given.items() if path}
+        return self.simulation_of(**paths)

@@ -203,7 +203,7 @@ def test_real_lhe_files(data, name, events, picobarns):
         ("hww --mass 125,125", "given twice"),
         ("hww --mass 30", "between 45 GeV"),
         ("hww --energy 14", "14 TeV is 14000"),
-        ("hww --events 0", "at least 1"),
+        ("hww --events 0", "--events: it should be greater than 0"),
         ("hww --events 1000000000", "may have 100,000,000"),
         ("hww --decay bb", "no decay 'bb'"),
         ("hww --beams ee", "pp, ppbar"),
