@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dcsr.tables.roles import Role, with_role
+from dcsr.tables.roles import with_role
 from experiments.analyses.stage import Stage
 from experiments.samples.roles import choose_inputs
 from experiments.samples.rows import Rows, load
@@ -51,16 +51,10 @@ class StageInputs:
                 raise
         return list(dict.fromkeys(expanded))
 
-    def inputs(
-        self,
-        samples: Sequence[str],
-        names: Sequence[str],
-        uses: Mapping[str, Role] | None = None,
-        has_classes: bool = True,
-    ) -> list[str]:
+    def inputs(self, samples: Sequence[str], names: Sequence[str]) -> list[str]:
         """The inputs that names stand for. A column with another role must be named in full."""
         own, offered = [self.samples[name] for name in samples], self.expand(samples[0], names)
-        roles = choose_inputs(own, names, uses=uses, offered=offered, has_classes=has_classes)
+        roles = choose_inputs(own, names, offered=offered, has_classes=True)
         return [str(name) for name in with_role(roles, "input") if name in offered]
 
     def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:

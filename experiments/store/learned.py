@@ -13,8 +13,10 @@ from dcsr.tables.files import note_input
 from dcsr.tables.stored import formats
 from dcsr.tables.syntax import with_numbers_enclosed
 from dcsr.tables.units import parse_unit
+from dcsr.tables.wording import Argument
 from experiments.samples.reading import Reading, options_of
 from experiments.store.migrations.definitions import with_linked_components
+from experiments.wording import as_flag
 from observables.base.options import Options
 from observables.reading.events import Events
 from stats.base.estimates import Flags
@@ -22,14 +24,8 @@ from stats.base.estimates import Flags
 READING_FILE = "reading.json"
 SELECTION_FILE, SEARCH_FILE = "selection.skops", "search.json"
 RESULT_FILES = ("formula.json", SELECTION_FILE)
-# The options that say what a column's values mean, by their flags.
-FLAGS = {
-    "units": "--unit",
-    "mapping": "--map",
-    "definitions": "--define",
-    "missing": "--missing",
-    "genuine": "--genuine",
-}
+# The fields of `Options` that say what a column's values mean.
+SAVED_OPTIONS = ("units", "mapping", "definitions", "missing", "genuine")
 NAMING = ("mapping", "definitions")
 
 
@@ -96,8 +92,9 @@ class Choice:
 
     def __str__(self) -> str:
         value = f"{self.value:.7g}" if isinstance(self.value, float) else self.value
+        flag = as_flag(Argument(self.field))
         everywhere = self.key == "*" and self.field != "units"
-        return f"{FLAGS[self.field]} {value if everywhere else f'{self.key}={value}'}"
+        return f"{flag} {value if everywhere else f'{self.key}={value}'}"
 
     @property
     def corrects_a_column(self) -> bool:
@@ -133,7 +130,7 @@ class Choice:
 def save_reading(reading: Reading | None, run: Path) -> None:
     """Record what the values of a run's inputs meant, for those who apply it."""
     options = options_of(reading)
-    formats.READING.save(run / READING_FILE, {it: getattr(options, it) for it in FLAGS})
+    formats.READING.save(run / READING_FILE, {it: getattr(options, it) for it in SAVED_OPTIONS})
 
 
 def saved_choices(run: Path) -> list[Choice]:

@@ -19,7 +19,7 @@ FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
 
 def load_formula(run: str | Path) -> Formula:
     """The formula of a run folder, or of a formula file."""
-    path = _formula_file(run)
+    path = Path(run) / FORMULA_FILE if Path(run).is_dir() else Path(run)
     if not path.is_file():
         raise FileNotFoundError(
             f"{run} is neither a run folder with a {FORMULA_FILE} nor a formula file"
@@ -72,7 +72,3 @@ def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -
         events = TrainingEvents.of(seen, units)
     with atomic_write(folder / SEEN_FILE, overwrite=True) as file:
         np.savez(file, allow_pickle=False, **events.arrays())
-
-
-def _formula_file(run: str | Path) -> Path:
-    return Path(run) / FORMULA_FILE if Path(run).is_dir() else Path(run)

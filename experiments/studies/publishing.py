@@ -54,7 +54,7 @@ class StudyResults:
     formulas: dict[str, list[Formula]]
 
     def _repr_html_(self) -> str:
-        rows = [(name, _shown(number)) for name, number in self.numbers.items()]
+        rows = list(self.numbers.items())
         caption = f"{min(len(rows), MAX_ROWS)} of {len(rows):,} numbers; see {self.report}"
         parts = (
             [as_html([TextTable(("Claim", "Verdict"), self.verdicts.items())])]
@@ -130,10 +130,6 @@ def _paragraphs(report: Report, text: str) -> None:
         report.text(" ".join(paragraph.split()))
 
 
-def _shown(estimate: Estimate) -> str:
-    return with_error(estimate.value, estimate.error)
-
-
 def _show_claims(
     report: Report, claims: list[Claim], numbers: dict[str, Estimate]
 ) -> list[dict[str, Any]]:
@@ -152,8 +148,9 @@ def _show_claims(
             (it.label, it.requirement, it.measured(numbers), it.verdict(numbers))
             for it in claim.tests
         ]
-        rows = [(label, needed, _shown(ours), outcome) for label, needed, ours, outcome in tests]
-        report.table(["Test", "Required", "Measured", "Verdict"], rows, " ".join(claim.why.split()))
+        report.table(
+            ["Test", "Required", "Measured", "Verdict"], tests, " ".join(claim.why.split())
+        )
         keys = ("quantity", "required", "measured", "verdict")
         listed = [dict(zip(keys, test, strict=True)) for test in tests]
         records.append(
@@ -251,7 +248,7 @@ def _show_comparisons(
         paper = with_error(it.paper, it.paper_error) if it.paper_error else f"{it.paper:g}"
         agrees = abs(difference) <= SIGMAS * error < math.inf
         why = " ".join(it.why.split()) or (f"Agrees within {SIGMAS} errors." if agrees else "")
-        rows.append([it.label, paper, _shown(ours), text, why])
+        rows.append([it.label, paper, ours, text, why])
     header = ["Quantity", "Paper", "Here", "Difference", "Why"]
     report.table(header, rows, "Our errors are statistical.")
 

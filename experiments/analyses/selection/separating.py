@@ -28,7 +28,7 @@ class LoadedInputs(StageInputs):
     seen: Flags
     """The events that an added formula was learned from. They count in all but its own figures."""
 
-    def inputs(self, samples: Sequence[str], names: Sequence[str], *_: Any, **__: Any) -> list[str]:
+    def inputs(self, samples: Sequence[str], names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(map(str, names)))
 
 

@@ -17,7 +17,6 @@ from experiments.report.page import Report
 from experiments.settings import Many, SampleName, Shown, Some, Variable, unknown
 from stats.base.estimates import Estimate, Floats, Tally
 from stats.classifiers.diagnostics import correlation_matrix
-from stats.display import with_error
 from stats.search_plots import plot_correlations
 from stats.style import plain
 
@@ -124,10 +123,7 @@ class Distributions(Stage):
         for start in range(0, len(names), PANELS_A_FIGURE):
             self._show_histograms(report, result, names[start : start + PANELS_A_FIGURE])
         if names:
-            rows = [
-                [name, *(with_error(mean.value, mean.error) for mean in means.values())]
-                for name, means in result.means.items()
-            ]
+            rows = [[name, *means.values()] for name, means in result.means.items()]
             report.table(["Mean of", *self.samples], rows)
         for plane in result.planes:
             self._show_plane(report, plane)

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 import dcsr
 import stats
 from experiments.analyses.inputs import StageInputs
-from experiments.analyses.selection import sections
 from experiments.analyses.selection.learning import Formulas, Terminals, what_to_learn_from
 from experiments.analyses.selection.separating import Separating, prefixed
 from experiments.analyses.selection.settings import Classifier, FormulaSearch
@@ -143,16 +142,12 @@ class Interpretations(Separating):
         keys = [*METHODS, *(f"{method}_significance" for method in METHODS)]
         report.table(
             ["Method", *METHODS.values(), "Known, in σ", "Fitted, in σ"],
-            [
-                [labels[name], *(sections.shown(figures[key]) for key in keys)]
-                for name, figures in result.rows.items()
-            ],
+            [[labels[name], *(row[key] for key in keys)] for name, row in result.rows.items()],
             f"Expected significance relative to “{labels[self.baseline]}”, with paired errors, and "
             "in standard deviations. Each event is weighted by s/b from the other events.",
         )
         gains = [
-            [labels[name], labels[row.over]]
-            + [sections.shown(result.rows[name][f"{method}_gain"]) for method in METHODS]
+            [labels[name], labels[row.over], *(result.rows[name][f"{it}_gain"] for it in METHODS)]
             for name, row in self.rows.items()
             if row.over
         ]

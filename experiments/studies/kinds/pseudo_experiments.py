@@ -18,7 +18,6 @@ from experiments.samples.masses import Masses
 from experiments.settings import StageName
 from stats.analyses.limits import require_tested
 from stats.base.estimates import Estimate
-from stats.display import with_error
 from stats.limit_plots import MINUS_2_LN_Q
 from stats.limits.confidence import MAX_TOYS, HypothesisTest, Toys
 from stats.limits.ensembles import error_rates, injected_minimum
@@ -113,18 +112,14 @@ class PseudoExperiments(Stage):
             with panels(report, f"experiments {name}", caption, EXAMPLES + 1) as axes:
                 _draw_examples(axes, examples, result.tests[self.mass])
         add_distributions(report, result.tests, "The separation of the two hypotheses.")
-        rows = [
-            [f"{mass:g}", *(with_error(it.value, it.error) for it in rates.values())]
-            for mass, rates in result.rates.items()
-        ]
+        rows = [[f"{mass:g}", *rates.values()] for mass, rates in result.rates.items()]
         caption = (
             f"Shares of experiments. Exclusions are of a true signal, at {self.confidence:.0%}."
         )
         report.table(["Test mass", *FIGURES.values()], rows, caption)
-        minimum = with_error(result.minimum.value, result.minimum.error)
         caption = (
             f"Median −2 ln Q. With a signal planted at {self.mass:g} GeV, the minimum lies at "
-            f"{minimum} GeV."
+            f"{result.minimum} GeV."
         )
         with report.figure("medians", caption) as ax:
             stats.plot_likelihood_ratio(result.scan, ax, label=TESTED)
