@@ -51,7 +51,7 @@ class Codec:
         node: Node
         for word in reversed(words):
             if isinstance(word, list):
-                node = restored_constant(word[0], _dimension(*word[2:]), word[1])
+                node = restored_constant(word[0], decode_dimension(*word[2:]), word[1])
             elif not isinstance(word, str):
                 node = Constant(word)
             elif word[0] == "$":
@@ -85,10 +85,6 @@ def encode_dimension(dimension: Dimension) -> list[str]:
     return [text for base, power in dimension.powers for text in (base, str(power))]
 
 
-def decode_dimension(words: Sequence[str]) -> Dimension:
-    return _dimension(*words)
-
-
 def encode_rng(rng: Random) -> list[Any]:
     version, words, spare = rng.getstate()
     return [version, list(words), spare]
@@ -112,7 +108,7 @@ def _number(node: Constant) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _dimension(*words: str) -> Dimension:
+def decode_dimension(*words: str) -> Dimension:
     return Dimension(zip(words[::2], map(Fraction, words[1::2]), strict=True))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, evaluate, leaves_of, on_leaves
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, on_leaves
 from dcsr.objectives.decorrelation import Protected
 from dcsr.search.vocabulary import Vocabulary
 from dcsr.tables import operators as ops
@@ -59,11 +59,6 @@ def add_flattened_leaves(vocabulary: Vocabulary, protected: Protected) -> None:
             vocabulary.add_leaf(f"{'_'.join(leaf.name.split())}_flat", nodes)
 
 
-def _values(vocabulary: Vocabulary, nodes: Nodes, events: Indices) -> Floats:
-    names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
-    return evaluate(nodes, {name: vocabulary.columns[name][events] for name in names}, len(events))
-
-
 def _stand_in(
     vocabulary: Vocabulary, leaves: Sequence[Leaf], protected: Protected, events: Indices
 ) -> Leaf | None:
@@ -71,7 +66,7 @@ def _stand_in(
     wanted = protected.values[events]
     ranks, likeness = rankdata(wanted), {}
     for leaf in leaves:
-        values = _values(vocabulary, [leaf], events)
+        values = vocabulary.values([leaf], events)
         if np.isfinite(values).all() and np.ptp(values) > 0 and np.ptp(wanted) > 0:
             monotone = abs(np.corrcoef(rankdata(values), ranks)[0, 1])
             if monotone >= _LEAST_CORRELATION:
@@ -84,7 +79,7 @@ def _separation(vocabulary: Vocabulary, leaf: Leaf, protected: Protected) -> flo
     """How well a leaf tells the classes apart once they have one spectrum."""
     events = np.arange(min(len(protected.values), 4 * _GLIMPSED_EVENTS))
     weight, is_signal = protected.equalised[events], protected.is_signal
-    place = quantile_bins(_values(vocabulary, [leaf], events), weight, 8)
+    place = quantile_bins(vocabulary.values([leaf], events), weight, 8)
     difference = np.bincount(place, weight * (2 * is_signal[events] - 1))
     return float(np.sum(difference**2 / np.maximum(np.bincount(place, abs(weight)), 1e-300)))
 
@@ -93,7 +88,7 @@ def _signal_side(vocabulary: Vocabulary, leaf: Leaf, protected: Protected) -> in
     """1 if the signal has the higher values at equal mass, and −1 if it has the lower."""
     events = np.arange(min(len(protected.values), 4 * _GLIMPSED_EVENTS))
     weight, is_signal = protected.equalised[events], protected.is_signal[events]
-    ranks = rankdata(_values(vocabulary, [leaf], events)) - (len(events) + 1) / 2
+    ranks = rankdata(vocabulary.values([leaf], events)) - (len(events) + 1) / 2
     return 1 if (weight * (2 * is_signal - 1)) @ ranks >= 0 else -1
 
 
@@ -102,8 +97,8 @@ class _Drift:
 
     def __init__(self, vocabulary: Vocabulary, mass: Leaf, events: Indices, weight: Floats) -> None:
         self.vocabulary, self.events, self.weight = vocabulary, events, weight
-        everywhere = _values(
-            vocabulary, [mass], np.arange(len(next(iter(vocabulary.columns.values()))))
+        everywhere = vocabulary.values(
+            [mass], np.arange(len(next(iter(vocabulary.columns.values()))))
         )
         masses, allowed = everywhere[events], set(vocabulary.operators)
         typical = _rounded(float(np.median(abs(masses))) or 1.0, 1)
@@ -123,7 +118,7 @@ class _Drift:
         self.segments = list(range(len(self.terms), len(self.terms) + len(knots)))
         self.terms += [apply(ops.MIN, [mass], [Constant(knot, mass.ret)]) for knot in knots]
         self.ranks = 2 * rankdata(masses) / len(masses) - 1
-        self.design = np.array([_values(vocabulary, term, events) for term in self.terms])
+        self.design = np.array([vocabulary.values(term, events) for term in self.terms])
 
         # A width has to stay positive somewhat beyond the masses that were seen.
         low, high = everywhere.min(), everywhere.max()
@@ -138,7 +133,7 @@ class _Drift:
         If the shape drifts too, as that of a count does, no such correction is right for both
         tails. It is then made right for the one on `side`, unless that is 0.
         """
-        values = _values(self.vocabulary, [leaf], self.events)
+        values = self.vocabulary.values([leaf], self.events)
         if not np.isfinite(values).all() or not np.ptp(values) > 0:
             return None
         spread = np.mean(abs(values - np.median(values)))

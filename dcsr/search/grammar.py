@@ -12,7 +12,7 @@ import numpy as np
 
 from dcsr.formulas.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
 from dcsr.tables import operators as ops
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension, exponent_matrix
 from dcsr.tables.operators import Operator
 
 _CATALOGUED_DIMENSIONS = 400
@@ -70,12 +70,8 @@ class Grammar:
 
     def require_pure_number(self) -> None:
         """Refuse leaves whose units cancel only as in m/m, so that every formula is a constant."""
-        powers = [dict(leaf.ret.powers) for leaf in self.leaves]
-        bases = sorted({base for each in powers for base in each})
-        if not bases or len(powers) > len(bases):
-            return
-        exponents = np.array([[each.get(base, 0) for base in bases] for each in powers], float)
-        if np.linalg.matrix_rank(exponents) == len(powers):
+        exponents = exponent_matrix(leaf.ret for leaf in self.leaves)
+        if exponents.size and np.linalg.matrix_rank(exponents) == len(exponents):
             raise ValueError(
                 "the target is a pure number, but the units of the inputs "
                 f"({', '.join(map(str, self.leaves_by_dimension))}) cancel in no product, so every "
@@ -269,13 +265,9 @@ class Grammar:
         from scipy.optimize import LinearConstraint, milp
 
         leaves = [group[0] for group in self.leaves_by_dimension.values()]
-        powers = [dict(each.powers) for each in (dimension, *(leaf.ret for leaf in leaves))]
-        bases = sorted({base for each in powers for base in each})
-        if not bases or not self.has(ops.MUL):
+        exponents = exponent_matrix([dimension, *(leaf.ret for leaf in leaves)]).T
+        if not exponents.size or not self.has(ops.MUL):
             return None
-        exponents = np.array(
-            [[each.get(base, 0) for each in powers] for base in bases], dtype=float
-        )
         goal, matrix = exponents[:, 0], exponents[:, 1:]
         if self.has(ops.DIV):
             matrix = np.hstack([matrix, -matrix])

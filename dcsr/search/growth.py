@@ -41,7 +41,7 @@ class Growth:
     def restore(self, state: list[Any], codec: Codec) -> None:
         self._libraries = {}
         for words, uses, encoded in state:
-            key = None if words is None else decode_dimension(words)
+            key = None if words is None else decode_dimension(*words)
             terms = [*map(codec.decode, encoded)]
             self._libraries[key] = Library(terms, self.scorer.encode(terms), uses)
 

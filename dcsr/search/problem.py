@@ -10,18 +10,7 @@ import numpy as np
 
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.numbers import spelled
-from dcsr.formulas.trees import (
-    PI,
-    Constant,
-    Leaf,
-    Nodes,
-    Tree,
-    apply,
-    evaluate,
-    leaves_of,
-    on_leaves,
-    substituted,
-)
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, Tree, apply, on_leaves, substituted
 from dcsr.kernels.layout import BLOCK
 from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.regression import Regression
@@ -36,7 +25,7 @@ from dcsr.search.tuning import Tuning
 from dcsr.search.vocabulary import Vocabulary, is_constant
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension, exponent_matrix
 
 # Trees are ranked on at most this many training events; the chosen one is fitted on more.
 RANKING_EVENTS = 65_536
@@ -66,6 +55,7 @@ class Problem:
         self._arguments = vocabulary, objective, target, max_size, validation_fraction, tuning
         self.vocabulary, self.objective = vocabulary, objective
         self.max_size, self.tuning = max_size, tuning
+        self.values = vocabulary.values
         self.max_tree_size = max_size - objective.reserved_size
         # What every formula starts with. The search looks for the rest.
         self.reference: Nodes | None = None
@@ -146,10 +136,9 @@ class Problem:
             return None
         if not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
-        leaves = [leaf for leaf in self.vocabulary.leaves if leaf not in self._replaced_leaves]
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
-        ranges = (self._scaled_column(leaf, self.ranking.events) for leaf in leaves)
-        groups = Groups(zip(leaves, ranges, strict=True), self.vocabulary.target)
+        columns = ((it, self._scaled_column(it, self.ranking.events)) for it in self.grammar.leaves)
+        groups = Groups(columns, self.vocabulary.target)
         return groups if groups.is_usable else None
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
@@ -193,12 +182,6 @@ class Problem:
         with np.errstate(invalid="ignore"):
             magnified = abs(nudged - plain) > _LARGEST_MAGNIFICATION * _NUDGE * abs(plain)
         return bool(magnified.sum() > _PROBES / 4)
-
-    def values(self, nodes: Nodes, events: Indices) -> Floats:
-        """A tree in working units, in float64."""
-        columns = self.vocabulary.columns
-        names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
-        return evaluate(nodes, {name: columns[name][events] for name in names}, len(events))
 
     def exact_scorer(self, trees: Sequence[Nodes], sample: Subsample) -> Scorer:
         """A scorer in float64 and working units, for these trees' leaves alone."""
@@ -336,11 +319,7 @@ class Problem:
         samples = [self.values([leaf], events) for leaf in leaves]
         samples.append(self.scored.objective.target[events])
         sizes = np.array([_typical_log_size(values) for values in samples])
-        powers = [
-            dict(each.powers) for each in (*(leaf.ret for leaf in leaves), target or DIMENSIONLESS)
-        ]
-        bases = sorted({base for each in powers for base in each})
-        matrix = np.array([[each.get(base, 0) for base in bases] for each in powers], dtype=float)
+        matrix = exponent_matrix([*(leaf.ret for leaf in leaves), target or DIMENSIONLESS])
         exponents = matrix @ np.linalg.lstsq(matrix, sizes)[0].round()
         # With fitted scales, nothing is gained by keeping columns comparable.
         is_far = abs(sizes - exponents) > (1 if target is None else 7)

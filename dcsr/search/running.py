@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
@@ -116,9 +116,7 @@ def run_search(
             if not evolution.front:
                 raise
             interrupted = True
-    with ExitStack() as stack:
-        threads = settings.threads
-        pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
+    with ThreadPoolExecutor(settings.threads) if settings.threads > 1 else nullcontext() as pool:
         try:
             front, chosen = ModelSelection(problem, pool).select(evolution.front)
         except KeyboardInterrupt:

@@ -25,7 +25,7 @@ from dcsr.formulas.trees import (
 from dcsr.search.forbidding import Forbidden, matching
 from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
 from dcsr.tables import operators as ops
-from dcsr.tables.arrays import Columns, Floats
+from dcsr.tables.arrays import Columns, Floats, Indices
 from dcsr.tables.dimensions import Dimension
 from dcsr.tables.syntax import with_pi_in_digits
 
@@ -73,7 +73,10 @@ class Vocabulary:
         self.barred: dict[str, str] = {}
         self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
         self.forbidden = Forbidden(
-            {n: self._values(self._scope.leaf(n)) for n in matching(options.forbid, self._offered)}
+            {
+                n: self._on_probe(self._scope.leaf(n))
+                for n in matching(options.forbid, self._offered)
+            }
         )
         self._drop_forbidden()
         self.constants = [
@@ -114,6 +117,11 @@ class Vocabulary:
                 holds = columns[leaf.name].min() >= 0
             self.non_negative.update([leaf] * bool(holds))
 
+    def values(self, nodes: Nodes, events: Indices) -> Floats:
+        """A tree's values on some events, in working units and in float64."""
+        names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
+        return evaluate(nodes, {name: self.columns[name][events] for name in names}, len(events))
+
     def written_out(self, nodes: Nodes) -> Nodes:
         """A tree in the leaves that have names for the user."""
         while any(node in self._unnamed for node in nodes if isinstance(node, Leaf)):
@@ -133,7 +141,7 @@ class Vocabulary:
         if not self.forbidden.names:
             return None
         nodes = self.written_out(nodes)
-        values = {node: self._values(node) for node in nodes if isinstance(node, Leaf)}
+        values = {node: self._on_probe(node) for node in nodes if isinstance(node, Leaf)}
         return self.forbidden.found_in(nodes, values)
 
     def size(self, nodes: Nodes) -> int:
@@ -154,7 +162,7 @@ class Vocabulary:
     def constant_in(self, dimension: Dimension) -> Leaf | None:
         return next((leaf for leaf in self.constants if leaf.ret is dimension), None)
 
-    def _values(self, leaf: Leaf, probe: Columns | None = None) -> Floats:
+    def _on_probe(self, leaf: Leaf, probe: Columns | None = None) -> Floats:
         return evaluate([leaf], probe or self._probe, len(next(iter(self._probe.values()))))
 
     def _define(self, name: str, text: str, kind: str) -> Leaf:
@@ -232,20 +240,22 @@ class Vocabulary:
         """The mass columns of objects such as muons: constants with a unit, in disguise."""
         light = set()
         for name, components in vectors.items():
-            momentum = np.hypot(*(self._values(self._scope.leaf(each)) for each in components[:2]))
+            momentum = np.hypot(
+                *(self._on_probe(self._scope.leaf(each)) for each in components[:2])
+            )
             for column in sibling_columns({name: components}, self.columns, "m", "mass"):
-                if _is_light(self._values(self._scope.leaf(column)), momentum):
+                if _is_light(self._on_probe(self._scope.leaf(column)), momentum):
                     light.add(column)
         return light
 
     def _add_invariants(self, vectors: Vectors) -> None:
         """All can be named in a block, but only those that tell something new are leaves."""
-        known = [(leaf.ret, self._values(leaf)) for leaf in self.leaves]
+        known = [(leaf.ret, self._on_probe(leaf)) for leaf in self.leaves]
         for name, text in invariants(vectors).items():
             while self._scope.knows(name):
                 name += "_"
             leaf = self._define(name, text, "invariant")
-            values = self._values(leaf)
+            values = self._on_probe(leaf)
             if name.startswith("pt_"):
                 momentum = values
             # A lepton's mass is rounding error or a constant, which only the user may declare.
@@ -281,11 +291,11 @@ class Vocabulary:
         mirror: dict[Leaf, Nodes] = {
             self._scope.leaf(a): [self._scope.leaf(b)] for a, b in exchange.items()
         }
-        values = {leaf: self._values(leaf) for leaf in self.leaves}
+        values = {leaf: self._on_probe(leaf) for leaf in self.leaves}
         symmetric: list[Leaf] = []
         paired: set[Leaf] = set()
         for leaf in self.leaves:
-            reflected = self._values(leaf, swapped)
+            reflected = self._on_probe(leaf, swapped)
             # Only a computed leaf has round-off. Two times near 1.7e9 must not pass for equal.
             precision = 1e-6 if leaf.definition else 0
             tolerance = precision * np.median(abs(reflected))
@@ -313,7 +323,7 @@ class Vocabulary:
         if all(node in self.leaves for node in nodes if isinstance(node, Leaf)):
             return nodes
         leaf = Leaf(to_text(nodes), nodes[0].ret, definition=nodes)
-        if not np.allclose(self._values(leaf), self._values(leaf, swapped), 1e-6, 0, True):
+        if not np.allclose(self._on_probe(leaf), self._on_probe(leaf, swapped), 1e-6, 0, True):
             raise ValueError(
                 f"the starting formula {leaf.name} changes when {' and '.join(pair)} swap"
             )

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from dcsr.tables.arrays import Floats
 from dcsr.tables.units import as_fraction, named_powers, registry, without_round_off
 
 _MOST_DECADES = 250
@@ -70,6 +71,13 @@ class Dimension:
 
 
 DIMENSIONLESS = Dimension()
+
+
+def exponent_matrix(dimensions: Iterable[Dimension]) -> Floats:
+    """A row for each dimension, and a column for each base unit that any of them has."""
+    powers = [dict(each.powers) for each in dimensions]
+    bases = sorted({base for each in powers for base in each})
+    return np.array([[each.get(base, 0) for base in bases] for each in powers], float)
 
 
 def exponent_text(power: Exponent) -> str:

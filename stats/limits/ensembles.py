@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stats.base.estimates import Estimate, Floats
+from stats.base.estimates import Estimate, Floats, mean_of_trials
 from stats.templates.model import TemplateModel, require_same_bins
 
 # The scan is repeated, because the scatter of its minimum gives that minimum's error.
@@ -95,7 +95,7 @@ def injected_minimum(
         counts = rng.poisson(injected.signal + injected.background, size)
         medians = [np.median(models[mass].minus_2_ln_q(counts)) for mass in masses]
         minima.append(_vertex(np.array(masses), np.array(medians)))
-    return Estimate(float(np.mean(minima)), float(np.std(minima, ddof=1) / REPEATS**0.5))
+    return mean_of_trials(np.array(minima))
 
 
 def _vertex(points: Floats, values: Floats) -> float:
