@@ -8,6 +8,7 @@ import pytest
 
 from dcsr import SymbolicFeatures, SymbolicRegressor
 from dcsr.estimators.shortening import shortest_of_front
+from dcsr.tables.columns import column_of
 
 SEARCH = {"generations": 6, "population_size": 48, "random_state": 0, "n_jobs": 1}
 
@@ -65,8 +66,9 @@ def test_a_small_term_is_dropped_and_the_leaves_are_invariants():
 
     table.loc[0, "x"] = np.nan
     leaves = model.leaves(table)
-    assert leaves.attrs["units"] == dict.fromkeys(["a", "b", "c", "pt_v"], "GeV")
-    np.testing.assert_allclose(leaves["pt_v"], np.hypot(table.x, table.y) / 1000)
+    assert list(leaves) == ["a", "b", "c", "pt_v"]
+    np.testing.assert_allclose(column_of(leaves, "a", "GeV"), table.a)
+    np.testing.assert_allclose(column_of(leaves, "pt_v", "MeV"), np.hypot(table.x, table.y))
 
 
 def test_shortened_features_transform_with_the_short_formulas():
