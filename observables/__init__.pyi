@@ -8,3 +8,5 @@ from .library.catalogue import register as register
 from .library.observable import Observable as Observable
 from .reading.events import Events as Events
 from .reading.events import read as read
+from .base.variation import Variation as Variation
+from .base.varied_table import VariedTable as VariedTable

@@ -1,6 +1,6 @@
 """A column as a lazy computation, so that only the stored columns that it needs are read."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any, Literal
@@ -118,6 +118,26 @@ def stored_inputs(columns: Iterable[Column]) -> list[Column]:
         for column in steps(columns)
         if column.compute is None and not column.inputs and not isinstance(column, Observed)
     ]
+
+
+# New columns in the place of others. A stored column is known by its name.
+Replacements = dict[Column | str, Column]
+
+
+def key_of_step(column: Column) -> Column | str:
+    return column.name if column.compute is None and not column.inputs else column
+
+
+def substituted(columns: Sequence[Column], new: Replacements) -> list[Column]:
+    """The same computations on other inputs. A column that uses none of them stays the same."""
+    if not new:
+        return list(columns)
+    done: dict[Column, Column] = {}
+    for step in steps(columns):
+        inputs = tuple(done[it] for it in step.inputs)
+        same = step if inputs == step.inputs else replace(step, inputs=inputs)
+        done[step] = new.get(key_of_step(step), same)
+    return [done[column] for column in columns]
 
 
 def renamed(column: Column, name: str) -> Column:

@@ -25,12 +25,9 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
         values = known[column]
         return values if isinstance(values, Lists) or np.ndim(values) else np.full(size, values)
 
-    for batch, others in rounds([it for it in steps(columns, given) if it not in given]):
-        if batch:
+    for together, others in rounds([it for it in steps(columns, given) if it not in given]):
+        for batch, inputs in sharing_inputs(together):
             require_units(batch)
-            inputs = {
-                name: part for it in batch for name, part in zip(it.names, it.inputs, strict=True)
-            }
             # A trained selection knows its own events by their identity.
             identity = {name: given[name] for name in (ENTRY, NUMBER) if name in given}
             table = as_table(
@@ -41,6 +38,22 @@ def evaluate(columns: list[Column], given: Given, size: int) -> list[Values]:
         for column in others:
             known[column] = run(column, given, [known[part] for part in column.inputs])
     return [filled(column) for column in columns]
+
+
+def sharing_inputs(columns: list[Observed]) -> list[tuple[list[Observed], dict[str, Column]]]:
+    """Batches of observables, each with the inputs of its one table.
+
+    Under a variation, one name can stand for both a nominal and a varied column.
+    """
+    batches: list[tuple[list[Observed], dict[str, Column]]] = []
+    for column in columns:
+        own = dict(zip(column.names, column.inputs, strict=True))
+        fitting = (it for it in batches if all(it[1].get(k, v) is v for k, v in own.items()))
+        if (batch := next(fitting, None)) is None:
+            batches.append(batch := ([], {}))
+        batch[0].append(column)
+        batch[1].update(own)
+    return batches
 
 
 def require_units(batch: list[Observed]) -> None:

@@ -12,7 +12,13 @@ import pyhepmc
 from dcsr.tables.lists import Lists
 from observables.base.names import CARTESIAN
 from observables.expressions.columns import Column
-from observables.formats.generated import GeneratedSource, collection, from_arrays, list_columns
+from observables.formats.generated import (
+    GeneratedSource,
+    by_column,
+    collection,
+    from_arrays,
+    list_columns,
+)
 from observables.formats.generation import CrossSection, Generation, all_stated, in_femtobarns
 from observables.formats.source import Chunk, FileError
 from observables.formats.text import blocks, opened
@@ -101,6 +107,7 @@ class HepMCSource(GeneratedSource):
             raise FileError(f"{self.path}, event {number}: {line[:80]!r} is no line of HepMC")
 
     def events(self, names: list[str]) -> Iterator[tuple[Any, ...]]:
+        varied = any(name.startswith("weight_") for name in names)
         for event in self.parsed():
             particles = event.numpy.particles
             scale = 1e-3 if event.momentum_unit == pyhepmc.Units.MEV else 1.0
@@ -108,7 +115,9 @@ class HepMCSource(GeneratedSource):
             rows = np.column_stack([*momenta, particles.pid, particles.status])
             kept = (particles.status == FINAL) | is_weak_b_hadron(particles.pid)
             weights = list(event.weights)
-            yield rows[kept], event.event_number, nominal_weight(event, weights), weights
+            ids = event.run_info.weight_names if varied and event.run_info else []
+            nominal = nominal_weight(event, weights)
+            yield rows[kept], event.event_number, nominal, weights, by_column(ids, weights)
 
     def assemble(self, rows: Lists, *others: tuple[Any, ...]) -> Chunk:
         *momentum, code, status = rows.values.T

@@ -14,7 +14,13 @@ import numpy as np
 from dcsr.tables.lists import Lists
 from observables.base.names import CARTESIAN
 from observables.expressions.columns import Column
-from observables.formats.generated import GeneratedSource, collection, from_arrays, list_columns
+from observables.formats.generated import (
+    GeneratedSource,
+    by_column,
+    collection,
+    from_arrays,
+    list_columns,
+)
 from observables.formats.generation import Generation, all_stated
 from observables.formats.lhe_init import INIT_TAG, NOT_AVERAGED, Init, Job, with_e_exponents
 from observables.formats.source import Chunk, FileError
@@ -40,6 +46,7 @@ PART = re.compile(
 COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|#[^\n<]*", re.DOTALL)
 NESTED_EVENT = re.compile(r"<event[\s>]")
 NAMED_WEIGHT = re.compile(r"<wgt\b[^<>]*>([^<]*)")
+WEIGHT_ID = re.compile(r"""<wgt\b[^<>]*?\bid\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)')""")
 LISTED_WEIGHTS = re.compile(r"<weights\b[^<>]*>([^<]*)")
 
 
@@ -61,7 +68,7 @@ class LheSource(GeneratedSource):
         )
 
     def events(self, names: list[str]) -> Iterator[tuple[Any, ...]]:
-        varied = "weight_variations" in names
+        varied = any(name.startswith("weight_") for name in names)
         number, is_ended = 0, False
         # Files joined with `cat` have a header and an <init> block for each generator job.
         jobs, header = [Job()], ""
@@ -132,7 +139,10 @@ class LheSource(GeneratedSource):
 
 
 def parsed(event: str, varied: bool) -> tuple[Any, ...]:
-    """An event's particles; its weight, process and scale; and its other weights if `varied`."""
+    """An event's particles; its weight, process and scale; and if `varied`, its other weights.
+
+    Those come as a list, and then by their columns.
+    """
     inside = COMMENT.sub("", event.partition(">")[2])
     if not inside or NESTED_EVENT.search(inside):
         raise ValueError("its <event> or </event> tag is missing")
@@ -147,8 +157,7 @@ def parsed(event: str, varied: bool) -> tuple[Any, ...]:
         raise ValueError(f"{len(particles)} whole particles, where its first line says {count:g}")
     rows = np.array(particles, float).reshape(-1, PARTICLE_CELLS)[:, KEPT_CELLS]
     weights = (NAMED_WEIGHT.findall(inside) or LISTED_WEIGHTS.findall(inside)) if varied else []
-    return (
-        rows,
-        (weight, process, scale),
-        np.array(with_e_exponents(" ".join(weights)).split(), float),
-    )
+    values = np.array(with_e_exponents(" ".join(weights)).split(), float)
+    ids = list(map("".join, WEIGHT_ID.findall(inside))) if varied else []
+    named = by_column(ids, values) if len(ids) == len(values) else {}
+    return rows, (weight, process, scale), values, named

@@ -46,6 +46,11 @@ class Source(ABC):
     def chunks(self, names: list[str]) -> Iterator[Chunk]:
         """The values of at least one named column, a chunk of events at a time."""
 
+    @property
+    def weight_ids(self) -> list[str]:
+        """The columns of the weights that have an id. They are many, so `columns` omits them."""
+        return []
+
     def count(self) -> int:
         name = next(iter(self.columns))
         return sum(len(chunk[name]) for chunk in self.chunks([name]))

@@ -1,7 +1,7 @@
 """A summary of event files, gathered in one pass."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from dcsr.tables.display import TextTable, as_html, as_text
 from dcsr.tables.lists import Lists
 from dcsr.tables.roles import Roles, is_identifier
 from observables.base.display import role_lines
+from observables.base.names import listing
 from observables.formats.layouts import find_layout
 from observables.inspection.findings import (
     column_findings,
@@ -37,6 +38,7 @@ class Inspection:
     objects: dict[str, int]
     findings: list[str]
     roles: Roles
+    weight_ids: Sequence[str] = ()
 
     def parts(self) -> list[str | TextTable]:
         lines = [self.format, f"{self.events:,} events, {len(self.columns):,} columns"]
@@ -45,6 +47,8 @@ class Inspection:
                 f"Weight: {weights.name}, sum {weights.total:.6g}, {weights.negative:,} negative, "
                 f"{weights.effective_events:,.0f} effective events"
             )
+        if self.weight_ids:
+            lines.append(f"Weights by id: {listing(self.weight_ids, 10)}")
         if self.objects:
             counts = ", ".join(f"{name} {count:,}" for name, count in self.objects.items())
             lines.append(f"Events with each object: {counts}")
@@ -111,4 +115,5 @@ def inspect(events: Events, columns: Iterable[Request] | None = None) -> Inspect
         dict(+objects),
         findings,
         {name: role for name, role in events.roles().items() if name in requests or name == weight},
+        source.weight_ids,
     )

@@ -31,6 +31,8 @@ class SortedParticles:
     leptons: Collection
     photons: Collection
     jet_input: Collection
+    # Which of all the particles those are.
+    is_jet_input: Mask
 
 
 def is_weak_b_hadron(codes: np.ndarray) -> np.ndarray:
@@ -64,9 +66,10 @@ def sort_particles(
         photon_taken = photons.nearest_to(identified, SAME_OBJECT_DISTANCE)
     taken = np.append(lepton_taken, False)[part_of]
     taken[is_photon] = photon_taken
-    return SortedParticles(
-        visible, leptons.select(lepton_alone), photons.select(photon_alone), visible.select(~taken)
-    )
+    in_jets = seen.copy()
+    in_jets[seen] = ~taken
+    isolated = leptons.select(lepton_alone), photons.select(photon_alone)
+    return SortedParticles(visible, *isolated, visible.select(~taken), in_jets)
 
 
 def dress(

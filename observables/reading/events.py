@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,10 @@ from observables.base.display import unit_text
 from observables.base.frames import as_table
 from observables.base.names import listing
 from observables.base.options import Options
+from observables.base.variation import Declared, as_variations
+from observables.base.varied_table import WEIGHT, VariedTable
 from observables.expressions.columns import Column, converted, schema_of, stored_inputs
+from observables.expressions.operations import constant
 from observables.expressions.refusals import lacking_unit
 from observables.formats.source import FileError, blaming
 from observables.reading.event_files import FILE_NUMBER, EventFiles, Paths, Request, find_files
@@ -30,9 +33,10 @@ from observables.reading.scan import Piece, scan
 from observables.reading.tally import CutFlow, Tally
 from observables.reading.weight_units import states_cross_section, unit_in_table
 
+if TYPE_CHECKING:
+    from observables.reading.variations.members import Members
+
 SHOWN_COLUMNS = 60
-# The event weight's place among the columns of a pass, where `weight` may be a stored one.
-_WEIGHT = "@weight"
 
 
 def read(
@@ -248,9 +252,21 @@ class Events(EventFiles):
             Where an undeclared placeholder is an error: in "all" the columns read, in those
             that something is "computed" from, or in "none".
         """
+        return self.entry_chunks(columns, weighted, gev, keep_failed, guard)
+
+    def entry_chunks(
+        self,
+        columns: Iterable[Request] | None,
+        weighted: bool,
+        gev: bool,
+        keep_failed: bool,
+        guard: Guard,
+        members: "Members | None" = None,
+    ) -> Iterator[pd.DataFrame]:
+        """The tables of `chunks`, or with `members` those that a `VariedTable` holds."""
         start = 0
-        for piece in self.pieces(columns, weighted, gev, keep_failed, guard):
-            flag = {"passed": piece.passed} if keep_failed else {}
+        for piece in self.pieces(columns, weighted, gev, keep_failed, guard, members=members):
+            flag = {"passed": piece.passed} if keep_failed and members is None else {}
             entries = pd.Index(start + np.flatnonzero(piece.passed | keep_failed), name="entry")
             start += len(piece.passed)
             yield self.with_roles(
@@ -280,6 +296,36 @@ class Events(EventFiles):
             table.index = pd.Index(np.flatnonzero(np.concatenate(passed)))
         return table
 
+    def varied(
+        self,
+        columns: Iterable[Request] | None,
+        vary: Declared,
+        *,
+        gev: bool = False,
+        sample: str | None = None,
+    ) -> VariedTable:
+        """The events that pass the cuts nominally or under any variation, with their variations.
+
+        Parameters
+        ----------
+        columns
+            As for `chunks`.
+        vary
+            The variations, each a `Variation` or its text: `["jes: scale jet by 3%"]`.
+        gev
+            Convert energies to GeV and angles to radians.
+        sample
+            The name of these events, for variations that are only `for` some samples.
+        """
+        from observables.reading.variations import reading
+
+        variations = as_variations(vary)
+        reading.require_one_sample(variations, sample)
+        varied = reading.varied_table(self, columns, variations, sample, gev=gev)
+        applied = [variation for variation in variations if variation.applies_to(sample)]
+        reading.Effects(applied).add(varied).require_changes()
+        return varied.filled()
+
     def identified(
         self, columns: Iterable[Request], *, gev: bool = False, group: str | None = None
     ) -> tuple[pd.DataFrame, np.ndarray]:
@@ -287,6 +333,19 @@ class Events(EventFiles):
 
         `group` is a column or expression that takes the place of the event number.
         """
+        table = self.identified_table(columns, gev, group)
+        table.attrs["units"].pop(WEIGHT, None)
+        return table, table.pop(WEIGHT).to_numpy(float) if WEIGHT in table else np.ones(len(table))
+
+    def identified_table(
+        self,
+        columns: Iterable[Request],
+        gev: bool,
+        group: str | None,
+        members: "Members | None" = None,
+        keep_failed: bool = False,
+    ) -> pd.DataFrame:
+        """The table of `identified`, which still holds any weights, and any varied columns."""
         files: list[list[IdentityValues]] = []
 
         def pieces(compares: bool) -> Iterator[Piece]:
@@ -296,7 +355,7 @@ class Events(EventFiles):
                 return found if compares else replace(found, compared=())
 
             files.clear()
-            for piece in self.pieces(columns, True, gev, identifier=identifier):
+            for piece in self.pieces(columns, True, gev, keep_failed, "all", identifier, members):
                 files[-1].append(piece.identities)
                 yield piece
 
@@ -305,11 +364,9 @@ class Events(EventFiles):
         except FileError:
             # A column that is read only to find copies must not make the others unreadable.
             table = self.gathered(pieces(compares=False))
-        table.attrs["units"].pop(_WEIGHT, None)
-        weights = table.pop(_WEIGHT).to_numpy(float) if _WEIGHT in table else np.ones(len(table))
         # As Series, the columns are added without being copied.
         identity = identity_columns(files, is_grouped=group is not None)
-        return table.assign(**{k: pd.Series(it, copy=False) for k, it in identity.items()}), weights
+        return table.assign(**{k: pd.Series(it, copy=False) for k, it in identity.items()})
 
     def gathered(self, pieces: Iterable[Piece]) -> pd.DataFrame:
         """The pieces of one pass, joined into one table."""
@@ -323,7 +380,7 @@ class Events(EventFiles):
             joined[name] = concatenated(parts.pop(name))
             # Arrow would keep the chunks' memory for later reads.
             pa.default_memory_pool().release_unused()
-        rows = pd.RangeIndex(self.tally.cut_flow[-1].events)
+        rows = pd.RangeIndex(max(map(len, joined.values()), default=self.tally.cut_flow[-1].events))
         return self.with_roles(as_table(joined, piece.units, rows, piece.jets))
 
     def with_roles(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -341,10 +398,12 @@ class Events(EventFiles):
         keep_failed: bool = False,
         guard: Guard = "all",
         identifier: Callable[[Resolver], RowIdentifier] | None = None,
+        members: "Members | None" = None,
     ) -> Iterator[Piece]:
         """Every file's chunks, with their units and how the file's jets were clustered."""
         requests = self.expand(columns)
         self.tally = tally = Tally()
+        weighted = weighted or members is not None
         for resolver in self.resolvers():
             wanted = {name: resolver.resolve(request) for name, request in requests.items()}
             if weighted:
@@ -357,22 +416,31 @@ class Events(EventFiles):
                 )
             # With a weight of 1, a stored column of that name is ordinary data.
             is_data = "weight" in resolver.stored and self.weighting == "none"
-            if weighted and resolver.weight is not None and (identifier or not is_data):
-                wanted[_WEIGHT if identifier else "weight"] = resolver.weight
+            if members is not None:
+                wanted[WEIGHT] = resolver.weight or constant("1", 1.0, None)
+            elif weighted and resolver.weight is not None and (identifier or not is_data):
+                wanted[WEIGHT if identifier else "weight"] = resolver.weight
             if resolver is self.first:
                 model = {
                     name: converted(it, in_gev(it.unit)) if gev else it
                     for name, it in wanted.items()
                 }
                 units = {name: it.unit for name, it in model.items()}
-                if "weight" in units:
-                    units["weight"] = unit_in_table(resolver, wanted["weight"], units["weight"])
+                for name in units.keys() & {"weight", WEIGHT}:
+                    units[name] = unit_in_table(resolver, wanted[name], units[name])
             wanted = {
                 name: self.like_first(resolver, it, model[name]) for name, it in wanted.items()
             }
             own = identifier(resolver) if identifier else None
             yield from scan(
-                resolver, wanted, units, tally, keep_failed=keep_failed, guard=guard, identifier=own
+                resolver,
+                wanted,
+                units,
+                tally,
+                keep_failed=keep_failed,
+                guard=guard,
+                identifier=own,
+                members=None if members is None else members.of(resolver, wanted),
             )
         if not tally.cut_flow or tally.cut_flow[0].events == 0:
             raise ValueError(f"there are no events in {listing(map(str, self.paths), 3)}")

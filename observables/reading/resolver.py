@@ -214,6 +214,8 @@ class Resolver:
             return self.stored[name]
         if name == "weight" and self.default_weight.column is not None:
             return renamed(self.default_weight.column, name)
+        if name.startswith("weight_") and name in self.source.weight_ids:
+            return Column(name, self.stored["weight"].unit)
         if name == SUM_OF_WEIGHTS:
             return constant(name, self.generated_sum(), None)
         alike = [other for other in self.stored if other.lower() == name.lower()]
@@ -257,7 +259,8 @@ class Resolver:
             )
         if near:
             hint += f"; the catalogue has {listing(near)}"
-        known = choices(name, [*self.definitions, *self.stored])
+        ids = self.source.weight_ids if name.startswith("weight_") else []
+        known = choices(name, ids or [*self.definitions, *self.stored])
         return ValueError(f"no column {name!r} in {path}; it has {known}{hint}")
 
     @cached_property

@@ -1,15 +1,17 @@
 """One pass over one file: read what is needed, apply the cuts, compute the columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dcsr.tables.lists import Values
 from dcsr.tables.patterns import matches
-from dcsr.tables.roles import is_identifier
+from dcsr.tables.roles import IDENTITY_COLUMNS, is_identifier
 from dcsr.tables.units import Unit
 from observables.base.placeholders import masked
+from observables.base.varied_table import PASSED, key_of
 from observables.expressions.columns import Column, Observed, observed_steps, stored_inputs
 from observables.expressions.evaluation import Given, evaluate
 from observables.formats.source import Chunk, blaming
@@ -17,6 +19,9 @@ from observables.reading.guards import Guard, Guards
 from observables.reading.identifying import IdentityValues, RowIdentifier
 from observables.reading.resolver import Resolver
 from observables.reading.tally import FileTotals, Tally
+
+if TYPE_CHECKING:
+    from observables.reading.variations.members import Member
 
 # A few stored columns may give hundreds of observables, so the output bounds a chunk too.
 MAX_COMPUTED_VALUES = 8_000_000
@@ -69,24 +74,36 @@ def scan(
     keep_failed: bool = False,
     guard: Guard = "all",
     identifier: RowIdentifier | None = None,
+    members: "Sequence[Member] | None" = None,
 ) -> Iterator[Piece]:
-    """Compute the `wanted` columns of a file chunk by chunk, and add its cut flow to `tally`."""
+    """Compute the `wanted` columns of a file chunk by chunk, and add its cut flow to `tally`.
+
+    With the `members` of some variations, an event is kept if it passes under any of them, and
+    the values are the columns of a `VariedTable`.
+    """
     columns = list(wanted.values())
     weight = [] if resolver.weight is None else [resolver.weight]
-    guards = Guards(resolver, columns, guard)
+    varied = [it for each in members or () for it in (*each.columns.values(), *(each.cuts or ()))]
+    guards = Guards(resolver, [*columns, *varied], guard)
     observed = observed_steps([*resolver.cuts, *columns])
-    if identifier is None and not all(column.catalogued for column in observed):
+    if identifier is None and (members or not all(column.catalogued for column in observed)):
         identifier = RowIdentifier.of(resolver)
     identifying = identifier.columns if identifier else []
-    needed = [it.name for it in stored_inputs([*columns, *resolver.cuts, *weight, *identifying])]
-    most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns), 1))
+    inputs = stored_inputs([*columns, *varied, *resolver.cuts, *weight, *identifying])
+    needed = list(dict.fromkeys(it.name for it in inputs if it.name not in IDENTITY_COLUMNS))
+    most_events = max(1, MAX_COMPUTED_VALUES // max(len(columns) + len(varied), 1))
+    units = {**units, **{key_of(m.label, it): units[it] for m in members or () for it in m.columns}}
     earlier, start = tally.before_cuts(), 0
     for read in stored_chunks(resolver, needed or [next(iter(resolver.stored))], most_events):
         size = len(next(iter(read.values())))
         identities = identifier.identities(read, start, size) if identifier else {}
         read, start = {**read, **identities}, start + size
         whole = with_computed(read, observed, size) if keep_failed else read
-        passed, left = apply_cuts(resolver, whole, observed, tally)
+        passed, left = apply_cuts(resolver, resolver.cuts, whole, observed, tally)
+        flags = {} if members is None else {PASSED: passed, **varied_cuts(resolver, members, read)}
+        if len(flags) > 1:
+            passed = np.any(list(flags.values()), axis=0)
+            left = {name: values[passed] for name, values in read.items()}
         chunk, size = (whole, size) if keep_failed else (left, int(np.count_nonzero(passed)))
         guards.check(read, chunk)
         values = dict(zip(wanted, evaluate(columns, chunk, size), strict=True))
@@ -94,6 +111,12 @@ def scan(
             is_real = isinstance(column, np.ndarray) and column.dtype.kind == "f"
             if is_real and (count := np.count_nonzero(np.isnan(np.asarray(column)))):
                 tally.missing[name] += int(count)
+        values |= {key: flag[passed | keep_failed] for key, flag in flags.items()}
+        for member in members or ():
+            own = evaluate(list(member.columns.values()), chunk, size)
+            values |= {
+                key_of(member.label, k): it for k, it in zip(member.columns, own, strict=True)
+            }
         identities = {name: np.asarray(chunk[name]) for name in identities}
         yield Piece(values, passed, identities, units, resolver.source.jets)
     events, total = tally.before_cuts()
@@ -101,6 +124,17 @@ def scan(
     tally.files[source.path] = FileTotals(
         events - earlier[0], total - earlier[1], source.generation
     )
+
+
+def varied_cuts(
+    resolver: Resolver, members: "Sequence[Member]", chunk: Given
+) -> dict[str, np.ndarray]:
+    """Which events pass, for each member that changes a cut."""
+    return {
+        key_of(it.label, PASSED): apply_cuts(resolver, it.cuts, chunk, [], Tally())[0]
+        for it in members
+        if it.cuts
+    }
 
 
 def with_computed(chunk: Given, observed: list[Observed], size: int) -> Given:
@@ -120,7 +154,7 @@ def computed_with(cut: Column, observed: list[Observed]) -> list[Observed]:
 
 
 def apply_cuts(
-    resolver: Resolver, chunk: Given, observed: list[Observed], tally: Tally
+    resolver: Resolver, cuts: list[Column], chunk: Given, observed: list[Observed], tally: Tally
 ) -> tuple[np.ndarray, Given]:
     """Which events pass, and the chunk with only those. Each cut sees what the last one left."""
     size = len(next(iter(chunk.values())))
@@ -129,7 +163,7 @@ def apply_cuts(
         weights = np.asarray(evaluate([resolver.weight], chunk, size)[0])
     tally.record(0, "all events", size, weights)
     passed = np.ones(size, bool)
-    for position, (text, cut) in enumerate(zip(resolver.options.cuts, resolver.cuts, strict=True)):
+    for position, (text, cut) in enumerate(zip(resolver.options.cuts, cuts, strict=True)):
         chunk = with_computed(chunk, computed_with(cut, observed), size)
         outcome = np.asarray(evaluate([cut], chunk, size)[0], float)
         keep = outcome == 1

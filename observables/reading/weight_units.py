@@ -64,7 +64,9 @@ def alters_stated_weight(resolver: Resolver) -> bool:
     weight, name = resolver.weight, resolver.source.generator_weight
     if weight is None or name is None:
         return False
-    return any(part.name in (name, "weight_variations") for part in value_sources(weight))
+    used = {part.name for part in value_sources(weight)}
+    ids = resolver.source.weight_ids if any(it.startswith("weight_") for it in used) else []
+    return not used.isdisjoint([name, "weight_variations", *ids])
 
 
 def unit_in_table(resolver: Resolver, column: Column, unit: Unit) -> Unit:

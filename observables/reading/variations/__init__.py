@@ -1,0 +1,1 @@
+"""Turning a declared variation into the columns, cuts and weight that it gives a file."""
