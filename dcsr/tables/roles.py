@@ -74,6 +74,8 @@ _TRUTH = re.compile(
     # LHCb, Belle II and NanoAOD define these from the generator's record.
     r"|.+_(?:BKGCAT|isSignal|mc[A-Z]\w*|(?:parton|hadron)Flavour)|HTXS_\w+|Pileup_nTrueInt"
 )
+# `dcsr compute --vary` names its columns like this.
+_VARIED_COPY = re.compile(r".+__[A-Za-z]\w*_(?:up|down|\d+)")
 _CROSS_SECTION = re.compile(r"[afpnµum]b|\w*barn")
 _COUNTER = re.compile(r"[nN]_?(?P<before>.+)|(?P<after>.+)_(?:n|size)")
 
@@ -86,6 +88,7 @@ class Role(NamedTuple):
 Roles = dict[str, Role]
 
 _NAMED_ROLES = (
+    (_VARIED_COPY, Role("unused", "a varied copy of another column, by its name")),
     (_METADATA, Role("metadata", "describes the sample, by its name")),
     (_WEIGHT, Role("other weight", "named like a weight, and not applied")),
     (_LABEL, Role("label", "by its name")),

@@ -3,7 +3,6 @@
 The functions take any quantity, such as a yield or a histogram, nominally and for each member.
 """
 
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -19,15 +18,15 @@ KEPT_VARIANCE = 0.999
 
 
 def band(
-    combination: Combination, nominal: Any, members: Any, confidence: float | None = None
+    combination: Combination, nominal: Any, members: Any, deviations: float = 1
 ) -> tuple[Floats, Floats]:
     """A quantity one standard deviation up and down, element by element.
 
     A pair keeps its sides, and a single side is mirrored. An envelope includes the nominal value.
     Replicas give their standard deviation, and eigenvectors add in quadrature, each way apart if
-    they come in pairs. `confidence` is the level of eigenvectors that span more than one deviation.
+    they come in pairs. The members lie this many standard `deviations` from the nominal value.
     """
-    nominal, varied = _at_one_deviation(nominal, members, confidence)
+    nominal, varied = _at_one_deviation(nominal, members, deviations)
     if combination == "pair":
         return varied[0], varied[1] if len(varied) > 1 else 2 * nominal - varied[0]
     if combination == "envelope":
@@ -41,7 +40,7 @@ def band(
 
 
 def sources(
-    name: str, combination: Combination, nominal: Any, members: Any, confidence: float | None = None
+    name: str, combination: Combination, nominal: Any, members: Any, deviations: float = 1
 ) -> dict[str, Sides]:
     """The independent sources of uncertainty on a quantity, each with its up and its down.
 
@@ -49,7 +48,7 @@ def sources(
     independent ways, which one `band` would lose. So it gives its principal components, which
     have one side each and add in quadrature.
     """
-    nominal, varied = _at_one_deviation(nominal, members, confidence)
+    nominal, varied = _at_one_deviation(nominal, members, deviations)
     if combination == "pair":
         return {name: (varied[0], varied[1] if len(varied) > 1 else None)}
     if combination == "envelope":
@@ -68,10 +67,10 @@ def sources(
     }
 
 
-def _at_one_deviation(nominal: Any, members: Any, level: float | None) -> tuple[Floats, Floats]:
+def _at_one_deviation(nominal: Any, members: Any, deviations: float) -> tuple[Floats, Floats]:
     nominal, varied = np.asarray(nominal, float), np.asarray(members, float)
-    if level is not None:
-        varied = nominal + (varied - nominal) / NormalDist().inv_cdf((1 + level) / 2)
+    if deviations != 1:
+        varied = nominal + (varied - nominal) / deviations
     return nominal, varied
 
 

@@ -10,6 +10,7 @@ from experiments.analyses.stage import Stage
 from experiments.samples.roles import choose_inputs
 from experiments.samples.rows import Rows, load
 from experiments.samples.sample import EventSample
+from experiments.samples.varied import VariedRows, load_varied
 from experiments.settings import unknown
 
 
@@ -59,11 +60,23 @@ class StageInputs:
 
     def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:
         """The named columns of the samples in turn, after their cuts, in GeV and radians."""
-        samples = [samples] if isinstance(samples, str) else samples
-        if len(set(samples)) < len(samples):
-            raise ValueError("a sample is named twice, so its events would count twice")
-        names = self.expand(samples[0], names)
-        rows = load(
-            [self.samples[name] for name in samples], names, self.learned, trusted=self.trusted
-        )
+        own = self._distinct(samples)
+        names = self.expand(own[0].name, names)
+        rows = load(own, names, self.learned, trusted=self.trusted)
         return replace(rows, table=rows.table[names])
+
+    def read_varied(
+        self, samples: str | Sequence[str], names: Iterable[str], vary: Sequence[str]
+    ) -> VariedRows:
+        """As `read`, but with the events under each of the variations in `vary` too."""
+        own = self._distinct(samples)
+        names = self.expand(own[0].name, names)
+        return load_varied(
+            own, names, self.learned, vary=vary, known=self.samples, trusted=self.trusted
+        )
+
+    def _distinct(self, names: str | Sequence[str]) -> list[EventSample]:
+        names = [names] if isinstance(names, str) else names
+        if len(set(names)) < len(names):
+            raise ValueError("a sample is named twice, so its events would count twice")
+        return [self.samples[name] for name in names]

@@ -19,6 +19,7 @@ def apply(
     name: str | None = None,
     variable: Annotated[list[str] | None, Several] = None,
     trust: Annotated[list[str] | None, Several] = None,
+    vary: list[str] | None = None,
     overwrite: bool = False,
     reading: Reading | None = None,
 ) -> None:
@@ -38,6 +39,9 @@ def apply(
         What to write beside it. By default a table keeps the input's columns, and a friend none.
     trust
         A class in the selection's file that skops does not know to be safe, by its full name.
+    vary
+        A systematic variation, such as 'jes: scale jet by 3%'. Each column that it changes is
+        written again, as in m_jj__jes_up.
     overwrite
         Replace the output if it exists.
     """
@@ -55,7 +59,13 @@ def apply(
         kept = variable or []
         if not variable and not is_friend(out):
             kept = events.shared(copyable(events, out), lambda column: True)
-        export(events, [*kept, *learned], out, weighted=events.options.weight is not None)
+        export(
+            events,
+            [*kept, *learned],
+            out,
+            weighted=events.options.weight is not None,
+            vary=vary or (),
+        )
     left_out = sorted({*events.columns, *events.first.source.unreadable} - set(kept))
     if left_out and not variable and not is_friend(out):
         print(f"Not copied, being lists or objects: {listing(left_out, 5)}", file=sys.stderr)

@@ -19,6 +19,7 @@ def compute(
     out: Path,
     variable: Annotated[list[str] | None, Several] = None,
     add: Annotated[list[Path] | None, Several] = None,
+    vary: list[str] | None = None,
     overwrite: bool = False,
     reading: Reading | None = None,
 ) -> None:
@@ -35,6 +36,9 @@ def compute(
         every column with one value an event, and the leading objects of any lists.
     add
         The folder of a `dcsr evolve` or `dcsr bdt` run, whose result becomes a column.
+    vary
+        A systematic variation, such as 'jes: scale jet by 3%'. Each column that it changes is
+        written again, as in m_jj__jes_up.
     overwrite
         Replace the output if it exists.
     """
@@ -44,7 +48,7 @@ def compute(
         numbers = [name for name in events.flat_columns if is_identifier(name)]
         defined = [name for name in copyable(events, out) if name in events.options.definitions]
         chosen = [*numbers, *variable, *defined] if variable else flattened(events)
-        export(events, [*chosen, *learned], out, weighted=True)
+        export(events, [*chosen, *learned], out, weighted=True, vary=vary or ())
 
 
 def flattened(events: Events) -> list[str]:

@@ -12,7 +12,10 @@ from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
 from experiments.commands.options import RunOptions
 from experiments.report.page import Report
+from experiments.report.variations import show_variations
+from experiments.samples.options import vary_of
 from experiments.samples.sample import EventSample
+from experiments.samples.varied import require_known_samples
 from experiments.store.layouts import Layout
 from experiments.store.output import write_bytes
 from experiments.store.run_folder import RunFolder, run_folder
@@ -37,6 +40,9 @@ class CommandRun:
     def stage(self, name: str, stage: Stage, **changes: Any) -> Any:
         """Check, compute and show a stage, with any `changes` to its inputs. Return its result."""
         inputs = replace(self.inputs, name=name, results=self.results, **changes)
+        vary = vary_of(stage)
+        if inputs.samples:
+            require_known_samples(vary, inputs.samples)
         stage.check(inputs)
         result = self.results[name] = stage.compute(inputs)
         self.inputs = replace(self.inputs, stages={**self.inputs.stages, name: stage})
@@ -44,6 +50,9 @@ class CommandRun:
             print(as_text(summary), flush=True)
         if self.folder:
             stage.show(self.report, result)
+            if vary and "vary" not in self.report.results:
+                show_variations(self.report, vary)
+                self.report.results["vary"] = vary
             self.report.results |= stage.command_results(result)
         return result
 

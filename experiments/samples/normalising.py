@@ -46,7 +46,11 @@ def normalised(
             scale, luminosity = scale * (given or 1), None
         elif section or (name in compared and needs_femtobarns and _states_rate(sample)):
             luminosity = given or 1.0
-        scaled.append(replace(sample, scale=scale, luminosity=luminosity, cross_section=section))
+        scaled.append(
+            replace(
+                sample, scale=scale, luminosity=luminosity, cross_section=section, known_as=name
+            )
+        )
     weighted = {
         n: it.is_weighted
         for n, it in zip(names, scaled, strict=True)

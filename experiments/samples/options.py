@@ -2,9 +2,33 @@
 
 from typing import Annotated
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
-from experiments.settings import Settings, Several
+from experiments.settings import Many, Settings, Several
+
+
+class Varying(Settings):
+    """The systematic variations of an analysis. Only one that applies them has this setting."""
+
+    help_group = "Samples"
+
+    # Without variations, the settings that a run records and a cache compares stay as they were.
+    vary: Annotated[Many[str], Field(exclude_if=lambda texts: not texts)] = []  # noqa: RUF012
+    """A systematic variation of the simulated samples: 'jes: scale jet by 3%',
+    'pu: multiply weight by up/sf, down/sf' or 'xs: normalise by 10% for ttbar'."""
+
+    @field_validator("vary")
+    @classmethod
+    def _readable(cls, texts: list[str]) -> list[str]:
+        # Imported here so that `--help` need not wait for NumPy.
+        from observables.base.variation import as_variations
+
+        return [variation.text for variation in as_variations(texts)]
+
+
+def vary_of(settings: Settings) -> list[str]:
+    """The variations of any stage, of which only some kinds take them."""
+    return settings.vary if isinstance(settings, Varying) else []
 
 
 class SampleOptions(Settings):

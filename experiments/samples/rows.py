@@ -141,6 +141,14 @@ def load(
     return Rows(table, weight, pd.Categorical.from_codes(codes, labels), seen, identity)
 
 
+def require_same_rows(as_in_run: Any, entries: Any, run: Path) -> None:
+    if not np.array_equal(as_in_run, entries):
+        raise ValueError(
+            f"the options of the run {run} change which events pass the cuts; "
+            "give its --define, --map and --missing on the command line too"
+        )
+
+
 def _evaluated(
     samples: Sequence[EventSample],
     name: str,
@@ -153,11 +161,7 @@ def _evaluated(
     others = {key: path for key, path in learned.items() if key != name}
     # A formula learned without units expects the signal's own, as the run read them, and not GeV.
     rows = load([it.as_in_run(run) for it in samples], observable.inputs, others, gev=False)
-    if not np.array_equal(rows.identity[ENTRY], entries):
-        raise ValueError(
-            f"the options of the run {run} change which events pass the cuts; "
-            "give its --define, --map and --missing on the command line too"
-        )
+    require_same_rows(rows.identity[ENTRY], entries, run)
     for sample in samples:
         sample.check_units(name, observable)
     table = rows.identified

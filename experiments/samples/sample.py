@@ -1,6 +1,6 @@
 """A sample: the events of one process, from some files, with weights in expected events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +16,14 @@ from dcsr.tables.wording import Argument, ParameterError
 from experiments.samples.reading import Reading, report_reading
 from experiments.store.learned import read_as_in_run
 from observables.base.names import listing
+from observables.base.variation import Variation
+from observables.base.varied_table import (
+    PASSED,
+    WEIGHT,
+    assigned,
+    member_and_name,
+    with_same_members,
+)
 from observables.reading.event_files import is_flat
 from observables.reading.events import Events
 from stats.base.estimates import Floats
@@ -36,6 +44,11 @@ class EventSample:
     group: str | None = None
     # How its events are generated, unless they come from files.
     simulation: "Simulation | None" = None
+
+    @property
+    def process(self) -> str:
+        """The name by which a variation knows it. Several samples may be one signal."""
+        return self.name
 
     @property
     def measure(self) -> Literal["in fb", "in events", "absent"]:
@@ -64,6 +77,25 @@ class EventSample:
 
     def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
         """The named columns after the cuts with each row's identity, and the rows' weights."""
+        raise NotImplementedError
+
+    def read_varied(
+        self, names: Sequence[str], variations: Sequence[Variation], gev: bool = True
+    ) -> pd.DataFrame:
+        """As `read`, in the form that a `VariedTable` holds.
+
+        All the weights get the nominal events' normalisation factor, so that a variation keeps its
+        effect on the rate.
+        """
+        raise NotImplementedError
+
+    def is_varied_by(self, variation: Variation) -> bool:
+        return not self.observed and variation.applies_to(self.process)
+
+    def alternative(
+        self, name: str, known: Mapping[str, "EventSample"], keeps_yield: bool
+    ) -> "EventSample":
+        """The sample that a variation names to take the place of this one."""
         raise NotImplementedError
 
     def unit(self, name: str) -> Unit:
@@ -128,6 +160,12 @@ class FileSample(EventSample):
     is_quiet: bool = False
     observed: bool = False
     reading: Reading = field(default_factory=Reading)
+    # The name by which the options know it, if that is not its own.
+    known_as: str | None = None
+
+    @property
+    def process(self) -> str:
+        return self.known_as or self.name
 
     @property
     def outline(self) -> Events:
@@ -147,23 +185,60 @@ class FileSample(EventSample):
         return self.outline.weight_name is not None or self.cross_section is not None
 
     def read(self, names: Sequence[str], gev: bool = True) -> tuple[pd.DataFrame, Floats]:
-        if len({part.events.weight_name is None for part in self.parts}) > 1:
-            raise ValueError(f"only some files of the sample {self.name!r} have event weights")
         tables, weights = [], []
-        for part in self.parts:
+        for part in self._alike_parts():
             table, own = read_events(part.events, names, gev, self.group)
-            if not self.is_quiet:
-                report_reading(part.events)
-            if table.empty:
-                files = listing(map(str, part.events.paths), 3)
-                raise ValueError(f"no event of {files} passes the cuts")
+            self._require_events(part, not table.empty)
             tables.append(table)
             weights.append(own * self._factor(part))
+        return self._joined(tables), np.concatenate(weights) if weights[1:] else weights[0]
+
+    def read_varied(
+        self, names: Sequence[str], variations: Sequence[Variation], gev: bool = True
+    ) -> pd.DataFrame:
+        tables = []
+        for part in self._alike_parts():
+            table = read_varied_events(part.events, names, variations, self, gev)
+            self._require_events(part, table[PASSED].any())
+            tables.append(with_weights_times(table, self._factor(part)))
+        return self._joined(with_same_members(tables))
+
+    def alternative(
+        self, name: str, known: Mapping[str, EventSample], keeps_yield: bool
+    ) -> "FileSample":
+        """Other files, which are read with the same options and get the same cross section."""
+        from experiments.samples.naming import Place, open_sample
+
+        part, place = self.parts[0], Place.of(name)
+        options = part.events.options
+        options = replace(options, cuts=options.cuts[bool(part.condition) :])
+        other = replace(self, name=name, parts=open_sample(name, [place], options).parts)
+        if keeps_yield:
+            return replace(other, luminosity=None)
+        if not (self.is_weighted and other.is_weighted):
+            raise ValueError(
+                f"without event weights, the yields of {self.name!r} and {name!r} cannot be "
+                f"compared; give {Argument('cross_section')}, or add 'with yield fixed' to the "
+                "variation"
+            )
+        return other
+
+    def _alike_parts(self) -> Sequence[FileGroup]:
+        if len({part.events.weight_name is None for part in self.parts}) > 1:
+            raise ValueError(f"only some files of the sample {self.name!r} have event weights")
+        return self.parts
+
+    def _require_events(self, part: FileGroup, has_any: bool) -> None:
+        """Report the reading of some files, and refuse them if none of their events is left."""
+        if not self.is_quiet:
+            report_reading(part.events)
+        if not has_any:
+            files = listing(map(str, part.events.paths), 3)
+            raise ValueError(f"no event of {files} passes the cuts")
+
+    def _joined(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         labels = [f"{self.name} ({part.events.paths[0]})" for part in self.parts]
-        table = joined(
-            labels, tables, [sources_of(part.events) for part in self.parts], self.sources
-        )
-        return table, np.concatenate(weights) if weights[1:] else weights[0]
+        return joined(labels, tables, [sources_of(it.events) for it in self.parts], self.sources)
 
     def as_in_run(self, run: Path) -> "FileSample":
         parts = [replace(part, events=read_as_in_run(part.events, run)) for part in self.parts]
@@ -190,12 +265,38 @@ def read_events(
 ) -> tuple[pd.DataFrame, Floats]:
     """Columns after the cuts with each row's identity, and the weights that the files give."""
     table, weights = events.identified(names, gev=gev, group=group)
+    _require_finite(weights, events)
+    return table, weights
+
+
+def read_varied_events(
+    events: Events,
+    names: Sequence[str],
+    variations: Sequence[Variation],
+    sample: EventSample,
+    gev: bool,
+) -> pd.DataFrame:
+    """The same under a sample's variations, in the form that a `VariedTable` holds."""
+    from observables.reading.variations.reading import varied_table
+
+    varied = varied_table(events, names, variations, sample.process, gev=gev, group=sample.group)
+    _require_finite(varied.weights, events)
+    return varied.whole
+
+
+def with_weights_times(table: pd.DataFrame, factor: float) -> pd.DataFrame:
+    """A varied table with its nominal and its varied weights in expected events."""
+    keys = [key for key in table if member_and_name(key)[1] == WEIGHT]
+    table.attrs["units"] = {key: it for key, it in units_of(table).items() if key not in keys}
+    return assigned(table, {key: factor * table[key].to_numpy(float) for key in keys})
+
+
+def _require_finite(weights: Floats, events: Events) -> None:
     if bad := np.count_nonzero(~np.isfinite(weights)):
         raise ParameterError(
             f"the event weight is missing or infinite in {bad} events; remove them with ",
             Argument("cuts", [f"not missing({events.options.weight or 'weight'})"]),
         )
-    return table, weights
 
 
 def joined(

@@ -12,6 +12,7 @@ from dcsr.tables.roles import Role
 from experiments.samples.reading import report_reading
 from experiments.samples.roles import say_roles
 from experiments.store.output import output_file
+from experiments.store.varied_output import varied_tables
 from observables.formats.generation import TREE_NAME
 from observables.formats.writing import write, writer_for
 from observables.reading.events import Events
@@ -44,8 +45,10 @@ def copyable(events: Events, out: Path) -> list[str]:
     return [name for name in events.columns if holds_lists or not events.first.column(name).jagged]
 
 
-def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool) -> None:
-    """Stream columns to a file.
+def export(
+    events: Events, columns: Sequence[Any], out: Path, *, weighted: bool, vary: Sequence[str] = ()
+) -> None:
+    """Stream columns to a file, each followed by its values under the variations in `vary`.
 
     After cuts, a ROOT friend keeps every row and marks those that `passed`. The other formats
     keep those alone, with their `entry` number in the input.
@@ -59,8 +62,12 @@ def export(events: Events, columns: Sequence[Any], out: Path, *, weighted: bool)
     def tables() -> Iterator[pd.DataFrame]:
         nonlocal rows, names
         rows, names = 0, []
-        for table in events.chunks(
-            columns, weighted=weighted, keep_failed=cut and friend, guard="computed"
+        for table in (
+            varied_tables(events, columns, vary, weighted, friend)
+            if vary
+            else events.chunks(
+                columns, weighted=weighted, keep_failed=cut and friend, guard="computed"
+            )
         ):
             if cut and not friend:
                 name = "entry"

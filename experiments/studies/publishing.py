@@ -20,6 +20,8 @@ from experiments.analyses.claims import SIGMAS, Claim, Comparison, Verdict
 from experiments.analyses.likelihood.events import yield_roles
 from experiments.analyses.stage import Stage
 from experiments.report.page import Report
+from experiments.report.variations import show_variations
+from experiments.samples.options import vary_of
 from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
 from experiments.settings import SampleReference, VariableReference
 from experiments.simulation.pythia import pythia_version
@@ -89,7 +91,7 @@ def publish(
     report.results["samples"] = _show_samples(report, samples)
     report.results["roles"] = _show_roles(report, study, samples)
     report.results["stages"] = {
-        name: _show_stage(report, name, stage, finished[name].result, own[name])
+        name: _show_stage(report, name, stage, finished[name].result, own[name], False)
         for name, stage in study.stages.items()
     }
     files = _stage_files(finished)
@@ -219,11 +221,19 @@ def _flow_cells(sample: StudySample) -> list[str]:
 
 
 def _show_stage(
-    report: Report, name: str, stage: Stage, result: Any, numbers: dict[str, Estimate]
+    report: Report,
+    name: str,
+    stage: Stage,
+    result: Any,
+    numbers: dict[str, Estimate],
+    study_varies: bool,
 ) -> dict[str, Any]:
     with report.chapter(name, stage.title or name):
         _paragraphs(report, stage.text)
+        if study_varies and not vary_of(stage):
+            report.text("None of the study's variations enters this stage.")
         stage.show(report, result)
+        show_variations(report, vary_of(stage))
         if stage.compare:
             report.section("Beside the paper")
             _show_comparisons(report, stage.compare, numbers)

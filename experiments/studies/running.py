@@ -15,6 +15,8 @@ from experiments.analyses.claims import Quantity
 from experiments.analyses.compatibility import require_recognisable, require_same_units
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
+from experiments.samples.options import vary_of
+from experiments.samples.varied import require_known_samples
 from experiments.settings import (
     SampleReference,
     StageReference,
@@ -31,6 +33,8 @@ from experiments.studies.cache import RECORD_FILE, key_of, store, stored
 from experiments.studies.loading import Size, Study, load_study
 from experiments.studies.publishing import Finished, StudyResults, publish, reserve_files
 from experiments.studies.samples import StudySample
+from observables.base.variation import as_variations
+from observables.reading.variations.reading import require_applicable
 
 
 def run_study(
@@ -141,12 +145,27 @@ def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
             taken = (variable in sample.outline for sample in inputs.samples.values())
             if variable in inputs.learned or any(taken):
                 raise ValueError(f"there is already a variable {variable!r}; rename the stage")
+        _check_variations(stage, inputs)
         stage.check(inputs)
         require_recognisable(stage, inputs)
         numbers = stage.number_names(inputs)
     with at_key(f"{start}.compare"):
         _check_numbers(stage.compare, numbers)
     return numbers
+
+
+def _check_variations(stage: Stage, inputs: StageInputs) -> None:
+    """Refuse a variation that applies to none of the stage's samples, or that they do not allow."""
+    variations = as_variations(vary_of(stage))
+    samples = [inputs.samples[name] for name in stage.named(SampleReference)]
+    if samples:
+        require_known_samples(variations, inputs.samples)
+    for variation in variations if samples else ():
+        if not (varied := [it for it in samples if it.is_varied_by(variation)]):
+            raise ValueError(f"the variation {variation.name!r} changes none of its samples")
+        for sample in varied:
+            with sample.explaining():
+                require_applicable(sample.outline, variation, sample.process)
 
 
 def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
@@ -168,7 +187,8 @@ def _stage_key(
         for name, done in finished.items()
         if name in named or variables & inputs.stages[name].gives(name).keys()
     ]
-    keys = [samples[name].key for name in stage.named(SampleReference)]
+    others = [name for it in as_variations(vary_of(stage)) for name in it.other_samples]
+    keys = [samples[name].key for name in (*stage.named(SampleReference), *others)]
     own = stage.gives(inputs.name)
     return key_of(stage.identity(), inputs.seed, own, keys, used)
 

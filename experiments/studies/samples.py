@@ -2,7 +2,7 @@
 
 import glob
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -17,13 +17,22 @@ from pyarrow import ArrowInvalid
 from dcsr.tables.files import locked, note_input
 from dcsr.tables.roles import IDENTITY_COLUMNS
 from experiments.samples.reading import options_of
-from experiments.samples.sample import EventSample, read_events, sources_of
+from experiments.samples.sample import (
+    EventSample,
+    read_events,
+    read_varied_events,
+    sources_of,
+    with_weights_times,
+)
+from experiments.settings import unknown
 from experiments.simulation import DETECTORS, Simulation, generate
 from experiments.simulation.plan import input_files, streams
 from experiments.simulation.pythia import pythia_version
 from experiments.store.caching import file_digest
 from experiments.studies.cache import key_of, store, stored
 from experiments.studies.sample_settings import FileSampleKeys, GeneratedSampleKeys
+from observables.base.variation import Variation
+from observables.base.varied_table import WEIGHT
 from observables.formats.writing import write
 from observables.library.catalogue import catalogue
 from observables.reading.event_files import find_files
@@ -34,8 +43,6 @@ from stats.base.estimates import Floats
 
 # Enough to show which columns a generated sample will have.
 PROBE_EVENTS = 4
-# The column of the files' weights among the stored columns, where `weight` may be a variable.
-WEIGHT = "@weight"
 
 
 class StudySample(EventSample):
@@ -142,6 +149,31 @@ class StudySample(EventSample):
         """Stages get all columns in GeV and radians, and so do the variables that they learn."""
         table = self._columns(list(names))
         return table, self._factor * table.pop(WEIGHT).to_numpy()
+
+    def read_varied(
+        self, names: Sequence[str], variations: Sequence[Variation], gev: bool = True
+    ) -> pd.DataFrame:
+        factor = self._factor
+        with self.explaining():
+            table = read_varied_events(self.events, names, variations, self, gev=True)
+        return with_weights_times(table, factor)
+
+    def alternative(
+        self, name: str, known: Mapping[str, EventSample], keeps_yield: bool
+    ) -> EventSample:
+        """Another of the study's samples, which has its own cuts and normalisation."""
+        if name not in known:
+            raise ValueError(unknown("sample", name, known))
+        other = known[name]
+        if other is self or other.observed:
+            raise ValueError(f"only other simulated events can take the place of {self.name!r}")
+        if not keeps_yield and (other.measure != self.measure or self.measure == "absent"):
+            raise ValueError(
+                f"the weights are {self.measure} in {self.name!r} and {other.measure} in {name!r}, "
+                "so their yields cannot be compared; normalise both, or add 'with yield fixed' to "
+                "the variation"
+            )
+        return other
 
     def check_units(self, name: str, observable: Any) -> None:
         for column, unit in observable.units.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from statistics import NormalDist
 from typing import Any
 
 from dcsr.tables.arrays import Floats
@@ -54,9 +55,10 @@ class Variation:
         return self.changes[0].combination
 
     @property
-    def confidence(self) -> float | None:
-        """The confidence level of its eigenvectors, if that is not one standard deviation."""
-        return self.changes[0].confidence
+    def deviations(self) -> float:
+        """How many standard deviations its members lie from the nominal events."""
+        level = self.changes[0].confidence
+        return 1.0 if level is None else NormalDist().inv_cdf((1 + level) / 2)
 
     @property
     def members(self) -> list[str]:
@@ -119,7 +121,7 @@ class Variation:
         values
             The same quantity for each of the `members`.
         """
-        return band(self.combination, nominal, self._checked(values), self.confidence)
+        return band(self.combination, nominal, self._checked(values), self.deviations)
 
     def sources(self, nominal: Any, values: Sequence[Any]) -> dict[str, Sides]:
         """The up and the down of each independent source. Only a PDF set has several.
@@ -131,7 +133,7 @@ class Variation:
         values
             The same quantity for each of the `members`.
         """
-        return sources(self.name, self.combination, nominal, self._checked(values), self.confidence)
+        return sources(self.name, self.combination, nominal, self._checked(values), self.deviations)
 
     def _checked(self, values: Sequence[Any]) -> Sequence[Any]:
         if len(values) != len(self.members):

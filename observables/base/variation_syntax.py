@@ -43,6 +43,7 @@ class Change:
     samples: tuple[str, ...] = ()
     keeps_met: bool = False
     keeps_mass: bool = False
+    keeps_yield: bool = False
     seed: int = 0
     # The confidence level of a PDF set's members, if it is not one standard deviation.
     confidence: float | None = None
@@ -114,6 +115,7 @@ def _change(text: str) -> Change:
         2 * len(clauses) != len(rest)
         or ("by" in clauses) == is_use
         or (verb == "normalise" and first)
+        or (verb == "use sample" and "for" not in clauses)
         or (verb == "multiply" and first != "weight")
     ):
         raise ValueError(f"write it like '{EXAMPLES[verb]}'")
@@ -209,6 +211,8 @@ def _with_option(change: Change, option: str) -> Change:
         return replace(change, keeps_met=True)
     if option == "mass fixed" and change.verb in ("scale", "smear"):
         return replace(change, keeps_mass=True)
+    if option == "yield fixed" and change.verb == "use sample":
+        return replace(change, keeps_yield=True)
     if (seed := re.fullmatch(r"seed ([0-9]{1,18})", option)) and change.verb == "smear":
         return replace(change, seed=int(seed[1]))
     level = re.fullmatch(r"([5-9][0-9](?:\.[0-9]{1,4})?) ?% confidence", option)
@@ -216,5 +220,5 @@ def _with_option(change: Change, option: str) -> Change:
         return replace(change, confidence=float(level[1]) / 100)
     raise ValueError(
         f"'with {option[:40]}' does not fit here; objects take 'met fixed' and 'mass fixed', "
-        "smearing takes 'seed 1', and eigenvectors take '90% confidence'"
+        "smearing takes 'seed 1', another sample 'yield fixed', and eigenvectors '90% confidence'"
     )

@@ -4,7 +4,8 @@ Beside the nominal columns, that table has the `WEIGHT` of each row and whether 
 cuts. Each member of a variation adds a column, named by `key_of`, for any of these that it changes.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,11 +38,25 @@ def completed(table: pd.DataFrame, keys: Iterable[str]) -> pd.DataFrame:
     return picked(table, {name: name for name in table} | copies) if copies else table
 
 
+def with_same_members(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """The tables, ready to be joined although a variation changes only some of them."""
+    keys = list(dict.fromkeys(key for table in tables for key in table))
+    return [completed(table, keys) for table in tables]
+
+
 def as_member(table: pd.DataFrame, members: Sequence[str], keys: Iterable[str]) -> pd.DataFrame:
     """Further rows for a table with the columns `keys`, which pass only under the `members`."""
     flags = [key for key in keys if member_and_name(key)[1] == PASSED]
     passing = [key_of(member, PASSED) for member in members]
-    return completed(table, keys).assign(**{key: key in passing for key in [*flags, *passing]})
+    return assigned(completed(table, keys), {key: key in passing for key in [*flags, *passing]})
+
+
+def assigned(table: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
+    """As `DataFrame.assign`, which warns when it is given the hundreds of columns of a PDF set."""
+    columns = {**dict(pd.DataFrame(table, copy=False).items()), **values}
+    result = pd.DataFrame(columns, table.index, copy=False)
+    result.attrs = deepcopy(table.attrs)
+    return result
 
 
 def picked(table: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
@@ -177,7 +192,7 @@ class VariedTable:
         for name in changed if not passed.all() else ():
             # An event that fails may have no value, as when its jet falls below a threshold.
             side[name] = side[name].where(passed, self._plain[name])
-        return side if np.array_equal(weights, self.weights) else side.assign(**{WEIGHT: weights})
+        return side if np.array_equal(weights, self.weights) else assigned(side, {WEIGHT: weights})
 
     def filled(self) -> "VariedTable":
         """The same, but a row that fails nominally has the values of a member in which it passes.
@@ -187,7 +202,7 @@ class VariedTable:
         whole, pending = self.whole.copy(deep=False), ~self.passed()
         for member in (it for variation in self.variations for it in variation.members):
             if (rows := pending & self.passed(member)).any():
-                for name in self._varied_names(member):
+                for name in self.varied_names(member):
                     absent = rows & self._plain[name].isna().to_numpy()
                     if absent.any():
                         whole[name] = whole[name].mask(absent, self._plain[key_of(member, name)])
@@ -209,12 +224,13 @@ class VariedTable:
         key = key_of(member, name)
         return key if key in self.whole else name
 
-    def _varied_names(self, member: str) -> list[str]:
+    def varied_names(self, member: str) -> list[str]:
+        """The columns for which a `member` has values of its own."""
         return [name for name in self.names if key_of(member, name) in self.whole]
 
     def _changed(self, member: str) -> list[str]:
         rows, plain = self.passed(member), self._plain
-        names = self._varied_names(member)
+        names = self.varied_names(member)
         return [it for it in names if _differ(plain[key_of(member, it)][rows], plain[it][rows])]
 
 

@@ -19,7 +19,7 @@ from observables.base.frames import as_table
 from observables.base.names import listing
 from observables.base.options import Options
 from observables.base.variation import Declared, as_variations
-from observables.base.varied_table import WEIGHT, VariedTable
+from observables.base.varied_table import WEIGHT, VariedTable, assigned
 from observables.expressions.columns import Column, converted, schema_of, stored_inputs
 from observables.expressions.operations import constant
 from observables.expressions.refusals import lacking_unit
@@ -364,9 +364,7 @@ class Events(EventFiles):
         except FileError:
             # A column that is read only to find copies must not make the others unreadable.
             table = self.gathered(pieces(compares=False))
-        # As Series, the columns are added without being copied.
-        identity = identity_columns(files, is_grouped=group is not None)
-        return table.assign(**{k: pd.Series(it, copy=False) for k, it in identity.items()})
+        return assigned(table, identity_columns(files, is_grouped=group is not None))
 
     def gathered(self, pieces: Iterable[Piece]) -> pd.DataFrame:
         """The pieces of one pass, joined into one table."""

@@ -256,7 +256,7 @@ def _where(mask: Column, changed: Components, others: Components) -> Components:
 
 
 def _in_jets(px: Lists, py: Lists, pz: Lists, e: Lists, pdgid: Lists, *status: Lists) -> Lists:
-    """Which particles go into jets: the final, visible ones that are no isolated lepton or photon."""
+    """Which particles go into jets: the visible ones, without isolated leptons and photons."""
     is_final = status[0].values == 1 if status else np.ones(len(px.values), bool)
     x, y, z, energy = (np.asarray(it.values, float) for it in (px, py, pz, e))
     final = Collection(x, y, z, energy, px.offsets).select(is_final)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr.tables.frames import in_units, units_of
+from dcsr.tables.patterns import matches
 from dcsr.tables.roles import ENTRY, EVENT, IDENTITY_COLUMNS, NUMBER, SOURCE
 from observables.base.names import listing
 from observables.base.variation import Variation
@@ -16,12 +17,16 @@ from observables.base.varied_table import (
     WEIGHT,
     VariedTable,
     as_member,
+    assigned,
     key_of,
     member_and_name,
     picked,
 )
+from observables.expressions.operations import constant
 from observables.expressions.refusals import context
+from observables.formats.recognition import open_source
 from observables.objects.keys import Key
+from observables.reading.declared_units import with_units
 from observables.reading.event_files import Request
 from observables.reading.events import Events
 from observables.reading.variations.members import Members
@@ -101,6 +106,15 @@ def require_one_sample(variations: Sequence[Variation], sample: str | None) -> N
             )
 
 
+def require_applicable(events: Events, variation: Variation, sample: str) -> None:
+    """Refuse a variation that names a column, an object or a tree which the events lack."""
+    first = _with_built_objects(events, [variation], sample).first
+    Members([variation], sample).of(first, {WEIGHT: first.weight or constant("1", 1.0, None)})
+    with context("the variation", variation.text):
+        for *_, tree in _trees([variation], sample):
+            _events_of_tree(events, tree)
+
+
 def varied_table(
     events: Events,
     columns: Iterable[Request] | None,
@@ -122,7 +136,7 @@ def varied_table(
     events.tally = prepared.tally
     for variation, member, tree in trees:
         with context("the variation", variation.text):
-            other = Events(events.paths, replace(events.options, tree=tree))
+            other = _events_of_tree(events, tree)
             own = [*requests.values(), *(name for name in runs if name in other)]
             table = other.identified_table(own, gev, group, Members([], None))
             whole = _with_tree(
@@ -138,7 +152,7 @@ def varied_table(
 def varied_chunks(
     events: Events, columns: Iterable[Request], variations: Sequence[Variation], keep_failed: bool
 ) -> Iterator[VariedTable]:
-    """The rows a chunk at a time, indexed by entry. An event that only a varied tree has gets −1."""
+    """The rows a chunk at a time, indexed by entry, or by −1 if only a varied tree has them."""
     if _trees(variations, None):
         # A tree's events may be in any order, so all of them have to be at hand.
         varied = varied_table(events, columns, variations, None, keep_failed=True)
@@ -162,6 +176,15 @@ def _trees(variations: Sequence[Variation], sample: str | None) -> list[tuple[Va
         if change.verb == "use tree"
         for member, tree in zip(variation.members, change.values, strict=True)
     ]
+
+
+def _events_of_tree(events: Events, tree: str) -> Events:
+    """Another tree of the same files, which often has only some of the nominal branches."""
+    source, options = open_source(events.paths[0], tree), events.options
+    stored, matched = with_units(source, options)
+    units = {pattern: unit for pattern, unit in options.units.items() if matched[pattern]}
+    missing = [it for it in options.missing if any(matches(name, it[0]) for name in stored)]
+    return Events(events.paths, replace(options, tree=tree, units=units, missing=missing), source)
 
 
 def _with_built_objects(
@@ -228,8 +251,7 @@ def _with_tree(
     # An event that the tree lacks keeps its nominal values, and fails.
     both = pd.concat([whole[names], values[names]], ignore_index=True).take(places)
     both = both.set_axis([key_of(member, name) for name in names], axis=1).set_axis(whole.index)
-    both[key_of(member, PASSED)] = places >= len(whole)
-    whole = pd.concat([whole, both], axis=1)
+    whole = assigned(whole, {**both, key_of(member, PASSED): places >= len(whole)})
     units = attributes["units"]
     units = units | {key_of(member, it): units[it] for it in [*names, WEIGHT] if it in units}
     whole.attrs = attributes | {"units": units}
