@@ -18,16 +18,17 @@ import numpy as np
 from numba.extending import is_jitted
 
 from dcsr.kernels.compiling import njit, pointer
+from dcsr.objectives.elementary import REPLACEMENTS
 from dcsr.objectives.event_loss import DOUBLES, SIGNATURE
 from dcsr.tables.arrays import Floats
 
-# Without fastmath, each event's loss is rounded as NumPy would round it.
+# Without fastmath, each event's arithmetic is rounded as NumPy would round it.
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _jit = njit(forceinline=True, **_OPTIONS)
 _jit_checked = njit(forceinline=True, boundscheck=True, **_OPTIONS)
 
 # For single numbers, numba's own `where` allocates an array, and its `clip` does not compile.
-_FOR_NUMBERS = {
+_FOR_NUMBERS = REPLACEMENTS | {
     "where": _jit(lambda condition, first, second: first if condition else second),
     "clip": _jit(lambda value, low, high: np.minimum(np.maximum(value, low), high)),
 }

@@ -3,8 +3,9 @@
 import ctypes
 import pickle
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import cloudpickle
@@ -21,18 +22,29 @@ _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
 _CHECKED_EVENTS = 2048
 # A classifier's loss is taken at these log-odds where that of a perfect prediction is needed.
 _CERTAIN = 30.0
+_NOT_ONE_NUMBER = "total_loss must return one number, and not an array"
 
 
 class CustomLoss:
-    """A user's function, which is rebuilt from `arguments` in a worker process."""
+    """A user's function, which is rebuilt from `arguments` in a worker process.
+
+    The search judges every difference as a share of the loss, and a likelihood has an arbitrary
+    constant that would distort those shares. So if a regression's loss is least for a perfect
+    prediction but not zero there, it `has_baseline`, and the kernels get only what a miss adds.
+    """
 
     is_per_event = True
+    has_baseline = False
 
     def __init__(self, function: Callable[..., Any], for_classes: bool, *arguments: Any) -> None:
         self.function, self.for_classes, self._arguments = function, for_classes, arguments
 
     def callback(self, data: LossData, goal: layout.Goal) -> Callback:
         """The loss on these events. `goal` has them as the kernels do, padded and rounded."""
+        raise NotImplementedError
+
+    def baseline(self, target: Floats, weight: Floats, side: Sequence[Floats]) -> float:
+        """The loss of a perfect prediction, for a target in its own unit."""
         raise NotImplementedError
 
     def is_portable(self) -> bool:
@@ -75,6 +87,11 @@ class EventLoss(CustomLoss):
             expected = function(*arguments.copy())
         if np.shape(expected) != target.shape:
             raise ValueError("a loss function must return one value for each event")
+        if not for_classes:
+            least = self._perfect(target, events.side)
+            self.has_baseline = _is_baseline(
+                least, target, lambda it: _called(function, target, it, *events.side)
+            )
         try:
             self.compiled = compiled(function, arguments, expected)
         except NotCompiled as reason:
@@ -84,6 +101,14 @@ class EventLoss(CustomLoss):
                     f"cannot compile it: {reason}",
                     stacklevel=2,
                 )
+
+    def baseline(self, target: Floats, weight: Floats, side: Sequence[Floats]) -> float:
+        return float(weight @ self._perfect(target, side))
+
+    def _perfect(self, target: Floats, side: Sequence[Floats]) -> Floats:
+        """Each event's loss for a perfect prediction, or 0 where that is undefined, as 0·log 0."""
+        hit = _CERTAIN * (2 * target - 1) if self.for_classes else target
+        return np.nan_to_num(_called(self.function, target, hit, *side), posinf=0, neginf=0)
 
     def is_portable(self) -> bool:
         """A plain function that was not compiled may keep state, so it stays in this process."""
@@ -98,11 +123,8 @@ class EventLoss(CustomLoss):
         side = [np.resize(each, length) for each in data.side]
         table = np.array([target, origin, goal.weight, origin, target * data.factor, *side])
         columns = table[event_loss.COLUMNS :]
-        if goal.is_signed:
-            hit = _CERTAIN * (2 * target - 1) if self.for_classes else columns[0].copy()
-            with np.errstate(all="ignore"):
-                least = self.function(columns[0].copy(), hit, *columns[1:].copy())
-            table[event_loss.LEAST] = np.nan_to_num(least, posinf=0, neginf=0)
+        if goal.is_signed or self.has_baseline:
+            table[event_loss.LEAST] = self._perfect(columns[0], list(columns[1:]))
         failures: list[BaseException] = []
 
         def interpreted(_: int, __: int, start: int, count: int, address: int) -> float:
@@ -124,6 +146,7 @@ class EventLoss(CustomLoss):
             interpreted=_address(in_python),
             itemsize=goal.weight.itemsize,
             is_signed=goal.is_signed,
+            is_from_least=self.has_baseline,
             for_classes=self.for_classes,
             uses_curvature=self.for_classes or not self._is_plain,
         )
@@ -136,13 +159,34 @@ class TotalLoss(CustomLoss):
 
     is_per_event = False
 
-    def __init__(self, function: Callable[..., Any], for_classes: bool) -> None:
-        super().__init__(function, for_classes, function, for_classes)
+    def __init__(self, function: Callable[..., Any], events: LossEvents, for_classes: bool) -> None:
+        events = events.first(_CHECKED_EVENTS)
+        super().__init__(function, for_classes, function, events, for_classes)
+        if not for_classes:
+            target, rest = (
+                events.target / events.unit_factor,
+                (_shares(events.weight), *events.side),
+            )
+            least = self.baseline(target, events.weight, events.side)
+            self.has_baseline = _is_baseline(
+                least, target, lambda it: _called(function, target, it, *rest)
+            )
+
+    def baseline(self, target: Floats, weight: Floats, side: Sequence[Floats]) -> float:
+        least = _called(self.function, target, target, _shares(weight), *side)
+        if np.ndim(least):
+            raise ValueError(_NOT_ONE_NUMBER)
+        return float(least) if np.isfinite(least) else 0.0
 
     def callback(self, data: LossData, goal: layout.Goal) -> Callback:
         origin = np.zeros(len(data.target)) if data.origin is None else data.origin
         columns = np.array([(data.target + origin) * data.factor, data.weight, *data.side])
         failures: list[BaseException] = []
+
+        @cache
+        def baseline(start: int, count: int) -> float:
+            target, weight, *side = columns[:, start : start + count]
+            return self.baseline(target, weight, side) if self.has_baseline else 0.0
 
         def assess(_: int, address: int, start: int, count: int, with_slopes: int) -> float:
             work = _array_at(address, (layout.MODES, count), goal.weight.dtype)
@@ -153,13 +197,12 @@ class TotalLoss(CustomLoss):
             prediction = work[layout.PREDICTION, : len(target)] + origin[start : start + count]
             if not np.isfinite(prediction).all():
                 return np.inf
-            weight /= weight.sum() if weight.sum() > 0 else abs(weight).sum() or 1
             try:
                 with np.errstate(all="ignore"):
-                    loss = self.function(target, prediction * data.factor, weight, *side)
+                    loss = self.function(target, prediction * data.factor, _shares(weight), *side)
                 if np.ndim(loss):
-                    raise ValueError("total_loss must return one number, and not an array")
-                return float(loss)
+                    raise ValueError(_NOT_ONE_NUMBER)
+                return float(loss) - baseline(start, count)
             except BaseException as error:
                 failures.append(error)
                 return np.inf
@@ -202,6 +245,27 @@ class CustomObjective(BoundObjective):
 
     def is_portable(self) -> bool:
         return self.custom.is_portable()
+
+
+def _is_baseline(least: Any, target: Floats, loss_at: Callable[[Floats], Any]) -> bool:
+    """Whether `least` is not zero, and no prediction near the target or far from it does better."""
+    if not np.any(least):
+        return False
+    shifts = (np.std(target) or 1) * np.array([-1, -1e-2, -1e-4, 1e-4, 1e-2, 1])
+    lowest = np.fmin.reduce([loss_at(target + shift) for shift in shifts])
+    is_lower = lowest < least - 1e-9 * (abs(least) + np.mean(np.abs(least)))
+    # A likelihood of no counts falls further for a negative prediction, unless it is cut off.
+    return not np.any(is_lower & ((target != 0) if np.ndim(least) else True))
+
+
+def _called(function: Callable[..., Any], *arrays: Floats) -> Any:
+    """A user's function gets copies, which it may overwrite."""
+    with np.errstate(all="ignore"):
+        return function(*(np.array(each) for each in arrays))
+
+
+def _shares(weight: Floats) -> Floats:
+    return weight / (weight.sum() if weight.sum() > 0 else abs(weight).sum() or 1)
 
 
 def _array_at(address: int, shape: tuple[int, int], precision: Any) -> Floats:

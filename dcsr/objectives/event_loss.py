@@ -30,6 +30,7 @@ _CONTEXT = np.empty(
         ("interpreted", np.int64),
         ("itemsize", np.int64),
         ("is_signed", np.bool_),
+        ("is_from_least", np.bool_),
         ("for_classes", np.bool_),
         ("uses_curvature", np.bool_),
     ],
@@ -134,14 +135,15 @@ def _assess(own: Any, start: int, work: Any, with_slopes: int) -> float:
             curvature = weight[j] * bend / (step[j] * step[j])
             is_larger = (bend > 1e-12 * abs(each[j])) & (abs(curvature) > abs(curvatures[j]))
             curvatures[j] = curvature if is_larger else curvatures[j]
+    baseline = _weighted_sum(weight, least) if own.is_from_least else 0.0
     if not own.is_signed:
-        return total
+        return total - baseline
     # The kernel bounds and adds the part of the loss that a miss causes; see `kernels.signed`.
     excesses = work[EVENT_LOSS]
     for j in range(length):
         excess = np.maximum(each[j] - least[j], 0.0)
         excesses[j], each[j] = excess, each[j] - excess
-    return _weighted_sum(weight, each)
+    return _weighted_sum(weight, each) - baseline
 
 
 @numba.cfunc(SIGNATURE, cache=True, error_model="numpy")

@@ -114,9 +114,7 @@ class Objective:
 
     def _custom_loss(self, events: LossEvents, for_classes: bool) -> CustomLoss:
         method, is_total = self._method()
-        return (
-            TotalLoss(method, for_classes) if is_total else EventLoss(method, events, for_classes)
-        )
+        return (TotalLoss if is_total else EventLoss)(method, events, for_classes)
 
     def _method(self) -> tuple[Callable[..., Any], bool]:
         """The method that the subclass defines, and whether that is `total_loss`."""

@@ -1,5 +1,6 @@
 """The objectives of a formula that is to equal the target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import expm1
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from dcsr.formulas.trees import Constant, Nodes, apply
 from dcsr.kernels import layout
-from dcsr.objectives.base import BoundObjective, has_factor
+from dcsr.objectives.base import BoundObjective, Evaluate, has_factor
 from dcsr.objectives.custom import CustomObjective
 from dcsr.objectives.scoring import LossData, LossEvaluator
 from dcsr.tables import operators as ops
@@ -93,3 +94,28 @@ class CustomRegression(CustomObjective, Regression):
         origin = None if self.origin is None else self.origin[events] / scale
         _, data = super().loss_data(events, scale)
         return events, replace(data, origin=origin, factor=scale / self.unit_factor)
+
+    # The search and the choice go by what a miss adds to the baseline. Users see the whole loss.
+
+    def score_on(self, events: Indices) -> Callable[[Floats], float]:
+        return super().loss_on(events)
+
+    def loss_on(self, events: Indices) -> Callable[[Floats], float]:
+        excess, baseline = self.score_on(events), self._baseline(events)
+        return lambda values: excess(values) + baseline
+
+    def progress_figure(self, events: Indices, scale: float) -> Callable[[float], float]:
+        baseline = self._baseline(events)
+        return lambda loss: loss + baseline
+
+    def final_losses(
+        self, trees: list[Nodes], losses: list[float], events: Indices, evaluate: Evaluate
+    ) -> list[float]:
+        baseline = self._baseline(events)
+        return [loss + baseline for loss in losses]
+
+    def _baseline(self, events: Indices) -> float:
+        if not self.custom.has_baseline:
+            return 0.0
+        target, side = self._whole(events) / self.unit_factor, [it[events] for it in self.side]
+        return self.custom.baseline(target, self.shares(events), side)

@@ -32,6 +32,11 @@ class Huber(Pull):
         return np.where(pull < 0.1, pull**2 / 0.2, pull - 0.05)
 
 
+class Logarithm(Pull):
+    def event_loss(self, target: Floats, prediction: Floats, sigma: Floats) -> Floats:
+        return np.log1p(((prediction - target) / sigma) ** 2)
+
+
 class Total(Objective):
     def total_loss(self, target: Floats, prediction: Floats, weight: Floats) -> float:
         return float(weight @ np.abs(prediction - target))
@@ -45,11 +50,12 @@ class Interpreted:
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    """Every loss is at or near the mean absolute error, so the searches breed similar trees."""
+    """Most losses are at or near the mean absolute error, so the searches breed similar trees."""
     losses = [
         ("A plain function", absolute, 2),
         ("An event_loss with a side column", Pull(), 2),
         ("The same with np.where", Huber(), 2),
+        ("The same with a logarithm", Logarithm(), 2),
         ("A function that is not compiled", Interpreted(), None),
         ("A total_loss", Total(), None),
     ]

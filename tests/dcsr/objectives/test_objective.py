@@ -4,6 +4,7 @@ import re
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from scipy.special import erf
 from dcsr import Objective, SymbolicClassifier, SymbolicRegressor
 from dcsr.formulas.parsing import Scope
 from dcsr.kernels import layout
-from dcsr.objectives import event_loss
+from dcsr.objectives import elementary, event_loss
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.custom import EventLoss
 from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
@@ -276,3 +277,66 @@ class Summed(Objective):
 def test_mistakes_are_named(loss, message, events):
     with pytest.raises(ValueError, match=message):
         SymbolicRegressor(loss=loss, **QUICK).fit(*events)
+
+
+class Poisson(Objective):
+    columns = ("exposure",)
+
+    def __init__(self, constant=0.0):
+        self.constant = constant
+
+    def event_loss(self, target, prediction, exposure):
+        mean = np.maximum(prediction * exposure, 1e-6)
+        return mean - target * exposure * np.log(mean) + self.constant
+
+
+class TotalPoisson(Objective):
+    columns = ("exposure",)
+
+    def total_loss(self, target, prediction, weight, exposure):
+        return weight @ Poisson().event_loss(target, prediction, exposure)
+
+
+@pytest.mark.parametrize(
+    ("loss", "lightest"),
+    [(Poisson(), 0.5), (Poisson(1e4), 0.5), (Poisson(), -0.2), (TotalPoisson(), 0.5)],
+)
+def test_the_constant_in_a_likelihood_does_not_coarsen_the_formula(loss, lightest):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"x": rng.uniform(1, 9, 2000), "exposure": rng.choice([0.1, 20], 2000)})
+    rate = rng.poisson(3.1 * table["x"] * table["exposure"]) / table["exposure"]
+    weight = rng.uniform(lightest, 2, 2000)
+    model = SymbolicRegressor(loss=loss, **QUICK).fit(table, rate, sample_weight=weight)
+    # There are 300,000 counts, so the factor is known to 0.2%, and 3 is far off.
+    assert model.predict(table) == pytest.approx(3.1 * table["x"], rel=0.007)
+    each = Poisson(getattr(loss, "constant", 0)).event_loss(rate, 3.1 * table.x, table.exposure)
+    (row,) = model.front_[model.front_["chosen"]].itertuples()
+    shown = [row.loss, row.validation_loss, model.history_["best_loss"].iloc[-1]]
+    assert shown == pytest.approx([np.average(each, weights=weight)] * 3, abs=100)
+
+
+def test_a_loss_that_is_least_elsewhere_has_no_baseline():
+    target = np.random.default_rng(0).uniform(1, 2, 100)
+    events = LossEvents(target, np.ones(100))
+    assert not EventLoss(lambda y, v: (v - 1.01 * y) ** 2, events).has_baseline
+    assert EventLoss(lambda y, v: (v - y) ** 2 - y, events).has_baseline
+
+
+@pytest.mark.parametrize("name", elementary.REPLACEMENTS)
+def test_the_vectorising_functions_agree_with_numpy(name):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, 5e-324, 1e-310, 1.7e308, 709.7, 709.9, 740, 746, np.inf, np.nan]
+    sizes = [*edges, *10 ** rng.uniform(-307, 308, 500), *rng.exponential(30, 2000)]
+    sizes += [*1 + rng.normal(size=500) * 10 ** rng.uniform(-16, -1, 500)]
+    values = np.concatenate([sizes, np.negative(sizes)])
+    theirs = getattr(np, name)
+    columns = [values, np.where(rng.random(len(values)) < 0.5, values, 2.0)][: theirs.nin]
+    own = numba.vectorize(_calling(elementary.REPLACEMENTS[name], theirs.nin))
+    with np.errstate(all="ignore"):
+        # The sum of two exponentials can be near 1, where its logarithm has no relative precision.
+        least = 2e-16 if name == "logaddexp" else 1e-323
+        np.testing.assert_allclose(own(*columns), theirs(*columns), rtol=1e-15, atol=least)
+
+
+def _calling(function, arity):
+    return (lambda x: function(x)) if arity == 1 else (lambda x, y: function(x, y))
