@@ -229,7 +229,28 @@ def original_rows(columns: Sequence[np.ndarray]) -> Indices:
     chance = len(rows) * rarest.prod(axis=0, dtype=float)
     is_rare = chance < 1 / _RARITY
     is_copy = is_rare & (first != rows)
-    return np.where(is_copy, first, rows) if is_copy.sum() > 10 * chance[is_rare].sum() else rows
+    if is_copy.sum() <= 10 * chance[is_rare].sum():
+        return rows
+    # That chance holds for independent columns, and correlated ones make equal rows more common.
+    # Chance then also makes rows that differ by a step or two of rounding, and copying does not.
+    equal = _equal_pairs(first[is_rare])
+    near = _equal_pairs(row_hashes([_coarsened(it) for it in columns])[is_rare]) - equal
+    return np.where(is_copy, first, rows) if equal > 2 * near else rows
+
+
+def _equal_pairs(keys: np.ndarray) -> int:
+    counts = np.unique_counts(keys).counts
+    return int(counts @ (counts - 1)) // 2
+
+
+def _coarsened(values: np.ndarray) -> np.ndarray:
+    """The values on a grid whose step is three times the least gap between two of them."""
+    distinct = np.unique(values[np.isfinite(values)]).astype(float)
+    gaps = np.diff(distinct)
+    if not (len(gaps) and gaps.min() > 1e-15 * np.ptp(distinct)):
+        return values
+    with np.errstate(invalid="ignore"):
+        return np.rint((values - distinct[0]) / gaps.min()) // 3
 
 
 def first_rows(keys: np.ndarray) -> Indices:

@@ -196,3 +196,19 @@ def test_a_formula_fitted_in_python_knows_its_events(estimator, tmp_path):
         assert not copy.seen(events(1, 600)).any()
     Formula.parse("x0").save(tmp_path / "mine.json", overwrite=True)
     assert Formula.load(tmp_path / "mine.json").training_events is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("smearing", [0, 1, 3])
+def test_correlated_whole_numbers_are_equal_by_chance_and_stay_separate_events(seed, smearing):
+    rng = np.random.default_rng(seed)
+    energy = rng.exponential(200, 4000)
+    table = pd.DataFrame({name: rng.normal(energy, smearing) for name in "abc"}).round()
+    assert table.duplicated().any()
+    assert (events_of(table) == np.arange(4000)).all()
+
+
+def test_copies_are_found_among_whole_numbers_that_are_fine_enough():
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 500, (4000, 4)), columns=list("abcd"))
+    rows = np.r_[:4000, :200]
+    assert (events_of(table.iloc[rows].reset_index(drop=True)) == rows).all()
