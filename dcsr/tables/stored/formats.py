@@ -4,6 +4,8 @@ Release 0.3.0 wrote version 1 of each. To change a format, add a migration here,
 version. Migrations that need events or a whole run folder are in `experiments.store.migrations`.
 """
 
+import numpy as np
+
 from dcsr.tables.stored.versions import Content, Format
 
 # The settings of a run say under this key that it has the test events that version 1 drew.
@@ -32,13 +34,12 @@ def _variable_search_from_1(checkpoint: Content) -> Content:
 
 def _selection_from_1(selection: Content) -> Content:
     """Version 1 knew events only by hashes of their inputs."""
-    # Imported here so that reading a formula need not wait for pandas.
-    from dcsr.tables.training_events import TrainingEvents
-
     upgraded = dict(selection)
     for key in ("training", "choosing"):
         hashes = upgraded.pop(f"{key}_keys", None)
-        upgraded[key] = None if hashes is None else TrainingEvents({}, {}, None, hashes).arrays()
+        # This is a record of training events in version 2, whatever the present version is.
+        record = {"version": 2, "names": np.array([], str), "marks": np.array([], np.uint32)}
+        upgraded[key] = None if hashes is None else record | {"prints": hashes}
     return upgraded
 
 
