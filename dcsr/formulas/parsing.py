@@ -83,6 +83,7 @@ class Scope:
             case "number", "pi", _:
                 return [PI]
             case "number", _, _:
+                _refuse_ambiguous_power(step)
                 dimension, factor = self.system.resolve(step.unit)
                 if not math.isfinite(value := float(step.text) * factor):
                     raise ValueError(f"the number {step.place} is too large")
@@ -102,6 +103,16 @@ class Scope:
         raise ValueError(
             f"a formula cannot use {step.place}, since it has no conditions, lists or text; "
             "define that part as a column when the events are read, and use the column"
+        )
+
+
+def _refuse_ambiguous_power(number: Step) -> None:
+    """`2 GeV ** 2` reads as the square of 2 GeV just as well as it reads as 2 GeV²."""
+    if number.is_power_loose and float(number.text) != 1:
+        digits, (unit, _, power) = number.text[:30], str(number.unit).partition("**")
+        raise ValueError(
+            f"write ({digits} {unit})**{power} to raise the quantity, or {digits} [{number.unit}] "
+            f"to raise only its unit (at character {number.position + 1})"
         )
 
 

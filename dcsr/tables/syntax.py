@@ -29,6 +29,7 @@ _KEYWORDS = ("and", "or", "not")
 # The power in `4 GeV^2` belongs to the unit alone.
 _EXPONENT = rf"[-+−]?{NUMBER}|\(\s*[-+−]?{NUMBER}(?:\s*/\s*{NUMBER})?\s*\)"
 _UNIT = rf"(?!(?:and|or|not)\b)(?>{_WORD})(?!\()(?:\s*(?:\*\*|\^)\s*(?:{_EXPONENT}))?"
+_TIGHT = re.compile(rf"{_WORD}(?:(?:\*\*|\^)(?:[-−]?\d+(?:\.\d+)?|\([-−]?\d+(?:/\d+)?\)))?")
 _TOKEN = re.compile(
     rf"(?P<number>{NUMBER})(?:\s*+(?:\[(?P<bracketed>[^\[\]]*)\]|(?P<unit>{_UNIT})))?"
     rf"|(?P<name>{_NAME})|`(?P<quoted>(?:[^`]|``)*)`"
@@ -60,6 +61,8 @@ class Step(NamedTuple):
     unit: str | None = None
     # Whether a number's unit is written without square brackets.
     is_unit_bare: bool = False
+    # Whether such a unit has a power that is spaced, or spelled otherwise than in printed formulas.
+    is_power_loose: bool = False
     # Whether it stands alone in round brackets.
     is_enclosed: bool = False
 
@@ -152,7 +155,11 @@ def _tokens(text: str) -> Iterator[Step]:
             bare = match["unit"] and "".join(
                 PLAIN_SIGNS.get(it, it.strip()) for it in match["unit"]
             )
-            yield Step("number", match["number"], *where, 0, bare or match["bracketed"], bool(bare))
+            unit, is_loose = (
+                bare or match["bracketed"],
+                bare and not _TIGHT.fullmatch(match["unit"]),
+            )
+            yield Step("number", match["number"], *where, 0, unit, bool(bare), bool(is_loose))
         elif match["quoted"] is not None:
             yield Step("quoted", match["quoted"].replace("``", "`"), *where)
         elif match["text"]:

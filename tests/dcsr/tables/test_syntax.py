@@ -98,7 +98,7 @@ def test_in_mixed_units_a_definition_agrees_or_asks_for_the_unit_of_a_number(tab
         ("-2^2 + 2**3**2 − 2**-1", 507.5),
         ("-7 % 3 × 2 ÷ 4", 1),
         ("2·Square(3)", 18),
-        ("4 GeV ^ 2/(2000MeV)**2", 1),
+        ("4 GeV^2/(2000MeV)**2", 1),
         ("3 [m/s]*(2 s)/(1 km)", 0.006),
         ("sin(30deg) + log10(100) + sign(-3 GeV)", 1.5),
         ("hypot(3 GeV, 4000 MeV)/(1 GeV)", 5),
@@ -108,6 +108,15 @@ def test_in_mixed_units_a_definition_agrees_or_asks_for_the_unit_of_a_number(tab
 def test_typed_text_means_the_same_both_ways(text, value, table, defined):
     assert Formula.parse(text, UNITS)(table) == pytest.approx(value)
     assert defined(text, "") == pytest.approx(value)
+
+
+@pytest.mark.parametrize("power", [" ** 2", "** 2", " ^2", "**+2", "**(2.0)"])
+def test_a_formula_refuses_a_power_that_might_be_of_the_quantity(power, table, defined):
+    """Release 0.3.0 raised the quantity to such a power in a formula, and the unit in a cut."""
+    with pytest.raises(ValueError, match=r"write \(3 GeV\)\*\*.* or 3 \[GeV\*\*"):
+        Formula.parse(f"3 GeV{power}", UNITS)
+    assert Formula.parse(f"(3 GeV)**2/1 GeV{power}", UNITS)(table) == pytest.approx(9)
+    assert defined(f"3 GeV{power}/(1 GeV)**2", "") == pytest.approx(3)
 
 
 def test_only_conditions_and_lists_are_kept_from_formulas():
