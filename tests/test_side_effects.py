@@ -1,10 +1,14 @@
 """The libraries leave a user's process as it was. Only dcsr's own processes are adjusted."""
 
+import gc
 import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from dcsr import SymbolicRegressor
 
 # The other libraries are imported first, since some of them do set variables and filters.
 USER_PROGRAM = """
@@ -78,3 +82,18 @@ def test_importing_and_fitting_leave_the_process_as_it_was(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a home")
 def test_an_own_process_gets_a_cache_folder_and_skips_numba_s_extensions(tmp_path):
     run_without_a_home(OWN_PROGRAM, tmp_path)
+
+
+@pytest.mark.parametrize(("first", "during"), [(700, 20_000), (0, 0), (10**6, 10**6)])
+def test_a_search_collects_garbage_rarely_and_restores_the_threshold_if_it_fails(first, during):
+    def fail(_):
+        raise RuntimeError(gc.get_threshold())
+
+    before, X = gc.get_threshold(), np.random.default_rng(0).random((50, 2))
+    gc.set_threshold(first, 7, 9)
+    try:
+        with pytest.raises(RuntimeError) as caught:
+            SymbolicRegressor(population_size=24, n_jobs=1, callback=fail).fit(X, X[:, 0] ** 0.3)
+        assert (caught.value.args[0], gc.get_threshold()) == ((during, 7, 9), (first, 7, 9))
+    finally:
+        gc.set_threshold(*before)

@@ -23,6 +23,7 @@ from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
 from dcsr.search.finishing import Finalist, ModelSelection
+from dcsr.search.garbage import rare_collections
 from dcsr.search.history import History, Row
 from dcsr.search.host import Host, Layout
 from dcsr.search.island_model import IslandModel, WorkerPool
@@ -100,6 +101,7 @@ class Outcome:
     interrupted: bool
 
 
+@rare_collections()
 def run_search(
     problem: Problem, settings: Settings, rng: Random, start: float, worker_pool: WorkerPool | None
 ) -> Outcome:
