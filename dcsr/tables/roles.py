@@ -75,7 +75,7 @@ _TRUTH = re.compile(
     r"|.+_(?:BKGCAT|isSignal|mc[A-Z]\w*|(?:parton|hadron)Flavour)|HTXS_\w+|Pileup_nTrueInt"
 )
 # `dcsr compute --vary` names its columns like this.
-_VARIED_COPY = re.compile(r".+__[A-Za-z]\w*_(?:up|down|\d+)")
+_VARIED_COPY = re.compile(r"(?P<nominal>.+)__[A-Za-z]\w*_(?:up|down|\d+)")
 _CROSS_SECTION = re.compile(r"[afpnµum]b|\w*barn")
 _COUNTER = re.compile(r"[nN]_?(?P<before>.+)|(?P<after>.+)_(?:n|size)")
 
@@ -88,7 +88,6 @@ class Role(NamedTuple):
 Roles = dict[str, Role]
 
 _NAMED_ROLES = (
-    (_VARIED_COPY, Role("unused", "a varied copy of another column, by its name")),
     (_METADATA, Role("metadata", "describes the sample, by its name")),
     (_WEIGHT, Role("other weight", "named like a weight, and not applied")),
     (_LABEL, Role("label", "by its name")),
@@ -167,6 +166,8 @@ class Schema:
             return Role("event number", "by its name")
         if name in GENERATED_MASSES:
             return Role("truth", "the generated mass, by its name")
+        if (copy := _VARIED_COPY.fullmatch(name)) and copy["nominal"] in self.names:
+            return Role("unused", "a varied copy of another column, by its name")
         for pattern, role in _NAMED_ROLES:
             if (pattern.search if pattern is _WEIGHT else pattern.fullmatch)(name):
                 return role

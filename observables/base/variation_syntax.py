@@ -146,6 +146,8 @@ def _with_values(change: Change, text: str) -> Change:
         change = replace(change, combination=cast(Combination, members[1]))
     else:
         values = _items(text, verb)
+        if re.fullmatch(r"[0-9]+,[0-9]+", text):
+            raise ValueError(f"write {text} with a decimal point, or as two values with a blank")
         if len(values) > 2 or _RANGE.search(text) or _INDICES.search(text):
             raise ValueError(
                 "it takes one value, or an up and a down; for more, say how they combine, with "

@@ -54,7 +54,7 @@ class GeneratedSource(Source):
 
 def by_column(ids: Iterable[str], weights: Iterable[float]) -> dict[str, float]:
     """An event's weights by the names of their columns, as `weight_1001` is for the id 1001."""
-    return {f"weight_{name.strip()}": it for name, it in zip(ids, weights, strict=False)}
+    return {f"weight_{' '.join(name.split())}": it for name, it in zip(ids, weights, strict=False)}
 
 
 def from_arrays(arrays: Iterable[Any]) -> Lists:

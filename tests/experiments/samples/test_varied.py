@@ -169,3 +169,16 @@ def test_compute_writes_nothing_for_a_variation_that_it_cannot_show(cli, folder,
     outcome = cli("compute", "tt.parquet", "--variable", "x", "--vary", text, "--out", "out.csv")
     assert message in outcome.err
     assert not (folder / "out.csv").exists()
+
+
+def test_compute_puts_a_varied_tree_beside_the_nominal_one(cli, folder):
+    with uproot.recreate("trees.root") as file:
+        file.mktree("nominal", {"event": np.arange(1, 6), "x": np.array([1.0, 4, 5, 6, 7])})
+        file.mktree("up", {"event": np.array([4, 1, 3, 9, 2]), "x": np.array([6.5, 3, 5.5, 8, 1])})
+    given = ["compute", "trees.root", "--tree", "nominal", "--cut", "x > 2", "--vary"]
+    cli(*given, "v: use tree up", "--out", "out.parquet")
+    written = pd.read_parquet("out.parquet")
+    assert written["entry"].tolist() == [0, 1, 2, 3, 4, -1]
+    assert written["weight"].tolist() == [0, 1, 1, 1, 1, 0]
+    assert (written["x__v_up"] * written["weight__v_up"]).tolist() == [3, 0, 5.5, 6.5, 0, 8]
+    assert "no rows for them" in cli(*given, "v: use tree up", "--out", "friend.root").err

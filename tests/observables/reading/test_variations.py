@@ -262,6 +262,7 @@ def test_a_variation_that_does_not_fit_the_file(file, change, message):
         ("v: grow jet by 3%", "starts with one of"),
         ("v: scale jet", "write it like"),
         ("v: scale jet by 1.03", "percentage"),
+        ("v: multiply weight by 1,05", "decimal point"),
         ("v: scale jet by 3%, 2%", "signs"),
         ("v: normalise by 100%", "stay positive"),
         ("v: smear jet by +3%", "one size"),
