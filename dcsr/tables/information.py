@@ -10,6 +10,7 @@ variable that would explain as much.
 The engine and the statistics both report this figure, which is why it lies in their shared layer.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -40,7 +41,7 @@ _WIDTHS = np.geomspace(0.02, 30, 48)
 
 @dataclass(frozen=True)
 class Measured:
-    """Fisher information in 1/mass². `influence` is each event's first-order effect on it."""
+    """An information or a shift. `influence` is each event's first-order effect on it."""
 
     value: float
     influence: Floats
@@ -101,6 +102,38 @@ def linear_information(
     noise = leverage**2 @ (1 / fit.shares[fit.index] - 1)
     influence = 2 * leverage * (score - raw * fit.offsets) - fit.weights * (score**2 - raw)
     return Measured(float(raw - noise), influence)
+
+
+def mass_shifts(
+    values: Floats,
+    masses: Floats,
+    weights: Floats,
+    varied: Sequence[tuple[Floats, Floats]],
+    bins: int | None = None,
+) -> list[Measured]:
+    """How far each pair of varied values and weights, of the same rows, moves a fitted mass.
+
+    The shift is Σ (∂p/∂M)·Δp/p ÷ I, where Δp is the change in the shares of the nominal bins. A
+    row may have weight on one side only, as when a variation moves it across a cut.
+    """
+    own = weights != 0
+    nominal = values[own], masses[own], weights[own], bins or _affordable_bins(weights)
+    fit, information = _Lines(*nominal), linear_information(*nominal)
+    if not information.value > 0:
+        return [Measured(np.nan, 0 * weights) for _ in varied]
+    score, shifts = fit.scores[fit.index], []
+    for new_values, new_weights in varied:
+        index, new_shares = fit.bins_of(new_values), new_weights / new_weights.sum()
+        change = np.bincount(index, new_shares, len(fit.shares)) - fit.shares
+        moved = fit.scores @ change
+        shift = moved / information.value
+        # An event moves the varied shares, the nominal ones, the scores and the information.
+        influence = new_shares * (fit.scores[index] - moved)
+        on_scores = (fit.offsets / fit.variance - score) * (change * fit.inverse_shares)[fit.index]
+        on_scores -= moved * (fit.offsets**2 / fit.variance - 1)
+        influence[own] += fit.weights * (on_scores - score) - shift * information.influence
+        shifts.append(Measured(float(shift), influence / information.value))
+    return shifts
 
 
 def narrow_information(
@@ -164,10 +197,12 @@ class _Lines:
         known = ~np.isnan(values)
         self.edges = population_edges(values[known], weights[known], np.arange(1, bins) / bins)
         size = len(self.edges) + 2
-        index = np.where(known, np.searchsorted(self.edges, values, side="right"), size - 1)
-        contents = np.bincount(index, weights)
+        self.joined = np.arange(size)
+        index = self.bins_of(values)
+        contents = np.bincount(index, weights, size)
         # A bin that negative weights have emptied joins the fullest.
-        self.index = np.where(contents[index] > 0, index, contents.argmax())
+        self.joined[contents <= 0] = contents.argmax()
+        self.index = self.joined[index]
         self.weights = weights / weights.sum()
         self.offsets = masses - self.weights @ masses
         self.variance = float(self.weights @ self.offsets**2)
@@ -175,6 +210,11 @@ class _Lines:
         self.inverse_shares = 1 / np.where(self.shares > 0, self.shares, np.inf)
         pulls = np.bincount(self.index, self.weights * self.offsets, size)
         self.scores = pulls * self.inverse_shares / self.variance
+
+    def bins_of(self, values: Floats) -> Indices:
+        return self.joined[
+            np.where(np.isnan(values), -1, np.searchsorted(self.edges, values, side="right"))
+        ]
 
 
 class _Tile:

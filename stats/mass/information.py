@@ -14,7 +14,7 @@ from dcsr.tables.information import (
     narrow_information,
     narrowness,
 )
-from stats.base.estimates import Estimate, Floats
+from stats.base.estimates import Estimate, Floats, Indices
 from stats.cuts.scanning import checked_groups
 from stats.display import Row, Tabulated, with_error
 from stats.templates.histograms import finite_array
@@ -107,32 +107,12 @@ def mass_information(
         raise ValueError("values, masses and weights must hold one number for each event")
     if bins is not None and bins < 2:
         raise ValueError(f"information needs at least 2 bins, not {bins}")
-    if window is None:
-        gap = np.diff(np.unique(masses)).max(initial=0)
-        window = float(min(max(np.ptp(masses) / 8, gap), np.ptp(masses) / 2))
-        # Each hypothesis sees two masses, however few have been simulated.
-        reach = max(window, gap)
-    else:
-        reach = window
-    if hypotheses is None:
-        hypotheses = np.linspace(masses.min() + window, masses.max() - window, 5)
-    centres = np.atleast_1d(finite_array(hypotheses, "the hypotheses"))
+    centres, windows = mass_windows(masses, weights, hypotheses, window)
     estimates, errors, influence = np.empty_like(centres), np.empty_like(centres), 0 * masses
     flags = set()
-    for position, centre in enumerate(centres):
-        # The margin keeps a mass on the window's edge inside it despite rounding.
-        near = np.flatnonzero((abs(masses - centre) <= reach * (1 + 1e-6)) & (weights != 0))
-        if near.size == 0 or np.ptp(masses[near]) == 0:
-            raise ValueError(
-                f"fewer than two different masses lie within {reach:g} of {centre:g}; "
-                "widen the window or simulate more masses"
-            )
-        if not (weights[near].sum() > 0 and mass_variance(masses[near], weights[near]) > 0):
-            raise ValueError(
-                f"negative weights cancel the events near mass {centre:g}; "
-                "widen the window or simulate more events"
-            )
-        found = _local_information(values[near], masses[near], weights[near], bins, narrow)
+    for position, rows in enumerate(windows):
+        near = rows[weights[rows] != 0]
+        found = local_information(values[near], masses[near], weights[near], bins, narrow)
         estimates[position], errors[position] = found.value, found.error
         influence[near] += found.influence / len(centres)
         flags |= {found.flag} - {""}
@@ -144,7 +124,43 @@ def mass_information(
     return Information(value, error, centres, estimates, errors, influence, tuple(sorted(flags)))
 
 
-def _local_information(
+def mass_windows(
+    masses: Floats,
+    weights: Floats,
+    hypotheses: Sequence[float] | Floats | None,
+    window: float | None,
+) -> tuple[Floats, list[Indices]]:
+    """The hypotheses, and the rows whose masses lie in the window around each."""
+    if window is None:
+        gap = np.diff(np.unique(masses)).max(initial=0)
+        window = float(min(max(np.ptp(masses) / 8, gap), np.ptp(masses) / 2))
+        # Each hypothesis sees two masses, however few have been simulated.
+        reach = max(window, gap)
+    else:
+        reach = window
+    if hypotheses is None:
+        hypotheses = np.linspace(masses.min() + window, masses.max() - window, 5)
+    centres = np.atleast_1d(finite_array(hypotheses, "the hypotheses"))
+    windows = []
+    for centre in centres:
+        # The margin keeps a mass on the window's edge inside it despite rounding.
+        rows = np.flatnonzero(abs(masses - centre) <= reach * (1 + 1e-6))
+        near = rows[weights[rows] != 0]
+        if near.size == 0 or np.ptp(masses[near]) == 0:
+            raise ValueError(
+                f"fewer than two different masses lie within {reach:g} of {centre:g}; "
+                "widen the window or simulate more masses"
+            )
+        if not (weights[near].sum() > 0 and mass_variance(masses[near], weights[near]) > 0):
+            raise ValueError(
+                f"negative weights cancel the events near mass {centre:g}; "
+                "widen the window or simulate more events"
+            )
+        windows.append(rows)
+    return centres, windows
+
+
+def local_information(
     values: Floats, masses: Floats, weights: Floats, bins: int | None, narrow: bool
 ) -> Measured:
     linear = linear_information(values, masses, weights, bins)
