@@ -107,3 +107,16 @@ from .yields.fit import fit_significance as fit_significance
 from .yields.fit import fit_yields as fit_yields
 from .yields.interpretations import Search as Search
 from .yields.interpretations import fraction_in_window as fraction_in_window
+from .templates.variations import Template as Template
+from .templates.variations import Varied as Varied
+from .templates.regions import Region as Region
+from .templates.regions import ProfileModel as ProfileModel
+from .profiling.likelihood import ProfileLikelihood as ProfileLikelihood
+from .profiling.results import ProfileFit as ProfileFit
+from .profile_plots import plot_fitted_yields as plot_fitted_yields
+from .profile_plots import plot_pulls as plot_pulls
+from .profile_plots import plot_impacts as plot_impacts
+from .profile_plots import plot_fitted_strengths as plot_fitted_strengths
+from .mass.errors import MassErrors as MassErrors
+from .mass.errors import mass_errors as mass_errors
+from .analyses.from_histograms import channels_from_histograms as channels_from_histograms

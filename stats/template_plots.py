@@ -28,40 +28,21 @@ def plot_templates(
 ) -> Axes:
     """The signal stacked on the background, or on its parts `backgrounds`, with any data."""
     ax = axes_or_new(ax)
-    edges, widths = _frame(ax, channel.edges, len(channel.signal), label)
-    floor = 0 * widths
-    parts = backgrounds or {"Background": channel.background}
-    for number, (name, yields) in enumerate(parts.items()):
-        top = floor + yields / widths
-        colour = COLOURS[1 + number % (len(COLOURS) - 1)]
-        ax.stairs(top, edges, baseline=floor, fill=True, color=colour, label=plain(name))
-        floor = top
+    edges, widths = bin_frame(ax, channel.edges, len(channel.signal), label)
+    floor = draw_stack(ax, backgrounds or {"Background": channel.background}, edges, widths)
     top = floor + channel.signal / widths
     ax.stairs(top, edges, baseline=floor, fill=True, color=SIGNAL_COLOUR, label="Signal")
     if channel.background_errors.any():
-        errors = channel.background_errors / widths
-        ax.stairs(
-            floor + errors,
-            edges,
-            baseline=floor - errors,
-            fill=True,
-            facecolor="none",
-            edgecolor="0.25",
-            hatch="////",
-            linewidth=0,
-            label="Simulation error",
-        )
+        draw_band(ax, floor, channel.background_errors / widths, edges, "Simulation error")
     if channel.observed is not None:
-        bars = abs(poisson_interval(channel.observed) - channel.observed) / widths
-        centres = (edges[:-1] + edges[1:]) / 2
-        ax.errorbar(centres, channel.observed / widths, bars, fmt="ko", lw=1, ms=4, label="Data")
+        draw_data(ax, channel.observed, edges, widths)
     ax.set_ylabel("Events per unit" if np.any(widths != 1) else "Events")
     density = channel.signal / widths
     # In the stack a large background hides the signal.
     if 0 < density.max() < 0.05 * top.max():
         factor = 10 ** np.floor(np.log10(top.max() / density.max()))
         ax.stairs(factor * density, edges, color=SIGNAL_COLOUR, lw=2, label=f"Signal × {factor:g}")
-    _legend_above_data(ax)
+    legend_above_data(ax)
     return ax
 
 
@@ -73,11 +54,11 @@ def plot_signal_shapes(
     ax = axes_or_new(ax)
     masses = np.linspace(signal.masses[0], signal.masses[-1], 5)
     shapes = signal(masses)
-    edges, widths = _frame(ax, edges, shapes.shape[1], label)
+    edges, widths = bin_frame(ax, edges, shapes.shape[1], label)
     for mass, shape in zip(masses, shapes, strict=True):
         ax.stairs(shape / shape.sum() / widths, edges, lw=1.8, label=f"Mass {mass:.4g}")
     ax.set_ylabel("Probability density")
-    _legend_above_data(ax)
+    legend_above_data(ax)
     return ax
 
 
@@ -120,11 +101,33 @@ def plot_resolution(
     ax.margins(x=0.03)
     suffix = f" [{plain(unit)}]" if unit else ""
     ax.set(xlabel=f"True mass{suffix}", ylabel=f"Mass resolution{suffix}")
-    _legend_above_data(ax)
+    legend_above_data(ax)
     return ax
 
 
-def _frame(ax: Axes, edges: Floats | None, bins: int, label: str) -> tuple[Floats, Floats]:
+def draw_stack(ax: Axes, parts: Mapping[str, Floats], edges: Floats, widths: Floats) -> Floats:
+    """Stack the backgrounds, and give the height of their top."""
+    floor = 0 * widths
+    for number, (name, yields) in enumerate(parts.items()):
+        top = floor + yields / widths
+        colour = COLOURS[1 + number % (len(COLOURS) - 1)]
+        ax.stairs(top, edges, baseline=floor, fill=True, color=colour, label=plain(name))
+        floor = top
+    return floor
+
+
+def draw_band(ax: Axes, heights: Floats, errors: Floats, edges: Floats, label: str) -> None:
+    hatched = {"facecolor": "none", "edgecolor": "0.25", "hatch": "////", "linewidth": 0}
+    ax.stairs(heights + errors, edges, baseline=heights - errors, fill=True, label=label, **hatched)
+
+
+def draw_data(ax: Axes, counts: Floats, edges: Floats, divisors: Floats) -> None:
+    bars = abs(poisson_interval(counts) - counts) / divisors
+    centres = (edges[:-1] + edges[1:]) / 2
+    ax.errorbar(centres, counts / divisors, bars, fmt="ko", lw=1, ms=4, label="Data")
+
+
+def bin_frame(ax: Axes, edges: Floats | None, bins: int, label: str) -> tuple[Floats, Floats]:
     """Label the x axis, and give the edges to draw and the widths to divide by."""
     if edges is None:
         edges = np.arange(-0.5, bins, dtype=np.float64)
@@ -135,7 +138,7 @@ def _frame(ax: Axes, edges: Floats | None, bins: int, label: str) -> tuple[Float
     return edges, np.ones(bins) if np.allclose(widths, widths[0], atol=0) else widths
 
 
-def _legend_above_data(ax: Axes) -> None:
+def legend_above_data(ax: Axes) -> None:
     rows = (len(ax.get_legend_handles_labels()[0]) + 1) // 2
     ax.set_ylim(0, ax.get_ylim()[1] * (1.1 + 0.09 * rows))
     ax.legend(loc="upper right", ncols=2)

@@ -1,6 +1,6 @@
 """The channels of a search at each of its test masses, and what is known of their events."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,8 @@ from stats.templates.histograms import Bins
 from stats.templates.model import Channel, Normalisation, TemplateModel, require_same_bins
 from stats.templates.morphing import morph_signal
 from stats.templates.processes import EventSamples, column_values
+from stats.templates.regions import SIGNAL, ProfileModel, Region
+from stats.templates.variations import Template, interpolated_variations
 from stats.yields.interpretations import Search
 
 Mass = float | None
@@ -60,6 +62,54 @@ class Channels:
     events: dict[str, ChannelEvents] = field(default_factory=dict, repr=False)
     candidates: pd.DataFrame | None = field(default=None, repr=False)
     """Each observed event's values and its bin, counted through all channels."""
+    regions: dict[Mass, list[Region]] = field(default_factory=dict, repr=False)
+    """The same channels with their processes apart and their variations, where those are known."""
+
+    @classmethod
+    def of(cls, regions: Mapping[Mass, Sequence[Region]] | Sequence[Region]) -> "Channels":
+        """From the `regions` at each test mass, or from one list for a signal without a mass."""
+        by_mass = regions if isinstance(regions, Mapping) else {None: regions}
+        backgrounds = {
+            region.channel.full_name: {name: it.yields for name, it in region.backgrounds.items()}
+            for region in next(iter(by_mass.values()))
+        }
+        return cls(
+            {mass: [region.channel for region in each] for mass, each in by_mass.items()},
+            backgrounds=backgrounds,
+            regions={mass: list(each) for mass, each in by_mass.items()},
+        )
+
+    def regions_at(self, mass: Mass) -> list[Region]:
+        return self.regions.get(mass) or [Region.of_channel(it) for it in self.by_mass[mass]]
+
+    def profile_models(
+        self,
+        normalisations: Sequence[Normalisation] = (),
+        free: Sequence[str] = (),
+        smooth: bool = True,
+    ) -> dict[Mass, ProfileModel]:
+        """The `ProfileModel` at each test mass, with these arguments."""
+        return {
+            mass: ProfileModel(self.regions_at(mass), normalisations, free, smooth)
+            for mass in self.by_mass
+        }
+
+    def with_rates(self, name: str, factors: Mapping[str, Sequence[float]]) -> "Channels":
+        """With one more variation, which multiplies some processes by `factors`: up, or up and down."""
+
+        def varied(process: str, template: Template) -> Template:
+            if name in template.variations:
+                raise ValueError(f"there is already a variation {name!r}; rename one")
+            added = {name: tuple(factors[process])} if process in factors else {}
+            sides = Template.of(template.yields, variations=added).variations
+            return replace(template, variations={**template.variations, **sides})
+
+        def changed(region: Region) -> Region:
+            every = {key: varied(key, it) for key, it in region.processes.items()}
+            return replace(region, signal=every.pop(SIGNAL), backgrounds=every)
+
+        regions = {mass: [changed(it) for it in self.regions_at(mass)] for mass in self.by_mass}
+        return replace(self, regions=regions)
 
     def models(self, normalisations: Sequence[Normalisation] = ()) -> dict[Mass, TemplateModel]:
         """The model at each test mass, with these uncertainties."""
@@ -96,7 +146,16 @@ class Channels:
             for channel, signal, *simulated in zip(channels, *split, strict=True):
                 errors = interpolated_errors(signal, mass, list(models), *simulated)
                 by_mass[mass].append(replace(channel, signal=signal, signal_errors=errors))
-        return replace(self, by_mass=by_mass)
+        regions: dict[Mass, list[Region]] = {mass: [] for mass in by_mass if self.regions}
+        for place, region in enumerate(next(iter(self.regions.values()), ())):
+            own = {mass: by_mass[mass][place] for mass in sorted(set(test_masses))}
+            varied = interpolated_variations(
+                {mass: self.regions[mass][place].signal for mass in models},
+                {mass: Template(it.signal, it.signal_errors) for mass, it in own.items()},
+            )
+            for mass, channel in own.items():
+                regions[mass].append(replace(region, channel=channel, signal=varied[mass]))
+        return replace(self, by_mass=by_mass, regions=regions)
 
 
 def interpolated_errors(

@@ -1,7 +1,9 @@
 """A whole search: confidence levels, limits, candidates and yield fits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,16 @@ from stats.analyses.yields import YieldSummary, summarise_yields
 from stats.display import Row, Tabulated
 from stats.limits.candidates import candidate_table
 from stats.limits.confidence import DEFAULT_TOYS, HypothesisTest, Toys, hypothesis_test
-from stats.limits.scans import Scan, mass_scan, strength_scan
+from stats.limits.scans import Scan, mass_scan, require_confidence, scan_of_masses, strength_scan
+from stats.profiling.likelihood import ProfileLikelihood
+from stats.profiling.minimising import FitError
+from stats.profiling.results import ProfileFit
 from stats.templates.model import Normalisation, TemplateModel
+from stats.templates.regions import ProfileModel
 
 COMBINED = "Combined"
+Method = Literal["auto", "toys", "asymptotic"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,20 @@ class LimitAnalysis(Tabulated):
     """The mass scan of each experiment, channel and group, if `scan_parts` asked for them."""
     candidates: pd.DataFrame | None
     yields: dict[str, YieldSummary]
+    """Each channel's fit of two yields, which takes the templates as exact. Only toys have it."""
+    fits: dict[Mass, ProfileFit] = field(default_factory=dict)
+    """The profile-likelihood fit at each mass that has limits, if they are asymptotic ones."""
+    notes: tuple[str, ...] = ()
+    """What was done to the variations at `mass`, and which test masses could not be fitted."""
+
+    @property
+    def method(self) -> Method:
+        return "asymptotic" if self.fits else "toys"
+
+    @property
+    def fit(self) -> ProfileFit | None:
+        """The profile-likelihood fit at the test mass `mass`."""
+        return self.fits.get(self.mass)
 
     @property
     def model(self) -> TemplateModel:
@@ -61,7 +83,11 @@ def analyse_limits(
     normalisations: Sequence[Normalisation] = (),
     toys: Toys = DEFAULT_TOYS,
     *,
+    free: Sequence[str] = (),
+    smooth: bool = True,
+    method: Method = "auto",
     mass: float | None = None,
+    at: Sequence[float] = (),
     inject: float | None = None,
     confidence: float = 0.95,
     every_strength: bool = True,
@@ -74,14 +100,21 @@ def analyse_limits(
     Parameters
     ----------
     channels
-        The result of `channels_from_events` or `channels_from_yields`.
+        The result of `channels_from_events`, `channels_from_histograms` or `channels_from_yields`.
     normalisations
         The uncertainties on the yields of the signal and the background.
     toys
         The number of pseudo-experiments and their seed.
+    free, smooth
+        As for `ProfileModel`.
+    method
+        `"toys"` or `"asymptotic"`, which is a `ProfileLikelihood`. By default toys are used unless
+        there is a control region, a free background, or a variation that changes some yield.
     mass
         The test mass for the detailed results. By default it is the most signal-like one, or the
         middle one if there are no data.
+    at
+        Further test masses at which a profile likelihood gives limits and impacts.
     inject
         A test mass whose signal is planted, to show the median levels that it would give.
     confidence
@@ -99,8 +132,14 @@ def analyse_limits(
     known = {point: model for point, model in models.items() if point is not None}
     require_tested("mass", [mass], list(known))
     require_tested("inject", [inject], list(known))
+    require_tested("at", at, list(known))
     _require_testable(models)
-    parts = _parts(next(iter(models.values())), groups or {})
+    profiled = channels.profile_models(normalisations, free, smooth)
+    parts = _parts(next(iter(profiled.values())), groups or {})
+    if _is_asymptotic(method, profiled, toys):
+        require_confidence(confidence)
+        search = _ProfiledSearch(profiled, inject, confidence)
+        return search.analysis(channels, mass, at, every_strength, parts, scan_parts)
     injected = None if inject is None else models[inject]
     scan, part_scans = None, {}
     if len(known) > 1:
@@ -132,6 +171,104 @@ def analyse_limits(
     )
 
 
+def _is_asymptotic(method: Method, models: Mapping[Mass, ProfileModel], toys: Toys) -> bool:
+    if method not in get_args(Method):
+        raise ParameterError(Argument("method"), f" is auto, toys or asymptotic, not {method!r}")
+    is_needed = any(model.needs_profiling for model in models.values())
+    if is_needed and method == "toys":
+        raise ParameterError(
+            Argument("method", "toys"),
+            " cannot fit variations, control regions or free normalisations; leave it out",
+        )
+    is_asymptotic = is_needed or method == "asymptotic"
+    if is_asymptotic and not toys.profile:
+        raise ParameterError(
+            Argument("profile", False),
+            " is for toys; the asymptotic formulae fit every uncertainty",
+        )
+    return is_asymptotic
+
+
+class _ProfiledSearch:
+    """A search by the asymptotic formulae, which leaves out a test mass whose fits fail."""
+
+    def __init__(
+        self, models: Mapping[Mass, ProfileModel], inject: Mass, confidence: float
+    ) -> None:
+        self.models, self.confidence = models, confidence
+        self.injected = None if inject is None else models[inject]
+        self.likelihoods = {mass: ProfileLikelihood(model) for mass, model in models.items()}
+        self.failures: list[str] = []
+
+    def each(
+        self, masses: Iterable[Mass], compute: Callable[[Mass], T], what: str
+    ) -> dict[Mass, T]:
+        results = {}
+        for mass in masses:
+            try:
+                results[mass] = compute(mass)
+            except FitError as error:
+                self.failures.append(f"Mass {mass:g} has no {what}, because {error}.")
+        return results
+
+    def scan(self, test: Callable[[Mass], HypothesisTest], what: str) -> Scan | None:
+        masses = sorted(it for it in self.models if it is not None)
+        tests = self.each(masses if len(masses) > 1 else (), test, what)
+        tested = [mass for mass in masses if mass in tests]
+        return scan_of_masses(tested, [*tests.values()], self.confidence) if tested[1:] else None
+
+    def part_test(self, members: Sequence[str], mass: Mass) -> HypothesisTest:
+        return ProfileLikelihood(self.models[mass].only(*members)).test()
+
+    def analysis(
+        self,
+        channels: Channels,
+        mass: Mass,
+        at: Sequence[float],
+        every_strength: bool,
+        parts: Mapping[str, Sequence[str]],
+        scan_parts: bool,
+    ) -> LimitAnalysis:
+        scan = self.scan(lambda it: self.likelihoods[it].test(self.injected), "levels")
+        if mass is None:
+            mass = next(iter(self.models)) if scan is None else _most_signal_like(scan, True)
+
+        def limited(point: Mass) -> tuple[Scan, ProfileFit]:
+            likelihood = self.likelihoods[point]
+            limits = likelihood.strength_scan(self.confidence)
+            return limits, likelihood.fit(impacts=point in (mass, *at))
+
+        # Without the mass that is shown in detail there is no result, so its failure is an error.
+        found = {mass: limited(mass)}
+        tests = {COMBINED: self.likelihoods[mass].test(self.injected)}
+        others = (it for it in self.models if it != mass and (every_strength or it in at))
+        found |= self.each(others, limited, "limit")
+        part_scans = {}
+        for name, members in parts.items():
+            try:
+                tests[name] = self.part_test(members, mass)
+                if scan_parts and (
+                    own := self.scan(partial(self.part_test, members), f"{name} levels")
+                ):
+                    part_scans[name] = own
+            except ValueError as error:
+                self.failures.append(f"{name} alone has no levels: {error}.")
+        models = {point: model.nominal for point, model in self.models.items()}
+        model, masses = models[mass], [it for it in models if it in found]
+        return LimitAnalysis(
+            models,
+            mass,
+            scan,
+            {it: found[it][0] for it in masses},
+            tests,
+            part_scans,
+            None if model.observed is None else candidate_table(model, channels.candidates),
+            {},
+            {it: found[it][1] for it in masses},
+            (*self.likelihoods[mass].notes, *self.failures),
+        )
+
+
 def require_tested(parameter: str, masses: Sequence[Mass], tested: Sequence[Mass]) -> None:
     """Refuse any of a parameter's masses that is not a test mass. None stands for no mass."""
     for mass in masses:
@@ -153,10 +290,11 @@ def _require_testable(models: Mapping[Mass, TemplateModel]) -> None:
             raise ValueError(error if mass is None else f"at mass {mass:g}, {error}") from None
 
 
-def _parts(model: TemplateModel, groups: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+def _parts(model: ProfileModel, groups: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
     """The members of each experiment, channel and group that gets levels of its own."""
     parts: dict[str, Sequence[str]] = {}
-    for names in ([it.experiment for it in model.channels], [it.name for it in model.channels]):
+    channels = [region.channel for region in model.regions if not region.control]
+    for names in ([it.experiment for it in channels], [it.name for it in channels]):
         if len(set(names)) > 1:
             parts |= {name: [name] for name in names}
     for name, members in groups.items():
@@ -165,11 +303,13 @@ def _parts(model: TemplateModel, groups: Mapping[str, Sequence[str]]) -> dict[st
                 Argument("groups"), f": {name!r} stands for all channels; rename it"
             )
         # An unknown member is refused before any toys are drawn.
-        model.only(*members)
+        model.nominal.only(*members)
     return parts | dict(groups)
 
 
-def _most_signal_like(scan: Scan) -> float:
+def _most_signal_like(scan: Scan, by_p_value: bool = False) -> float:
     if scan.observed is None:
         return float(scan.points[len(scan.points) // 2])
+    if by_p_value and min(levels.p_value for levels in scan.observed) < 0.5:
+        return float(scan.points[np.argmin([levels.p_value for levels in scan.observed])])
     return float(scan.points[np.argmin([levels.minus_2_ln_q for levels in scan.observed])])

@@ -1,6 +1,7 @@
 """The mass resolution of several variables side by side, from events or from binned yields."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from stats.display import Row, Tabulated
 from stats.mass.fit import MassFit
 from stats.mass.resolution import ResolutionStudy, binned_mass_resolution, mass_resolution
 from stats.mass.resolution_curve import ResolutionCurve, ResolutionRatio
+from stats.mass.systematics import Changes, ErrorBudget, Shifts, changes_of_events, changes_of_regions
 from stats.templates.histograms import Bins
 from stats.templates.model import Channel
 from stats.templates.processes import EventSamples, column_values
@@ -32,6 +34,8 @@ class VariableStudy:
     backgrounds: dict[str, Floats] = field(default_factory=dict)
     fits: dict[str, MassFit] = field(init=False)
     """For each mode, the fit to the data, or without any to those expected at the middle mass."""
+    errors: dict[str, ErrorBudget] = field(default_factory=dict)
+    """For each mode, the statistical, systematic and total errors, if there are variations."""
 
     def __post_init__(self) -> None:
         model, masses = self.study.model, self.study.shape.mass
@@ -39,6 +43,17 @@ class VariableStudy:
         counts = expected if self.observed is None else self.observed
         fits = {mode: self.study.measure(counts, use_rate=mode != "shape") for mode in MODES}
         object.__setattr__(self, "fits", fits)
+
+    def with_variations(self, changes: Changes) -> "VariableStudy":
+        """The same with the shifts of the mass that some variations cause."""
+        if not changes:
+            return self
+        shifts, varied = Shifts(self.study, changes), copy(self)
+        errors = {mode: shifts.budget(use_rate=mode != "shape") for mode in MODES}
+        fits = {mode: shifts.added_to(it, use_rate=mode != "shape") for mode, it in self.fits.items()}
+        object.__setattr__(varied, "errors", errors)
+        object.__setattr__(varied, "fits", fits)
+        return varied
 
     def channel(self, mass: float) -> Channel:
         """The templates at one mass, with the data."""
@@ -92,7 +107,8 @@ def compare_resolutions(
     ----------
     samples
         Events whose signal is simulated at three masses or more. In their place you may give the
-        result of `channels_from_yields` for each name, whose channels are then fitted together.
+        result of `channels_from_yields` or `channels_from_histograms` for each name, whose channels
+        are then fitted together. Any variations give systematic errors.
     variables
         For events, the columns to compare. A mapping gives a name to each list of columns that
         makes one template.
@@ -151,7 +167,7 @@ def _study_events(
         binning.axis.edges if len(columns) == 1 else None,
         None if data is None else binning.fill(column_values(data, columns)).values(),
         samples.background_yields(binning, columns),
-    )
+    ).with_variations(changes_of_events(samples, binning, columns, fit["seed"]))
 
 
 def _study_yields(channels: Channels, fit: dict[str, Any]) -> VariableStudy:
@@ -170,4 +186,6 @@ def _study_yields(channels: Channels, fit: dict[str, Any]) -> VariableStudy:
         **fit,
     )
     edges = first.channels[0].edges if len(first.channels) == 1 else None
-    return VariableStudy(study, channels.label, edges, first.observed)
+    changes = changes_of_regions(study, [channels.regions_at(mass) for mass in sorted(models)])
+    parts = next(iter(channels.backgrounds.values())) if len(channels.backgrounds) == 1 else {}
+    return VariableStudy(study, channels.label, edges, first.observed, parts).with_variations(changes)

@@ -1,6 +1,6 @@
 """Scans of CLs against the test mass and the signal strength, and the limits they set."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -90,7 +90,7 @@ def mass_scan(
     jobs: int | None = None,
 ) -> Scan:
     """Test each mass. A limit is the lower bound on the mass: all below it is excluded."""
-    _require_confidence(confidence)
+    require_confidence(confidence)
     if len(models) < 2:
         raise ValueError("a mass scan needs at least two test masses")
     require_same_bins(models)
@@ -105,6 +105,13 @@ def mass_scan(
 
     masses = sorted(models)
     tests = Parallel(jobs, prefer="threads")(delayed(test)(mass) for mass in masses)
+    return scan_of_masses(masses, tests, confidence)
+
+
+def scan_of_masses(
+    masses: Sequence[float], tests: Sequence[HypothesisTest], confidence: float
+) -> Scan:
+    """The scan that the tests at some rising masses make."""
     rows = [(each.observed, each.expected) for each in tests]
     return replace(_scan(np.array(masses), rows, confidence, _lower_limit), tests=tuple(tests))
 
@@ -145,7 +152,7 @@ def strength_scan(
     >>> round(strength_scan(model).observed_limit.value, 3)
     2.996
     """
-    _require_confidence(confidence)
+    require_confidence(confidence)
     # The variance of a count is b + σ², which is b times this.
     widening = 1 + model.background_errors**2 / np.where(model.background > 0, model.background, 1)
     separation = float(model.signal @ (np.expm1(model.event_weights) / widening))
@@ -195,7 +202,14 @@ def strength_scan(
         observed = _capped(observed, weaker) if observed and weaker else None
         rows[higher] = observed, tuple(map(_capped, bands, weaker_bands))
     strengths = guess * STRENGTH_STEP ** np.array(steps, dtype=float)
-    return _scan(strengths, [rows[step] for step in steps], confidence, _upper_limit)
+    return scan_of_strengths(strengths, [rows[step] for step in steps], confidence)
+
+
+def scan_of_strengths(
+    strengths: Floats, rows: list[tuple[Levels | None, tuple[Levels, ...]]], confidence: float
+) -> Scan:
+    """The scan that the observed and expected levels at some rising strengths make."""
+    return _scan(strengths, rows, confidence, _upper_limit)
 
 
 def _capped(levels: Levels, weaker: Levels) -> Levels:
@@ -203,7 +217,7 @@ def _capped(levels: Levels, weaker: Levels) -> Levels:
     return replace(levels, cls=min(levels.cls, weaker.cls)) if "cls" in levels.bounds else levels
 
 
-def _require_confidence(confidence: float) -> None:
+def require_confidence(confidence: float) -> None:
     if not 0.5 <= confidence < 1:
         raise ValueError(f"the confidence level must be from 0.5 to below 1, not {confidence:g}")
 

@@ -25,8 +25,10 @@ class MassErrors(Tabulated):
     statistical: Estimate
     systematic: dict[str, Estimate]
     """The shift from each source, which for a pair is the larger of its two."""
+    systematic_total: Estimate
+    """The sources in quadrature."""
     total: Estimate
-    """All of them in quadrature."""
+    """The statistical and the systematic error in quadrature."""
 
     def _rows(self) -> list[Row]:
         errors = [("Statistical", self.statistical), *self.systematic.items()]
@@ -84,8 +86,8 @@ def mass_errors(
         for name in {**variations, **varied_weights}
     }
     windows = mass_windows(masses, weights, hypotheses, window)[1]
-    # There is a row for the statistical error, for each source and for the total.
-    means, influences = np.zeros(len(sources) + 2), np.zeros((len(sources) + 2, len(values)))
+    # There is a row for the statistical error, for each source and for the two totals.
+    means, influences = np.zeros(len(sources) + 3), np.zeros((len(sources) + 3, len(values)))
     for rows in windows:
         nominal, own = (values[rows], masses[rows], weights[rows]), weights[rows] != 0
         information = local_information(*(it[own] for it in nominal), bins, narrow=True)
@@ -96,15 +98,16 @@ def mass_errors(
             errors[place], effects[place] = abs(shift.value), np.sign(shift.value) * shift.influence
         if not information.value > 0 or np.isnan(errors).any():
             unknown = Estimate(np.inf, 0.0)
-            return MassErrors(unknown, dict.fromkeys(sources, unknown), unknown)
+            return MassErrors(unknown, dict.fromkeys(sources, unknown), unknown, unknown)
         errors[0] = (expected_events * information.value) ** -0.5
         effects[0, own] = -errors[0] * information.influence / (2 * information.value)
-        total = np.linalg.norm(errors)
-        errors[-1], effects[-1] = total, errors @ effects / total
+        for place, summed in ((-2, slice(1, -2)), (-1, slice(0, -2))):
+            errors[place] = np.linalg.norm(errors[summed])
+            effects[place] = errors[summed] @ effects[summed] / (errors[place] or 1)
         means += errors / len(windows)
         influences[:, rows] += effects / len(windows)
-    first, *each, last = (Tally(*it).estimate(groups) for it in zip(means, influences, strict=True))
-    return MassErrors(first, dict(zip(sources, each, strict=True)), last)
+    first, *each, systematic, total = (Tally(*it).estimate(groups) for it in zip(means, influences, strict=True))
+    return MassErrors(first, dict(zip(sources, each, strict=True)), systematic, total)
 
 
 def _sides(name: str, values: Sides, weights: Sides, like: Floats) -> list[tuple[Floats, Floats]]:

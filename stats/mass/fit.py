@@ -1,5 +1,6 @@
 """The template fit of a mass, as in Choi, arXiv:1006.4998."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,11 +30,17 @@ class MassFit(Tabulated):
     delta_nll: Floats = field(repr=False)
     template_error: float = 0.0
     """The error from the finite simulation, if it is known. `error` does not include it."""
+    systematics: dict[str, float] = field(default_factory=dict)
+    """How far each variation would move the mass."""
+
+    @property
+    def systematic_error(self) -> float:
+        return float(np.linalg.norm(list(self.systematics.values())))
 
     @property
     def total_error(self) -> float:
-        """The error from the data and the simulation together, which is the one to quote."""
-        return float(np.hypot(self.error, self.template_error))
+        """The error from the data, the simulation and any variations, which is the one to quote."""
+        return math.hypot(self.error, self.template_error, self.systematic_error)
 
     def cells(self) -> Row:
         """The mass and its errors as text, by their titles."""
@@ -42,6 +49,7 @@ class MassFit(Tabulated):
             "Mass": with_error(self.mass, self.total_error) if known else "none",
             "From the data": f"{self.error:.2g}" if known else None,
             "From the templates": f"{self.template_error:.2g}" if known else None,
+            **({"Systematic": f"{self.systematic_error:.2g}"} if self.systematics else {}),
             "Flags": "; ".join(self.flags),
         }
 

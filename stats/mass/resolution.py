@@ -97,12 +97,10 @@ def mass_resolution(
     if point.shape != signals.weights.shape:
         raise ValueError(f"the signal has {len(signals.weights)} events but {point.size} masses")
     require_mass_points(points, at_least=3)
-    rng = splitting_rng(seed)
-    signal_part = rng.integers(2 * GROUPS, size=len(point))
     backgrounds = Sample(signals.values[:0], signals.weights[:0])
     if background is not None:
         backgrounds = Sample.of("background", background, background_weights)
-    background_part = rng.integers(2 * GROUPS, size=len(backgrounds.weights))
+    signal_part, background_part = random_parts(seed, len(point), len(backgrounds.weights))
     halves = [backgrounds[background_part // GROUPS == half] for half in (0, 1)]
     if background is not None and min(np.count_nonzero(half.weights) for half in halves) < 5:
         raise ValueError("the background has too few events to split in two; simulate more")
@@ -126,6 +124,12 @@ def mass_resolution(
         _wide_bins(signals, point, binning),
     )
     return replace(study, binning=binning)
+
+
+def random_parts(seed: int, *sizes: int) -> list[Indices]:
+    """The half and group of each event, in samples of these sizes."""
+    rng = splitting_rng(seed)
+    return [rng.integers(2 * GROUPS, size=size) for size in sizes]
 
 
 def _wide_bins(signal: Sample, point: Indices, binning: Binning) -> Flags:

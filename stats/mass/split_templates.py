@@ -68,7 +68,7 @@ class SplitYields:
         return np.array([[self.half(half, without) for half in (0, 1)] for without in OMISSIONS])
 
 
-def _plain_variance(replicas: Floats) -> Floats:
+def plain_variance(replicas: Floats) -> Floats:
     return (GROUPS - 1) * replicas[1 : GROUPS + 1].var(axis=0)
 
 
@@ -80,7 +80,7 @@ def jackknife_error(replicas: Floats) -> Floats:
     """
     singles, pairs = np.split(replicas[1:] - replicas[0], 2)
     products = (GROUPS - 2) * pairs - (GROUPS - 1) * (singles + np.roll(singles, -1, axis=0))
-    plain = _plain_variance(replicas)
+    plain = plain_variance(replicas)
     return np.sqrt(plain - np.minimum(products.var(axis=0), plain) / 2)
 
 
@@ -102,6 +102,8 @@ class Sensitivity:
     """How far the fitted mass moves as the templates fluctuate."""
     closure_shift: Floats
     """How far it moves as both the templates and the pseudo-data fluctuate."""
+    scores: Floats
+    """∂ ln ν/∂M in each bin, less what the normalisations absorb, by omission, half and mass."""
 
     def informative(self, established: bool = False) -> Flags:
         """Where the confirmed information stands clear of its noise.
@@ -109,7 +111,7 @@ class Sensitivity:
         Among many masses noise alone can reach 3σ, but not in a variable that reaches 5σ at one
         of them or is `established` already. The plain jackknife errs on the safe side.
         """
-        information, noise = self.confirmed[0], np.sqrt(_plain_variance(self.confirmed))
+        information, noise = self.confirmed[0], np.sqrt(plain_variance(self.confirmed))
         sigmas = 2 if established or (information > 5 * noise).any() else 3.5
         # Exact templates have no noise to hide rounding errors in.
         beyond_rounding = self.confirmed.min(axis=0) * abs(self.masses).max() ** 2 > 1e-6
@@ -168,6 +170,7 @@ class SplitSimulation:
             bend.mean(axis=1) / reach**2,
             (lever * expected).sum(axis=-1).mean(axis=1),
             (lever * (truth - expected)).sum(axis=-1).mean(axis=1),
+            score,
         )
 
 

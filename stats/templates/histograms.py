@@ -207,6 +207,14 @@ def choose_binning(
     return Binning(edges, _merge_sparse_cells(sums, shape, min_events))
 
 
+def filled_binning(edges: tuple[Floats, ...], background: Floats) -> Binning:
+    """The cells of a histogram, with those that have no positive background merged into others."""
+    if not background.sum() > 0:
+        raise ValueError("the backgrounds have no positive yield")
+    sums = np.array([[background.ravel(), abs(background).ravel()]])
+    return Binning(edges, _merge_sparse_cells(sums, background.shape, 0))
+
+
 def _automatic_edges(
     signal: Sample, backgrounds: Sequence[Sample], bins: int
 ) -> tuple[Floats, ...]:

@@ -19,6 +19,12 @@ from stats.yields.fit import Significances, YieldFit, fit_merged
 FOLDS = 5
 MIN_EVENTS = 10
 
+VariedEvents = Sequence[tuple[Floats, Indices]]
+"""Tables of varied values, each with its events' rows among the signal and then the background.
+
+An event that is in neither has the row −1.
+"""
+
 
 def fraction_in_window(values: ArrayLike, low: float, high: float) -> Floats:
     """z, the share of an event's interpretations with low < value < high. NaN is outside.
@@ -93,16 +99,25 @@ class Search:
             ratio(known, base_known), ratio(fitted, base_fitted) if fitted and base_fitted else None
         )
 
-    def mean_ratios(self, observed: ArrayLike | None = None, seed: int = 0) -> list[Floats]:
-        """The mean s/b of each event, for the signal, the background and any data."""
-        return self._held_out_ratios([] if observed is None else [self._checked(observed)], seed)[0]
+    def mean_ratios(
+        self, observed: ArrayLike | None = None, seed: int = 0, *, varied: VariedEvents = ()
+    ) -> list[Floats]:
+        """The mean s/b of each event, for the signal, the background, any data and any `varied`."""
+        others = [] if observed is None else [self._checked(observed)]
+        return self._held_out_ratios(others, seed, varied)[0]
 
     def bdt_scores(
-        self, observed: ArrayLike | None = None, seed: int = 0, jobs: int = 1
+        self,
+        observed: ArrayLike | None = None,
+        seed: int = 0,
+        jobs: int = 1,
+        *,
+        varied: VariedEvents = (),
     ) -> list[Floats]:
-        """Out-of-fold BDT scores for the signal, the background and any data."""
+        """Out-of-fold BDT scores for the signal, the background, any data and any `varied`."""
         # scikit-learn is slow to load, and only this needs it.
         from stats.classifiers.dataset import Dataset
+        from stats.classifiers.training import score
         from stats.classifiers.validation import cross_validate
 
         names = [f"x{column}" for column in range(self.signal.values.shape[1])]
@@ -117,6 +132,12 @@ class Search:
         if observed is not None:
             table = pd.DataFrame(self._checked(observed), columns=names)
             scores.append(np.asarray(trained.selection()(table)))
+        for values, rows in varied:
+            folds, own = _folds_like(trained.folds, rows), np.empty(len(rows))
+            for fold in np.unique(folds):
+                table = pd.DataFrame(values[folds == fold], columns=names)
+                own[folds == fold] = score(trained.models[fold], table)
+            scores.append(own)
         return scores
 
     def _checked(self, observed: ArrayLike) -> Floats:
@@ -156,12 +177,16 @@ class Search:
             raise ValueError("the background has too few events for templates; simulate more")
         return binning, np.maximum(above, 0), below
 
-    def _held_out_ratios(self, others: Sequence[Floats], seed: int) -> tuple[list[Floats], int]:
+    def _held_out_ratios(
+        self, others: Sequence[Floats], seed: int, varied: VariedEvents = ()
+    ) -> tuple[list[Floats], int]:
         tables = [self.signal.values, self.background.values, *others]
         if min(map(len, tables[:2])) < 2 * FOLDS:
             raise ValueError(f"signal and background need at least {2 * FOLDS} events each")
         rng = splitting_rng(seed)
         folds = [rng.permutation(len(table)) % FOLDS for table in tables]
+        tables += [values for values, _ in varied]
+        folds += [_folds_like(np.concatenate(folds[:2]), rows) for _, rows in varied]
         ratios, bins = [np.empty(len(table)) for table in tables], 0
         for fold in range(FOLDS):
             binning, signal, background = self._templates(
@@ -193,6 +218,11 @@ class Search:
         from_background = background_weights * (excess * background**2 / (2 * variance) + shift)
         influence = np.concatenate([signal_weights * signal, -from_background])
         return Tally(float(excess / np.sqrt(variance)), influence / np.sqrt(variance))
+
+
+def _folds_like(folds: Indices, rows: Indices) -> Indices:
+    """A varied event stays in its fold, and events without a nominal row are dealt out in turn."""
+    return np.where(rows < 0, np.arange(len(rows)) % (folds.max() + 1), folds[rows])
 
 
 def _rows(values: ArrayLike) -> Floats:

@@ -1,0 +1,1 @@
+"""Profile-likelihood fits of HistFactory models, with pyhf and iminuit."""

@@ -1,0 +1,318 @@
+"""Limits, significances, pulls, impacts and the goodness of fit of a `ProfileModel`."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from dcsr.tables.wording import Argument, ParameterError
+from stats.base.estimates import Estimate, Floats
+from stats.limits.confidence import SIGMAS, HypothesisTest, Levels
+from stats.limits.scans import Scan, require_confidence, scan_of_strengths
+from stats.limits.toys import Distribution
+from stats.profiling.asymptotics import (
+    Profile,
+    asymptotic_levels,
+    deficit,
+    expected_levels,
+    log_cls,
+)
+from stats.profiling.minimising import Data, FitError, Likelihood, Minimum
+from stats.profiling.results import GoodnessOfFit, Impact, ProfileFit, RegionYields
+from stats.templates.histfactory import free_parameter, profile_workspace
+from stats.templates.model import require_same_bins
+from stats.templates.nuisances import nuisances_of
+from stats.templates.regions import SIGNAL, ProfileModel
+
+MAX_BINS = 1000
+# With fewer background events than this under the signal, asymptotic limits are several per cent
+# too strong.
+FEW_EVENTS = 10
+_MAX_REFINEMENTS = 24
+_POINTS = 48
+
+
+class ProfileLikelihood:
+    """A model as pyhf builds it, fitted with Minuit. Its levels come from asymptotic formulae.
+
+    Parameters
+    ----------
+    model
+        The regions, with their variations and free normalisations.
+
+    >>> from stats import Region, Template
+    >>> background = Template.of([100, 50], variations={"scale": ([105, 56], [96, 45])})
+    >>> likelihood = ProfileLikelihood(ProfileModel([Region.of([2, 10], {"ww": background})]))
+    >>> round(likelihood.strength_scan().expected_limits[2].value, 1)
+    1.7
+    """
+
+    def __init__(self, model: ProfileModel) -> None:
+        self.model, nominal = model, model.nominal
+        if len(nominal.signal) > MAX_BINS:
+            raise ValueError(f"a profile likelihood may have at most {MAX_BINS:,} bins; use fewer")
+        if not nominal.signal.any():
+            raise ValueError("the signal is zero in every bin, so there is nothing to limit")
+        nuisances = nuisances_of(model)
+        self.notes = nuisances.notes
+        """What was done to the variations, and what to beware of in them."""
+        self.workspace = profile_workspace(model, nuisances)
+        """The HistFactory workspace that is fitted."""
+        self._likelihood = likelihood = Likelihood(self.workspace)
+        self._data = None
+        if nominal.observed is not None:
+            self._data = Data(self._in_order(model, "observed"), likelihood.start)
+        self._require_determined()
+
+    def _in_order(self, model: ProfileModel, contents: str) -> Floats:
+        channels = {it.channel.full_name: it.channel for it in model.regions}
+        return np.concatenate([getattr(channels[name], contents) for name in self._likelihood.bins])
+
+    def _require_determined(self) -> None:
+        likelihood = self._likelihood
+        shapes = likelihood.slopes(likelihood.start)[np.isinf(likelihood.widths)]
+        shapes /= np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-300)
+        if np.linalg.matrix_rank(shapes, 1e-6) < len(shapes):
+            raise ParameterError(
+                Argument("free"),
+                f": these bins cannot tell the signal and {', '.join(self.model.free)} apart; "
+                "add a control region for each free background, or free fewer",
+            )
+
+    @cached_property
+    def _observed(self) -> Profile | None:
+        return self._data and Profile(self._likelihood, self._data)
+
+    @cached_property
+    def _expected(self) -> Profile:
+        """Of the Asimov data of the background, with its parameters fitted to any data."""
+        likelihood, observed = self._likelihood, self._observed
+        values = observed.fit(0).values if observed else likelihood.at(likelihood.start, 0)
+        return Profile(likelihood, likelihood.asimov(values), values)
+
+    def _levels(self, profile: Profile) -> Levels:
+        """Those of a data set at the nominal signal strength."""
+        ratio, one = 2 * (profile.fit(1).cost - profile.fit(0).cost), np.ones(1)
+        self._expected.fit(1)
+        separation = np.sqrt(self._expected.statistic(one))
+        below = deficit(profile.statistic(one), separation)
+        return asymptotic_levels(below[0], separation[0], ratio, profile.significance)
+
+    def test(self, injected: ProfileModel | None = None) -> HypothesisTest:
+        """The observed and expected levels of the nominal signal.
+
+        Parameters
+        ----------
+        injected
+            A model whose signal is planted on the background, such as that of another mass.
+        """
+        likelihood, observed = self._likelihood, self._observed
+        # The best fit describes the background whether or not the data hold a signal.
+        values = observed.fit(observed.best).values if observed else likelihood.start
+        with_signal = Profile(likelihood, likelihood.asimov(likelihood.at(values, 1)), values)
+        planted = None
+        if injected is not None:
+            require_same_bins({0: self.model.nominal, 1: injected.nominal})
+            counts = likelihood.expected(likelihood.at(values, 0))
+            data = Data(np.maximum(counts, 0) + self._in_order(injected, "signal"), values)
+            planted = self._levels(Profile(likelihood, data, values))
+        self._expected.fit(1)
+        bands = expected_levels(float(self._expected.statistic(np.ones(1))[0]) ** 0.5)
+        seen, nothing = observed and self._levels(observed), Distribution(np.empty(0))
+        median = self._levels(with_signal)
+        return HypothesisTest(seen, bands, median, planted, False, nothing, nothing)
+
+    def strength_scan(self, confidence: float = 0.95) -> Scan:
+        """The observed and expected upper limits on the factor that multiplies the signal.
+
+        Parameters
+        ----------
+        confidence
+            The confidence level of the limits.
+        """
+        require_confidence(confidence)
+        expected, observed = self._expected, self._observed
+        fitted: list[float] = []
+        wanted = [2 * self._asimov_error + (observed.best if observed else 0)]
+        for _ in range(_MAX_REFINEMENTS):
+            for strength in wanted:
+                for profile in filter(None, (expected, observed)):
+                    profile.fit(strength)
+            fitted += wanted
+            crossings = self._crossings(max(fitted), confidence)
+            # Each limit gets a fit close to it, so that the interpolation adds no error.
+            wanted = [it for it in crossings if abs(np.log(it / np.array(fitted))).min() > 0.1]
+            if not wanted:
+                break
+        low, high = min(crossings) / 4, min(1.2 * max(crossings), max(fitted))
+        near = np.outer(crossings, [0.999, 1.001]).ravel()
+        points = np.unique(
+            np.r_[np.geomspace(min(low, high / 2), high, _POINTS), near[near < high]]
+        )
+        separations = np.sqrt(expected.statistic(points))
+        seen: list[Levels | None] = [None] * len(points)
+        if observed:
+            statistics, significance = observed.statistic(points), observed.significance
+            seen = [
+                asymptotic_levels(below, separation, q - significance**2, significance)
+                for below, separation, q in zip(
+                    deficit(statistics, separations), separations, statistics, strict=True
+                )
+            ]
+        rows = list(zip(seen, map(expected_levels, separations), strict=True))
+        return scan_of_strengths(points, rows, confidence)
+
+    def _crossings(self, highest: float, confidence: float) -> list[float]:
+        """Each limit as far as the fits up to `highest` tell, or a higher strength to try."""
+        points = np.geomspace(highest * 1e-6, highest, 20_000)
+        separations = np.sqrt(self._expected.statistic(points))
+        deficits: list[Floats | float] = [-sigmas for sigmas in SIGMAS]
+        if self._observed:
+            deficits.append(deficit(self._observed.statistic(points), separations))
+        allowed = (log_cls(it, separations) >= np.log1p(-confidence) for it in deficits)
+        ends = (np.flatnonzero(it).max(initial=0) for it in allowed)
+        return sorted({2.5 * highest if at == len(points) - 1 else points[at] for at in ends})
+
+    @cached_property
+    def _asimov_error(self) -> float:
+        """The error of the signal strength, roughly, if there is no signal."""
+        likelihood, free = self._likelihood, ~self._likelihood.fixed
+        information = likelihood.information(self._expected.fit(0).values, self._expected.data)
+        unit = likelihood.at(0 * likelihood.start, 1)[free]
+        variance = unit @ np.linalg.solve(information[np.ix_(free, free)], unit)
+        return max(float(variance**0.5), 1 / self.model.nominal.signal.sum())
+
+    @cached_property
+    def effective_background(self) -> float:
+        """The background of the one bin whose counts would be as skewed as the test statistic.
+
+        The asymptotic formulae need `FEW_EVENTS` or more.
+        """
+        nominal = self.model.nominal
+        weights = nominal.scaled(2 * self._asimov_error).event_weights
+        second, third = (nominal.background @ weights**power for power in (2, 3))
+        return float(second**3 / third**2)
+
+    def fit(self, *, impacts: bool = True) -> ProfileFit:
+        """The best fit, with its pulls, its goodness, and the yields before and after it.
+
+        Parameters
+        ----------
+        impacts
+            Also find each parameter's impact on the signal strength, which takes four fits each.
+        """
+        likelihood, observed = self._likelihood, self._observed
+        data = self._data or likelihood.asimov(likelihood.start)
+        best = likelihood.minimum(data, start=observed and observed.fit(observed.best).values)
+        covariance = likelihood.covariance(best, data)
+        flags = list(self._flags(best, has_errors=covariance is not None))
+        if covariance is None:
+            covariance = np.full((len(best.values),) * 2, np.nan)
+        errors = np.sqrt(covariance.diagonal())
+        fitted = {
+            name: Estimate(float(best.values[at]), float(errors[at]))
+            for name, at in likelihood.named.items()
+        }
+        is_free, is_named = np.isinf(likelihood.widths), np.zeros(len(errors), bool)
+        is_named[list(likelihood.named.values())] = True
+        pulls = {name: fitted[name] for name, at in likelihood.named.items() if not is_free[at]}
+        flags += [
+            f"The data pull {name} to {pull.value:+.1f}σ; check that the model describes them."
+            for name, pull in pulls.items()
+            if abs(pull.value) > 3
+        ]
+        if narrow := [name for name, pull in pulls.items() if pull.error < 0.3]:
+            flags.append(
+                f"The fit narrows {', '.join(narrow)} to under 30% of the stated size. That holds "
+                "only if one parameter describes the source in every bin and region."
+            )
+
+        def error_with(floating: np.ndarray) -> float:
+            """The error of the strength when the other parameters are fixed at their best."""
+            held = best.floating & ~floating
+            shared = covariance[likelihood.strength, held]
+            explained = shared @ np.linalg.solve(covariance[np.ix_(held, held)], shared)
+            return float(np.sqrt(np.maximum(errors[likelihood.strength] ** 2 - explained, 0)))
+
+        statistical = error_with(is_free)
+        prior = np.diag(np.where(is_free | likelihood.fixed, 0, likelihood.widths**2))
+        return ProfileFit(
+            Estimate(float(best.values[likelihood.strength]), float(errors[likelihood.strength])),
+            statistical,
+            max(error_with(is_free | ~is_named) ** 2 - statistical**2, 0.0) ** 0.5,
+            pulls,
+            {free_parameter(name): fitted[free_parameter(name)] for name in self.model.free},
+            observed and self._goodness(best),
+            observed and self._goodness(observed.fit(0)),
+            tuple(flags),
+            self._yields(likelihood.start, prior),
+            self._yields(best.values, covariance),
+            self._impacts(data, best, errors) if impacts and np.isfinite(errors).all() else {},
+        )
+
+    def _flags(self, best: Minimum, has_errors: bool) -> Iterator[str]:
+        likelihood, background = self._likelihood, self.model.nominal.background
+        if self.effective_background < FEW_EVENTS:
+            yield (
+                f"The signal lies on only about {self.effective_background:.2g} background events. "
+                f"The asymptotic formulae need {FEW_EVENTS}, so the limits may be too strong and "
+                "the significances are rough."
+            )
+        if self._data and np.mean(background[background > 0] < 5) > 0.2:
+            yield "Many bins expect under 5 events, so the goodness of fit is only approximate."
+        if not has_errors:
+            yield "The best fit has no positive curvature, so its errors and impacts are unknown."
+        if (
+            likelihood.expected(best.values) < self._in_order(self.model, "background") / 500
+        ).any():
+            yield "The best fit empties a bin, so its errors are not Gaussian."
+        for name in self.model.free:
+            if not best.floating[likelihood.named[free_parameter(name)]]:
+                yield f"The normalisation of {name} has stopped at zero, and has no error there."
+
+    def _goodness(self, minimum: Minimum) -> GoodnessOfFit:
+        free = np.count_nonzero(minimum.floating & np.isinf(self._likelihood.widths))
+        degrees = int(np.count_nonzero(self.model.nominal.background) - free)
+        statistic = max(2 * minimum.cost, 0.0)
+        return GoodnessOfFit(
+            statistic, degrees, float(chdtrc(degrees, statistic)) if degrees > 0 else np.nan
+        )
+
+    def _yields(self, values: Floats, covariance: Floats) -> dict[str, RegionYields]:
+        likelihood = self._likelihood
+        rates = dict(
+            zip(likelihood.samples, likelihood.expected(values, by_sample=True), strict=True)
+        )
+        slopes = likelihood.slopes(values)
+        errors = np.sqrt(np.maximum((slopes * (covariance @ slopes)).sum(axis=0), 0))
+        yields = {}
+        for region in self.model.regions:
+            channel, own = region.channel, likelihood.bins[region.channel.full_name]
+            backgrounds = {name: rates[name][own] for name in region.backgrounds}
+            yields[channel.full_name] = RegionYields(
+                rates[SIGNAL][own], backgrounds, errors[own], channel.observed, channel.edges
+            )
+        return yields
+
+    def _impacts(self, data: Data, best: Minimum, errors: Floats) -> dict[str, Impact]:
+        likelihood, strength = self._likelihood, self._likelihood.strength
+
+        def shift(at: int, step: float) -> float:
+            if np.isinf(step):
+                return np.nan
+            held = {at: max(best.values[at] + step, likelihood.lowest[at])}
+            try:
+                moved = likelihood.minimum(data, held, best.values)
+            except FitError:
+                return np.nan
+            return float(moved.values[strength] - best.values[strength])
+
+        impacts = {
+            name: Impact(*(shift(at, sign * it) for it in sizes for sign in (1, -1)))
+            for name, at in likelihood.named.items()
+            if at != strength
+            for sizes in [(errors[at], likelihood.widths[at])]
+        }
+        largest = {name: np.fmax(abs(it.up), abs(it.down)) for name, it in impacts.items()}
+        return {name: impacts[name] for name in sorted(impacts, key=lambda it: -largest[it])}

@@ -1,0 +1,167 @@
+"""From the members of each variation to a rate and a shape for each nuisance parameter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from dcsr.tables.variations import sources
+
+from stats.base.estimates import Floats
+from stats.templates.regions import ProfileModel
+from stats.templates.variations import Side, Template, Varied, without_negative_bins
+
+# Noise that gives a fit this much information on a parameter shrinks its error by a tenth.
+HARMFUL_NOISE = 0.25
+_ROUNDING = 1e-9
+Place = tuple[str, str]
+"""A region's full name, and a process."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What ±1σ of one parameter does to one template. Either part is None if it does nothing."""
+
+    rates: tuple[float, float] | None
+    shapes: tuple[Floats, Floats] | None
+    """The yields up and down, with the rates divided out."""
+
+
+@dataclass(frozen=True)
+class Nuisances:
+    effects: dict[Place, dict[str, Effect]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def nuisances_of(model: ProfileModel) -> Nuisances:
+    """Smooth the noisy members, combine those of sets, and mirror the one-sided variations."""
+    templates: dict[Place, Template] = {}
+    variances: dict[Place, Floats] = {}
+    for region in model.regions:
+        it = region.channel
+        for process, template in region.processes.items():
+            templates[it.full_name, process] = template
+            variances[it.full_name, process] = it.signal + it.background + it.background_errors**2
+    result = Nuisances({place: {} for place in templates})
+    for name in dict.fromkeys(name for it in templates.values() for name in it.variations):
+        own = {at: it.variations[name] for at, it in templates.items() if name in it.variations}
+        members, smoothed = {}, []
+        for place, varied in own.items():
+            nominal = templates[place].yields
+            noisy = [model.smooth and _is_noisy(it, variances[place]) for it in varied.members]
+            rows = [
+                _smoothed(nominal, side) if is_noisy else side.yields
+                for side, is_noisy in zip(varied.members, noisy, strict=True)
+            ]
+            members[place] = Varied(rows, varied.combination)
+            if not np.allclose(rows, [it.yields for it in varied.members], rtol=1e-6, atol=0):
+                smoothed.append(place[1])
+            if varied.independent:
+                result.notes.extend(_noisy_rate(name, place, nominal, varied))
+        if smoothed:
+            result.notes.append(
+                f"The shape of {name} was smoothed for {', '.join(dict.fromkeys(smoothed))}, "
+                "because the fit would take the noise of the simulation for a constraint on it."
+            )
+        found = [
+            (place, source, effect)
+            for place, source, up, down in _sources(name, members, templates)
+            if (effect := _effect(templates[place].yields, up, down))
+        ]
+        for place, source, effect in found:
+            if source in result.effects[place]:
+                raise ValueError(f"two variations give a parameter the name {source!r}; rename one")
+            result.effects[place][source] = effect
+        if not found:
+            result.notes.append(f"{name} changes no yield in these bins, so it is not fitted.")
+        if any(it.rates and (it.rates[0] - 1) * (it.rates[1] - 1) > 1e-4 for *_, it in found):
+            result.notes.append(
+                f"Both sides of {name} move a yield the same way, so the fit may have two minima."
+            )
+    return result
+
+
+def _is_noisy(side: Side, variances: Floats) -> bool:
+    if side.noise is None:
+        return False
+    return bool(
+        side.noise.diagonal() @ (1 / np.where(variances > 0, variances, np.inf)) > HARMFUL_NOISE
+    )
+
+
+def _smoothed(nominal: Floats, side: Side) -> Floats:
+    """The varied yields, with a smooth ratio to the nominal ones and the same total.
+
+    The ratio's second differences are penalised, as strongly as minimises Stein's unbiased estimate
+    of the squared error. A feature that stands clear of the noise therefore stays.
+    """
+    filled = np.flatnonzero(nominal > 0)
+    if len(filled) < 3 or side.noise is None:
+        return side.yields
+    roots = np.sqrt(nominal[filled])
+    change = (side.yields - nominal)[filled] / roots
+    noise = side.noise.toarray()[np.ix_(filled, filled)] / np.outer(roots, roots)
+    bends = np.diff(np.diag(1 / roots), 2, axis=0)
+    # In the eigenvectors of the penalty, smoothing only shrinks each coefficient.
+    roughness, modes = np.linalg.eigh(bends.T @ bends)
+    roughness[:2] = 0
+    coefficients, variances = change @ modes, (modes * (noise @ modes)).sum(axis=0)
+    strengths = np.r_[0, np.logspace(-2, 10, 49)] * np.median(nominal[filled])
+    kept = 1 / (1 + np.outer(strengths, np.maximum(roughness, 0)))
+    best = kept[((1 - kept) ** 2 @ coefficients**2 + 2 * kept @ variances).argmin()]
+    yields = side.yields.copy()
+    yields[filled] = nominal[filled] + roots * (modes @ (best * coefficients))
+    return yields
+
+
+def _noisy_rate(name: str, place: Place, nominal: Floats, varied: Varied[Side]) -> Iterator[str]:
+    side, total = varied.members[0], nominal.sum()
+    if side.noise is not None and total > 0:
+        change, error = side.yields.sum() / total - 1, side.noise.sum() ** 0.5 / total
+        if error > max(abs(change) / 2, 0.01):
+            yield (
+                f"{name} changes the yield of {place[1]} in {place[0]} by {change:+.1%} ± "
+                f"{error:.1%}, so much of that may be noise; simulate more of both samples."
+            )
+
+
+def _sources(
+    name: str, members: dict[Place, Varied[Floats]], templates: dict[Place, Template]
+) -> Iterator[tuple[Place, str, Floats, Floats | None]]:
+    """Each parameter's name, with the yields up and down that it gives each template."""
+    kinds = {(it.combination, it.is_density_set and len(it.members)) for it in members.values()}
+    if len(kinds) > 1:
+        raise ValueError(f"the variation {name!r} must be the same set of members in every process")
+    # A set of densities correlates all the templates, so they are decomposed together.
+    is_joint = next(iter(members.values())).is_density_set
+    for places in [list(members)] if is_joint else ([place] for place in members):
+        sizes = [abs(templates[place].yields) for place in places]
+        # In these units every template has the same say, whatever its yield.
+        scale = np.concatenate([np.sqrt((it + it.mean() / 100) * it.sum()) for it in sizes])
+        scale[scale == 0] = 1
+        nominal = np.concatenate([templates[place].yields for place in places])
+        varied = np.hstack([np.array(members[place].members) for place in places])
+        combination, starts = members[places[0]].combination, np.cumsum([len(it) for it in sizes])
+        for source, sides in sources(name, combination, nominal / scale, varied / scale).items():
+            ups, downs = (
+                [None] * len(places) if side is None else np.split(side * scale, starts[:-1])
+                for side in sides
+            )
+            yield from zip(places, [source] * len(places), ups, downs, strict=True)
+
+
+def _effect(nominal: Floats, up: Floats, down: Floats | None) -> Effect | None:
+    """The rate is kept apart, because its exponential interpolation cannot go negative."""
+    total = nominal.sum()
+    has_rate = min(it.sum() for it in (nominal, up, down) if it is not None) > 0
+    high = up.sum() / total if has_rate else 1.0
+    low = 1 / high if down is None or not has_rate else down.sum() / total
+    shapes = [up / high, 2 * nominal - up / high if down is None else down / low]
+    if (nominal >= 0).all():
+        # Mirroring and smoothing can overshoot a nearly empty bin.
+        shapes = [without_negative_bins(it) for it in shapes]
+    changes_rate = max(abs(high - 1), abs(low - 1)) > _ROUNDING
+    changes_shape = abs(np.array(shapes) - nominal).max() > _ROUNDING * abs(nominal).max()
+    if not (changes_rate or changes_shape):
+        return None
+    rates = (float(high), float(low)) if changes_rate else None
+    return Effect(rates, (shapes[0], shapes[1]) if changes_shape else None)
