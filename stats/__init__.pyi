@@ -120,3 +120,4 @@ from .profile_plots import plot_fitted_strengths as plot_fitted_strengths
 from .mass.errors import MassErrors as MassErrors
 from .mass.errors import mass_errors as mass_errors
 from .analyses.from_histograms import channels_from_histograms as channels_from_histograms
+from .template_plots import plot_mass_errors as plot_mass_errors

@@ -14,6 +14,7 @@ from stats.templates.model import Channel
 from stats.templates.morphing import SignalMorph
 
 if TYPE_CHECKING:  # They load numba, which limits have no use for.
+    from stats.mass.errors import MassErrors
     from stats.mass.fit import MassFit
     from stats.mass.resolution_curve import ResolutionCurve
 
@@ -102,6 +103,38 @@ def plot_resolution(
     suffix = f" [{plain(unit)}]" if unit else ""
     ax.set(xlabel=f"True mass{suffix}", ylabel=f"Mass resolution{suffix}")
     legend_above_data(ax)
+    return ax
+
+
+@hep_style()
+def plot_mass_errors(
+    errors: Mapping[str, "MassErrors"], ax: Axes | None = None, *, unit: str = "GeV"
+) -> Axes:
+    """The statistical error, that from each source and the total, for several variables.
+
+    Parameters
+    ----------
+    errors
+        Each variable's errors, by its name. All must have the same sources.
+    ax
+        The axes to draw on.
+    unit
+        The unit of the mass.
+    """
+    ax = axes_or_new(ax)
+    names = ["Statistical", *next(iter(errors.values())).systematic, "Total"]
+    rows, height = np.arange(len(names)), 0.8 / len(errors)
+    for place, (name, each) in enumerate(errors.items()):
+        figures = [each.statistical, *each.systematic.values(), each.total]
+        values, spreads = np.array([(it.value, it.error) for it in figures]).T
+        values = np.where(np.isfinite(values), values, np.nan)
+        places = rows - 0.4 + (place + 0.5) * height
+        ax.barh(places, values, height, xerr=spreads, error_kw={"lw": 1}, label=plain(name))
+    ax.set_yticks(rows, [plain(name) for name in names])
+    ax.set_yticks([], minor=True)
+    suffix = f" [{plain(unit)}]" if unit else ""
+    ax.set(xlim=(0, None), ylim=(len(names) - 0.5, -0.5), xlabel=f"Error on the mass{suffix}")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return ax
 
 

@@ -34,7 +34,6 @@ def test_the_command_for_an_extra_needs_neither_a_checkout_nor_an_index_with_dcs
 @pytest.mark.parametrize(
     ("arguments", "module", "extra"),
     [
-        ("bench likelihood", "pyhf", "pyhf"),
         ("bench generation", "pythia8mc", "pythia"),
         ("bench observables", "fastjet", "pythia"),
         ("bench reproducibility", "distributed", "dask"),

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from dcsr.tables.display import TextTable
 from experiments.analyses.claims import Comparison
@@ -32,6 +33,10 @@ class Stage(Settings, ABC):
     def identity(self) -> Any:
         """The settings that the result depends on."""
         return self.model_dump()
+
+    def located(self, folder: Path) -> Self:
+        """The stage with any relative paths taken from `folder`, which holds its study file."""
+        return self
 
     def named(self, sort: type) -> list[str]:
         """The samples, variables or stages that the keys name, each once."""

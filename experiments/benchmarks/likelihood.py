@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.stats import exponnorm, norm, poisson
 
 import stats
-from dcsr.extras import require_extra
 from experiments.benchmarks.base.measurement import Measurement, Setup, best_time, timed
 
 MASSES = np.linspace(120, 200, 33)
@@ -20,7 +19,6 @@ OBSERVED = np.random.default_rng(0).poisson(BACKGROUND)
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
-    require_extra("pyhf", "this benchmark", "pyhf")
     yield from exactness()
     yield from mass_fits(setup.quick)
     yield from yield_fits(setup.quick)

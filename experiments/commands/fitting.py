@@ -35,6 +35,7 @@ def run_fit(
         run.use(samples, named_runs(stage.add))
         run.inputs = replace(run.inputs, trusted=files.trust)
         roles = stage.roles(run.inputs)
-        say_roles(roles)
+        if roles:
+            say_roles(roles)
         run.stage(layout.command, stage)
         add_roles(run.report, roles)

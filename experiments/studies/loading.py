@@ -81,7 +81,7 @@ def load_study(study: str | Path, size: Size = "full") -> Study:
         sized = _at_size(with_keys(content, Heading.model_fields), size, "", 0)
         with at_key(""):
             heading = Heading.model_validate(sized)
-        return Study(path, source, size, heading, _samples(heading), _stages(heading))
+        return Study(path, source, size, heading, _samples(heading), _stages(heading, path.parent))
 
 
 def _at_size(value: Any, size: Size, key: str, depth: int) -> Any:
@@ -165,12 +165,12 @@ def _taken_over(other: SampleKeys, table: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in taken.items() if key not in dropped}
 
 
-def _stages(heading: Heading) -> dict[str, Stage]:
+def _stages(heading: Heading, folder: Path) -> dict[str, Stage]:
     stages = {}
     for name, table in heading.stages.items():
         with at_key(f"stages.{name}"):
             kind = next((it for key, it in table.items() if usual_spelling(key) == "kind"), None)
             if kind is None:
                 raise ValueError(f"the key kind is needed; choose from {', '.join(kind_names())}")
-            stages[name] = kind_named(kind).model_validate(table)
+            stages[name] = kind_named(kind).model_validate(table).located(folder)
     return stages

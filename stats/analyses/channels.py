@@ -95,7 +95,7 @@ class Channels:
         }
 
     def with_rates(self, name: str, factors: Mapping[str, Sequence[float]]) -> "Channels":
-        """With one more variation, which multiplies some processes by `factors`: up, or up and down."""
+        """With one more variation, whose `factors` on some processes are up, or up and down."""
 
         def varied(process: str, template: Template) -> Template:
             if name in template.variations:

@@ -78,7 +78,7 @@ def channels_from_histograms(
             raise ValueError(f"{path}: {error}" if path else error) from None
         notes += directory.notes
         used |= {f"{path}/{name}".removeprefix("/") for name in directory.used}
-        labels.add(", ".join(axis.label for axis in directory.first.axes if axis.label))
+        labels.add(", ".join(filter(None, (axis.label.strip() for axis in directory.first.axes))))
     if unused := [path for path in histograms if path not in used]:
         notes.append(f"These histograms are not used: {_listed(unused)}.")
     label = labels.pop() if len(labels) == 1 else ""
@@ -206,7 +206,7 @@ class _Directory:
             f"{cells} bins were merged into {binning.size}, so that each has positive background": (
                 binning.size < cells
             ),
-            f"there is no sum of squared weights for {_listed(exact)}, whose yields count as exact": exact,
+            f"no errors are stored for {_listed(exact)}, which count as exact": exact,
         }
         if said := [text for text, holds in remarks.items() if holds]:
             self.notes.append(f"Histograms of {self.name}: {'; '.join(said)}.")

@@ -49,7 +49,11 @@ class MassFit(Tabulated):
             "Mass": with_error(self.mass, self.total_error) if known else "none",
             "From the data": f"{self.error:.2g}" if known else None,
             "From the templates": f"{self.template_error:.2g}" if known else None,
-            **({"Systematic": f"{self.systematic_error:.2g}"} if self.systematics else {}),
+            **(
+                {"Systematic": f"{self.systematic_error:.2g}" if known else None}
+                if self.systematics
+                else {}
+            ),
             "Flags": "; ".join(self.flags),
         }
 

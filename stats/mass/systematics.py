@@ -100,9 +100,7 @@ def changes_of_regions(study: ResolutionStudy, regions: Sequence[Sequence[Region
                 _shares(simulation.background) * np.concatenate(background),
             )
 
-        changes[name] = Varied(
-            [change(it) for it in range(len(varied.members))], varied.combination
-        )
+        changes[name] = varied.having(change(it) for it in range(len(varied.members)))
     return changes
 
 
@@ -142,7 +140,7 @@ def _changes(
         return totals[0], totals[1]
 
     return {
-        name: Varied([summed(name, it) for it in range(len(varied.members))], varied.combination)
+        name: varied.having(summed(name, it) for it in range(len(varied.members)))
         for name, varied in _sources(processes).items()
     }
 
@@ -187,11 +185,12 @@ class Shifts:
             moved = (linear.scores[kept] * change[:, ::-1][:, :, rows]).sum(axis=-1)
             return moved.mean(axis=1) / linear.confirmed[kept]
 
-        shifts = {name: np.array(it.mapped(shift).members) for name, it in self._yields.items()}
-        return {
-            name: abs(np.array(band(self._yields[name].combination, 0 * it[0], it))).max(axis=0)
-            for name, it in shifts.items()
-        }
+        def error(varied: Varied[Floats]) -> Floats:
+            shifts = np.array(varied.mapped(shift).members)
+            sides = band(varied.combination, 0 * shifts[0], shifts, varied.deviations)
+            return abs(np.array(sides)).max(axis=0)
+
+        return {name: error(it) for name, it in self._yields.items()}
 
     def budget(self, use_rate: bool) -> ErrorBudget:
         curve = self.study.shape_and_rate if use_rate else self.study.shape
@@ -235,7 +234,7 @@ class Shifts:
     def added_to(self, fit: MassFit, use_rate: bool) -> MassFit:
         """The fit with the systematic errors at the simulated mass nearest to its result."""
         if np.isinf(fit.error):
-            return fit
+            return replace(fit, systematics=dict.fromkeys(self._yields, np.inf))
         errors = self._errors(np.array([fit.mass]), np.array([fit.error]), use_rate)
         return replace(fit, systematics={name: float(it[0, 0]) for name, it in errors.items()})
 

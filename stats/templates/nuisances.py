@@ -52,7 +52,7 @@ def nuisances_of(model: ProfileModel) -> Nuisances:
                 _smoothed(nominal, side) if is_noisy else side.yields
                 for side, is_noisy in zip(varied.members, noisy, strict=True)
             ]
-            members[place] = Varied(rows, varied.combination)
+            members[place] = varied.having(rows)
             if not np.allclose(rows, [it.yields for it in varied.members], rtol=1e-6, atol=0):
                 smoothed.append(place[1])
             if varied.independent:
@@ -140,8 +140,9 @@ def _sources(
         scale[scale == 0] = 1
         nominal = np.concatenate([templates[place].yields for place in places])
         varied = np.hstack([np.array(members[place].members) for place in places])
-        combination, starts = members[places[0]].combination, np.cumsum([len(it) for it in sizes])
-        for source, sides in sources(name, combination, nominal / scale, varied / scale).items():
+        kind, starts = members[places[0]], np.cumsum([len(it) for it in sizes])
+        found = sources(name, kind.combination, nominal / scale, varied / scale, kind.deviations)
+        for source, sides in found.items():
             ups, downs = (
                 [None] * len(places) if side is None else np.split(side * scale, starts[:-1])
                 for side in sides

@@ -1,6 +1,6 @@
 """One process's yields in some bins, with their simulation errors and systematic variations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar, get_args
 
@@ -31,11 +31,14 @@ class Varied(Generic[Member]):
         `"replicas"`, `"eigenvectors"` or `"eigenvector pairs"`.
     independent
         The members come from another simulation, so they share no noise with the nominal one.
+    deviations
+        The number of standard deviations that eigenvectors span: 1.645 for a set at 90% confidence.
     """
 
     members: Sequence[Member]
     combination: Combination = "pair"
     independent: bool = False
+    deviations: float = 1.0
 
     def __post_init__(self) -> None:
         if self.combination not in (known := get_args(Combination)):
@@ -45,6 +48,10 @@ class Varied(Generic[Member]):
                 "a variation has one member, or two for up and down; "
                 "give a larger set as `Varied(members, combination)`"
             )
+        if self.combination == "replicas" and len(self.members) < 2:
+            raise ValueError("a set of replicas needs at least two members")
+        if self.combination == "eigenvector pairs" and len(self.members) % 2:
+            raise ValueError("a set of eigenvector pairs needs an even number of members")
 
     @classmethod
     def of(cls, given: Any) -> "Varied":
@@ -58,7 +65,10 @@ class Varied(Generic[Member]):
         return self.combination not in ("pair", "envelope")
 
     def mapped(self, function: Callable[[Member], Other]) -> "Varied[Other]":
-        return Varied(tuple(map(function, self.members)), self.combination, self.independent)
+        return self.having(map(function, self.members))
+
+    def having(self, members: Iterable[Other]) -> "Varied[Other]":
+        return Varied(tuple(members), self.combination, self.independent, self.deviations)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""A stage's samples as the events, or the table of yields, that `stats` makes templates of."""
+"""A stage's samples as the events, histograms or yields that `stats` makes templates of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,14 @@ from dcsr.tables.frames import units_of
 from dcsr.tables.identity import first_rows, row_hashes
 from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
 from experiments.analyses.inputs import StageInputs
-from experiments.analyses.likelihood.settings import TemplateSettings
+from experiments.analyses.likelihood.settings import HistogramNames, TemplateSettings
+from experiments.samples.naming import Place
 from experiments.samples.rows import Rows, load
 from experiments.samples.sample import common_units
+from observables.formats.histograms import read_histograms
 from observables.reading.events import Events
 from stats.analyses.channels import Channels
+from stats.analyses.from_histograms import channels_from_histograms
 from stats.analyses.from_yields import EDGES, KEYS, channels_from_yields, yield_columns
 from stats.base.estimates import Floats
 from stats.templates.processes import EventSamples, Process, column_values
@@ -82,6 +86,22 @@ def load_yields(events: Events, test_masses: Sequence[float] = ()) -> Channels:
         return channels_from_yields(events.table(list(names)), test_masses=test_masses)
     except ValueError as error:
         raise ValueError(f"{events.paths[0]}: {error}") from None
+
+
+def load_histograms(
+    names: HistogramNames, masses: Sequence[float], test_masses: Sequence[float] = ()
+) -> Channels:
+    """The channels in a ROOT file of histograms. `masses` are those of the signals, if any."""
+    place = Place.of(names.file)
+    directory = names.file.removeprefix(place.path).removeprefix(":")
+    histograms = read_histograms(Path(place.path), directory)
+    signal = dict(zip(masses, names.signal, strict=True)) if masses else names.signal[0]
+    try:
+        return channels_from_histograms(
+            histograms, signal, names.background, names.data, test_masses=test_masses
+        )
+    except ValueError as error:
+        raise ValueError(f"{place.path}: {error}") from None
 
 
 def yield_roles(events: Events) -> Roles:

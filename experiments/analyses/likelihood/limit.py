@@ -1,5 +1,6 @@
 """CLs limits on a signal's strength and mass, from events, binned yields or a toy model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -8,8 +9,7 @@ from pydantic import model_validator
 from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
-from experiments.analyses.likelihood import limit_report
-from experiments.analyses.likelihood.events import load_yields
+from experiments.analyses.likelihood import limit_report, profile_report
 from experiments.analyses.likelihood.limit_report import REACH_SIGMAS, Limits
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import LimitSettings
@@ -17,13 +17,14 @@ from experiments.analyses.likelihood.templates import EVENT_KEYS, TemplateStage,
 from experiments.analyses.likelihood.toy_model import toy_stage
 from experiments.report.page import Report
 from experiments.settings import unknown
-from stats.analyses.channels import Channels
+from stats.analyses.channels import Channels, Mass
 from stats.analyses.from_events import channels_from_events, require_window
 from stats.analyses.limits import COMBINED, analyse_limits, require_tested
 from stats.base.estimates import Estimate
 from stats.limits.confidence import Toys
 from stats.limits.scans import mass_reach
-from stats.templates.model import Normalisation
+from stats.templates.model import Normalisation, TemplateModel
+from stats.templates.regions import ProfileModel
 
 LEVELS = ("cls", "cl_sb", "one_minus_cl_b", "significance")
 MASS_LIMITS = ("expected_mass", "observed_mass", *(f"reach_{it}_sigma" for it in REACH_SIGMAS))
@@ -33,14 +34,25 @@ class Limit(TemplateStage, LimitSettings):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.model is not None:
-            self.refuse_beside("model", (*EVENT_KEYS, "test_masses", "yield_table"))
+            self.refuse_beside("model", (*EVENT_KEYS, "test_masses", "yield_table", "histograms"))
+        elif self.histograms is not None:
+            if not self.histograms.background:
+                raise ParameterError("a limit needs ", Argument("background"))
         elif self.yield_table is None:
             if not self.signal:
-                raise ValueError("give signal, background and variables, or a yield_table or model")
+                raise ValueError(
+                    "give signal, background and variables, or histograms, a yield_table or a model"
+                )
             if not self.background:
                 raise ParameterError("a limit needs ", Argument("background"))
             if not (self.variables or self.add):
                 raise ParameterError("name what to make templates of with ", Argument("variables"))
+        if self.control_bins > 1 and not self.control_regions:
+            raise ParameterError(Argument("control_bins"), " needs ", Argument("control_regions"))
+        for name in (name for name in self.free if self.signal and name not in self.background):
+            raise ParameterError(
+                Argument("free"), f": {unknown('background', name, self.background)}"
+            )
         require_window(self.combine, self.window)
         # This refuses too many toys before any work is done.
         Toys(self.toys)
@@ -52,6 +64,10 @@ class Limit(TemplateStage, LimitSettings):
     @property
     def splitting_columns(self) -> list[str]:
         return [name for name in (self.experiment, self.channel) if name]
+
+    @property
+    def region_cuts(self) -> list[str]:
+        return list(self.control_regions.values())
 
     def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
@@ -75,8 +91,8 @@ class Limit(TemplateStage, LimitSettings):
         """The channels, and the unit of their test masses."""
         if self.model is not None:
             return Channels(inputs.results[self.model].by_mass()), "GeV"
-        if self.yield_table is not None:
-            return load_yields(inputs.samples[self.yield_table].outline, self.test_masses), ""
+        if self.is_binned:
+            return self.binned(inputs, self.test_masses), ""
         events = self.events(inputs)
         channels = channels_from_events(
             events.samples,
@@ -86,6 +102,8 @@ class Limit(TemplateStage, LimitSettings):
             bins=self.binning,
             experiment=self.experiment,
             channel=self.channel,
+            control_regions=self.control_regions,
+            control_bins=self.control_bins,
             test_masses=self.test_masses,
             seed=inputs.seed,
             jobs=inputs.jobs,
@@ -103,12 +121,15 @@ class Limit(TemplateStage, LimitSettings):
 
     def compute(self, inputs: StageInputs) -> Limits:
         channels, mass_unit = self._channels(inputs)
-        require_tested("at", self.at, list(channels.by_mass))
         analysis = analyse_limits(
             channels,
             self._normalisations(),
             Toys(self.toys, inputs.seed, profile=self.profile),
+            free=self.free,
+            smooth=self.smooth,
+            method=self.method,
             mass=self.mass,
+            at=self.at,
             inject=self.inject,
             confidence=self.confidence,
             every_strength=self.every_strength,
@@ -116,18 +137,23 @@ class Limit(TemplateStage, LimitSettings):
             scan_parts=self.scan_parts,
             jobs=inputs.jobs,
         )
-        written = analysis.models if self.every_workspace else {analysis.mass: analysis.model}
+        models: Mapping[Mass, TemplateModel | ProfileModel] = analysis.models
+        if analysis.fits:
+            models = channels.profile_models(self._normalisations(), self.free, self.smooth)
+        written = models if self.every_workspace else {analysis.mass: models[analysis.mass]}
         write_workspaces(
             inputs, {"model" if m is None else f"mass-{m:g}": it for m, it in written.items()}
         )
         # A study stores the result, so the events and the toys that no figure shows are dropped.
         scan = analysis.mass_scan
-        shown = {it: scan.tests[list(scan.points).index(it)] for it in self.at} if scan else {}
+        shown = {}
+        if scan and not analysis.fits:
+            shown = {it: scan.tests[list(scan.points).index(it)] for it in self.at}
         tests = {name: test.levels_only() for name, test in analysis.tests.items()}
         tests[COMBINED] = analysis.tests[COMBINED]
         return Limits(
             replace(analysis, tests=tests, mass_scan=scan and scan.levels_only()),
-            replace(channels, by_mass={}, events={}, candidates=None),
+            replace(channels, by_mass={}, events={}, candidates=None, regions={}),
             mass_unit,
             shown,
         )
@@ -137,11 +163,12 @@ class Limit(TemplateStage, LimitSettings):
         if self.model is not None:
             toy = toy_stage(inputs, self.model)
             parts += [*toy.experiments, *toy.channels]
-        elif self.splitting_columns or self.yield_table:
+        elif self.splitting_columns or self.is_binned:
             parts.append("*")
         figures = (*LEVELS, "expected_significance", *MASS_LIMITS)
         names = [f"{figure}.{part}" for figure in figures for part in parts]
-        return ["expected_strength", "observed_strength", *names]
+        fitted = ["fitted_strength", "goodness_of_fit", "pull.*"]
+        return ["expected_strength", "observed_strength", *names, *fitted]
 
     def numbers(self, result: Limits) -> dict[str, Estimate]:
         strength = result.analysis.strength
@@ -150,6 +177,8 @@ class Limit(TemplateStage, LimitSettings):
             "observed_strength": strength.observed_limit,
         }
         numbers: dict[str, Estimate] = {}
+        if result.analysis.fit:
+            numbers |= profile_report.numbers(result.analysis.fit)
         for part, scan in result.mass_scans.items():
             limits[f"expected_mass.{part}"] = scan.expected_limits[2]
             limits[f"observed_mass.{part}"] = scan.observed_limit
@@ -170,7 +199,8 @@ class Limit(TemplateStage, LimitSettings):
 
     def summary(self, result: Limits) -> list[str | TextTable]:
         tables = limit_report.summary_tables(result, self.yields)
-        return [*(it for table in tables for it in ("", table)), "", *self._notes(result)]
+        method = [profile_report.METHOD] if result.analysis.fits else []
+        return [*(it for table in tables for it in ("", table)), "", *method, *self._notes(result)]
 
     def _notes(self, result: Limits) -> list[str]:
         return limit_report.notes(result, self.yields)
@@ -178,10 +208,14 @@ class Limit(TemplateStage, LimitSettings):
     def show(self, report: Report, result: Limits) -> None:
         for note in self._notes(result):
             report.warning(note)
-        if self.templates:
+        analysis = result.analysis
+        if self.templates and not analysis.fits:
             limit_report.add_templates(report, result)
-        limit_report.add_limits(report, result.analysis, result.mass_unit)
-        if self.yields:
+        limit_report.add_limits(report, analysis, result.mass_unit)
+        if analysis.fits:
+            labels = result.channels.label, limit_report.mass_label(result.mass_unit)
+            profile_report.add_fits(report, analysis, *labels, self.at)
+        elif self.yields:
             limit_report.add_yields(report, result.analysis)
         if result.tests:
             report.section("At other test masses")

@@ -6,6 +6,8 @@ from itertools import product
 
 import stats
 from dcsr.tables.display import TextTable
+from experiments.analyses.likelihood import profile_report
+from experiments.analyses.likelihood.profile_report import at_mass
 from experiments.report.labels import panels
 from experiments.report.page import Report
 from stats.analyses.channels import Channels
@@ -40,24 +42,28 @@ def summary_tables(result: Limits, with_yields: bool) -> list[TextTable]:
         tables += [_scan_table(analysis.mass_scan), _mass_limit_table(analysis.mass_scan)]
     if analysis.part_scans:
         tables.append(_parts_table(result))
-    return [*tables, _yield_table(analysis)] if with_yields else tables
+    tables += profile_report.summary_tables(analysis)
+    return [*tables, _yield_table(analysis)] if with_yields and analysis.yields else tables
 
 
 def notes(result: Limits, with_yields: bool = True) -> list[str]:
     """The notes on the events and templates, and the flags of the yield fits and the limits."""
-    analysis, lines = result.analysis, list(result.channels.notes)
+    analysis, lines = (
+        result.analysis,
+        [*result.channels.notes, *profile_report.notes(result.analysis)],
+    )
     for name, summary in analysis.yields.items() if with_yields else ():
         title = f"Yield fit of {name}" if len(analysis.yields) > 1 else "Yield fit"
         lines += [f"{title}: {flag}" for flag in summary.flags]
     for mass, scan in analysis.strengths.items():
         flags = dict.fromkeys(limit.flag for limit in scan.limits.values() if limit.flag)
-        lines += [f"Signal strength{_at(mass)}: {flag}" for flag in flags]
+        lines += [f"Signal strength{at_mass(mass)}: {flag}" for flag in flags]
     return lines
 
 
 def add_templates(report: Report, result: Limits) -> None:
     channels = result.analysis.model.channels
-    report.section(f"Templates{_at(result.analysis.mass)}")
+    report.section(f"Templates{at_mass(result.analysis.mass)}")
     for channel in channels:
         where = f" in {channel.full_name}" if len(channels) > 1 else ""
         caption = f"The signal, stacked on the background{where}."
@@ -67,22 +73,17 @@ def add_templates(report: Report, result: Limits) -> None:
 
 
 def add_limits(report: Report, analysis: LimitAnalysis, mass_unit: str) -> None:
-    at = _at(analysis.mass)
+    at = at_mass(analysis.mass)
     report.section(f"Confidence levels{at}")
-    report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
-    model = analysis.model
-    if model.background_errors.any() or any(each.size for each in model.normalisations):
-        report.text(
-            "That is the statistic for exact yields. Here each bin's background is fitted within "
-            "its error under each hypothesis, as are the normalisations unless profiling is off."
-        )
+    _add_method(report, analysis)
     for finding in _findings(analysis):
         report.finding(finding)
     report.add(_levels_table(analysis))
     combined = analysis.tests[COMBINED]
     source = "Exact sums over all outcomes." if combined.exact else "From pseudo-experiments."
-    with report.figure("distributions", f"The distributions of −2 ln Q. {source}") as ax:
-        stats.plot_distributions(combined, ax)
+    if analysis.method == "toys":
+        with report.figure("distributions", f"The distributions of −2 ln Q. {source}") as ax:
+            stats.plot_distributions(combined, ax)
     with report.figure("cls against strength", f"CLs against the signal strength{at}.") as ax:
         stats.plot_cls(analysis.strength, ax, label="Signal strength")
     if analysis.mass_scan is not None:
@@ -92,8 +93,21 @@ def add_limits(report: Report, analysis: LimitAnalysis, mass_unit: str) -> None:
         _add_candidates(report, analysis, mass_unit)
 
 
+def _add_method(report: Report, analysis: LimitAnalysis) -> None:
+    if analysis.method == "asymptotic":
+        report.text(profile_report.METHOD)
+        return
+    report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
+    model = analysis.model
+    if model.background_errors.any() or any(each.size for each in model.normalisations):
+        report.text(
+            "That is the statistic for exact yields. Here each bin's background is fitted within "
+            "its error under each hypothesis, as are the normalisations unless profiling is off."
+        )
+
+
 def add_yields(report: Report, analysis: LimitAnalysis) -> None:
-    report.section(f"Yields{_at(analysis.mass)}")
+    report.section(f"Yields{at_mass(analysis.mass)}")
     report.add(_yield_table(analysis))
 
 
@@ -106,7 +120,7 @@ def add_distributions(report: Report, tests: Mapping[float, HypothesisTest], cap
 def add_parts(report: Report, result: Limits, groups: Sequence[str]) -> None:
     report.section("By experiment and channel")
     report.add(_parts_table(result))
-    analysis, label = result.analysis, _mass_label(result.mass_unit)
+    analysis, label = result.analysis, mass_label(result.mass_unit)
     families = {
         "experiment": [it.experiment for it in analysis.model.channels],
         "channel": [it.name for it in analysis.model.channels],
@@ -145,15 +159,16 @@ def results(analysis: LimitAnalysis) -> dict[str, object]:
             name: {"observed": each.observed, "expected": each.expected[2]}
             for name, each in analysis.part_scans.items()
         },
-    }
+    } | profile_report.results(analysis)
 
 
 def _findings(analysis: LimitAnalysis) -> Iterator[str]:
-    scan, at = analysis.strength, _at(analysis.mass)
+    scan, at = analysis.strength, at_mass(analysis.mass)
     level, limits = f"{100 * scan.confidence:g}%", scan.limits
     kinds = [kind for kind in ("Observed", "Expected") if kind in limits]
     values = ", ".join(f"{kind.lower()} {limits[kind]}" for kind in kinds)
-    yield f"The {level} upper limit on the signal strength{at}: {values}."
+    method = ", by the asymptotic formulae" if analysis.fits else ""
+    yield f"The {level} upper limit on the signal strength{at}{method}: {values}."
     if seen := analysis.tests[COMBINED].observed:
         yield f"The local significance of the data{at} is {seen.text('significance')}σ, one-sided."
     if analysis.mass_scan is not None:
@@ -166,7 +181,7 @@ def _excluded(limit: Limit) -> str:
     return ", ".join(f"{low:.5g}–{high:.5g}" for low, high in limit.excluded)
 
 
-def _mass_label(unit: str) -> str:
+def mass_label(unit: str) -> str:
     return f"Test mass [{unit}]" if unit else "Test mass"
 
 
@@ -179,11 +194,11 @@ def _add_mass_scan(report: Report, analysis: LimitAnalysis, scan: Scan, unit: st
         ("p-values", "Local p-values. Triangles are upper bounds.", stats.plot_p_values),
     ]:
         with report.figure(name, caption) as ax:
-            plot(scan, ax, label=_mass_label(unit))
+            plot(scan, ax, label=mass_label(unit))
     strengths = {mass: each for mass, each in analysis.strengths.items() if mass is not None}
     if len(strengths) > 1:
         with report.figure("strength limits", "Upper limits on the signal strength.") as ax:
-            stats.plot_strength_limits(strengths, ax, label=_mass_label(unit))
+            stats.plot_strength_limits(strengths, ax, label=mass_label(unit))
     report.add(_scan_table(scan))
 
 
@@ -194,16 +209,14 @@ def _add_candidates(report: Report, analysis: LimitAnalysis, unit: str) -> None:
     shown = candidates.drop(columns="bin").rename(columns={"label": "bin", "weight": "ln(1 + s/b)"})
     shown = shown.drop(columns=[] if shown["experiment"].any() else "experiment")
     rows = [[rank, *row] for rank, row in enumerate(shown.itertuples(index=False), start=1)]
-    report.table(["Rank", *shown], rows, f"The candidates of highest weight{_at(analysis.mass)}.")
+    report.table(
+        ["Rank", *shown], rows, f"The candidates of highest weight{at_mass(analysis.mass)}."
+    )
     if analysis.mass_scan is not None:
         models = {mass: model for mass, model in analysis.models.items() if mass is not None}
         with report.figure("spaghetti", "Their weights at other test masses.") as ax:
             weights = candidate_weights(models, candidates)
-            stats.plot_spaghetti(weights, ax, label=_mass_label(unit))
-
-
-def _at(mass: float | None) -> str:
-    return "" if mass is None else f" at mass {mass:g}"
+            stats.plot_spaghetti(weights, ax, label=mass_label(unit))
 
 
 def _test_numbers(test: HypothesisTest) -> dict[str, object]:
@@ -230,7 +243,7 @@ def _levels_table(analysis: LimitAnalysis) -> TextTable:
         rows[f"{name}, {kind}"] = test.observed or test.expected[2]
     cells = [[name, *levels.cells().values()] for name, levels in rows.items()]
     header = ["", *combined.expected_with_signal.cells()]
-    return TextTable(header, cells, f"Confidence levels{_at(analysis.mass)}")
+    return TextTable(header, cells, f"Confidence levels{at_mass(analysis.mass)}")
 
 
 def _strength_table(analysis: LimitAnalysis) -> TextTable:
@@ -288,5 +301,5 @@ def _yield_table(analysis: LimitAnalysis) -> TextTable:
         rows.append(row)
     if model.observed is not None:
         header += ["Observed", "Observed σ", "Fitted signal", "Fitted background"]
-    title = f"Expected yields and significances{_at(analysis.mass)}"
+    title = f"Expected yields and significances{at_mass(analysis.mass)}"
     return TextTable(header, rows, f"{title} (Gaussian approximation, for exact templates)")

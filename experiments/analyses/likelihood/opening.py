@@ -34,6 +34,13 @@ def open_files(
     if files.yield_table is not None:
         table = open_samples({YIELDS: [Place(str(files.yield_table))]}, reading)
         return table, {"yield_table": YIELDS}
+    if files.histograms is not None:
+        names = {
+            "signal": files.signal,
+            "background": files.background,
+            "data": next(iter(files.data), None),
+        }
+        return [], {"histograms": {"file": files.histograms, **names}}
     backgrounds = named_places(files.signal, files.background)
     own = backgrounds.pop(SIGNAL)
     signals = {f"--signal {it}": [it] for it in own} if settings.signal_masses else {SIGNAL: own}

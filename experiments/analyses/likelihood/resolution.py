@@ -11,7 +11,6 @@ from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood import resolution_report
-from experiments.analyses.likelihood.events import load_yields
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.resolution_report import MassFits
 from experiments.analyses.likelihood.settings import ResolutionSettings
@@ -25,21 +24,27 @@ from stats.mass.resolution import require_toys
 from stats.templates.processes import EventSamples
 
 USUAL_VARIABLES = ("s_mass", "mt_true", "mt_approx")
-# The name of the one fit to a table of yields.
+# The name of the one fit to a table of yields or to histograms.
 YIELDS = "yields"
+# The errors that variations bring, as means over the true masses.
+ERRORS = ("statistical", "systematic", "total", "systematic.*")
 
 
 class MassFit(ResolutionSettings, TemplateStage):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if not (self.signal or self.yield_table):
-            raise ValueError("give a signal or a yield_table")
+        if not (self.signal or self.is_binned):
+            raise ValueError("give a signal, histograms or a yield_table")
+        if self.histograms is not None and len(self.signal_masses) < 3:
+            raise ParameterError(
+                "a mass fit needs three masses or more in ", Argument("signal_masses")
+            )
         require_toys(self.toys)
         return self
 
     def _templates(self, inputs: StageInputs) -> dict[str, list[str]]:
         """The columns of each template. A list of names is one template in all of them."""
-        if self.yield_table is not None:
+        if self.is_binned:
             return {YIELDS: []}
         signal = inputs.samples[self.signal[0]].outline
         entries = self.variables or [[name] for name in USUAL_VARIABLES if name in signal]
@@ -76,13 +81,14 @@ class MassFit(ResolutionSettings, TemplateStage):
 
     def compute(self, inputs: StageInputs) -> MassFits:
         samples: EventSamples | dict[str, Channels]
-        if self.yield_table is None:
+        if not self.is_binned:
             events, variables = self.events(inputs), self._templates(inputs)
             samples, unit, notes = events.samples, events.mass_unit, events.notes
         else:
-            channels = load_yields(inputs.samples[self.yield_table].outline)
-            samples, variables, unit, notes = {YIELDS: channels}, {}, "", []
-            if not any(model.signal_errors.any() for model in channels.models().values()):
+            channels = self.binned(inputs)
+            samples, variables, unit, notes = {YIELDS: channels}, {}, "", list(channels.notes)
+            models = channels.models().values()
+            if self.yield_table and not any(model.signal_errors.any() for model in models):
                 notes.append("The table has no signal_error, so its yields are taken as exact.")
         studies = compare_resolutions(
             samples,
@@ -104,11 +110,13 @@ class MassFit(ResolutionSettings, TemplateStage):
 
     def number_names(self, inputs: StageInputs) -> list[str]:
         masses = [f"{mass:g}" for mass in self.at or self._true_masses(inputs)] or ["*"]
-        measured = ["measured"] if self.data or self.yield_table else []
+        measured = ["measured"] if self.data or self.is_binned else []
         names = []
         for place, name in enumerate(self._templates(inputs)):
             endings = [*masses, *["ratio"] * (place > 0), *measured]
             names += [f"{mode}.{name}.{ending}" for mode in MODES for ending in endings]
+            if self.vary or self.histograms:
+                names += [f"{mode}.{name}.{it}" for mode in MODES for it in ERRORS]
         return names
 
     def numbers(self, result: MassFits) -> dict[str, Estimate]:
@@ -120,6 +128,14 @@ class MassFit(ResolutionSettings, TemplateStage):
                     numbers[f"{mode}.{name}.{mass:g}"] = Estimate(*map(float, estimate))
                 if each.observed is not None:
                     numbers[f"{mode}.{name}.measured"] = Estimate(fit.mass, fit.total_error)
+                if each.errors and (mean := each.errors[mode].mean):
+                    errors = mean.statistical, mean.systematic_total, mean.total
+                    numbers |= {
+                        f"{mode}.{name}.{key}": it for key, it in zip(ERRORS, errors, strict=False)
+                    }
+                    numbers |= {
+                        f"{mode}.{name}.systematic.{k}": it for k, it in mean.systematic.items()
+                    }
             for name, ratio in result.ratios(mode).items():
                 numbers[f"{mode}.{name}.ratio"] = Estimate(ratio.mean, ratio.mean_error)
         return numbers

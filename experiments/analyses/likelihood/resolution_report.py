@@ -11,6 +11,7 @@ from dcsr.tables.display import TextTable
 from experiments.report.page import Report
 from stats.analyses.resolutions import MODES, ResolutionComparison, VariableStudy
 from stats.display import with_error
+from stats.mass.errors import MassErrors
 from stats.mass.resolution_curve import ResolutionCurve
 
 
@@ -34,15 +35,40 @@ def summary(result: MassFits) -> list[str | TextTable]:
 def _summary_tables(result: MassFits) -> list[TextTable]:
     studies, unit = result.studies, result.unit
     tables = [_resolution_table(result, mode) for mode in MODES]
+    tables += [table for mode in MODES for table in _error_tables(result, mode)]
     if next(iter(studies.values())).observed is not None:
         rows = [
             [name, MODES[mode], *fit.cells().values()]
             for name, each in studies.items()
             for mode, fit in each.fits.items()
         ]
-        header = ["Variable", "Fit", "Mass", "From the data", "From the templates", "Flags"]
+        fits = (fit for each in studies.values() for fit in each.fits.values())
+        header = ["Variable", "Fit", *next(fits).cells()]
         tables.append(TextTable(header, rows, f"The mass in the data{_in(unit)}, and its errors"))
     return tables
+
+
+def _means(result: MassFits, mode: str) -> dict[str, MassErrors]:
+    """Each variable's errors, averaged over the true masses at which it has a resolution."""
+    budgets = {name: each.errors[mode] for name, each in result.studies.items() if each.errors}
+    return {name: it.mean for name, it in budgets.items() if it.mean}
+
+
+def _error_table(title: str, errors: Mapping[str, MassErrors], caption: str) -> TextTable:
+    sources = next(iter(errors.values())).systematic
+    rows = [
+        [name, it.statistical, *it.systematic.values(), it.systematic_total, it.total]
+        for name, it in errors.items()
+    ]
+    return TextTable([title, "Statistical", *sources, "Systematic", "Total"], rows, caption)
+
+
+def _error_tables(result: MassFits, mode: str) -> list[TextTable]:
+    caption = f"{MODES[mode]}: errors on the mass{_in(result.unit)}, averaged over the true masses"
+    means = _means(result, mode)
+    if len({tuple(result.studies[name].errors[mode].by_mass) for name in means}) > 1:
+        caption += " at which each variable has a resolution"
+    return [_error_table("Variable", means, caption)] if means else []
 
 
 def _flag_legend(result: MassFits) -> list[str]:
@@ -85,6 +111,15 @@ def add_resolution(report: Report, result: MassFits, checked: Container[str] | N
         caption = f"{title}. Open markers: over 10% of the fits failed."
         with report.figure(f"resolution {mode}", caption) as ax:
             stats.plot_resolution(result.curves(mode), ax, unit=unit)
+    if means := _means(result, "shape"):
+        report.text(
+            "A systematic error is how far the fitted mass moves when the data follow a variation "
+            "and the templates do not. The total adds these to the resolution in quadrature, and "
+            "leaves out the template error, which more simulation would remove."
+        )
+        caption = "Shape only: the errors by source, averaged over the true masses."
+        with report.figure("errors", caption) as ax:
+            stats.plot_mass_errors(means, ax, unit=unit)
     report.add(*_summary_tables(result))
     for line in _flag_legend(result):
         report.warning(line)
@@ -122,6 +157,8 @@ def _add_findings(report: Report, result: MassFits) -> None:
         if name in ratios:
             ratio = with_error(ratios[name].mean, ratios[name].mean_error)
             text += f", on average {ratio} times the resolution of {next(iter(studies))}"
+        if mean := _means(result, "shape").get(name):
+            text += f". With the variations its mean total error is {mean.total} {unit}".rstrip()
         report.finding(f"{text}.")
 
 
@@ -178,13 +215,18 @@ def _add_variable(
             )
         ]
         report.table(header, rows, f"{title}{_in(unit)}. A coverage of 0.68 is right.")
+        if each.errors and (by_mass := each.errors[mode].by_mass):
+            errors = {f"{mass:g}": it for mass, it in by_mass.items()}
+            report.add(_error_table("Mass", errors, f"{title}: errors on the mass{_in(unit)}"))
 
 
 def _numbers(each: VariableStudy) -> dict[str, object]:
     numbers: dict[str, object] = {mode: getattr(each.study, mode).table() for mode in MODES}
     numbers["edges"] = each.edges
+    if each.errors:
+        numbers["errors"] = each.errors
     if each.observed is not None:
         fits = {mode: vars(fit) for mode, fit in each.fits.items()}
-        kept = ("mass", "error", "template_error", "flags")
+        kept = ("mass", "error", "template_error", "flags", *["systematics"] * bool(each.errors))
         numbers["observed"] = {mode: {key: fit[key] for key in kept} for mode, fit in fits.items()}
     return numbers

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from dcsr.tables.wording import Argument, ParameterError
+from experiments.analyses.regions import ControlRegions
 from experiments.samples.masses import Masses, typed_masses
 from experiments.samples.options import SampleOptions
 from experiments.settings import (
@@ -49,12 +50,15 @@ def _template_columns(entries: list[str]) -> list[list[str]]:
 
 
 class TemplateFiles(SampleOptions):
-    """The files that a command makes its samples of: events, or one table of binned yields."""
+    """The files that a command makes its samples of: events, histograms, or a table of yields."""
 
     data: Annotated[list[str], Several] = []  # noqa: RUF012
     """Files of observed events, each of which counts once."""
     yield_table: Annotated[Path | None, Option("--yields")] = None
     """A table of binned yields, in place of event files."""
+    histograms: str | None = None
+    """A ROOT file, or FILE:DIRECTORY. --signal, --background and --data then name histograms in it,
+    which NAME_jesUp and NAME_jesDown vary. Each directory that holds them is a channel."""
     trust: Annotated[list[str], Several] = []  # noqa: RUF012
     """A class in a selection's file that skops does not know to be safe, by its full name."""
 
@@ -64,12 +68,33 @@ class TemplateFiles(SampleOptions):
         if self.yield_table is not None:
             for name in sorted(self.model_fields_set - {table.name}):
                 raise ParameterError(Argument(name), " is for event files, not ", table)
+        elif self.histograms is not None:
+            file, names = Argument("histograms"), {"signal", "background", "data"}
+            for name in sorted(self.model_fields_set - names - {file.name}):
+                raise ParameterError(Argument(name), " is for event files, not ", file)
+            if not self.signal or len(self.data) > 1:
+                raise ParameterError(
+                    file,
+                    " needs the name of a ",
+                    Argument("signal"),
+                    ", and at most one of ",
+                    Argument("data"),
+                )
         elif not self.signal:
             signal = Argument("signal")
             raise ParameterError(
                 "give event files with ", signal, ", or binned yields with ", table
             )
         return self
+
+
+class HistogramNames(Settings):
+    """A ROOT file or FILE:DIRECTORY, and the names of the templates in it."""
+
+    file: str
+    signal: Some[str]
+    background: Many[str] = []  # noqa: RUF012
+    data: str | None = None
 
 
 class TemplateSettings(Settings):
@@ -81,6 +106,7 @@ class TemplateSettings(Settings):
     background: Annotated[Many[SampleName], KeyOnly] = []  # noqa: RUF012
     data: Annotated[Many[SampleName], KeyOnly] = []  # noqa: RUF012
     yield_table: Annotated[SampleName | None, KeyOnly] = None
+    histograms: Annotated[HistogramNames | None, KeyOnly] = None
     add: Annotated[list[Path], FlagOnly, Several] = []  # noqa: RUF012
     """Run folders whose formulas or BDT scores are variables too, named as the folders."""
     target: str | None = None
@@ -97,7 +123,7 @@ class TemplateSettings(Settings):
     """Bin edges, in place of automatic ones."""
 
 
-class LimitSettings(TemplateSettings):
+class LimitSettings(ControlRegions, TemplateSettings):
     help_group = "Limits"
 
     model: Annotated[StageName | None, KeyOnly] = None
@@ -124,7 +150,7 @@ class LimitSettings(TemplateSettings):
     inject: float | None = None
     """Also show what a signal at this test mass would give."""
     at: MassList = []  # noqa: RUF012
-    """Further test masses whose distributions of −2 ln Q are shown."""
+    """Further test masses whose distributions of −2 ln Q, or whose fits, are shown."""
     scan_parts: bool = False
     """Also scan the mass in each experiment, channel and group."""
     every_strength: bool = True
@@ -144,6 +170,15 @@ class LimitSettings(TemplateSettings):
     profile: Annotated[bool, Option(group="Uncertainties")] = True
     """Fit the normalisations in every pseudo-experiment; --no-profile only draws them, as LEP
     did."""
+    smooth: Annotated[bool, Option(group="Uncertainties")] = True
+    """Smooth a variation's shape where the noise of the simulation would constrain it."""
+    control_bins: Annotated[PositiveInt, Option(group="Control regions")] = 1
+    """Bins for each variable in a control region."""
+    free: Annotated[Many[str], Option(several=True, group="Control regions")] = []  # noqa: RUF012
+    """Backgrounds whose normalisations are taken from the data alone."""
+    method: Literal["auto", "toys", "asymptotic"] = "auto"
+    """By default toys, unless variations, control regions or free normalisations need pyhf's
+    profile likelihood and its asymptotic formulae."""
     confidence: Confidence = 0.95
     """The confidence level of the limits."""
     toys: int = Field(20_000, ge=100)

@@ -1,8 +1,9 @@
 """What the stages that fit templates share: the checks of their samples, and their reading."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -17,22 +18,32 @@ from experiments.analyses.compatibility import (
     require_yields,
 )
 from experiments.analyses.inputs import StageInputs
-from experiments.analyses.likelihood.events import LoadedEvents, load_events, yield_roles
+from experiments.analyses.likelihood.events import (
+    LoadedEvents,
+    load_events,
+    load_histograms,
+    load_yields,
+    yield_roles,
+)
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import USUAL_TARGET, TemplateSettings
 from experiments.analyses.stage import Stage
+from experiments.samples.naming import Place
 from experiments.samples.roles import choose_inputs
+from experiments.store.caching import file_digest
 from experiments.store.learned import result_files
 from experiments.store.output import write_json
 from experiments.store.runs import load_formula
+from stats.analyses.channels import Channels
 from stats.templates.histfactory import to_histfactory
 from stats.templates.histograms import Bins
 from stats.templates.model import TemplateModel
+from stats.templates.regions import ProfileModel
 
 # The settings that say how events become templates, and so cannot go with ready-made yields.
 EVENT_KEYS = (
-    *(key for key in TemplateSettings.model_fields if key != "yield_table"),
-    *("variables", "combine", "window", "channel", "experiment"),
+    *(key for key in TemplateSettings.model_fields if key not in ("yield_table", "histograms")),
+    *("variables", "combine", "window", "channel", "experiment", "control_regions", "control_bins"),
 )
 
 
@@ -40,11 +51,20 @@ class TemplateStage(Stage, TemplateSettings):
     @model_validator(mode="after")
     def _consistent_samples(self) -> Self:
         if self.yield_table is not None:
-            self.refuse_beside("yield_table", EVENT_KEYS)
+            self.refuse_beside("yield_table", (*EVENT_KEYS, "histograms"))
+        signals = self.signal
+        if self.histograms is not None:
+            self.refuse_beside("histograms", (it for it in EVENT_KEYS if it != "signal_masses"))
+            signals = self.histograms.signal
+            if len(signals) > 1 and len(set(self.signal_masses)) != len(signals):
+                raise ParameterError(
+                    "several signal histograms need a different mass each in ",
+                    Argument("signal_masses"),
+                )
         if self.bins is not None and self.edges:
             raise ParameterError("give ", Argument("bins"), " or ", Argument("edges"), ", not both")
         has_target = self.target and "target" in self.model_fields_set
-        if self.signal_masses and (has_target or len(self.signal_masses) != len(self.signal)):
+        if self.signal_masses and (has_target or len(self.signal_masses) != len(signals)):
             raise ParameterError(
                 Argument("signal_masses"),
                 " takes one mass for each signal, and no ",
@@ -65,6 +85,29 @@ class TemplateStage(Stage, TemplateSettings):
                     Argument(source),
                 )
 
+    def located(self, folder: Path) -> Self:
+        if self.histograms is None:
+            return self
+        file = str(folder / Path(self.histograms.file).expanduser())
+        return self.model_copy(
+            update={"histograms": self.histograms.model_copy(update={"file": file})}
+        )
+
+    def identity(self) -> Any:
+        if self.histograms is None:
+            return super().identity()
+        return super().identity(), file_digest(Path(Place.of(self.histograms.file).path))
+
+    @property
+    def is_binned(self) -> bool:
+        """Whether the templates come ready-made, as a table of yields or as histograms."""
+        return self.yield_table is not None or self.histograms is not None
+
+    def binned(self, inputs: StageInputs, test_masses: Sequence[float] = ()) -> Channels:
+        if self.histograms is None:
+            return load_yields(inputs.samples[str(self.yield_table)].outline, test_masses)
+        return load_histograms(self.histograms, self.signal_masses, test_masses)
+
     @abstractmethod
     def columns(self, inputs: StageInputs) -> list[str]:
         """The variables of all templates, with patterns spelled out."""
@@ -72,6 +115,11 @@ class TemplateStage(Stage, TemplateSettings):
     @property
     def splitting_columns(self) -> list[str]:
         """The columns whose values split the events into channels."""
+        return []
+
+    @property
+    def region_cuts(self) -> list[str]:
+        """The cuts that put events in control regions, which are read as columns."""
         return []
 
     @property
@@ -97,6 +145,8 @@ class TemplateStage(Stage, TemplateSettings):
             )
 
     def check(self, inputs: StageInputs) -> None:
+        if self.histograms is not None:
+            self.binned(inputs)
         if not self.signal:
             return
         for name in self.data:
@@ -120,6 +170,8 @@ class TemplateStage(Stage, TemplateSettings):
 
     def roles(self, inputs: StageInputs) -> Roles:
         """What each column of the samples is taken for."""
+        if self.histograms is not None:
+            return {}
         if self.yield_table is not None:
             return yield_roles(inputs.samples[self.yield_table].outline)
         uses = dict.fromkeys(
@@ -134,7 +186,9 @@ class TemplateStage(Stage, TemplateSettings):
 
     def events(self, inputs: StageInputs) -> LoadedEvents:
         columns, target = self.columns(inputs), self.mass_column(inputs)
-        loaded = load_events(self, inputs, columns, target, self.splitting_columns)
+        loaded = load_events(
+            self, inputs, columns, target, [*self.splitting_columns, *self.region_cuts]
+        )
         unrecorded = [
             f"{name} has no record of its training events; these must be other ones."
             for name, run in named_runs(self.add).items()
@@ -146,7 +200,9 @@ class TemplateStage(Stage, TemplateSettings):
         return self.details(result)
 
 
-def write_workspaces(inputs: StageInputs, models: Mapping[str, TemplateModel]) -> None:
+def write_workspaces(
+    inputs: StageInputs, models: Mapping[str, TemplateModel | ProfileModel]
+) -> None:
     """Write each model as workspaces/NAME.json in the stage's folder."""
     for name, model in models.items():
         write_json(inputs.folder / "workspaces" / f"{name}.json", to_histfactory(model))
