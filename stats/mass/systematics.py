@@ -151,14 +151,17 @@ class Shifts:
     def __init__(self, study: ResolutionStudy, changes: Changes) -> None:
         self.study, self.simulation = study, study._simulation
         nominal = self.simulation.signal
-        base = self._smoothed(nominal)
+        raw, base = _replicas(nominal), self._smoothed(nominal)
 
         def yields(smooth: bool, change: tuple[Floats, Floats]) -> Floats:
             """Δν, by replica, half, mass and bin."""
             signal, background = (_replicas(replace(nominal, parts=it)) for it in change)
+            own = base if smooth else raw
             if smooth and signal.any():
                 signal = self._smoothed(replace(nominal, parts=nominal.parts + change[0])) - base
-            return signal + background
+            # A change of the rate scales the very templates that are fitted, noise included.
+            rate = signal.sum(axis=-1, keepdims=True) / own.sum(axis=-1, keepdims=True)
+            return signal + rate * (base[:, ::-1] - own) + background
 
         # A pair's change is smoothed across the masses as the templates are. Larger sets change
         # only weights, and so have little noise.

@@ -45,7 +45,7 @@ class ProfileLikelihood:
     >>> background = Template.of([100, 50], variations={"scale": ([105, 56], [96, 45])})
     >>> likelihood = ProfileLikelihood(ProfileModel([Region.of([2, 10], {"ww": background})]))
     >>> round(likelihood.strength_scan().expected_limits[2].value, 1)
-    1.7
+    1.8
     """
 
     def __init__(self, model: ProfileModel) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import hist
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
@@ -248,6 +249,29 @@ class TimingInputs:
     @cached_property
     def strength_scan(self) -> stats.Scan:
         return stats.strength_scan(self.model, stats.Toys(_FEW_TOYS, exact=False))
+
+    @cached_property
+    def histograms(self) -> dict[str, hist.Hist]:
+        tilted = self.counts[1] * np.linspace(0.9, 1.1, self.size)
+        yields = self.yield_table | {"background_scaleUp": tilted}
+        axis = hist.axis.Regular(self.size, 60, 260, flow=False)
+        return {name: hist.Hist(axis, data=it.astype(float)) for name, it in yields.items()}
+
+    @cached_property
+    def profile_model(self) -> stats.ProfileModel:
+        found = stats.channels_from_histograms(
+            self.histograms, "signal", ["background"], "observed"
+        )
+        return found.profile_models([stats.Normalisation(0.1)])[None]
+
+    @cached_property
+    def profile_fit(self) -> stats.ProfileFit:
+        return stats.ProfileLikelihood(self.profile_model).fit()
+
+    def mass_errors(self) -> stats.MassErrors:
+        values, masses, _ = self.mass_values
+        scaled = {"scale": 1.01 * values}
+        return stats.mass_errors(values, masses, expected_events=1000, variations=scaled)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
