@@ -33,6 +33,9 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
     upper, lower = ax.inset_axes((0, 0.28, 1, 0.72)), ax.inset_axes((0, 0, 1, 0.25))
     ax.set_axis_off()
     edges, widths = bin_frame(lower, yields.edges, len(yields.signal), label)
+    if len(widths) == 1:
+        lower.set_xlabel("All events")
+        lower.set_xticks([])
     upper.sharex(lower)
     upper.tick_params(labelbottom=False)
     floor = draw_stack(upper, yields.backgrounds, edges, widths)
@@ -54,7 +57,7 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
         reach = np.fmax(reach, abs(ends - 1).max(axis=0))
     span = float(np.clip(1.15 * np.nanmax(reach), 0.01, 1))
     lower.set(ylim=(1 - span, 1 + span), ylabel="Ratio")
-    lower.yaxis.set_major_locator(MaxNLocator(4, symmetric=False, prune="upper"))
+    lower.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     upper.set_ylabel("Events per unit" if np.any(widths != 1) else "Events")
     legend_above_data(upper)
     return ax

@@ -31,6 +31,7 @@ MAX_BINS = 1000
 FEW_EVENTS = 10
 _MAX_REFINEMENTS = 24
 _POINTS = 48
+_REACH = 1000
 
 
 class ProfileLikelihood:
@@ -140,9 +141,11 @@ class ProfileLikelihood:
                 for profile in filter(None, (expected, observed)):
                     profile.fit(strength)
             fitted += wanted
-            crossings = self._crossings(max(fitted), confidence)
+            crossings = self._crossings(min(fitted) / 100, max(fitted), confidence)
             # Each limit gets a fit close to it, so that the interpolation adds no error.
             wanted = [it for it in crossings if abs(np.log(it / np.array(fitted))).min() > 0.1]
+            # An uncertainty that can take all the signal away leaves no limit at any strength.
+            wanted = [it for it in wanted if it < _REACH * fitted[0]]
             if not wanted:
                 break
         low, high = min(crossings) / 4, min(1.2 * max(crossings), max(fitted))
@@ -163,9 +166,9 @@ class ProfileLikelihood:
         rows = list(zip(seen, map(expected_levels, separations), strict=True))
         return scan_of_strengths(points, rows, confidence)
 
-    def _crossings(self, highest: float, confidence: float) -> list[float]:
+    def _crossings(self, lowest: float, highest: float, confidence: float) -> list[float]:
         """Each limit as far as the fits up to `highest` tell, or a higher strength to try."""
-        points = np.geomspace(highest * 1e-6, highest, 20_000)
+        points = np.geomspace(lowest, highest, 20_000)
         separations = np.sqrt(self._expected.statistic(points))
         deficits: list[Floats | float] = [-sigmas for sigmas in SIGMAS]
         if self._observed:
@@ -258,6 +261,12 @@ class ProfileLikelihood:
                 f"The signal lies on only about {self.effective_background:.2g} background events. "
                 f"The asymptotic formulae need {FEW_EVENTS}, so the limits may be too strong and "
                 "the significances are rough."
+            )
+        nominal = self.model.nominal
+        if (noise := np.linalg.norm(nominal.signal_errors) / nominal.signal.sum()) > 0.2:
+            yield (
+                f"The simulation fixes the signal only to {noise:.0%}, so the fit can take much "
+                "of it away, which weakens the limits; simulate more signal."
             )
         if self._data and np.mean(background[background > 0] < 5) > 0.2:
             yield "Many bins expect under 5 events, so the goodness of fit is only approximate."

@@ -98,8 +98,7 @@ def _add_details(report: Report, fit: ProfileFit, mass: Mass, label: str, ending
             for ax, title, yields in zip(
                 axes, ("Before", "After"), (fit.prefit, fit.postfit), strict=True
             ):
-                own = label if len(yields[name].signal) > 1 else ""
-                stats.plot_fitted_yields(yields[name], ax, label=own)
+                stats.plot_fitted_yields(yields[name], ax, label=label)
                 ax.set_title(plain(f"{title} the fit{where}"))
     report.add(_yield_table(fit))
     if not (fit.pulls or fit.normalisations):

@@ -231,3 +231,13 @@ def test_the_parts_of_a_search_keep_its_control_regions(channels):
     alone = stats.ProfileLikelihood(stats.ProfileModel([search, control], free=["top"])).test()
     assert list(both.tests) == ["Combined", "search", "twin"]
     assert both.tests["twin"].observed.cls == pytest.approx(alone.observed.cls, rel=1e-3)
+
+
+def test_a_signal_that_the_fit_can_remove_keeps_the_limits_that_exist():
+    # Taking all of this signal away costs q = 9, which the band at +2σ never exceeds.
+    likelihood = likelihood_of(stats.Template.of([3.0], [1.0]), [1e4])
+    limits = likelihood.strength_scan().expected_limits
+    median = 1.96 * 100 / np.sqrt(9 - 1.96**2)
+    assert limits[2].value == pytest.approx(median, rel=0.02)
+    assert limits[4].value is None and "above the scanned" in limits[4].flag
+    assert "simulate more signal" in likelihood.fit().flags[0]
