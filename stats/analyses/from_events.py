@@ -17,7 +17,7 @@ from stats.templates.histograms import Binning, Bins, Sample, choose_binning
 from stats.templates.model import Channel
 from stats.templates.morphing import MAX_MASSES, morph_signal
 from stats.templates.processes import EventSamples, Process, column_values
-from stats.templates.regions import SIGNAL, Region
+from stats.templates.regions import Region
 from stats.templates.variations import Template, interpolated_variations, without_negative_bins
 from stats.yields.interpretations import fraction_in_window
 
@@ -187,8 +187,6 @@ def _require_combinable(
 ) -> None:
     if not (samples.backgrounds and variables):
         raise ValueError("the channels of a search need a background and at least one variable")
-    if SIGNAL in samples.backgrounds:
-        raise ValueError(f"a background cannot be called {SIGNAL!r}; rename it")
     if combine not in get_args(Combination):
         raise ParameterError(
             Argument("combine"), f" is grid, merged, window or bdt, not {combine!r}"

@@ -74,19 +74,25 @@ class Process:
         for what, each in (("masses", generated), ("event numbers", numbers)):
             if each is not None and each.shape != checked.shape:
                 raise ValueError(f"the process has {len(frame)} events but {each.size} {what}")
-        nominal, varied = cls(frame, checked, generated, numbers), {}
+        process = cls(frame, checked, generated, numbers)
         for name, given in (variations or {}).items():
-            own = Varied.of(given)
-            varied[name] = own.mapped(partial(nominal._side, name, own.independent))
-        return replace(nominal, variations=varied)
+            process = process.with_variation(name, given)
+        return process
+
+    def with_variation(self, name: str, given: Any) -> "Process":
+        """With one more variation, `given` in any form that `Process.of` takes."""
+        nominal, varied = replace(self, variations={}), Varied.of(given)
+        members = varied.mapped(partial(nominal._side, name, varied.independent))
+        return replace(self, variations={**self.variations, name: members})
 
     def _side(self, name: str, independent: bool, given: Any) -> "Process":
         if isinstance(given, Process):
             side = given
             if np.isnan(side.masses).all() and len(np.unique(self.masses)) == 1:
                 side = replace(side, masses=np.full(len(side.weights), self.masses[0]))
-            if not np.isin(np.nan_to_num(side.masses), np.nan_to_num(self.masses)).all():
-                raise ValueError(f"the variation {name!r} must have the nominal events' `masses`")
+            masses = np.unique(side.masses), np.unique(self.masses)
+            if len(side.weights) and not np.array_equal(*masses, equal_nan=True):
+                raise ValueError(f"the variation {name!r} has other masses than the nominal signal")
             if independent or not (side.events is None or self.events is None):
                 return side
             rows = len(side.weights)

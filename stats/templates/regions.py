@@ -90,6 +90,8 @@ class Region:
 
     @property
     def processes(self) -> dict[str, Template]:
+        if SIGNAL in self.backgrounds:
+            raise ValueError(f"a background cannot be called {SIGNAL!r}; rename it")
         return {SIGNAL: self.signal, **self.backgrounds}
 
 
@@ -136,7 +138,9 @@ class ProfileModel(Tabulated):
     @property
     def needs_profiling(self) -> bool:
         """Whether it holds anything that `nominal` cannot express."""
-        templates = (it for region in self.regions for it in region.processes.values())
+        templates = (
+            it for each in self.regions for it in (each.signal, *each.backgrounds.values())
+        )
         return (
             bool(self.free)
             or any(it.control for it in self.regions)

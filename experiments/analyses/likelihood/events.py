@@ -1,6 +1,6 @@
 """A stage's samples as the events, histograms or yields that `stats` makes templates of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,11 +10,15 @@ import pandas as pd
 from dcsr.tables.frames import units_of
 from dcsr.tables.identity import first_rows, row_hashes
 from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.settings import HistogramNames, TemplateSettings
 from experiments.samples.naming import Place
 from experiments.samples.rows import Rows, load
 from experiments.samples.sample import common_units
+from experiments.samples.varied import VariedRows, load_varied
+from experiments.settings import unknown
+from observables.base.variation import as_variations
 from observables.formats.histograms import read_histograms
 from observables.reading.events import Events
 from stats.analyses.channels import Channels
@@ -22,6 +26,8 @@ from stats.analyses.from_histograms import channels_from_histograms
 from stats.analyses.from_yields import EDGES, KEYS, channels_from_yields, yield_columns
 from stats.base.estimates import Floats
 from stats.templates.processes import EventSamples, Process, column_values
+from stats.templates.regions import SIGNAL
+from stats.templates.variations import Varied
 
 MAX_YIELD_ROWS = 1_000_000
 
@@ -46,23 +52,25 @@ def load_events(
     Simulated events that a variable was learned from are left out, and the rest make up the yield.
     """
     notes: list[str] = []
-    # A single signal gives its target in the same pass over its files.
-    first_only = [target] if target and len(settings.signal) == 1 else []
-    rows = _read(inputs, [*settings.signal, *settings.background], variables, keys, first_only)
-    is_signal = rows.sample.codes < len(settings.signal)
-    own, mass_unit = rows[is_signal], ""
-    masses = np.array(settings.signal_masses or [np.nan] * len(settings.signal))[own.sample.codes]
-    if target:
-        table = own.table if first_only else inputs.read(settings.signal, [target]).table
-        masses, mass_unit = _generated_masses(table, target), units_of(table).get(target, "")
-    if not settings.signal_events:
-        _require_own_rates(inputs, own, masses)
-    signal = _signal(own, masses, settings.signal_events, notes)
-    backgrounds = _backgrounds(rows[~is_signal], settings.background_events, notes)
+    varied = load_varied(
+        [inputs.samples[name] for name in (*settings.signal, *settings.background)],
+        [*variables, *keys],
+        inputs.learned,
+        vary=settings.vary,
+        known=inputs.samples,
+        first_only=[target] if target else [],
+        first=len(settings.signal),
+        trusted=inputs.trusted,
+    )
+    rows = _numeric(varied.nominal, variables)
+    signal, backgrounds = _simulated(settings, inputs, varied, target, notes)
+    mass_unit = units_of(rows.table).get(target, "") if target else ""
     data = number = None
     if settings.data:
         number = _event_number(inputs, settings.data)
-        observed = _read(inputs, settings.data, variables, [*keys, *filter(None, [number])])
+        own, names = [inputs.samples[it] for it in settings.data], [*keys, *filter(None, [number])]
+        observed = load(own, [*variables, *names], inputs.learned, trusted=inputs.trusted)
+        observed = _numeric(observed, variables)
         common_units([settings.signal[0], settings.data[0]], [rows.table, observed.table])
         if observed.seen.any():
             notes.append(f"{observed.seen.sum():,} observed events were used to learn a variable.")
@@ -104,6 +112,31 @@ def load_histograms(
         raise ValueError(f"{place.path}: {error}") from None
 
 
+def with_normalisations(
+    channels: Channels, vary: Sequence[str], signals: Sequence[str] = ()
+) -> Channels:
+    """Ready-made templates with some variations, which without events can only normalise them.
+
+    `signals` are further names for the signal.
+    """
+    for variation in as_variations(vary):
+        if not variation.is_normalisation:
+            raise ParameterError(
+                Argument("vary"),
+                f": {variation.name} needs events; ready-made templates can only be normalised",
+            )
+        regions = channels.regions_at(next(iter(channels.by_mass)))
+        processes = dict.fromkeys(name for region in regions for name in region.processes)
+        for name in (it for it in variation.samples if it not in (*processes, *signals)):
+            raise ParameterError(Argument("vary"), f": {unknown('process', name, processes)}")
+        names = {name: name for name in processes} | dict.fromkeys(signals, SIGNAL)
+        factors = {
+            it: variation.factors(name) for name, it in names.items() if variation.applies_to(name)
+        }
+        channels = channels.with_rates(variation.name, factors)
+    return channels
+
+
 def yield_roles(events: Events) -> Roles:
     """What each column of a table of yields is taken for."""
     key, number = Role("label", "says which bin a row is"), Role("input", "a column of yields")
@@ -113,18 +146,60 @@ def yield_roles(events: Events) -> Roles:
     }
 
 
-def _read(
-    inputs: StageInputs,
-    samples: Sequence[str],
-    variables: Sequence[str],
-    keys: Sequence[str],
-    first_only: Sequence[str] = (),
-) -> Rows:
-    own, names = [inputs.samples[name] for name in samples], [*variables, *keys]
-    rows = load(own, names, inputs.learned, first_only=first_only, trusted=inputs.trusted)
+def _numeric(rows: Rows, variables: Sequence[str]) -> Rows:
     for name in (name for name in variables if rows.table[name].dtype.kind not in "biuf"):
         raise ValueError(f"{name!r} does not hold one number an event")
     return rows
+
+
+def _simulated(
+    settings: TemplateSettings,
+    inputs: StageInputs,
+    varied: VariedRows,
+    target: str | None,
+    notes: list[str],
+) -> tuple[Process, dict[str, Process]]:
+    """The signal and each background, with their variations."""
+    # The samples that make up the signal, and then each background.
+    groups = [settings.signal, *([name] for name in settings.background)]
+
+    def processes(rows: Rows, notes: list[str]) -> list[Process]:
+        is_signal = rows.sample.codes < len(settings.signal)
+        own = rows[is_signal]
+        masses = np.array(settings.signal_masses or [np.nan] * len(settings.signal))
+        masses = _generated_masses(own.table, target) if target else masses[own.sample.codes]
+        if not settings.signal_events:
+            _require_own_rates(inputs, own, masses)
+        return [
+            _signal(own, masses, notes),
+            *_backgrounds(rows[~is_signal], settings.background, notes),
+        ]
+
+    every = processes(varied.nominal, notes)
+    for variation in varied.variations:
+        members = [processes(rows, []) for rows in varied.members(variation.name)]
+        for place, names in enumerate(groups):
+            if any(applies := [inputs.samples[it].is_varied_by(variation) for it in names]):
+                sides = Varied(
+                    [member[place] for member in members],
+                    variation.combination,
+                    all(applies) and not variation.same_events,
+                    variation.deviations,
+                )
+                every[place] = every[place].with_variation(variation.name, sides)
+    signal, *backgrounds = every
+    # The nominal events set these factors, so that a variation can still change the yields.
+    if settings.signal_events:
+        signal = signal.scaled_to(settings.signal_events)
+    if settings.background_events:
+        factor = abs(
+            settings.background_events / np.concatenate([it.weights for it in backgrounds]).sum()
+        )
+        backgrounds = [
+            process.mapped(lambda it: replace(it, weights=factor * it.weights))
+            for process in backgrounds
+        ]
+    return signal, dict(zip(settings.background, backgrounds, strict=True))
 
 
 def _event_number(inputs: StageInputs, samples: Sequence[str]) -> str | None:
@@ -151,22 +226,25 @@ def _require_own_rates(inputs: StageInputs, rows: Rows, masses: Floats) -> None:
             )
 
 
-def _signal(rows: Rows, masses: Floats, events: float | None, notes: list[str]) -> Process:
+def _signal(rows: Rows, masses: Floats, notes: list[str]) -> Process:
     rows, masses = _independent("signal", rows, masses, notes)
-    signal = Process(rows.table, rows.weights, masses)
+    signal = _process(rows, masses)
     for mass, total in signal.totals[signal.totals <= 0].items():
         where = "" if pd.isna(mass) else f" at mass {mass:g}"
         raise ValueError(f"the signal weights{where} sum to {total:g}, not a positive yield")
-    return signal if events is None else signal.scaled_to(events)
+    return signal
 
 
-def _backgrounds(rows: Rows, events: float | None, notes: list[str]) -> Mapping[str, Process]:
-    if not len(rows):
-        return {}
-    rows, _ = _independent("background", rows, rows.sample.codes, notes)
-    factor = 1 if events is None else abs(events / rows.weights.sum())
-    every = Process(rows.table, factor * rows.weights, np.full(len(rows), np.nan))
-    return {name: every[rows.sample == name] for name in rows.sample.unique()}
+def _backgrounds(rows: Rows, names: Sequence[str], notes: list[str]) -> list[Process]:
+    if len(rows):
+        rows, _ = _independent("background", rows, rows.sample.codes, notes)
+    every = _process(rows, np.full(len(rows), np.nan))
+    return [every[rows.sample == name] for name in names]
+
+
+def _process(rows: Rows, masses: Floats) -> Process:
+    # A row has the same index nominally and under each variation.
+    return Process(rows.table, rows.weights, masses, rows.table.index.to_numpy(np.uint64))
 
 
 def _independent(

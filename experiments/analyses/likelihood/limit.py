@@ -10,6 +10,7 @@ from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood import limit_report, profile_report
+from experiments.analyses.likelihood.events import with_normalisations
 from experiments.analyses.likelihood.limit_report import REACH_SIGMAS, Limits
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import LimitSettings
@@ -90,7 +91,8 @@ class Limit(TemplateStage, LimitSettings):
     def _channels(self, inputs: StageInputs) -> tuple[Channels, str]:
         """The channels, and the unit of their test masses."""
         if self.model is not None:
-            return Channels(inputs.results[self.model].by_mass()), "GeV"
+            channels = Channels(inputs.results[self.model].by_mass())
+            return with_normalisations(channels, self.vary), "GeV"
         if self.is_binned:
             return self.binned(inputs, self.test_masses), ""
         events = self.events(inputs)

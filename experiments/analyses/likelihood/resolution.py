@@ -115,7 +115,7 @@ class MassFit(ResolutionSettings, TemplateStage):
         for place, name in enumerate(self._templates(inputs)):
             endings = [*masses, *["ratio"] * (place > 0), *measured]
             names += [f"{mode}.{name}.{ending}" for mode in MODES for ending in endings]
-            if self.histograms:
+            if self.vary or self.histograms:
                 names += [f"{mode}.{name}.{it}" for mode in MODES for it in ERRORS]
         return names
 

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.regions import ControlRegions
 from experiments.samples.masses import Masses, typed_masses
-from experiments.samples.options import SampleOptions
+from experiments.samples.options import SampleOptions, Varying
 from experiments.settings import (
     FlagOnly,
     KeyOnly,
@@ -97,7 +97,7 @@ class HistogramNames(Settings):
     data: str | None = None
 
 
-class TemplateSettings(Settings):
+class TemplateSettings(Varying):
     """What limits and mass fits share: their samples, and how templates are made of them."""
 
     help_group = "Templates"

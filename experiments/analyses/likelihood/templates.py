@@ -23,6 +23,7 @@ from experiments.analyses.likelihood.events import (
     load_events,
     load_histograms,
     load_yields,
+    with_normalisations,
     yield_roles,
 )
 from experiments.analyses.likelihood.opening import named_runs
@@ -42,7 +43,11 @@ from stats.templates.regions import ProfileModel
 
 # The settings that say how events become templates, and so cannot go with ready-made yields.
 EVENT_KEYS = (
-    *(key for key in TemplateSettings.model_fields if key not in ("yield_table", "histograms")),
+    *(
+        key
+        for key in TemplateSettings.model_fields
+        if key not in ("yield_table", "histograms", "vary")
+    ),
     *("variables", "combine", "window", "channel", "experiment", "control_regions", "control_bins"),
 )
 
@@ -105,8 +110,10 @@ class TemplateStage(Stage, TemplateSettings):
 
     def binned(self, inputs: StageInputs, test_masses: Sequence[float] = ()) -> Channels:
         if self.histograms is None:
-            return load_yields(inputs.samples[str(self.yield_table)].outline, test_masses)
-        return load_histograms(self.histograms, self.signal_masses, test_masses)
+            table = inputs.samples[str(self.yield_table)].outline
+            return with_normalisations(load_yields(table, test_masses), self.vary)
+        channels = load_histograms(self.histograms, self.signal_masses, test_masses)
+        return with_normalisations(channels, self.vary, self.histograms.signal)
 
     @abstractmethod
     def columns(self, inputs: StageInputs) -> list[str]:
