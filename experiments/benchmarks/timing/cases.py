@@ -232,7 +232,7 @@ _CALLS[EVENTS] = {
     "stats.slope": lambda x: x.mass_values[:2],
     "stats.mass_information": lambda x: x.mass_values[:2],
     "stats.mass_errors": lambda x: x.mass_errors,
-    "stats.plot_mass_errors": lambda x: _drawn(stats.plot_mass_errors, {"m": x.mass_errors()}),
+    "stats.plot_mass_errors": lambda x: ({"m": x.mass_errors()},),
     "stats.mass_resolution": lambda x: partial(
         stats.mass_resolution,
         *x.mass_values,
@@ -271,19 +271,13 @@ _CALLS[BINS] = {
     "stats.analyse_limits": lambda x: (stats.channels_from_yields(x.yield_table),),
     "stats.Template": lambda x: partial(stats.Template.of, x.counts[1], variations={"rate": 1.1}),
     "stats.Region": lambda x: partial(stats.Region.of, x.counts[0], {"ww": x.counts[1]}),
-    "stats.ProfileModel": lambda x: partial(stats.ProfileModel, x.profile_model.regions),
+    "stats.ProfileModel": lambda x: (x.profile_model.regions,),
     "stats.ProfileLikelihood": lambda x: partial(_profiled, x.profile_model),
-    "stats.channels_from_histograms": lambda x: partial(
-        stats.channels_from_histograms, x.histograms, "signal", ["background"], "observed"
-    ),
-    "stats.plot_pulls": lambda x: _drawn(stats.plot_pulls, x.profile_fit),
-    "stats.plot_impacts": lambda x: _drawn(stats.plot_impacts, x.profile_fit),
-    "stats.plot_fitted_yields": lambda x: _drawn(
-        stats.plot_fitted_yields, x.profile_fit.postfit["channel"]
-    ),
-    "stats.plot_fitted_strengths": lambda x: _drawn(
-        stats.plot_fitted_strengths, dict.fromkeys(MASSES, x.profile_fit)
-    ),
+    "stats.channels_from_histograms": lambda x: (x.histograms, "signal", ["background"]),
+    "stats.plot_pulls": lambda x: (x.profile_fit,),
+    "stats.plot_impacts": lambda x: (x.profile_fit,),
+    "stats.plot_fitted_yields": lambda x: (x.profile_fit.postfit["channel"],),
+    "stats.plot_fitted_strengths": lambda x: (dict.fromkeys(MASSES, x.profile_fit),),
     "stats.error_rates": lambda x: (x.model,),
     "stats.injected_minimum": lambda x: (x.models, x.model),
     "stats.peak_shares": lambda x: partial(
