@@ -85,7 +85,8 @@ class VariedRows:
 
     def of(self, function: Callable[[Rows], Any]) -> tuple[Any, dict[str, Sides]]:
         """A quantity nominally, and up and down for each independent source of uncertainty."""
-        nominal, sources = function(self.nominal), {}
+        nominal = function(self.nominal)
+        sources: dict[str, Sides] = {}
         for it in self.variations:
             sources |= it.sources(nominal, list(map(function, self.members(it.name))))
         return nominal, sources

@@ -55,6 +55,7 @@ def _beside(varied: VariedTable, events: Events, weighted: bool, is_friend: bool
         keys[name] = key
         return name
 
+    member: str | None
     for member in members:
         for name in varied.varied_names(member):
             # The event weight, which is added below, takes the place of a stored column.

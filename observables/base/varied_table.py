@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr.tables.arrays import Floats
+from dcsr.tables.weights import Weights
 from observables.base.names import choices, listing
 from observables.base.variation import Variation
 
@@ -97,7 +98,7 @@ class VariedTable:
         return self.table_of(None)
 
     @property
-    def weights(self) -> Floats:
+    def weights(self) -> Weights:
         """The nominal weights, which are 0 where an event fails the nominal cuts."""
         return self.weights_of(None)
 
@@ -131,7 +132,7 @@ class VariedTable:
         flags = [key for key in self.whole if member_and_name(key)[1] == PASSED]
         return self._plain[flags].to_numpy(bool).any(axis=1)
 
-    def weights_of(self, member: str | None) -> Floats:
+    def weights_of(self, member: str | None) -> Weights:
         """The weights under a `member`, which are 0 where an event fails its cuts."""
         weights = self._plain[self._key(member, WEIGHT)].to_numpy(float)
         return np.where(self.passed(member), weights, 0.0)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dcsr.tables.variations import Combination, band
-from stats.base.estimates import Estimate, Flags, Floats, Indices, Tally
+from stats.base.estimates import Estimate, Flags, Floats, Tally
 from stats.cuts.curves import auc_tally
 
 # The changes of a figure under the up and the down of a variation, or under its one side.
@@ -28,7 +28,7 @@ def selection_tallies(
 def relative_shifts(
     nominal: Mapping[str, Tally],
     members: Sequence[Mapping[str, Tally]],
-    groups: Indices,
+    groups: np.ndarray,
     combination: Combination = "pair",
     deviations: float = 1,
 ) -> dict[str, Shift]:

@@ -182,7 +182,7 @@ class _Side:
         """What replaces each column. In `*_up` or `up_*`, the star stands for its name."""
         text, stored = str(change.values[self.number]), self.resolver.stored
         is_template = text.startswith("*") or text.endswith("*")
-        texts = {}
+        texts: dict[str, str] = {}
         for target in change.targets:
             is_pattern = target not in stored and ("*" in target or "?" in target)
             if not is_template and (is_pattern or change.targets[1:]):

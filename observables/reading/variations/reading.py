@@ -1,6 +1,6 @@
 """Reading events under their variations: one pass over the files, and one for each varied tree."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -46,17 +46,17 @@ class Effects:
     changing: set[str] = field(default_factory=set)
     names: list[str] = field(default_factory=list)
     # The sum of the absolute weights under each member, and nominally under None.
-    sums: Counter[str | None] = field(default_factory=Counter)
+    sums: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
 
     def add(self, varied: VariedTable) -> "Effects":
         self.names = [name for name in varied.names if name not in IDENTITY_COLUMNS]
-        self.sums[None] += np.nansum(abs(varied.weights))
+        self.sums[None] += float(np.nansum(abs(varied.weights)))
         for variation in self.variations:
             if variation.name not in self.changing and varied.changes_anything(variation.name):
                 self.changing.add(variation.name)
             for member in variation.members:
                 weights = varied.weights_of(member)
-                self.sums[member] += np.nansum(abs(weights))
+                self.sums[member] += float(np.nansum(abs(weights)))
                 if count := np.count_nonzero(~np.isfinite(weights) & np.isfinite(varied.weights)):
                     raise ValueError(
                         f"in the variation {variation.text!r}, the weight of {member} is missing "
