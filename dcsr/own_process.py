@@ -24,6 +24,11 @@ def prepare() -> None:
     sys.meta_path.insert(0, _NoNumbaExtensions())
 
 
+def is_prepared() -> bool:
+    """Whether this process is dcsr's own, and not a user's program that calls it."""
+    return any(isinstance(finder, _NoNumbaExtensions) for finder in sys.meta_path)
+
+
 class _NoNumbaExtensions:
     """An import hook that replaces the module with which numba loads its extensions.
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, is_dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from dcsr.tables.wording import worded_by
+from experiments.commands.options import RunOptions
 from experiments.settings import (
     FROM_FLAGS,
     KeyOnly,
@@ -209,7 +211,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 arguments[name] = given if is_unfinished else given.settings()
             for name, group in groups.items():
                 arguments[name] = arguments.get(name) or group()
-            function(*positional, **arguments)
+            # Workers start here, so that they are ready when the function's imports are done.
+            reporting = [it for it in arguments.values() if isinstance(it, RunOptions) and it.out]
+            with reporting[0].rendering_figures() if reporting else nullcontext():
+                function(*positional, **arguments)
 
     del run.__wrapped__
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]

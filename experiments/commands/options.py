@@ -7,6 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, NonNegativeInt
 
 import dcsr
+from dcsr import own_process
+from experiments.report.workers import rendering_workers
 from experiments.settings import Option, Settings
 
 
@@ -27,6 +29,17 @@ class WorkOptions(Settings):
     def on_scheduler(self) -> AbstractContextManager[None]:
         """Without an address, Dask is not even imported."""
         return nullcontext() if self.scheduler is None else dcsr.on_cluster(self.scheduler)
+
+    def rendering_figures(self) -> AbstractContextManager[None]:
+        """Have the other cores render a report's figures, unless a user's program is the caller."""
+        if self.jobs == 1 or not own_process.is_prepared():
+            return nullcontext()
+        from joblib import cpu_count
+
+        cores = cpu_count()
+        return rendering_workers(
+            (min(self.jobs, cores) if self.jobs > 0 else cores + 1 + self.jobs) - 1
+        )
 
 
 class CachedWorkOptions(WorkOptions):

@@ -73,7 +73,7 @@ def study(
         raise ValueError("name the folder to write, as in --out results; or pass --check or --copy")
     else:
         options = work.model_dump(include={"jobs", "cache"})
-        with work.on_scheduler():
+        with work.on_scheduler(), work.rendering_figures():
             results = run_study(
                 name, out, size=size, overwrite=overwrite, rerun=rerun or (), **options
             )

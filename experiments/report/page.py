@@ -1,8 +1,6 @@
 """A self-contained HTML report, with results.json and the figures as PDF beside it."""
 
-import base64
 import dataclasses
-import io
 import math
 import platform
 import re
@@ -17,14 +15,14 @@ import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
 from pydantic import BaseModel
 
 from dcsr import Formula
 from dcsr.tables.display import TextTable
 from dcsr.tables.stored import formats
+from experiments.report.rendering import svg_address
+from experiments.report.workers import Rendered, start_rendering
 from experiments.store.output import write_bytes, write_json
 from stats.style import hep_style
 
@@ -57,7 +55,7 @@ class Report:
         self.results: dict[str, Any] = {}
         self._chapter: tuple[str, str] | None = None
         self._blocks: list[dict[str, Any]] = []
-        self._pdfs: dict[str, bytes] = {}
+        self._figures: dict[str, Callable[[], Rendered]] = {}
 
     def section(self, title: str) -> None:
         self._blocks.append({"kind": "subsection" if self._chapter else "section", "text": title})
@@ -109,7 +107,7 @@ class Report:
             # matplotlib makes a tall bar as much thicker as it is taller.
             shown = latex.replace(r"\left|", "|").replace(r"\right|", "|")
             figure.text(0, 0, "$" + shown.replace(r"\frac", r"\dfrac") + "$", size=15)
-            image = _svg_address(figure)
+            image = svg_address(figure)
         self._blocks.append({"kind": "formula", "image": image, "latex": latex, "text": caption})
 
     @contextmanager
@@ -120,22 +118,15 @@ class Report:
         with hep_style():
             figure = Figure(figsize=size)
             yield figure.subplots(**grid)
-            for ax in figure.axes:
-                _finish_ticks(ax)
-            pdf = io.BytesIO()
-            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            # The layout is settled, and settling it is most of the cost of saving.
-            figure.set_layout_engine("none")
-            image = _svg_address(figure)
         title = f"{self._chapter[0]} {name}" if self._chapter else name
         stem = "-".join(re.findall(r"[^\W_]+", title.lower()))
         # A file name's limit is in bytes.
         stem = stem.encode()[:100].decode(errors="ignore")
-        if stem in self._pdfs:
-            stem = f"{stem}-{len(self._pdfs)}"
-        self._pdfs[stem] = pdf.getvalue()
+        if stem in self._figures:
+            stem = f"{stem}-{len(self._figures)}"
+        self._figures[stem] = start_rendering(figure)
         wide = figure.get_figwidth() > 8
-        self._blocks.append({"kind": "figure", "image": image, "text": caption, "wide": wide})
+        self._blocks.append({"kind": "figure", "stem": stem, "text": caption, "wide": wide})
 
     def write(self, folder: Path, is_taken: Callable[[Path], bool] = Path.exists) -> Path:
         """Write report.html, results.json and figures/*.pdf; return the path of the first.
@@ -143,8 +134,10 @@ class Report:
         A figure whose file name `is_taken` by one of the user's gets a number after its name.
         """
         settings, figures = jsonable(self.settings), {}
-        for stem, pdf in self._pdfs.items():
-            others = (f"{stem}-{n}" for n in count(2) if f"{stem}-{n}" not in self._pdfs)
+        # Workers take the figures from the first onwards, so this process begins with the last.
+        rendered = {stem: fetch() for stem, fetch in reversed(self._figures.items())}
+        for stem, (pdf, _) in reversed(rendered.items()):
+            others = (f"{stem}-{n}" for n in count(2) if f"{stem}-{n}" not in rendered)
             paths = (folder / "figures" / f"{name}.pdf" for name in chain([stem], others))
             figures[next(it for it in paths if it not in figures and not is_taken(it))] = pdf
         header = {
@@ -157,7 +150,11 @@ class Report:
             loader=jinja2.PackageLoader("experiments.report"), autoescape=True, trim_blocks=True
         )
         page = templates.get_template("report.html").render(
-            title=self.title, blocks=self._blocks, settings=settings, versions=versions()
+            title=self.title,
+            blocks=self._blocks,
+            images={stem: svg for stem, (_, svg) in rendered.items()},
+            settings=settings,
+            versions=body["versions"],
         )
         # An earlier report is touched only now that the whole of this one exists.
         write_json(folder / "results.json", header | body)
@@ -165,19 +162,6 @@ class Report:
         for path, pdf in figures.items():
             write_bytes(path, pdf)
         return folder / "report.html"
-
-
-def _finish_ticks(ax: Axes) -> None:
-    for axis in (ax.xaxis, ax.yaxis):
-        formatter = axis.get_major_formatter()
-        formatter.set_locs(list(axis.get_majorticklocs()))
-        has_power_of_ten = bool(formatter.get_offset())
-        if isinstance(formatter, ScalarFormatter):
-            # Plain numbers look the same without the maths parser, which is slow.
-            formatter.set_useMathText(has_power_of_ten)
-        if has_power_of_ten and axis is ax.xaxis:
-            # At the right, the label would collide with it.
-            axis.label.set(x=0.5, horizontalalignment="center")
 
 
 def versions() -> dict[str, str]:
@@ -205,10 +189,3 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return str(value) if isinstance(value, Path) else value
-
-
-def _svg_address(figure: Figure) -> str:
-    svg = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "dcsr"}):
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import exponnorm, norm
 
 from stats.base.estimates import Floats
 
@@ -22,6 +21,8 @@ def peak_shares(edges: ArrayLike, mass: float, width: float, tail: float = 0.0) 
     >>> peak_shares([115, 125, 135], 125, 10).round(4)
     array([0.3413, 0.3413])
     """
+    from scipy.stats import exponnorm, norm  # It is slow to import.
+
     ends = np.asarray(edges, float)
     if not (width > 0 and tail >= 0 and (np.diff(ends) > 0).all()):
         raise ValueError("a peak needs a positive `width`, no negative `tail`, and rising `edges`")
