@@ -9,9 +9,10 @@ from pydantic import Field, NonNegativeInt
 from dcsr.tables.stored import formats
 from experiments.analyses.claims import Claim
 from experiments.analyses.stage import Stage
+from experiments.samples.options import Varying, vary_of
 from experiments.settings import (
     Luminosity,
-    Settings,
+    SampleReference,
     at_key,
     unknown,
     usual_spelling,
@@ -20,6 +21,7 @@ from experiments.settings import (
 from experiments.studies.kinds import kind_named, kind_names
 from experiments.studies.parsing import MOST_DEPTH, parse
 from experiments.studies.sample_settings import FileSampleKeys, GeneratedSampleKeys, SampleKeys
+from observables.base.variation import as_variations
 
 Size = Literal["full", "quick", "tiny"]
 SIZES: tuple[Size, ...] = ("full", "quick", "tiny")
@@ -31,7 +33,7 @@ OF_THE_RATE = {"masses", "decay", "beams", "energy", "pythia", "card", "lhe", "t
 MOST_TABLES = 500
 
 
-class Heading(Settings):
+class Heading(Varying):
     """The top level of a study file."""
 
     format: Literal["dcsr-study"] = "dcsr-study"
@@ -172,5 +174,26 @@ def _stages(heading: Heading, folder: Path) -> dict[str, Stage]:
             kind = next((it for key, it in table.items() if usual_spelling(key) == "kind"), None)
             if kind is None:
                 raise ValueError(f"the key kind is needed; choose from {', '.join(kind_names())}")
-            stages[name] = kind_named(kind).model_validate(table).located(folder)
+            stages[name] = _stage(kind_named(kind), table, heading).located(folder)
+    for text in heading.vary:
+        if not any(text in vary_of(stage) for stage in stages.values()):
+            raise ValueError(f"vary: no stage takes the variation {text!r}, so it changes nothing")
     return stages
+
+
+def _stage(kind: type[Stage], table: dict[str, Any], heading: Heading) -> Stage:
+    """A stage with the study's variations, or with those that its own key `vary` names."""
+    if "vary" not in kind.known_keys():
+        return kind.model_validate(table)
+    declared = {it.name: it for it in as_variations(heading.vary)}
+    table = with_keys(table, kind.known_keys())
+    if "vary" in table:
+        own = table["vary"] if isinstance(table["vary"], list) else [table["vary"]]
+        for name in (it for it in own if isinstance(it, str) and it.isidentifier()):
+            if name not in declared:
+                raise ValueError(f"vary: {unknown('variation', name, declared)}")
+        vary = [declared[it].text if str(it) in declared else it for it in own]
+    else:
+        samples = kind.model_validate(table).named(SampleReference) if declared else []
+        vary = [it.text for it in declared.values() if any(map(it.applies_to, samples))]
+    return kind.model_validate(table | {"vary": vary})

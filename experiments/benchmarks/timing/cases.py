@@ -203,6 +203,12 @@ _CALLS[EVENTS] = {
             x.event_file, definitions={"ht": "l1_pt + l2_pt"}, cuts=["ht > 60 GeV"]
         ).table
     ),
+    "observables.Variation": lambda x: ("jes: scale jet by 3%",),
+    "observables.VariedTable": lambda x: partial(
+        observables.read(x.event_file, cuts=["met > 30 GeV"]).varied,
+        ["m_ll", "mt_true"],
+        ["met: scale met by 3%", "leptons: smear lepton by 2%"],
+    ),
     "observables.inspect": lambda x: (observables.read(x.event_file),),
     "observables.compute": lambda x: (x.events, ["m_ll", "mt_true", "mt2"]),
     "observables.Observable": lambda x: partial(observables.catalogue["s_mass"], x.events),

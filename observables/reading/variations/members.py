@@ -131,6 +131,7 @@ class _Side:
             objects.replace(key, defined, keeps_met=key in keeps_met)
         for change in (change for change in changes if change.verb != "replace"):
             self.move_objects(objects, change, is_alone=len(changes) == 1)
+        objects.follow_in_hadrons()
         objects.balance(self.columns)
         for key, after in objects.current.items():
             objects.store(self.columns, key, after)

@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from dcsr.tables.lists import Lists
+from dcsr.tables.lists import Lists, Values, as_lists
 from dcsr.tables.wording import Argument
 from observables.base.names import CARTESIAN, MOMENTA
 from observables.base.spellings import DEPENDENT, KINEMATIC
 from observables.expressions.columns import Column, converted, derived, key_of_step, substituted
 from observables.expressions.refusals import refused, unit_mismatch
+from observables.library.jet_choice import JetChoice
+from observables.library.reconstruction import DEFAULT_JETS
 from observables.objects.changes import place_of
 from observables.objects.components import Components
 from observables.objects.copies import carried_over, rows_among
@@ -67,6 +69,7 @@ class VariedObjects:
         self.particles = self.keys.of_object("particle")
         # The objects that were all scaled by one factor, which cannot change their order.
         self.even: set[Key] = set()
+        self.has_moved_hadrons = False
 
     def nominal(self, key: Key) -> Components:
         if not key.is_stored:
@@ -138,14 +141,41 @@ class VariedObjects:
             rows += substituted(rows, columns.new)
         return derived("chosen", "", lambda *its: np.max(its, 0) >= 0, *rows, kind="condition")
 
-    def move_hadrons(self, move: Move, *, keeps_met: bool) -> bool:
-        """Scale the particles that jets are clustered from. False if the file has none."""
+    def hadrons(self) -> tuple[Key, Column] | None:
+        """The list of the event's particles, and which of them go into jets."""
         key = self.particles and self.holders("particle")[0]
         if key is None or not {"pdgid", "e"} <= (parts := self.nominal(key)).keys():
-            return False
+            return None
         inputs = [converted(parts[it], "GeV") for it in CARTESIAN] + [parts["pdgid"]]
         inputs += [parts["status"]] if "status" in parts else []
-        mask = Column("hadrons", "", "condition", True, tuple(inputs), _in_jets)
+        return key, Column("hadrons", "", "condition", True, tuple(inputs), _in_jets)
+
+    def follow_in_hadrons(self) -> None:
+        """Give the particles within each stored jet's radius the factor by which that jet changed.
+
+        Jets of another radius, and jet shapes, are computed from those particles.
+        """
+        jets = self.holders("jet")[0] if self.objects.find("jet") else None
+        if self.has_moved_hadrons or jets not in self.current or not (found := self.hadrons()):
+            return
+        (key, mask), before, after = found, self.nominal(jets), self.current[jets]
+        if "e" not in before:
+            return
+        parts, radius = (
+            self.nominal(key),
+            JetChoice.parse(self.resolver.source.jets or DEFAULT_JETS["j"]).radius,
+        )
+        ratio = derived("ratio", "", np.divide, after["pt"], before["pt"])
+        inputs = (ratio, *(own[axis] for own in (parts, before) for axis in CARTESIAN))
+        factor = Column("factor", "", "real", True, inputs, partial(_of_nearest, radius))
+        self.current[key] = _where(mask, scaled(key, parts, factor, False), self.now(key))
+
+    def move_hadrons(self, move: Move, *, keeps_met: bool) -> bool:
+        """Scale the particles that jets are clustered from. False if the file has none."""
+        if (found := self.hadrons()) is None:
+            return False
+        key, mask = found
+        parts, self.has_moved_hadrons = self.nominal(key), True
         before, self.current[key] = self.now(key), _where(mask, move(key, parts), self.now(key))
         # Where the file stores jets, they have told the missing momentum already.
         if not (keeps_met or objects_named(self.resolver, "jet")):
@@ -255,10 +285,20 @@ def _where(mask: Column, changed: Components, others: Components) -> Components:
     }
 
 
+def _collection(*components: Values) -> Collection:
+    px, py, pz, e = (np.asarray(as_lists(it).values, float) for it in components)
+    return Collection(px, py, pz, e, as_lists(components[0]).offsets)
+
+
+def _of_nearest(radius: float, ratios: Values, *both: Values) -> Lists:
+    """Each particle's factor. `both` are the components of the particles, and then of the jets."""
+    rows = _collection(*both[:4]).nearest_rows(_collection(*both[4:]), radius)
+    return Lists(as_lists(both[0]).counts, np.append(as_lists(ratios).values, 1.0)[rows])
+
+
 def _in_jets(px: Lists, py: Lists, pz: Lists, e: Lists, pdgid: Lists, *status: Lists) -> Lists:
     """Which particles go into jets: the visible ones, without isolated leptons and photons."""
     is_final = status[0].values == 1 if status else np.ones(len(px.values), bool)
-    x, y, z, energy = (np.asarray(it.values, float) for it in (px, py, pz, e))
-    final = Collection(x, y, z, energy, px.offsets).select(is_final)
+    final = _collection(px, py, pz, e).select(is_final)
     is_final[is_final] = sort_particles(final, pdgid.values[is_final], None).is_jet_input
     return Lists(px.counts, is_final)

@@ -182,6 +182,20 @@ def test_copies_of_a_jet_move_the_missing_momentum_once(tmp_path):
     np.testing.assert_allclose(varied.table_of("b_up")[names], [[33, 56.1, 48, -3]])
 
 
+def test_the_particles_of_a_varied_jet_follow_it(tmp_path):
+    hadrons = vector.array(
+        {"pt": [30, 20, 45], "eta": [0, 0.1, 1], "phi": [0, 0.2, 3], "m": [0] * 3}
+    )
+    jets = [hadrons[0] + hadrons[1], hadrons[2]]
+    table = {"particle_pdgid": [[211] * 3]}
+    for part in ("px", "py", "pz", "e"):
+        table[f"particle_{part}"] = [getattr(hadrons, part).tolist()]
+        table[f"jet_{part}"] = [[getattr(jet, part) for jet in jets]]
+    pd.DataFrame(table).to_parquet(tmp_path / "both.parquet")
+    varied = observables.read(tmp_path / "both.parquet").varied(["m_jj_ak07"], "v: scale j1 by +9%")
+    assert varied.table_of("v_up")["m_jj_ak07"][0] == pytest.approx((1.09 * jets[0] + jets[1]).m)
+
+
 def test_weights_are_factors_or_replacements_as_declared(file, flat):
     vary = [
         "times: multiply weight by sf, 1/sf",
