@@ -13,7 +13,7 @@ from experiments.analyses.stage import Stage
 from experiments.commands.options import RunOptions
 from experiments.report.page import Report
 from experiments.report.variations import show_variations
-from experiments.samples.options import vary_of
+from experiments.samples.options import vary_of, vary_of_samples
 from experiments.samples.sample import EventSample
 from experiments.samples.varied import require_known_samples
 from experiments.store.layouts import Layout
@@ -41,8 +41,7 @@ class CommandRun:
         """Check, compute and show a stage, with any `changes` to its inputs. Return its result."""
         inputs = replace(self.inputs, name=name, results=self.results, **changes)
         vary = vary_of(stage)
-        if inputs.samples:
-            require_known_samples(vary, inputs.samples)
+        require_known_samples(vary_of_samples(stage), inputs.samples)
         stage.check(inputs)
         result = self.results[name] = stage.compute(inputs)
         self.inputs = replace(self.inputs, stages={**self.inputs.stages, name: stage})

@@ -25,10 +25,20 @@ class Varying(Settings):
 
         return [variation.text for variation in as_variations(texts)]
 
+    @property
+    def is_binned(self) -> bool:
+        """Whether it takes ready-made yields or histograms, whose processes are not samples."""
+        return False
+
 
 def vary_of(settings: Settings) -> list[str]:
     """The variations of any stage, of which only some kinds take them."""
     return settings.vary if isinstance(settings, Varying) else []
+
+
+def vary_of_samples(settings: Settings) -> list[str]:
+    """Those of a stage's variations that act on the events of its samples."""
+    return settings.vary if isinstance(settings, Varying) and not settings.is_binned else []
 
 
 class SampleOptions(Settings):

@@ -15,7 +15,7 @@ from experiments.analyses.claims import Quantity
 from experiments.analyses.compatibility import require_recognisable, require_same_units
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
-from experiments.samples.options import vary_of
+from experiments.samples.options import vary_of_samples
 from experiments.samples.varied import require_known_samples
 from experiments.settings import (
     SampleReference,
@@ -156,11 +156,10 @@ def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
 
 def _check_variations(stage: Stage, inputs: StageInputs) -> None:
     """Refuse a variation that applies to none of the stage's samples, or that they do not allow."""
-    variations = as_variations(vary_of(stage))
+    variations = as_variations(vary_of_samples(stage))
     samples = [inputs.samples[name] for name in stage.named(SampleReference)]
-    if samples:
-        require_known_samples(variations, inputs.samples)
-    for variation in variations if samples else ():
+    require_known_samples(variations, inputs.samples)
+    for variation in variations:
         if not (varied := [it for it in samples if it.is_varied_by(variation)]):
             raise ValueError(f"the variation {variation.name!r} changes none of its samples")
         for sample in varied:
@@ -187,7 +186,7 @@ def _stage_key(
         for name, done in finished.items()
         if name in named or variables & inputs.stages[name].gives(name).keys()
     ]
-    others = [name for it in as_variations(vary_of(stage)) for name in it.other_samples]
+    others = [name for it in as_variations(vary_of_samples(stage)) for name in it.other_samples]
     keys = [samples[name].key for name in (*stage.named(SampleReference), *others)]
     own = stage.gives(inputs.name)
     return key_of(stage.identity(), inputs.seed, own, keys, used)
