@@ -53,4 +53,5 @@ class SimulationSettings(Settings):
         """`source` gives the process, and the paths of any card and LHE file."""
         values = {key: value for key, value in self if key in Simulation.__dataclass_fields__}
         detector = changed(named_detector(self.detector), self.detector_set)
-        return Simulation(**values | source | {"detector": detector, "cuts": self.preselection})
+        values |= {"detector": detector, "cuts": self.preselection}
+        return Simulation(**values | source)
