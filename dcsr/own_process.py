@@ -14,10 +14,13 @@ from dcsr import cache_folder
 
 
 def prepare() -> None:
-    """Call this once, before numba or matplotlib is imported."""
+    """Call this once, before NumPy, numba or matplotlib is imported."""
     # Full collections walk every library's objects, many times on import and once more on exit.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+    # The cores are shared out by --jobs. OpenBLAS's own threads would spin on them after each of
+    # our small matrix products, which doubles the time of a limit.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if folder := cache_folder.fallback():
         os.environ["XDG_CACHE_HOME"] = str(folder)
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))

@@ -4,7 +4,6 @@ Only a command starts them. This module imports little, so that they can start, 
 matplotlib, while the command is still importing its own libraries.
 """
 
-import os
 import pickle
 import subprocess
 import sys
@@ -93,7 +92,6 @@ def _start() -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         start_new_session=True,
     )
 

@@ -10,6 +10,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import logsumexp
 
 from stats.base.estimates import Floats
+from stats.limits.drawing import normal_numbers, poisson_counts
 from stats.limits.poisson import BATCH_CELLS, add_poisson_sums, count_range, poisson_probabilities
 from stats.limits.profile_kernel import Likelihood, likelihood_ratios
 from stats.templates.model import TemplateModel
@@ -226,9 +227,9 @@ class Ensemble:
             return
         rows = max(BATCH_CELLS // max(len(self.weights), 1), 1)
         for start in range(0, size, rows):
-            draws = shift + rng.standard_normal((min(rows, size - start), self.nuisances))
+            draws = shift + normal_numbers(rng, min(rows, size - start), int(self.nuisances))
             means = np.add(*self._yields(signal, draws))
-            counts = rng.poisson(means * gain).astype(float)
+            counts = poisson_counts(rng, means * gain)
             yield self.statistic(counts, self._simulated(draws)), means, draws, counts
 
     def _simulated(self, nuisances: Floats) -> Floats | float:
