@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from dcsr.tables.variations import band
 
+from dcsr.tables.variations import band
 from stats.base.estimates import Estimate, Floats, Indices
 from stats.display import Row, Tabulated
 from stats.mass.errors import MassErrors
 from stats.mass.fit import MassFit
+from stats.mass.kernel import GOOD
 from stats.mass.resolution import ResolutionStudy, random_parts
 from stats.mass.split_templates import GROUPS, OMISSIONS, SplitYields, plain_variance
 from stats.templates.histograms import Binning
@@ -27,6 +28,8 @@ Changes = Mapping[str, Varied[tuple[Floats, Floats]]]
 """For each member, what it adds to the `parts` of the signal's and the background's yields."""
 # These replicas leave out no group, and then each one.
 _REPLICAS = OMISSIONS[: GROUPS + 1]
+# A shift of fewer steps than this in a fit's scan is more precise from the linear formula.
+_LINEAR_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -183,10 +186,24 @@ class Shifts:
         """Each source's error, by replica and mass."""
         rows = abs(self.simulation.masses - masses[:, None]).argmin(axis=1)
         linear, kept = self.simulation.sensitivity(rows, widths, use_rate), slice(len(_REPLICAS))
+        model = self.study.model
+        expected = model.signal(linear.masses) + model.background
+        # The whole simulation has half the noise of the halves.
+        response = 2 / (1 + linear.apparent[0] / linear.confirmed[0])
 
         def shift(change: Floats) -> Floats:
             moved = (linear.scores[kept] * change[:, ::-1][:, :, rows]).sum(axis=-1)
-            return moved.mean(axis=1) / linear.confirmed[kept]
+            shifts = moved.mean(axis=1) / linear.confirmed[kept]
+            # A sharp end point responds far from linearly, so large shifts come from real fits.
+            if (large := abs(shifts[0]) > _LINEAR_STEPS * np.ptp(model.hypotheses[:2])).any():
+                varied = np.maximum(expected + change[0].mean(axis=0)[rows], 0)
+                counts = np.r_[expected[large], varied[large]]
+                fitted, _, status = model.fit_many(counts, np.zeros(len(counts)), use_rate)
+                before, after = np.where(status == GOOD, fitted, np.nan).reshape(2, -1)
+                shifts[:, large] += np.nan_to_num(
+                    (after - before) / response[large] - shifts[0, large]
+                )
+            return shifts
 
         def error(varied: Varied[Floats]) -> Floats:
             shifts = np.array(varied.mapped(shift).members)

@@ -1,6 +1,8 @@
 """Limits, significances, pulls, impacts and the goodness of fit of a `ProfileModel`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -207,9 +209,11 @@ class ProfileLikelihood:
         """
         likelihood, observed = self._likelihood, self._observed
         data = self._data or likelihood.asimov(likelihood.start)
-        best = likelihood.minimum(data, start=observed and observed.fit(observed.best).values)
-        covariance = likelihood.covariance(best, data)
-        flags = list(self._flags(best, has_errors=covariance is not None))
+        best, is_held = self._best(data)
+        # Where a fit has no minimum, its errors are those that it would expect.
+        covariance = likelihood.covariance(best, data, expected=is_held)
+        flags = list(self._flags(best, covariance is not None, is_held))
+        impacts &= not is_held
         if covariance is None:
             covariance = np.full((len(best.values),) * 2, np.nan)
         errors = np.sqrt(covariance.diagonal())
@@ -254,7 +258,25 @@ class ProfileLikelihood:
             self._impacts(data, best, errors) if impacts and np.isfinite(errors).all() else {},
         )
 
-    def _flags(self, best: Minimum, has_errors: bool) -> Iterator[str]:
+    def _best(self, data: Data) -> tuple[Minimum, bool]:
+        """The best fit, and whether a deficit forced its signal strength to be held at zero."""
+        likelihood, observed = self._likelihood, self._observed
+        if observed is None:
+            return likelihood.minimum(data), False
+        physical = observed.fit(observed.best)
+        if observed.best > 0:
+            return physical, False
+        with suppress(FitError):
+            found = likelihood.minimum(data, start=physical.values)
+            if (
+                likelihood.expected(found.values) >= likelihood.expected(physical.values) / 50
+            ).all():
+                return found, False
+        floating = physical.floating.copy()
+        floating[likelihood.strength] = True
+        return replace(physical, floating=floating), True
+
+    def _flags(self, best: Minimum, has_errors: bool, is_held: bool) -> Iterator[str]:
         likelihood, background = self._likelihood, self.model.nominal.background
         if self.effective_background < FEW_EVENTS:
             yield (
@@ -272,10 +294,11 @@ class ProfileLikelihood:
             yield "Many bins expect under 5 events, so the goodness of fit is only approximate."
         if not has_errors:
             yield "The best fit has no positive curvature, so its errors and impacts are unknown."
-        if (
-            likelihood.expected(best.values) < self._in_order(self.model, "background") / 500
-        ).any():
-            yield "The best fit empties a bin, so its errors are not Gaussian."
+        if is_held:
+            yield (
+                "A negative signal would empty a bin, so the strength is held at zero. The errors "
+                "are the expected ones, and there are no impacts."
+            )
         for name in self.model.free:
             if not best.floating[likelihood.named[free_parameter(name)]]:
                 yield f"The normalisation of {name} has stopped at zero, and has no error there."

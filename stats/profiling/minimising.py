@@ -193,9 +193,11 @@ class Likelihood:
         axes[free] = scale[:, None] * directions / np.sqrt(np.maximum(sizes, 1e-12))
         return axes
 
-    def covariance(self, minimum: Minimum, data: Data) -> Floats | None:
-        """The inverse of the Hessian, or None if that is not positive definite."""
+    def covariance(self, minimum: Minimum, data: Data, expected: bool) -> Floats | None:
+        """The inverse of the Hessian or of its `expected` value. None if that is not positive."""
         axes, step = self._axes(minimum.values, data, minimum.floating), 1e-3
+        if expected:
+            return axes @ axes.T
         moved = np.array([self.gradient(minimum.values + step * it, data) for it in axes.T])
         hessian = (moved - minimum.gradient) @ axes / step
         sizes, directions = np.linalg.eigh((hessian + hessian.T) / 2)

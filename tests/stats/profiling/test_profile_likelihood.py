@@ -191,6 +191,7 @@ def test_empty_and_negative_bins_and_few_events():
     found = stats.analyse_limits(stats.Channels.of([region]))
     # With no events the exact limit is 3 of the 4 signal events, which asymptotics undercut.
     assert 0.3 < found.strength.observed_limit.value < 0.75
+    assert found.fit.strength.value == 0 and "held at zero" in found.fit.flags[-1]
     assert any("background events" in flag for flag in found.fit.flags)
     assert not any("events" in flag for flag in likelihood_of([5], [50], [50]).fit().flags)
     with pytest.raises(ValueError, match="bin 3 of channel has data but no background"):
