@@ -26,6 +26,7 @@ EDGES = np.linspace(60, 200, 9)
 # Each process's yield in the signal and the control region, and the weight of a simulated event.
 PROCESSES = {"signal": (60, 0, 0.02), "ww": (900, 100, 0.3), "top": (400, 2000, 0.5)}
 RATES = {"signal": ("lumi", 1.04, 0.96), "ww": ("xs", 1.12, 0.9)}
+LUMPED = "cabinetry with lumped simulation errors"
 # The reference errors in GeV: statistical, missing momentum, leptons and total.
 MASS_ERRORS = {
     "mt_true": (0.25, 2.15, 0.18, 2.17),
@@ -140,8 +141,12 @@ def _pyhf_limit(workspace: pyhf.Workspace, band: int, near: float) -> float:
     return brentq(excess, 0.8 * near, 1.25 * near, rtol=1e-4)
 
 
-def _cabinetry_limits(path: Path) -> Floats:
-    """cabinetry reads the histograms, and builds and fits a workspace of its own."""
+def _cabinetry_limits(path: Path, lumped: bool) -> Floats:
+    """cabinetry reads the histograms, and builds and fits a workspace of its own.
+
+    It lumps the simulation errors of the signal with those of the backgrounds, as though the
+    signal strength were always 1. Unless `lumped`, the signal is given its own, as it has in dcsr.
+    """
     import cabinetry
 
     sides = {"Up": {"VariationPath": "_jesUp"}, "Down": {"VariationPath": "_jesDown"}}
@@ -170,7 +175,10 @@ def _cabinetry_limits(path: Path) -> Floats:
     with chdir(path.parent):
         cabinetry.templates.collect(config, method="uproot")
         cabinetry.templates.postprocess(config)
-        model, data = cabinetry.model_utils.model_and_data(cabinetry.workspace.build(config))
+        workspace = cabinetry.workspace.build(config)
+    for modifier in () if lumped else workspace["channels"][0]["samples"][0]["modifiers"]:
+        modifier["name"] += "_signal" * (modifier["type"] == "staterror")
+    model, data = cabinetry.model_utils.model_and_data(workspace)
     found = cabinetry.fit.limit(model, data, bracket=(0.3, 6), poi_tolerance=1e-3, tolerance=0.01)
     return np.r_[found.observed_limit, found.expected_limit]
 
@@ -184,13 +192,14 @@ def against_peers(quick: bool) -> Iterator[Measurement]:
         bands = range(1 if quick else 6)
         peers = {"pyhf": np.array([_pyhf_limit(workspace, it, ours[it]) for it in bands])}
         if find_spec("cabinetry") and not quick:
-            peers["cabinetry"] = _cabinetry_limits(path)
+            peers["cabinetry"] = _cabinetry_limits(path, lumped=False)
+            peers[LUMPED] = _cabinetry_limits(path, lumped=True)
     for name, theirs in peers.items():
         yield Measurement(
-            f"largest difference from {name}'s limits",
+            f"largest difference from the limits of {name}",
             100 * abs(ours[bands] / theirs - 1).max(),
             "%",
-            at_most=1,
+            at_most=None if name == LUMPED else 1,
             details={"dcsr": ours.tolist(), name: theirs.tolist()},
         )
 
