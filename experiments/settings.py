@@ -87,12 +87,17 @@ class VariableReference(str):
     """A column, expression, pattern, catalogue name or group, or an earlier stage's variable."""
 
 
+class CategoryReference(VariableReference):
+    """A variable whose values only tell events apart, and so may be text."""
+
+
 class StageReference(str):
     """The name of an earlier stage."""
 
 
 SampleName = Annotated[str, AfterValidator(SampleReference)]
 Variable = Annotated[str, AfterValidator(VariableReference)]
+Category = Annotated[str, AfterValidator(CategoryReference)]
 StageName = Annotated[str, AfterValidator(StageReference)]
 # A list, of which a single entry may be written bare.
 Many = Annotated[list[T], BeforeValidator(lambda it: it if isinstance(it, list) else [it])]
@@ -147,16 +152,30 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     return f"there is no {what} {name[:100]!r}; {hint}"
 
 
+# pydantic would name Python's types and our classes.
+_IN_TOML = {
+    "dict_type": "it should be a table, as in { name = value }",
+    "model_type": "it should be a table, as in { key = value }",
+    "tuple_type": "it should be a list",
+}
+
+
 def cause_of(error: ValidationError, what: str = "key") -> str:
     """What is wrong with the first value that a model refused."""
     first = error.errors()[0]
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
     if first["type"] == "missing":
+        # A tuple that is too short lacks a numbered entry, and not a key.
+        if isinstance(first["loc"][-1], int):
+            return f"this entry is missing from {str(list(first['input']))[:60]}"
         return f"this {what} is needed"
     if first["type"] == "too_long":
         return f"it may have at most {first['ctx']['max_length']:,} entries"
-    return f"{first['msg'].replace('Input', 'it', 1)}, not {str(first['input'])[:60]!r}"
+    if first["type"] == "none_required":
+        return f"this {what} does not apply here"
+    wanted = _IN_TOML.get(first["type"]) or first["msg"].replace("Input", "it", 1)
+    return f"{wanted}, not {str(first['input'])[:60]!r}"
 
 
 @contextmanager

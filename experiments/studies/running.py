@@ -18,6 +18,7 @@ from experiments.analyses.stage import Stage
 from experiments.samples.options import vary_of_samples
 from experiments.samples.varied import require_known_samples
 from experiments.settings import (
+    CategoryReference,
     SampleReference,
     StageReference,
     VariableReference,
@@ -135,8 +136,11 @@ def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
             if name not in known:
                 raise ValueError(f"{key}: {unknown(what, name, known)}")
     samples = stage.named(SampleReference)
+    categories = set(references(stage, CategoryReference, start))
     for key, variable in references(stage, VariableReference, start):
         with at_key(key):
+            if (key, variable) in categories and _holds_text(variable, samples, inputs):
+                continue
             members = [inputs.expand(sample, [variable]) for sample in samples]
             shared = [it for it in members[0] if all(it in others for others in members)]
             require_same_units(inputs, samples, shared)
@@ -152,6 +156,15 @@ def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
     with at_key(f"{start}.compare"):
         _check_numbers(stage.compare, numbers)
     return numbers
+
+
+def _holds_text(name: str, samples: Sequence[str], inputs: StageInputs) -> bool:
+    """Whether a column holds one text per event in all of the samples."""
+    outlines = [inputs.samples[sample].outline for sample in samples]
+    if name in inputs.learned or not all(name in outline for outline in outlines):
+        return False
+    columns = (outline.first.resolve(name) for outline in outlines)
+    return all(column.kind == "text" and not column.jagged for column in columns)
 
 
 def _check_variations(stage: Stage, inputs: StageInputs) -> None:

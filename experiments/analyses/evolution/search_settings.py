@@ -24,6 +24,8 @@ def _components(typed: dict[str, str]) -> dict[str, tuple[str, ...]]:
 
 
 def _pairs(typed: list[str]) -> list[tuple[str, ...]]:
+    for text in (it for it in typed if len(comma_separated(it)) != 2):
+        raise ValueError(f"cannot read --symmetric {text!r}; write it like --symmetric l1,l2")
     return [comma_separated(pair) for pair in typed]
 
 

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.regions import ControlRegions
 from experiments.samples.masses import Masses, typed_masses
 from experiments.samples.options import SampleOptions, Varying
 from experiments.settings import (
+    Category,
     FlagOnly,
     KeyOnly,
     Many,
@@ -24,6 +25,15 @@ from experiments.settings import (
 )
 
 USUAL_TARGET = "m_h"
+
+
+def _rising(bins: int | list[float] | None) -> int | list[float] | None:
+    """Refuse wrong edges before any events are read or generated."""
+    if isinstance(bins, list) and bins and (len(bins) < 2 or bins != sorted(set(bins))):
+        raise ValueError("bin edges must be at least two rising numbers")
+    return bins
+
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Confidence = Annotated[float, Field(ge=0.5, lt=1)]
 # A window may be open at one end.
@@ -117,9 +127,11 @@ class TemplateSettings(Varying):
     """Scale the signal to this many events at each mass."""
     background_events: PositiveFloat | None = None
     """Scale the background to this many events."""
-    bins: Annotated[PositiveInt | list[float] | None, Option(type=int)] = None
+    bins: Annotated[PositiveInt | list[float] | None, AfterValidator(_rising), Option(type=int)] = (
+        None
+    )
     """Bins for each variable, before those with too little background are merged."""
-    edges: Annotated[list[float], Several] = []  # noqa: RUF012
+    edges: Annotated[list[float], AfterValidator(_rising), Several] = []  # noqa: RUF012
     """Bin edges, in place of automatic ones."""
 
 
@@ -134,9 +146,9 @@ class LimitSettings(ControlRegions, TemplateSettings):
     of them in --window, or a BDT score."""
     window: tuple[WindowEnd, WindowEnd] | None = None
     """The low and high ends of that window."""
-    channel: Variable | None = None
+    channel: Category | None = None
     """A column whose values split the events into channels."""
-    experiment: Variable | None = None
+    experiment: Category | None = None
     """A column whose values split them into experiments."""
     groups: Annotated[
         dict[str, Some[str]],

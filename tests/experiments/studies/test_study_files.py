@@ -452,3 +452,26 @@ def test_tables_survive_the_cache_and_foreign_types_do_not():
     pd.testing.assert_frame_equal(decode(json.loads(json.dumps(encode(table)))), table)
     with pytest.raises(ValueError, match="no result type"):
         decode({"record": ["pathlib", "Path", {"mapping": []}]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "message"),
+    [
+        ("bdt", "learn = 2", "learn: it should be a table, as in { key = value }"),
+        ("bdt", "rivals = 'x'", "rivals: it should be a table, as in { name = value }"),
+        ("learn-discriminant", "symmetric = ['a', 'b']", "symmetric[1]: it should be a list"),
+        ("learn-discriminant", "symmetric = [['a']]", "[2]: this entry is missing from ['a']"),
+        ("learn-discriminant", "target = 'x'", "target: this key does not apply here"),
+        ("limit", "bins = [3, 2]", "bins: bin edges must be at least two rising numbers"),
+    ],
+)
+def test_a_value_of_the_wrong_form_is_refused_in_the_terms_of_toml(kind, key, message, tmp_path):
+    (tmp_path / "events.csv").write_text("x\n1\n")
+    inputs = "variables" if kind == "limit" else "inputs"
+    (tmp_path / "wrong.toml").write_text(
+        "title = 't'\nsamples.s.files = 'events.csv'\nsamples.b.files = 'events.csv'\n"
+        f"[stages.one]\nkind = '{kind}'\nsignal = 's'\nbackground = 'b'\n{inputs} = 'x'\n{key}\n"
+    )
+    with pytest.raises(ValueError) as caught:
+        check_study(tmp_path / "wrong.toml")
+    assert message in str(caught.value)

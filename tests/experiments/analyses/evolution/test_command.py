@@ -317,3 +317,8 @@ def test_samples_must_be_weighted_alike_and_distinct(cli, events):
     command = ("evolve", "signal.csv", "--target", "m", "--loss", "resolution", "--out", "run")
     assert "--scale 'bare=WEIGHT'" in cli(*command, "--background", "bare.csv").err
     assert "signal.csv" in cli(*command, "--background", "bare.csv", "s*.csv").err.split("error")[1]
+
+
+def test_a_symmetry_needs_two_objects(cli):
+    outcome = cli("evolve", HWW, "--target", "m_h", "--symmetric", "l1", "--out", "run")
+    assert "write it like --symmetric l1,l2" in outcome.err

@@ -39,6 +39,12 @@ CASES = {
         "every_strength = false; groups.all = ['jets=0', 'jets=1']; every_workspace = true; "
         "channel_uncertainty = { 'jets=1' = 0.2 }",
     ),
+    "limit-text-channel": (
+        f"limit --signal peak-120.parquet {EVENT_FLAGS} --variable m --bins 2 --channel flavour "
+        "--channel-uncertainty ee=0.2",
+        f"kind = 'limit'; signal = 'b'; {EVENT_KEYS}; variables = 'm'; bins = 2; "
+        "channel = 'flavour'; channel_uncertainty = { ee = 0.2 }",
+    ),
     "limit-scaled": (
         f"limit --signal peak-120.parquet {EVENT_FLAGS} --variable m n --combine merged "
         "--edges 60 110 130 200 --signal-events 7 --background-events 40",
@@ -75,6 +81,7 @@ def files(tmp_path, monkeypatch):
     def save(name, values, **columns):
         size = len(values)
         table = {"m": values, "n": rng.normal(values, 10), "jets": rng.integers(2, size=size)}
+        table["flavour"] = np.resize(["ee", "mumu"], size)
         pd.DataFrame(table | columns).to_parquet(f"{name}.parquet")
 
     for mass in MASSES:
@@ -120,9 +127,17 @@ def test_a_command_equals_its_stage(cli, case):
         ),
         ("limit --yields yields.csv --inject 1", "--inject: 1 is not among the test masses"),
         ("limit --yields yields.csv --test-masses 125,5", "may have a decimal comma"),
+        ("limit --signal flat.parquet --edges 3 2", "--edges: bin edges must be"),
         ("limit --signal flat.parquet --variable m", "a limit needs --background"),
         ("resolution --signal flat.parquet --variable m", "with --target or --signal-masses"),
     ],
 )
 def test_a_command_words_its_errors_as_flags(cli, flags, message):
     assert message in cli(*flags.split()).err
+
+
+def test_only_a_key_that_splits_events_takes_text():
+    keys = "kind = 'limit'\nsignal = 'b'\nbackground = 'flat'\nchannel = 'flavour'\n"
+    Path("study.toml").write_text(f"{SAMPLES}{keys}variables = 'flavour'")
+    with pytest.raises(ValueError, match="variables: 'flavour' does not hold one number"):
+        run_study("study.toml", "study", jobs=1, cache=Path("cache"))
