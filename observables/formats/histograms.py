@@ -5,7 +5,6 @@ from typing import Any
 
 import hist
 import numpy as np
-import uproot
 
 from dcsr.tables.files import note_input
 from observables.base.names import listing
@@ -20,6 +19,8 @@ def read_histograms(path: Path, directory: str | None = None) -> dict[str, hist.
 
     Only a histogram whose errors are known has weighted storage.
     """
+    import uproot  # It is slow to import.
+
     if not path.is_file():
         raise FileError(f"there is no file {path}")
     note_input(path)

@@ -151,17 +151,21 @@ def analyse_limits(
         mass = next(iter(models)) if scan is None else _most_signal_like(scan)
     model = models[mass]
     limited = models if every_strength else {mass: model}
-    strengths = Parallel(jobs, prefer="threads")(
-        delayed(strength_scan)(each, toys, confidence=confidence) for each in limited.values()
+    # The tests are short, so they fill the cores that the last scans leave idle.
+    found = Parallel(jobs, prefer="threads")(
+        [
+            *(delayed(strength_scan)(it, toys, confidence=confidence) for it in limited.values()),
+            delayed(hypothesis_test)(model, toys, injected),
+            *(delayed(hypothesis_test)(model.only(*members), toys) for members in parts.values()),
+        ]
     )
-    tests = {COMBINED: hypothesis_test(model, toys, injected)}
-    tests |= {name: hypothesis_test(model.only(*members), toys) for name, members in parts.items()}
+    strengths, tests = found[: len(limited)], found[len(limited) :]
     return LimitAnalysis(
         models,
         mass,
         scan,
         dict(zip(limited, strengths, strict=True)),
-        tests,
+        dict(zip([COMBINED, *parts], tests, strict=True)),
         part_scans,
         None if model.observed is None else candidate_table(model, channels.candidates),
         {

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from dcsr.tables.frames import units_of
 from dcsr.tables.training_events import TrainingEvents
 from stats.base.estimates import Estimate, Flags, Floats, Indices, Tally
-from stats.classifiers.boosting import NEGATIVE_WEIGHTS
+from stats.classifiers.boosting import NEGATIVE_WEIGHTS, BalancedClassifier
 from stats.classifiers.dataset import Dataset
 from stats.classifiers.selection import Selection
 from stats.classifiers.training import score, train
@@ -22,6 +22,8 @@ from stats.display import Row, Tabulated, with_error
 
 # A selection stores the values of this many inputs, by which it knows its events' sources.
 _RECORDED_INPUTS = 4
+# On fewer values than this, trees are grown mostly in Python, where threads hinder each other.
+_THREADS_FROM = 20_000
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ def cross_validate(
         model = train(classifier, inputs[rows], data.is_signal[rows], data.weights[rows], seed)
         return model, score(model, inputs[fold_of == fold])
 
+    if inputs.size < _THREADS_FROM and isinstance(classifier, BalancedClassifier | None):
+        jobs = 1
     results = Parallel(jobs, prefer="threads")(delayed(run)(fold) for fold in range(folds))
     scores = np.empty(len(data))
     for fold, (_, fold_scores) in enumerate(results):

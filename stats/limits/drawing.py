@@ -74,6 +74,13 @@ def _uniform(state: State) -> tuple[float, State]:
     return np.int64(bits >> uint64(11)) * 2.0**-53, (high, low, state[2], state[3])
 
 
+@compiled(inline="always")
+def _log_is_at_most(x: float, bound: float) -> bool:
+    """A float's bits, read as an integer, give its logarithm at most 0.06 too low (Mitchell)."""
+    rough = (np.float64(x).view(np.int64) * 2.0**-52 - 1023) * np.log(2)
+    return bool(rough + 0.06 <= bound or (rough <= bound and np.log(x) <= bound))
+
+
 @compiled(error_model="numpy")
 def _counts(
     words: np.ndarray, means: Floats, logs: Floats, chances_of_none: Floats
@@ -81,9 +88,12 @@ def _counts(
     """Poisson counts by Knuth's product, and by Hörmann's transformed rejection (PTRS, 1993).
 
     Hörmann's quick tests for acceptance and rejection only foretell the full one. They are left
-    out, because a branch that the processor mispredicts costs more than the logarithm.
+    out, because a branch that the processor mispredicts costs more than that test.
     """
     state, counts = (words[0], words[1], words[2], words[3]), np.empty_like(means)
+    # Done beforehand, these roots and divisions take several means at once.
+    widths = 0.931 + 2.53 * np.sqrt(means)
+    scales = 1.1239 + 1.1328 / (widths - 3.4)
     for i, mean in enumerate(means):
         if mean < _REJECTION_FROM:
             count = 0.0
@@ -92,8 +102,7 @@ def _counts(
                 u, state = _uniform(state)
                 count, product = count + 1, product * u
         else:
-            b = 0.931 + 2.53 * np.sqrt(mean)
-            a, scale = -0.059 + 0.02483 * b, 1.1239 + 1.1328 / (b - 3.4)
+            a, b, scale = -0.059 + 0.02483 * widths[i], widths[i], scales[i]
             while True:
                 u, state = _uniform(state)
                 v, state = _uniform(state)
@@ -106,7 +115,7 @@ def _counts(
                 else:
                     log_factorial = math.lgamma(count + 1)
                 height = v * scale * edge * edge / (a + b * edge * edge)
-                if np.log(height) <= count * logs[i] - mean - log_factorial:
+                if _log_is_at_most(height, count * logs[i] - mean - log_factorial):
                     break
         counts[i] = count
     return counts, state[0], state[1]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -10,7 +11,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from dcsr import Progress
+if TYPE_CHECKING:
+    # Importing it would load the whole search, which `dcsr bdt` seldom needs.
+    from dcsr import Progress
 
 FRONT_HEADINGS = {
     "loss": "Training loss",
@@ -33,13 +36,13 @@ _LIVE_ROWS = 12
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[Progress], None]]:
+def progress_display() -> Iterator[Callable[["Progress"], None]]:
     """The current front, live on a terminal; in a log, its best formula now and then."""
     console = Console(stderr=True)
     due = 0.0
     with Live(console=console, transient=True, auto_refresh=False) as live:
 
-        def show(progress: Progress) -> None:
+        def show(progress: "Progress") -> None:
             nonlocal due
             if progress.seconds < due or not (front := progress.front()):
                 return
