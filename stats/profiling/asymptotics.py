@@ -75,7 +75,8 @@ def asymptotic_levels(
         "cls": np.exp(log_cls(below, separation)),
         "cl_sb": ndtr(-below - separation),
         "cl_b": ndtr(-below),
-        "one_minus_cl_b": ndtr(below),
+        # For an excess this is the p-value of q₀, since q̃ cannot tell how large the excess is.
+        "one_minus_cl_b": ndtr(-significance if significance > 0 else below),
         "p_value": ndtr(-significance),
     }
     return Levels(

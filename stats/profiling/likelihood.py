@@ -28,9 +28,9 @@ from stats.templates.nuisances import nuisances_of
 from stats.templates.regions import SIGNAL, ProfileModel
 
 MAX_BINS = 1000
-# With fewer background events than this under the signal, asymptotic limits are several per cent
-# too strong.
-FEW_EVENTS = 10
+# With fewer background events than this under the signal, asymptotic limits are over 5% too
+# strong.
+FEW_EVENTS = 20
 _MAX_REFINEMENTS = 24
 _POINTS = 48
 _REACH = 1000
