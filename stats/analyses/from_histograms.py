@@ -56,8 +56,8 @@ def channels_from_histograms(
     names = [*signals.values(), *backgrounds, *filter(None, [data])]
     directories: dict[str, dict[str, hist.Hist]] = {}
     for path, histogram in histograms.items():
-        directory, _, name = path.rpartition("/")
-        directories.setdefault(directory, {})[name] = histogram
+        parent, _, name = path.rpartition("/")
+        directories.setdefault(parent, {})[name] = histogram
     present = [name for own in directories.values() for name in own]
     for name in names:
         if names.count(name) > 1:
@@ -168,7 +168,7 @@ class _Directory:
         }
 
     def _template(self, process: str, binning: Binning) -> Template:
-        def summed(name: str) -> list[Floats]:
+        def summed(name: str) -> list[np.ndarray]:
             return [
                 np.bincount(binning.bin_of_cell.ravel(), it.ravel()) for it in self._cells(name)
             ]

@@ -90,7 +90,8 @@ def mass_errors(
     means, influences = np.zeros(len(sources) + 3), np.zeros((len(sources) + 3, len(values)))
     for rows in windows:
         nominal, own = (values[rows], masses[rows], weights[rows]), weights[rows] != 0
-        information = local_information(*(it[own] for it in nominal), bins, narrow=True)
+        kept = rows[own]
+        information = local_information(values[kept], masses[kept], weights[kept], bins, True)
         errors, effects = np.zeros(len(means)), np.zeros((len(means), len(rows)))
         for place, sides in enumerate(sources.values(), start=1):
             shifts = mass_shifts(*nominal, [(v[rows], w[rows]) for v, w in sides], bins)
@@ -106,7 +107,9 @@ def mass_errors(
             effects[place] = errors[summed] @ effects[summed] / (errors[place] or 1)
         means += errors / len(windows)
         influences[:, rows] += effects / len(windows)
-    first, *each, systematic, total = (Tally(*it).estimate(groups) for it in zip(means, influences, strict=True))
+    first, *each, systematic, total = (
+        Tally(*it).estimate(groups) for it in zip(means, influences, strict=True)
+    )
     return MassErrors(first, dict(zip(sources, each, strict=True)), systematic, total)
 
 

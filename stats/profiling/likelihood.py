@@ -85,7 +85,7 @@ class ProfileLikelihood:
 
     @cached_property
     def _observed(self) -> Profile | None:
-        return self._data and Profile(self._likelihood, self._data)
+        return None if self._data is None else Profile(self._likelihood, self._data)
 
     @cached_property
     def _expected(self) -> Profile:
@@ -122,7 +122,7 @@ class ProfileLikelihood:
             planted = self._levels(Profile(likelihood, data, values))
         self._expected.fit(1)
         bands = expected_levels(float(self._expected.statistic(np.ones(1))[0]) ** 0.5)
-        seen, nothing = observed and self._levels(observed), Distribution(np.empty(0))
+        seen, nothing = self._levels(observed) if observed else None, Distribution(np.empty(0))
         median = self._levels(with_signal)
         return HypothesisTest(seen, bands, median, planted, False, nothing, nothing)
 
@@ -250,8 +250,8 @@ class ProfileLikelihood:
             max(error_with(is_free | ~is_named) ** 2 - statistical**2, 0.0) ** 0.5,
             pulls,
             {free_parameter(name): fitted[free_parameter(name)] for name in self.model.free},
-            observed and self._goodness(best),
-            observed and self._goodness(observed.fit(0)),
+            self._goodness(best) if observed else None,
+            self._goodness(observed.fit(0)) if observed else None,
             tuple(flags),
             self._yields(likelihood.start, prior),
             self._yields(best.values, covariance),
@@ -292,6 +292,8 @@ class ProfileLikelihood:
             )
         if self._data and np.mean(background[background > 0] < 5) > 0.2:
             yield "Many bins expect under 5 events, so the goodness of fit is only approximate."
+        if self._data and (p_value := self._goodness(best).p_value) < 1e-3:
+            yield f"The model does not describe the data (p = {p_value:.1g}), so distrust its limits."
         if not has_errors:
             yield "The best fit has no positive curvature, so its errors and impacts are unknown."
         if is_held:

@@ -182,7 +182,7 @@ class Likelihood:
                 return values, False
         # Minuit estimates its distance with a curvature that may stem from far away.
         left = self.gradient(values, data) @ self._axes(values, data, free)
-        return values, careful or left @ left / 2 < 10 * _DISTANCE
+        return values, careful or bool(left @ left / 2 < 10 * _DISTANCE)
 
     def _axes(self, values: Floats, data: Data, free: Flags) -> Floats:
         """Columns that are uncorrelated steps of one standard deviation in the free parameters."""

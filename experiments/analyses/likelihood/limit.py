@@ -216,7 +216,7 @@ class Limit(TemplateStage, LimitSettings):
         limit_report.add_limits(report, analysis, result.mass_unit)
         if analysis.fits:
             labels = result.channels.label, limit_report.mass_label(result.mass_unit)
-            profile_report.add_fits(report, analysis, *labels, self.at)
+            profile_report.add_fits(report, analysis, *labels, self.at, self.templates)
         elif self.yields:
             limit_report.add_yields(report, result.analysis)
         if result.tests:

@@ -64,7 +64,12 @@ def numbers(fit: ProfileFit) -> dict[str, Estimate]:
 
 
 def add_fits(
-    report: Report, analysis: LimitAnalysis, label: str, mass_label: str, further: list[float]
+    report: Report,
+    analysis: LimitAnalysis,
+    label: str,
+    mass_label: str,
+    further: list[float],
+    templates: bool,
 ) -> None:
     """Add the fitted strengths, and the details at the chosen mass and at any `further` ones."""
     fit = analysis.fit
@@ -83,10 +88,12 @@ def add_fits(
     for mass in dict.fromkeys([analysis.mass, *further]):
         if mass in analysis.fits:
             ending = "" if mass == analysis.mass else at_mass(mass)
-            _add_details(report, analysis.fits[mass], mass, label, ending)
+            if templates:
+                _add_yields(report, analysis.fits[mass], mass, label, ending)
+            _add_parameters(report, analysis.fits[mass], mass, ending)
 
 
-def _add_details(report: Report, fit: ProfileFit, mass: Mass, label: str, ending: str) -> None:
+def _add_yields(report: Report, fit: ProfileFit, mass: Mass, label: str, ending: str) -> None:
     report.section(f"Before and after the fit{at_mass(mass)}")
     for name in fit.prefit:
         where = f" in {name}" if len(fit.prefit) > 1 else ""
@@ -101,17 +108,20 @@ def _add_details(report: Report, fit: ProfileFit, mass: Mass, label: str, ending
                 stats.plot_fitted_yields(yields[name], ax, label=label)
                 ax.set_title(plain(f"{title} the fit{where}"))
     report.add(_yield_table(fit))
+
+
+def _add_parameters(report: Report, fit: ProfileFit, mass: Mass, ending: str) -> None:
     if not (fit.pulls or fit.normalisations):
         return
     report.section(f"Pulls and impacts{at_mass(mass)}")
     figures = [
-        ("pulls", stats.plot_pulls, fit.pulls, "The nuisance parameters after the fit"),
-        ("impacts", stats.plot_impacts, fit.impacts, "The impacts on the signal strength"),
+        ("pulls", stats.plot_pulls, len(fit.pulls), "The nuisance parameters after the fit"),
+        ("impacts", stats.plot_impacts, len(fit.impacts), "The impacts on the signal strength"),
     ]
     for name, plot, shown, caption in figures:
         if shown:
-            cut = f", the first {MAX_PARAMETERS}" if len(shown) > MAX_PARAMETERS else ""
-            size = (7.5, 1.8 + 0.4 * min(len(shown), MAX_PARAMETERS))
+            cut = f", the first {MAX_PARAMETERS}" if shown > MAX_PARAMETERS else ""
+            size = (7.5, 1.8 + 0.4 * min(shown, MAX_PARAMETERS))
             with report.figure(f"{name}{ending}", f"{caption}{cut}.", size=size) as ax:
                 plot(fit, ax)
     report.add(*_parameter_tables(fit, mass))

@@ -120,6 +120,11 @@ def test_the_goodness_of_fit_is_the_deviance_of_the_saturated_model():
     assert (fit.goodness.statistic, fit.goodness.degrees_of_freedom) == (pytest.approx(deviance), 3)
     assert fit.goodness.p_value == pytest.approx(chi2.sf(deviance, 3), rel=1e-4)
     assert fit.background_goodness.degrees_of_freedom == 4
+    far = likelihood_of([4.0, 0, 0, 0], background, 2 * counts).fit()
+    assert [any("does not describe" in flag for flag in it.flags) for it in (fit, far)] == [
+        False,
+        True,
+    ]
 
 
 def test_injected_shifts_have_pulls_of_mean_0_and_width_1():
