@@ -293,7 +293,7 @@ class ProfileLikelihood:
         if self._data and np.mean(background[background > 0] < 5) > 0.2:
             yield "Many bins expect under 5 events, so the goodness of fit is only approximate."
         if self._data and (p_value := self._goodness(best).p_value) < 1e-3:
-            yield f"The model does not describe the data (p = {p_value:.1g}), so distrust its limits."
+            yield f"The model does not describe the data (p = {p_value:.1g}); distrust its limits."
         if not has_errors:
             yield "The best fit has no positive curvature, so its errors and impacts are unknown."
         if is_held:
