@@ -121,3 +121,11 @@ from .mass.errors import MassErrors as MassErrors
 from .mass.errors import mass_errors as mass_errors
 from .analyses.from_histograms import channels_from_histograms as channels_from_histograms
 from .template_plots import plot_mass_errors as plot_mass_errors
+from .mass.ceiling import information_ceiling as information_ceiling
+from .template_plots import plot_data_comparison as plot_data_comparison
+from .template_plots import plot_template_map as plot_template_map
+from .templates.comparison import DataComparison as DataComparison
+from .templates.comparison import compare_with_data as compare_with_data
+from .variables.ceiling import tree_ceiling as tree_ceiling
+from .variables.resemblance import Resemblance as Resemblance
+from .variables.resemblance import resemblance as resemblance

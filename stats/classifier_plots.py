@@ -12,7 +12,14 @@ from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, bulk, scor
 from stats.classifiers.two_step import TwoStepYields
 from stats.classifiers.validation import CrossValidation
 from stats.curve_plots import legend
-from stats.style import BACKGROUND_COLOUR, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.style import (
+    BACKGROUND_COLOUR,
+    SIGNAL_COLOUR,
+    axes_or_new,
+    hep_style,
+    plain,
+    stairs_with_errors,
+)
 
 _BINS = 30
 
@@ -36,8 +43,8 @@ def plot_distributions(
     for code, process in enumerate(data.processes):
         own = data.process == code
         if weights[own].sum() > 0:
-            contents = _shares(column[own], weights[own], edges)[0]
-            ax.stairs(contents, edges, linewidth=1.8, label=plain(process))
+            shares = _shares(column[own], weights[own], edges)
+            stairs_with_errors(ax, *shares, edges, label=plain(process))
     ax.set(xlabel=plain(name), ylabel="Share of events")
     ax.margins(y=0.2)
     legend(ax)
@@ -51,8 +58,8 @@ def plot_overtraining(comparisons: Mapping[str, ScoreComparison], ax: Axes | Non
     edges = np.histogram_bin_edges(np.concatenate([c.test for c in comparisons.values()]), _BINS)
     colours = SIGNAL_COLOUR, BACKGROUND_COLOUR
     for (name, scores), colour in zip(comparisons.items(), colours, strict=True):
-        trained = _shares(scores.train, scores.train_weights, edges)[0]
-        ax.stairs(trained, edges, fill=True, color=colour, alpha=0.3, label=f"Training {name}")
+        trained = _shares(scores.train, scores.train_weights, edges)
+        stairs_with_errors(ax, *trained, edges, color=colour, linewidth=1, label=f"Training {name}")
         tested = _shares(scores.test, scores.test_weights, edges)
         label = f"Test {name} (KS p = {scores.ks.p_value:.2g})"
         ax.errorbar((edges[1:] + edges[:-1]) / 2, *tested, fmt="o", color=colour, label=label)

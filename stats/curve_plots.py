@@ -11,7 +11,15 @@ from stats.base.estimates import Indices
 from stats.cuts.curves import SicCurve
 from stats.cuts.mass_window import MassWindow
 from stats.cuts.significance import SignificanceScan, expected_significance
-from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.style import (
+    BACKGROUND_COLOUR,
+    COLOURS,
+    SIGNAL_COLOUR,
+    axes_or_new,
+    hep_style,
+    plain,
+    stairs_with_errors,
+)
 
 Quantity = Literal["sic", "roc", "s_over_b"]
 
@@ -101,8 +109,10 @@ def plot_window(window: MassWindow, name: str = "mass", ax: Axes | None = None) 
     """The two classes' distributions, and the best window."""
     ax = axes_or_new(ax)
     edges, cut = window.edges, window.curve.best_cut
-    ax.stairs(window.signal, edges, color=SIGNAL_COLOUR, linewidth=1.8, label="Signal")
-    ax.stairs(window.background, edges, color=BACKGROUND_COLOUR, hatch="///", label="Background")
+    classes = {"Signal": SIGNAL_COLOUR, "Background": BACKGROUND_COLOUR}
+    for (label, colour), errors in zip(classes.items(), window.share_errors, strict=True):
+        shares = getattr(window, label.lower())
+        stairs_with_errors(ax, shares, errors, edges, color=colour, label=label)
     span = np.clip([cut.low, cut.high], edges[0], edges[-1])
     ax.axvspan(*span, color="grey", alpha=0.15, linewidth=0, label="Best window")
     ax.set(xlabel=plain(name), ylabel="Share of events", xlim=edges[[0, -1]])

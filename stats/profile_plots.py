@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 
 import numpy as np
-from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from stats.base.estimates import Floats
 from stats.limit_plots import GREEN, YELLOW
 from stats.profiling.results import ProfileFit, RegionYields
 from stats.style import BACKGROUND_COLOUR, COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
-from stats.template_plots import bin_frame, draw_band, draw_data, draw_stack, legend_above_data
+from stats.template_plots import (
+    bin_frame,
+    draw_band,
+    draw_data,
+    draw_ratio,
+    draw_stack,
+    legend_above_data,
+    ratio_panels,
+)
 
 MAX_PARAMETERS = 20
 
@@ -30,14 +36,11 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
         The title of the horizontal axis.
     """
     ax = axes_or_new(ax)
-    upper, lower = ax.inset_axes((0, 0.28, 1, 0.72)), ax.inset_axes((0, 0, 1, 0.25))
-    ax.set_axis_off()
+    upper, lower = ratio_panels(ax)
     edges, widths = bin_frame(lower, yields.edges, len(yields.signal), label)
     if len(widths) == 1:
         lower.set_xlabel("All events")
         lower.set_xticks([])
-    upper.sharex(lower)
-    upper.tick_params(labelbottom=False)
     floor = draw_stack(upper, yields.backgrounds, edges, widths)
     total = floor + yields.signal / widths
     if yields.signal.any():
@@ -45,19 +48,9 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
         style = {"fill": True, "baseline": floor} if yields.signal.sum() > 0 else {"lw": 1.5}
         upper.stairs(total, edges, color=SIGNAL_COLOUR, label="Signal", **style)
     draw_band(upper, total, yields.errors / widths, edges, "Uncertainty")
-    expected = np.where(total > 0, total * widths, np.nan)
-    relative = np.nan_to_num(yields.errors / expected)
-    draw_band(lower, np.ones(len(widths)), relative, edges, "")
-    lower.axhline(1, color="0.4", lw=1)
-    reach = relative
     if yields.observed is not None:
         draw_data(upper, yields.observed, edges, widths)
-        draw_data(lower, yields.observed, edges, expected)
-        ends = poisson_interval(yields.observed) / expected
-        reach = np.fmax(reach, abs(ends - 1).max(axis=0))
-    span = float(np.clip(1.15 * np.nanmax(reach), 0.01, 1))
-    lower.set(ylim=(1 - span, 1 + span), ylabel="Ratio")
-    lower.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    draw_ratio(lower, yields.observed, total * widths, yields.errors, edges)
     upper.set_ylabel("Events per unit" if np.any(widths != 1) else "Events")
     legend_above_data(upper)
     return ax

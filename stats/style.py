@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib.pyplot as plt
 import mplhep
 from matplotlib.axes import Axes
+
+from stats.base.estimates import Floats
 
 # Petroff's ten colours (arXiv:2107.02270), which colour-blind readers can tell apart.
 COLOURS = (
@@ -50,6 +53,15 @@ def hep_style() -> Iterator[None]:
 def axes_or_new(ax: Axes | None) -> Axes:
     """The axes that the caller gave, or those of a new pyplot figure."""
     return plt.subplots()[1] if ax is None else ax
+
+
+def stairs_with_errors(
+    ax: Axes, values: Floats, errors: Floats, edges: Floats, **style: Any
+) -> None:
+    """A histogram's outline in the band of its errors."""
+    colour = ax.stairs(values, edges, **{"linewidth": 1.8} | style).get_edgecolor()
+    low, high = values - errors, values + errors
+    ax.stairs(high, edges, baseline=low, fill=True, color=colour, alpha=0.3, linewidth=0)
 
 
 def plain(text: object) -> str:

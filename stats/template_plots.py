@@ -1,15 +1,18 @@
 """Figures of templates and of mass fits."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from hist.intervals import poisson_interval
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from stats.base.estimates import Floats
 from stats.style import COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
+from stats.templates.comparison import DataComparison
 from stats.templates.model import Channel
 from stats.templates.morphing import SignalMorph
 
@@ -17,6 +20,9 @@ if TYPE_CHECKING:  # They load numba, which limits have no use for.
     from stats.mass.errors import MassErrors
     from stats.mass.fit import MassFit
     from stats.mass.resolution_curve import ResolutionCurve
+
+# As a share of the axes.
+_ROOM_FOR_A_NUMBER = 0.025
 
 
 @hep_style()
@@ -41,9 +47,87 @@ def plot_templates(
     density = channel.signal / widths
     # In the stack a large background hides the signal.
     if 0 < density.max() < 0.05 * top.max():
-        factor = 10 ** np.floor(np.log10(top.max() / density.max()))
-        ax.stairs(factor * density, edges, color=SIGNAL_COLOUR, lw=2, label=f"Signal × {factor:g}")
+        _draw_magnified(ax, density, edges, top.max())
     legend_above_data(ax)
+    return ax
+
+
+@hep_style()
+def plot_template_map(channel: Channel, ax: Axes | None = None) -> Axes:
+    """The bins of a two-variable template at their real edges, coloured by signal ÷ background.
+
+    Parameters
+    ----------
+    channel
+        It needs its `plane`, as `channels_from_events` gives it. Each bin bears the number under
+        which `plot_templates` shows it, if there is room. The outer bins also hold the overflow.
+    ax
+        The axes to draw on.
+    """
+    if (plane := channel.plane) is None:
+        raise ValueError("a template map needs a channel that is binned in two variables")
+    ax = axes_or_new(ax)
+    (x, y), bins = plane.edges, plane.bin_of_cell
+    has_background = channel.background.any()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shown = channel.signal / channel.background if has_background else channel.signal
+    shown = np.ma.masked_less_equal(np.nan_to_num(shown, posinf=0), 0)
+    norm = "log" if shown.count() and shown.max() > 20 * shown.min() else "linear"
+    # The darkest blues would hide the bins' numbers.
+    colours = ListedColormap(colormaps["Blues"](np.linspace(0.03, 0.7, 256)))
+    mesh = ax.pcolormesh(x, y, shown[bins].T, norm=norm, cmap=colours, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label="Signal ÷ background" if has_background else "Signal")
+    # Cells that were merged into one bin have no line between them.
+    i, j = np.nonzero(np.diff(bins, axis=0))
+    ax.vlines(x[i + 1], y[j], y[j + 1], color="black", linewidth=0.6)
+    i, j = np.nonzero(np.diff(bins, axis=1))
+    ax.hlines(y[j + 1], x[i], x[i + 1], color="black", linewidth=0.6)
+    room = np.minimum.outer(np.diff(x) / np.ptp(x), np.diff(y) / np.ptp(y))
+    for number in range(len(channel.signal)):
+        column, row = np.unravel_index(np.argmax(room * (bins == number)), bins.shape)
+        if room[column, row] > _ROOM_FOR_A_NUMBER:
+            centre = x[column : column + 2].mean(), y[row : row + 2].mean()
+            ax.text(*centre, str(number), ha="center", va="center", fontsize="xx-small")
+    ax.set(xlabel=plain(plane.titles[0]), ylabel=plain(plane.titles[1]))
+    return ax
+
+
+@hep_style()
+def plot_data_comparison(
+    comparison: DataComparison, ax: Axes | None = None, *, label: str = ""
+) -> Axes:
+    """Data on the stacked simulation and its error band, above a panel with their ratio.
+
+    Parameters
+    ----------
+    comparison
+        The result of `compare_with_data`.
+    ax
+        The axes to draw on. The two panels are its `child_axes`.
+    label
+        The title of the horizontal axis.
+    """
+    ax = axes_or_new(ax)
+    edges, expected, errors = comparison.edges, comparison.expected, comparison.errors
+    upper, lower = ratio_panels(ax)
+    bin_frame(lower, edges, len(expected), label)
+    # A merged bin is drawn at the height of the even bins that it replaces.
+    step = np.diff(edges).min()
+    widths = np.diff(edges) / step
+    parts = {name: comparison.scale * it for name, it in comparison.simulated.items()}
+    top = draw_stack(upper, parts, edges, widths)
+    band = "Simulation and systematic errors" if comparison.varied else "Simulation error"
+    draw_band(upper, top, errors / widths, edges, band)
+    draw_data(upper, comparison.observed, edges, widths)
+    if comparison.signal is not None and comparison.signal.max() > 0:
+        _draw_magnified(upper, comparison.signal / widths, edges, top.max())
+    upper.set_ylabel(f"Events / {step:.3g}")
+    upper.set_title(str(comparison.goodness), loc="right", fontsize="medium")
+    legend_above_data(upper)
+    # The few events at a high score matter most, and a linear axis would hide them.
+    if (depth := top.max() / top.min()) > 100:
+        upper.set(ylim=(top.min() / 5, 3 * top.max() * depth**0.4), yscale="log")
+    draw_ratio(lower, comparison.observed, expected, errors, edges)
     return ax
 
 
@@ -89,17 +173,25 @@ def plot_likelihood_scans(
 def plot_resolution(
     curves: Mapping[str, "ResolutionCurve"], ax: Axes | None = None, *, unit: str = "GeV"
 ) -> Axes:
-    """Resolution against the true mass. Open markers: over 10% of the fits failed."""
+    """Resolution against the true mass. Open markers: over 10% of the fits failed.
+
+    Triangles mark what lies above five times the best variable's worst resolution.
+    """
     ax = axes_or_new(ax)
+    finite = (it.resolution[np.isfinite(it.resolution)] for it in curves.values())
+    highest = 5 * min((it.max() for it in finite if it.size), default=np.inf)
     for name, curve in curves.items():
         known = np.isfinite(curve.resolution)
         resolution, error = (np.where(known, v, np.nan) for v in (curve.resolution, curve.error))
         label = plain(name) if known.any() else f"{plain(name)}: no resolution"
+        uncut, resolution = resolution, np.where(resolution > highest, np.nan, resolution)
         (line,) = ax.plot(curve.mass, resolution, "-o", label=label)
+        _mark_beyond(ax, curve.mass, uncut, highest, line.get_color())
         ax.errorbar(curve.mass, resolution, error, fmt="none", lw=1, color=line.get_color())
         failing = curve.failed > 0.1
         ax.plot(curve.mass[failing], resolution[failing], "o", mfc="white", color=line.get_color())
     ax.margins(x=0.03)
+    ax.set_ylim(0, min(ax.get_ylim()[1], 1.05 * highest))
     suffix = f" [{plain(unit)}]" if unit else ""
     ax.set(xlabel=f"True mass{suffix}", ylabel=f"Mass resolution{suffix}")
     legend_above_data(ax)
@@ -158,6 +250,44 @@ def draw_data(ax: Axes, counts: Floats, edges: Floats, divisors: Floats) -> None
     bars = abs(poisson_interval(counts) - counts) / divisors
     centres = (edges[:-1] + edges[1:]) / 2
     ax.errorbar(centres, counts / divisors, bars, fmt="ko", lw=1, ms=4, label="Data")
+
+
+def ratio_panels(ax: Axes) -> tuple[Axes, Axes]:
+    """Divide the axes into a main panel, and a lower one with the same horizontal axis."""
+    upper, lower = ax.inset_axes((0, 0.28, 1, 0.72)), ax.inset_axes((0, 0, 1, 0.25))
+    ax.set_axis_off()
+    upper.sharex(lower)
+    upper.tick_params(labelbottom=False)
+    return upper, lower
+
+
+def draw_ratio(
+    ax: Axes, observed: Floats | None, expected: Floats, errors: Floats, edges: Floats
+) -> None:
+    """Any data over the expected yields, in the band of their errors. The axis ends at 2."""
+    expected = np.where(expected > 0, expected, np.nan)
+    reach = np.nan_to_num(errors / expected)
+    draw_band(ax, np.ones(len(expected)), reach, edges, "")
+    ax.axhline(1, color="0.4", lw=1)
+    if observed is not None:
+        draw_data(ax, observed, edges, expected)
+        reach = np.fmax(reach, abs(poisson_interval(observed) / expected - 1).max(axis=0))
+        _mark_beyond(ax, (edges[:-1] + edges[1:]) / 2, observed / expected, 2, "black")
+    span = float(np.clip(1.15 * np.nanmax(reach), 0.01, 1))
+    ax.set(ylim=(1 - span, 1 + span), ylabel="Ratio")
+    ax.yaxis.set_major_locator(MaxNLocator(4, symmetric=False, prune="upper"))
+
+
+def _draw_magnified(ax: Axes, signal: Floats, edges: Floats, height: float) -> None:
+    """The signal's outline, times as many powers of ten as keep it below `height`."""
+    factor = 10 ** np.floor(np.log10(max(height / signal.max(), 1)))
+    label = "Signal" if factor == 1 else f"Signal × {factor:g}"
+    ax.stairs(factor * signal, edges, color=SIGNAL_COLOUR, lw=2, label=label)
+
+
+def _mark_beyond(ax: Axes, x: Floats, y: Floats, limit: float, colour: Any) -> None:
+    if (is_beyond := y > limit).any():
+        ax.plot(x[is_beyond], np.full(is_beyond.sum(), limit), "^", color=colour, clip_on=False)
 
 
 def bin_frame(ax: Axes, edges: Floats | None, bins: int, label: str) -> tuple[Floats, Floats]:

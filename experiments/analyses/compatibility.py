@@ -93,4 +93,6 @@ def learned_from(stage: Stage, inputs: StageInputs) -> Iterator[str]:
     for name, earlier in reversed(list(inputs.stages.items())):
         if variables & earlier.gives(name).keys():
             variables.update(earlier.named(VariableReference))
-            yield from earlier.named(SampleReference)
+            # A stage only shows its data beside the simulation.
+            shown = getattr(earlier, "data", ())
+            yield from (it for it in earlier.named(SampleReference) if it not in shown)

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from pydantic import PositiveFloat
 
+from experiments.analyses.checks.settings import ComparedSamples, DataSettings
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.commands.flags import Given, command
 from experiments.commands.options import RunOptions
-from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 from experiments.settings import Option
 from experiments.store import layouts
 
 
-class EvolveFlags(EvolveSettings):
+class EvolveFlags(DataSettings, EvolveSettings):
     time: PositiveFloat | None = None
     """Seconds to search for. 60, unless --generations is given."""
 
@@ -35,7 +35,7 @@ def evolve(
     /,
     *,
     options: EvolveOptions,
-    samples: SampleOptions,
+    samples: ComparedSamples,
     given: Given[EvolveFlags],
     reading: Reading,
 ) -> None:
@@ -50,6 +50,7 @@ def evolve(
     from experiments.analyses.evolution import folder
     from experiments.analyses.evolution.run import EvolveRun, open_files
     from experiments.commands.running import command_run
+    from experiments.samples.naming import open_data
 
     settings, files = given.settings(), files or []
     flags = {"files": files, **samples.model_dump(), **given.values, "reading": vars(reading)}
@@ -57,8 +58,10 @@ def evolve(
     held = folder.held(options.out, options.overwrite, options.resume, settings.is_experiment)
     title = f"Evolution of {options.name}"
     with command_run(layouts.EVOLVE, options, title, flags, held=held, writes_at_once=True) as run:
-        run.use(open_files(files, samples, settings, reading))
-        signal, *background = run.inputs.samples
+        simulated = open_files(files, samples, settings, reading)
+        run.use([*simulated, *open_data(samples.data, reading)])
+        signal, *background = (sample.name for sample in simulated)
         own = options.model_dump(include={"resume", "overwrite"}) | {"held": run.folder}
+        own |= samples.data_keys(settings)
         stage = given.build(EvolveRun, signal=signal, background=background, flags=flags, **own)
         run.stage(options.name, stage)

@@ -82,8 +82,10 @@ def plot_merged_fronts(groups: Mapping[str, RunTables], label: str, ax: Axes | N
 
 
 @hep_style()
-def plot_front(front: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
-    """Loss against size, with the chosen formula marked."""
+def plot_front(
+    front: pd.DataFrame, label: str, ax: Axes | None = None, short: int | None = None
+) -> Axes:
+    """Loss against size, with the chosen formula marked, and that of the size `short`."""
     ax = axes_or_new(ax)
     # A lone input is often so far off that it would flatten the rest of the curve.
     shown = front[(front["size"] > 1) | front["chosen"] | (len(front) < 4)]
@@ -91,6 +93,8 @@ def plot_front(front: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
     ax.plot(shown["size"], shown["validation_loss"], "o", label="Validation events")
     chosen = front[front["chosen"]]
     ax.plot(chosen["size"], chosen["validation_loss"], "*", markersize=15, label="Chosen")
+    if len(marked := front[front["size"] == short]):
+        ax.plot(marked["size"], marked["validation_loss"], "D", markersize=8, label="Short")
     ax.set(xlabel="Nodes", ylabel=plain(label), yscale=_scale(shown["loss"]))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.margins(x=0.03)
@@ -116,7 +120,10 @@ def response_table(values: Floats, target: Floats, weight: Floats) -> pd.DataFra
 def plot_response(
     variables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None = None
 ) -> Axes:
-    """Each variable's median and central 68% against the true value."""
+    """Each variable's median and central 68% against the true value.
+
+    The first variable and the ideal line set the axis, which the others can at most triple.
+    """
     ax = axes_or_new(ax)
     for index, (name, table) in enumerate(variables.items()):
         centres, low, median, high = table.to_numpy().T
@@ -128,6 +135,9 @@ def plot_response(
     ax.axline((centres[0], centres[0]), slope=1, color="black", linewidth=0.8, label="Ideal")
     ax.set(xlabel=plain(f"True {label}"), ylabel="Median and central 68%")
     ax.margins(x=0.03, y=0.2)
+    own = next(iter(variables.values())).to_numpy()
+    if reach := np.ptp(own):
+        ax.set_ylim(*np.clip(ax.get_ylim(), own.min() - reach, own.max() + reach))
     ax.legend(loc="upper left", ncols=1 + (len(variables) > 2))
     return ax
 

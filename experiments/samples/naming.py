@@ -16,6 +16,8 @@ from observables.reading.event_files import find_files
 from observables.reading.events import Events
 
 SIGNAL = "signal"
+# The sample is named after its flag, so that no background's name can be the same.
+DATA = "--data"
 
 
 class Place(NamedTuple):
@@ -111,3 +113,9 @@ def open_samples(
     options = replace(options_of(reading), data_columns=named)
     opened = (open_sample(name, own, options) for name, own in places.items())
     return [replace(sample, group=group, reading=reading) for sample in opened]
+
+
+def open_data(files: Sequence[str], reading: Reading) -> list[FileSample]:
+    """The sample of observed events, each of which counts once, if there are any files."""
+    places = {DATA: [Place.of(it) for it in files]} if files else {}
+    return [replace(it, observed=True) for it in open_samples(places, replace(reading, weight="1"))]

@@ -135,6 +135,14 @@ class EventSample:
         """The same rows, with their columns read as a run read its own."""
         return self
 
+    def with_cuts(self, cuts: Sequence[str]) -> "EventSample":
+        """Those of its events that also pass these cuts, with the weights that they had."""
+        raise NotImplementedError
+
+    def quiet(self) -> "EventSample":
+        """The same sample, which prints no cut flow when it is read."""
+        return self
+
     def check_units(self, name: str, observable: Any) -> None:
         """Refuse a learned variable whose inputs' units this sample does not have."""
 
@@ -243,6 +251,16 @@ class FileSample(EventSample):
     def as_in_run(self, run: Path) -> "FileSample":
         parts = [replace(part, events=read_as_in_run(part.events, run)) for part in self.parts]
         return replace(self, parts=parts, luminosity=None, is_quiet=True)
+
+    def with_cuts(self, cuts: Sequence[str]) -> "FileSample":
+        def narrowed(events: Events) -> Events:
+            options = replace(events.options, cuts=[*events.options.cuts, *cuts])
+            return Events(events.paths, options, events.first.source)
+
+        return replace(self, parts=[replace(it, events=narrowed(it.events)) for it in self.parts])
+
+    def quiet(self) -> "FileSample":
+        return replace(self, is_quiet=True)
 
     def _factor(self, part: FileGroup) -> float:
         if self.luminosity is None:

@@ -38,13 +38,15 @@ OTHER_SELECTIONS = tuple(
 WORKSPACES = "workspaces/*mass-*.json", "workspaces/model.json"
 STUDY_FILE = "study.used.toml"
 # Within a stage's own folder. The exact names are known, and checked, once the stage has run.
-STAGE_FILES = tuple(f"**/{name}" for name in (*LEARNED, "front.json", "calibration.json"))
+STAGE_FILES = tuple(
+    f"**/{name}" for name in (*LEARNED, "front.json", "calibration.json", "short.json")
+)
 
 EVOLVE = Layout(
     "evolve",
     (
         *(*REPORT, *LEARNED, CHECKPOINTS[0]),
-        *("settings.json", "front.json", "calibration.json", "history.csv"),
+        *("settings.json", "front.json", "calibration.json", "short.json", "history.csv"),
     ),
     (FIGURES, "*.seen.npz", *EXPERIMENT_FILES),
 )

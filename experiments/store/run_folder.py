@@ -82,14 +82,16 @@ class RunFolder:
         """Remove what an earlier run left and this one has not written, but for `keep`."""
         kept = {file for pattern in keep for file in self.path.glob(pattern)}
         for file in self._earlier:
-            is_stale = file not in kept and self._name(file) not in self._written
+            is_stale = file not in kept and not self._wrote(file)
             if is_stale and not self.is_foreign(file):
                 file.unlink(missing_ok=True)
 
     def reading(self, path: Path) -> None:
         if path.exists():
             self._inputs[_inode(path)] = path
-            if _inode(path) in self._at_risk:
+            # Once this run has replaced or removed an earlier file, its inode may be another's.
+            earlier = self._at_risk.get(_inode(path))
+            if earlier and earlier.exists() and earlier.samefile(path) and not self._wrote(earlier):
                 raise input_error(path, self.path)
 
     def writing(self, path: Path, content: Path) -> None:
@@ -116,6 +118,9 @@ class RunFolder:
     def _own_files(self, patterns: Iterable[str]) -> list[Path]:
         files = {file for pattern in patterns for file in self.path.glob(pattern)}
         return sorted(file for file in files if not self.is_foreign(file))
+
+    def _wrote(self, file: Path) -> bool:
+        return self._name(file) in self._written
 
     def _require_replaceable(self, file: Path) -> None:
         if self.is_input(file):

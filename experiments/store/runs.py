@@ -15,6 +15,7 @@ from experiments.store.output import write_json
 
 SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
+SHORT_FILE = "short.json"
 
 
 def load_formula(run: str | Path) -> Formula:
@@ -45,7 +46,9 @@ def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = Non
     front = model.front_
     if merged is not None:
         front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
-    record_seen(folder, [model.formula_, *front["formula"]], seen)
+    short = model.short_formula()
+    record_seen(folder, [model.formula_, short, *front["formula"]], seen)
+    write_json(folder / SHORT_FILE, short.to_dict())
     write_json(folder / FORMULA_FILE, model.formula_.to_dict())
     if hasattr(model, "calibration_"):
         write_json(folder / CALIBRATION_FILE, model.calibration_.to_dict())

@@ -88,7 +88,7 @@ def publish(
     _paragraphs(report, heading.text)
     report.results["claims"] = _show_claims(report, heading.claims, numbers)
     report.results["numbers"] = numbers
-    report.results["samples"] = _show_samples(report, samples)
+    report.results["samples"] = _show_samples(report, samples, _blind(study, samples))
     report.results["roles"] = _show_roles(report, study, samples)
     report.results["stages"] = {
         name: _show_stage(report, name, stage, finished[name].result, own[name], False)
@@ -161,10 +161,24 @@ def _show_claims(
     return records
 
 
-def _show_samples(report: Report, samples: Mapping[str, StudySample]) -> dict[str, Any]:
+def _blind(study: Study, samples: Mapping[str, StudySample]) -> list[str]:
+    """The data whose number of events would tell how many lie in a blind signal region."""
+    stages = study.stages.values()
+    blind = [it for it in stages if getattr(it, "data", ()) and not getattr(it, "unblind", True)]
+    shown = {name for it in stages if it not in blind for name in it.named(SampleReference)}
+    return [name for name, it in samples.items() if blind and it.observed and name not in shown]
+
+
+def _show_samples(
+    report: Report, samples: Mapping[str, StudySample], blind: list[str]
+) -> dict[str, Any]:
     if not samples:
         return {}
     report.section("Samples")
+    hidden = {name: {"blind": True} | samples[name].provenance for name in blind}
+    samples = {name: it for name, it in samples.items() if name not in blind}
+    if blind:
+        report.text(f"The events of {', '.join(blind)} are not counted here, to keep them blind.")
     rows = []
     for name, sample in samples.items():
         flow, weights = sample.cut_flow, sample.read([])[1]
@@ -186,7 +200,9 @@ def _show_samples(report: Report, samples: Mapping[str, StudySample]) -> dict[st
                 zip(cuts, *columns, strict=True),
                 "Cut flow: expected events, with the number in the sample in brackets.",
             )
-    return {name: {"cut_flow": it.cut_flow} | it.provenance for name, it in samples.items()}
+    return {
+        name: {"cut_flow": it.cut_flow} | it.provenance for name, it in samples.items()
+    } | hidden
 
 
 def _show_roles(report: Report, study: Study, samples: Mapping[str, StudySample]) -> dict[str, Any]:

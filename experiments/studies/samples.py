@@ -57,6 +57,7 @@ class StudySample(EventSample):
         jobs: int,
     ) -> None:
         self.name, self.settings, self.cache, self.jobs = name, settings, cache, jobs
+        self._study_folder = folder
         self.observed = isinstance(settings, FileSampleKeys) and settings.observed
         self.reading = settings.reading()
         self.options = options_of(self.reading)
@@ -174,6 +175,11 @@ class StudySample(EventSample):
                 "the variation"
             )
         return other
+
+    def with_cuts(self, cuts: Sequence[str]) -> "StudySample":
+        more = {"more_cuts": [*self.settings.more_cuts, *cuts]}
+        settings = self.settings.model_copy(update=more)
+        return StudySample(self.name, settings, self._study_folder, self.cache, self.jobs)
 
     def check_units(self, name: str, observable: Any) -> None:
         for column, unit in observable.units.items():

@@ -14,7 +14,7 @@ from dcsr.tables.wording import Argument, ParameterError
 from stats.analyses.channels import ChannelEvents, Channels, Mass, interpolated_errors
 from stats.base.estimates import Flags, Floats
 from stats.templates.histograms import Binning, Bins, Sample, choose_binning
-from stats.templates.model import Channel
+from stats.templates.model import Channel, Plane
 from stats.templates.morphing import MAX_MASSES, morph_signal
 from stats.templates.processes import EventSamples, Process, column_values
 from stats.templates.regions import Region
@@ -129,12 +129,13 @@ def channels_from_events(
         # A control region shows its variable itself, which a combined one's label does not name.
         has_axis = len(columns) == 1 and not (is_control and combine != "grid")
         edges = binning.axis.edges if has_axis and (binning.size > 1 or not is_control) else None
+        plane = Plane.of(binning, [own.label([it]) for it in columns])
         processes = {key: it.templates(binning, columns)[0] for key, it in own.backgrounds.items()}
         for mass, signal in zip(masses, signals, strict=True):
             made = Channel.of(
                 signal.yields, background, observed, name=name, experiment=experiment_name
             )
-            made = replace(made, edges=edges, signal_errors=signal.errors)
+            made = replace(made, edges=edges, plane=plane, signal_errors=signal.errors)
             result.by_mass[mass].append(made)
             regions[mass].append(Region(made, signal, processes, is_control))
         result.backgrounds[full_name] = {

@@ -14,9 +14,15 @@ from stats.display import Row, Tabulated
 from stats.mass.fit import MassFit
 from stats.mass.resolution import ResolutionStudy, binned_mass_resolution, mass_resolution
 from stats.mass.resolution_curve import ResolutionCurve, ResolutionRatio
-from stats.mass.systematics import Changes, ErrorBudget, Shifts, changes_of_events, changes_of_regions
+from stats.mass.systematics import (
+    Changes,
+    ErrorBudget,
+    Shifts,
+    changes_of_events,
+    changes_of_regions,
+)
 from stats.templates.histograms import Bins
-from stats.templates.model import Channel
+from stats.templates.model import Channel, Plane
 from stats.templates.processes import EventSamples, column_values
 
 MODES = {"shape": "Shape only", "shape_and_rate": "Shape and rate"}
@@ -32,6 +38,7 @@ class VariableStudy:
     edges: Floats | None
     observed: Floats | None
     backgrounds: dict[str, Floats] = field(default_factory=dict)
+    plane: Plane | None = None
     fits: dict[str, MassFit] = field(init=False)
     """For each mode, the fit to the data, or without any to those expected at the middle mass."""
     errors: dict[str, ErrorBudget] = field(default_factory=dict)
@@ -50,14 +57,17 @@ class VariableStudy:
             return self
         shifts, varied = Shifts(self.study, changes), copy(self)
         errors = {mode: shifts.budget(use_rate=mode != "shape") for mode in MODES}
-        fits = {mode: shifts.added_to(it, use_rate=mode != "shape") for mode, it in self.fits.items()}
+        fits = {
+            mode: shifts.added_to(it, use_rate=mode != "shape") for mode, it in self.fits.items()
+        }
         object.__setattr__(varied, "errors", errors)
         object.__setattr__(varied, "fits", fits)
         return varied
 
     def channel(self, mass: float) -> Channel:
         """The templates at one mass, with the data."""
-        return replace(self.study.model.at(mass, self.observed).channels[0], edges=self.edges)
+        channel = self.study.model.at(mass, self.observed).channels[0]
+        return replace(channel, edges=self.edges, plane=self.plane)
 
 
 @dataclass(frozen=True)
@@ -167,6 +177,7 @@ def _study_events(
         binning.axis.edges if len(columns) == 1 else None,
         None if data is None else binning.fill(column_values(data, columns)).values(),
         samples.background_yields(binning, columns),
+        Plane.of(binning, [samples.label([it]) for it in columns]),
     ).with_variations(changes_of_events(samples, binning, columns, fit["seed"]))
 
 
@@ -188,4 +199,6 @@ def _study_yields(channels: Channels, fit: dict[str, Any]) -> VariableStudy:
     edges = first.channels[0].edges if len(first.channels) == 1 else None
     changes = changes_of_regions(study, [channels.regions_at(mass) for mass in sorted(models)])
     parts = next(iter(channels.backgrounds.values())) if len(channels.backgrounds) == 1 else {}
-    return VariableStudy(study, channels.label, edges, first.observed, parts).with_variations(changes)
+    return VariableStudy(study, channels.label, edges, first.observed, parts).with_variations(
+        changes
+    )

@@ -24,7 +24,8 @@ class MassWindow(Tabulated):
     """`curve.best_cut` is the window, and `curve.max_sic` its held-out SIC.
 
     `sic[i, j]` belongs to the window from `edges[i]` to `edges[j]`, and is NaN where too little
-    background is left. `signal` and `background` are each bin's share of its class.
+    background is left. `signal` and `background` are each bin's share of its class, and
+    `share_errors` has the errors of both.
     """
 
     curve: SicCurve
@@ -32,14 +33,15 @@ class MassWindow(Tabulated):
     sic: Floats
     signal: Floats
     background: Floats
+    share_errors: tuple[Floats, Floats]
 
-    def ends(self, least_error: float | None = None) -> Estimates:
+    def ends(self) -> Estimates:
         """The `low` and `high` end of the best window, with the jackknife's errors.
 
         The windows that are chosen without each fold often have the very same end, so an error is
-        at least `least_error`, which is one step of the map by default.
+        at least one step of the map.
         """
-        least = self.edges[1] - self.edges[0] if least_error is None else least_error
+        least = self.edges[1] - self.edges[0]
         ends = Estimates()
         for side in ("low", "high"):
             chosen = np.array([getattr(cut, side) for cut in self.curve.fold_cuts])
@@ -89,7 +91,8 @@ def best_window(
         squares = squares_between(continuum.events[rows], cell, weights, bins)
     reliable = enough_background(kept_background, squares, min_background)
     sic = kept_signal / np.sqrt(np.where(reliable, kept_background, np.nan))
-    return MassWindow(curve, edges, sic, *histograms[:2])
+    errors = np.sqrt(abs(shares(peak, 2))), np.sqrt(abs(histograms[2]))
+    return MassWindow(curve, edges, sic, *histograms[:2], errors)
 
 
 def _map_edges(peak: SortedSample, continuum: SortedSample, curve: SicCurve, bins: int) -> Floats:

@@ -8,9 +8,10 @@ import hist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stats.base.estimates import Floats
+from stats.base.estimates import Floats, Indices
 from stats.display import Row, Tabulated, with_error
 from stats.templates.histograms import (
+    Binning,
     Yields,
     bin_contents,
     bin_name,
@@ -18,6 +19,21 @@ from stats.templates.histograms import (
     require_same_binning,
     simulation_errors,
 )
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The cells of two variables, and the number of the bin that each cell is a part of."""
+
+    titles: tuple[str, ...]
+    edges: tuple[Floats, ...]
+    bin_of_cell: Indices
+
+    @classmethod
+    def of(cls, binning: Binning, titles: Sequence[str]) -> "Plane | None":
+        """None unless the binning has two variables, and more than one bin."""
+        is_plane = len(binning.edges) == 2 and binning.size > 1
+        return cls(tuple(titles), binning.edges, binning.bin_of_cell) if is_plane else None
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,8 @@ class Channel(Tabulated):
     """Simulation errors, independent from bin to bin."""
     labels: tuple[str, ...]
     edges: Floats | None
+    plane: Plane | None = None
+    """Where the bins lie, if the channel has two variables."""
 
     @classmethod
     def of(

@@ -1,16 +1,22 @@
 """Learning one formula, as `dcsr evolve`, `learn-formula` and `learn-discriminant` all do."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Self
 
 import pandas as pd
 
 from dcsr import Formula
+from dcsr.estimators.shortening import KEPT_GAIN
 from dcsr.tables.display import TextTable
 from dcsr.tables.roles import Role
+from experiments.analyses.checks import known
+from experiments.analyses.checks.data import DataCheck, DataChecks
+from experiments.analyses.checks.settings import DataSettings
 from experiments.analyses.compatibility import check_target, require_distinct, require_same_measure
 from experiments.analyses.evolution import fitting, loading
+from experiments.analyses.evolution.ceiling import TREES
 from experiments.analyses.evolution.columns import choose_columns
 from experiments.analyses.evolution.display import FRONT_HEADINGS, LOSS_LABELS, say_forbidden
 from experiments.analyses.evolution.experiment import Experiment
@@ -31,11 +37,12 @@ from experiments.analyses.stage import Stage
 from experiments.evolution import plots
 from experiments.report.page import Report
 from experiments.samples.roles import show_roles
+from experiments.settings import KeyOnly, Many, SampleName
 from experiments.store.learned import save_reading
 from experiments.store.output import write_bytes
-from experiments.store.runs import save_results
+from experiments.store.runs import SHORT_FILE, save_results
 from stats.base.estimates import Estimate
-from stats.curve_plots import plot_curves
+from stats.variables.resemblance import Resemblance
 
 
 @dataclass(frozen=True)
@@ -43,9 +50,11 @@ class Evolved:
     """The chosen formula, its scores, and the search that found it.
 
     `calibration` gives a discriminant's log-odds, and `notes` are the warnings of the search.
+    `short` is the shortest formula that keeps nearly all of the gain, and may be the same one.
     """
 
     formula: Formula
+    short: Formula
     calibration: Formula | None
     scores: Scores
     loss: str | None
@@ -57,6 +66,8 @@ class Evolved:
     notes: list[str]
     roles: dict[str, dict[str, Any]]
     experiment: Experiment | None
+    resemblances: dict[str, Resemblance]
+    data: DataChecks
 
 
 class Searching(Stage, EvolveSettings):
@@ -81,15 +92,37 @@ class Searching(Stage, EvolveSettings):
         return fitting.fit(fitting.estimator(self, events, inputs), self, events, inputs.work)
 
 
-class Evolve(Searching):
+class Evolve(Searching, DataSettings):
     """Learns one formula, saves it as a run folder, and scores it on the test events."""
+
+    data: Annotated[Many[SampleName], KeyOnly] = []  # noqa: RUF012
+
+    @property
+    def _data_check(self) -> DataCheck:
+        if not self.background:
+            return DataCheck(self, self.data, self.signal)
+        # A regression's signal may hold many masses, whose sum is no prediction.
+        return DataCheck(self, self.data, self.background, self.signal, self.target is None)
+
+    @property
+    def _search(self) -> Self:
+        """Most regressions learn nothing from a background, but need it beside the data."""
+        is_unused = self.data and self.target is not None and self.loss != "resolution"
+        return self.model_copy(update={"background": []}) if is_unused else self
+
+    def check(self, inputs: StageInputs) -> None:
+        Searching.check(self._search, inputs)
+        self._data_check.check(inputs)
 
     def gives(self, name: str) -> dict[str, str]:
         return {name: "."}
 
     def compute(self, inputs: StageInputs) -> Evolved:
-        events = self.load(inputs)
-        fitted = self.fit(inputs, events)
+        data, every_region, search = self._data_check, inputs, self._search
+        inputs = data.in_signal_region(inputs)
+        events = search.load(inputs)
+        data.require_columns(inputs, events.inputs)
+        fitted = search.fit(inputs, events)
         model, folder, group = fitted.model, inputs.folder, fitted.best_group
         reading = inputs.samples[self.signal[0]].reading
         history = model.history_.drop(columns="seconds") if self.in_study else model.history_
@@ -97,7 +130,7 @@ class Evolve(Searching):
         save_results(folder, model, events.training_side, merged=group and group.front)
         save_reading(reading, folder)
         write_bytes(folder / "history.csv", history.to_csv(index=False).encode())
-        scorer = Scorer(self, events)
+        scorer = Scorer(search, events)
         experiment = Experiment.of(fitted, scorer) if group else None
         if experiment:
             experiment.save(folder, reading, events.training_side)
@@ -107,6 +140,7 @@ class Evolve(Searching):
         say_forbidden(model.forbidden_)
         return Evolved(
             formula=model.formula_,
+            short=model.short_formula(),
             calibration=getattr(model, "calibration_", None),
             scores=scores,
             loss=getattr(model, "loss", None),
@@ -120,7 +154,30 @@ class Evolve(Searching):
                 name: {"role": it.kind, "reason": it.reason} for name, it in events.roles.items()
             },
             experiment=experiment,
+            resemblances=search._resemblances(inputs, events, model),
+            data=data.compare(every_region, {inputs.name: folder}),
         )
+
+    def _resemblances(
+        self, inputs: StageInputs, events: SearchEvents, model: Any
+    ) -> dict[str, Resemblance]:
+        """On test events. A discriminant's classes count equally, and a regression has no other."""
+        sides = [~events.is_background, *[events.is_background] * (self.target is None)]
+        classes = [events.is_test & side for side in sides]
+        rows, weights = known.drawn(events.table, events.weight, classes, inputs.seed)
+        if not len(rows):
+            return {}
+        table = events.table.iloc[rows]
+        samples = [inputs.samples[name] for name in (*self.signal, *self.background)]
+        entries = known.catalogue_values(samples, events.table, rows)
+        entries.pop(str(self.target), None)
+        named = [*events.rivals, *filter(None, [self.known, self.given]), *events.inputs]
+        candidates = [table[list(dict.fromkeys(map(str, named)))], entries]
+        with suppress(ValueError):
+            candidates.append(model.leaves(table))
+        truth = None if self.target is None else table[self.target]
+        own = {model.name: model.formula_(table)}
+        return known.resemblances(own, candidates, weights, within=truth, groups=events.event[rows])
 
     def number_names(self, inputs: StageInputs) -> list[str]:
         if self.target is None:
@@ -129,32 +186,46 @@ class Evolve(Searching):
             figures, own = list(REGRESSION_NUMBERS), ["undefined", "size"]
             own += ["is_known"] * bool(self.known)
         rivals = inputs.expand(self.signal[0], self.rivals)
+        own += [f"{it}.{name}" for it in ("short", "ceiling") for name in (*figures, "gap")]
+        own += ["short.size", "resemblance", *self._data_check.number_names()]
         return [*figures, *own, *(f"rivals.{it}.{name}" for it in rivals for name in figures)]
 
     def numbers(self, result: Evolved) -> dict[str, Estimate]:
         size = {} if self.target is None else {"size": Estimate(result.formula.size, 0)}
-        return result.scores.numbers | size
+        size["short.size"] = Estimate(result.short.size, 0)
+        closest = known.closest(result.resemblances.get(result.formula.name))
+        return result.scores.numbers | size | closest | result.data.numbers()
 
     def formulas(self, result: Evolved) -> list[Formula]:
         return [result.formula]
+
+    def details(self, result: Evolved) -> dict[str, Any]:
+        fields = {name: it for name, it in vars(result).items() if name != "data"}
+        return fields | result.data.results()
 
     def command_results(self, result: Evolved) -> dict[str, Any]:
         scores = result.scores
         results: dict[str, Any] = {"formula": result.formula.to_dict()}
         if scores.sculpting:
             results["flatness"] = scores.sculpting.numbers()
-        if scores.rows:
-            results["test"] = scores.rows
+        rows = dict(scores.rows)
+        short = rows.pop(result.short.name, rows.get(result.formula.name))
+        results["short"] = {"formula": result.short.to_dict(), "test": short}
+        if rows:
+            results |= {"ceiling": rows.pop(TREES, None), "test": rows}
         if "is_known" in scores.numbers:
             results["is_known"] = bool(scores.numbers["is_known"].value)
+        results |= {"resemblances": result.resemblances} | result.data.results()
         results["roles"] = result.roles
         return results | (result.experiment.results() if result.experiment else {})
 
     def summary(self, result: Evolved) -> list[str | TextTable]:
         formula, scores, experiment = result.formula, result.scores, result.experiment
         unit = "" if formula.unit in ("", "dimensionless") else f"  [{formula.unit}]"
-        parts: list[str | TextTable] = ["", f"{formula.name} = {formula}{unit}"]
-        parts += [f"  where {name} = {text}" for name, text in formula.definitions.items()]
+        both = [formula, *[result.short] * (result.short.size < formula.size)]
+        parts: list[str | TextTable] = ["", *(f"{it.name} = {it}{unit}" for it in both)]
+        definitions = {name: text for it in both for name, text in it.definitions.items()}
+        parts += [f"  where {name} = {text}" for name, text in definitions.items()]
         tables = [scores.table()]
         if scores.sculpting:
             tables.append(TextTable(*scores.sculpting.table()))
@@ -165,16 +236,29 @@ class Evolve(Searching):
             ]
         parts += [part for table in tables if table.rows for part in ("", table)]
         findings = scores.sculpting.findings() if scores.sculpting else []
-        return [*parts, "", *findings, *self._rediscovery(scores)]
+        findings += [*self._rediscovery(scores), *self._findings(result), *result.data.summary()]
+        return [*parts, "", *findings]
 
     def show(self, report: Report, result: Evolved) -> None:
         for note in result.notes:
             report.warning(f"{note[0].upper()}{note[1:]}.")
         report.section("Formula")
-        sections.formulas(report, [result.formula])
+        is_shorter = result.short.size < result.formula.size
+        sections.formulas(report, [result.formula, *[result.short] * is_shorter])
+        gain = f"keeps {KEPT_GAIN:.0%} of the gain over the best one of three nodes"
+        report.text(
+            f"{result.short.name} is the shortest formula that {gain}, on validation events. "
+            f"It is saved as {SHORT_FILE}."
+            if is_shorter
+            else f"No shorter formula {gain}."
+        )
         if result.calibration:
             report.text(f"The log-odds of signal are {result.calibration}.")
+        sections.findings(report, self._findings(result))
+        if (table := known.table_of(result.resemblances, self.target)).rows:
+            report.add(table)
         self._show_scores(report, result.formula, result.scores)
+        result.data.show(report)
         if result.experiment:
             result.experiment.show(report, result.repetition)
         self._show_search(report, result)
@@ -182,6 +266,9 @@ class Evolve(Searching):
         show_roles(
             report, {name: Role(it["role"], it["reason"]) for name, it in result.roles.items()}
         )
+
+    def _findings(self, result: Evolved) -> list[str]:
+        return [*result.scores.findings, *known.findings(result.resemblances, self.target)]
 
     def _rediscovery(self, scores: Scores) -> list[str]:
         if (found := scores.numbers.get("is_known")) is None:
@@ -202,8 +289,9 @@ class Evolve(Searching):
             )
         if self.target is None:
             caption = f"Significance improvement of {self.sic_cut} cuts on test events."
-            with report.figure("sic", caption) as ax:
-                plot_curves(scores.curves, ax=ax)
+            sections.curve_figure(report, "sic", caption, scores.curves)
+            caption = f"ROC curves of {self.sic_cut} cuts, as far as enough background is left."
+            sections.curve_figure(report, "roc", caption, scores.curves, "roc")
             name, label = "distributions", _with_unit(formula.name, formula)
         else:
             with report.figure("response", "The response by true value, on test events.") as ax:
@@ -226,16 +314,18 @@ class Evolve(Searching):
             with report.figure("history", "The best training loss by generation.") as ax:
                 plots.plot_history(result.history, label, ax)
         with report.figure("front", "The best formula of each size.") as ax:
-            plots.plot_front(front, label, ax)
+            short = result.short.size if result.short.size < result.formula.size else None
+            plots.plot_front(front, label, ax, short)
         caption = "The front."
         if self.decorrelate:
             caption += (
                 f" Its figures are for classes with one spectrum of {self.decorrelate}, and "
                 "its losses include the penalty on sculpting it."
             )
+        marks = {result.short.size: " (short)", result.formula.size: " (chosen)"}
         columns = [name for name in FRONT_HEADINGS if name in front]
         rows = [
-            (f"{row['size']}{' (chosen)' * row['chosen']}", *(row[name] for name in columns))
+            (f"{row['size']}{marks.get(row['size'], '')}", *(row[name] for name in columns))
             for row in front.to_dict("records")
         ]
         report.table(("Size", *(FRONT_HEADINGS[name] for name in columns)), rows, caption)

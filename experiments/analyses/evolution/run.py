@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from pydantic import InstanceOf
 
 from dcsr.tables.stored import formats
+from experiments.analyses.checks.settings import ComparedSamples
 from experiments.analyses.evolution import fitting, folder, loading
 from experiments.analyses.evolution.analysis import Evolve
 from experiments.analyses.evolution.fitting import Fitted
@@ -18,7 +19,6 @@ from experiments.analyses.inputs import StageInputs
 from experiments.report.page import versions
 from experiments.samples.naming import SIGNAL, named_places, open_samples
 from experiments.samples.normalising import normalised
-from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 from experiments.samples.roles import say_roles
 from experiments.samples.sample import FileSample
@@ -28,7 +28,7 @@ from experiments.store.runs import SETTINGS_FILE
 
 
 def open_files(
-    files: list[str], options: SampleOptions, settings: EvolveSettings, reading: Reading
+    files: list[str], options: ComparedSamples, settings: EvolveSettings, reading: Reading
 ) -> list[FileSample]:
     """The signal, which is `files` or `options.signal`, and then the backgrounds."""
     is_regression = settings.target is not None
@@ -37,15 +37,17 @@ def open_files(
     if bool(files) == bool(options.signal):
         raise ValueError("give the event files either as arguments or with --signal")
     for name in ("background", "scale", "cross_section", "luminosity"):
-        if getattr(options, name) and is_regression and settings.loss != "resolution":
+        is_unused = is_regression and settings.loss != "resolution" and not options.data
+        if getattr(options, name) and is_unused:
             raise ValueError(
-                f"--{name.replace('_', '-')} is for a discriminant or --loss resolution"
+                f"--{name.replace('_', '-')} is for a discriminant or --loss resolution, "
+                "or else needs --data"
             )
     places = named_places(files or options.signal, options.background)
     samples = open_samples(places, reading, [*settings.inputs, settings.target])
     # A discriminant gives both classes one total weight, so only its backgrounds have to match.
     matched = [name for name in places if is_regression or name != SIGNAL]
-    return normalised(samples, options, matched if matched[1:] else [])
+    return normalised(samples, options, matched if matched[1:] or options.data else [])
 
 
 class EvolveRun(Evolve):

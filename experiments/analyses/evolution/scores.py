@@ -12,14 +12,18 @@ import stats
 from dcsr import Formula
 from dcsr.tables.display import TextTable
 from dcsr.tables.units import conversion, is_convertible
+from experiments.analyses.evolution.ceiling import TREES, Ceiling
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.selection.flatness_report import Sculpting
-from experiments.analyses.selection.histograms import DEFAULT_BINS, Histograms, edges_for
+from experiments.analyses.selection.histograms import DEFAULT_BINS, Histograms
 from experiments.evolution.plots import response_table
-from stats.base.estimates import Estimate, Flags, Floats, weighted_mean
+from stats.base.estimates import Estimate, Flags, Floats, Tally, weighted_mean
+from stats.base.ranges import even_edges, visible_range
 from stats.curve_plots import thinned
+from stats.cuts.curves import auc_tally
 from stats.cuts.scanning import MIN_BACKGROUND
+from stats.display import with_error
 from stats.mass.calibration import calibration
 from stats.mass.response import is_multiple, root_mean_square
 
@@ -28,6 +32,7 @@ RESOLUTION = "resolution × √N"
 # The figures that a study can name.
 REGRESSION_NUMBERS = "rms_error", "relative_error", "slope"
 DISCRIMINANT_TITLES = {"auc": "AUC", "max_sic": "maximum SIC"}
+_LARGEST_RATIO = 1e4
 # The figure that measures what each loss minimises, and its title.
 _FIGURE_OF_LOSS = {
     "squared": ("rms_error", "RMS error"),
@@ -43,13 +48,15 @@ class Scores:
     """The scores on the test events, and what the report draws of them.
 
     `rows` has the figures of the formula and of each rival, by their titles. `numbers` has them by
-    the names that a study uses, and `notes` says what a reader of either should know.
+    the names that a study uses, and `notes` says what a reader of either should know. `findings`
+    set the short formula and the boosted trees against the formula.
     """
 
     events: int = 0
     rows: dict[str, Figures] = field(default_factory=dict)
     numbers: Figures = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
     responses: dict[str, pd.DataFrame] = field(default_factory=dict)
     shapes: Histograms | None = None
     curves: dict[str, stats.SicCurve] = field(default_factory=dict)
@@ -78,6 +85,8 @@ class Scorer:
             scores.notes.append("No events were held out, so the formula has no independent score.")
             return scores
         variables = {formula.name: formula(events.table)}
+        if (short := model.short_formula()).size < formula.size:
+            variables[short.name] = short(events.table)
         variables |= {name: events.values(name) for name in events.rivals}
         for name, values in variables.items():
             if failures := np.count_nonzero(~np.isfinite(values[self._is_test])):
@@ -93,10 +102,21 @@ class Scorer:
         if not self._can_score(rows):
             lack = "lack a class" if self.settings.target is None else "have no weight"
             scores.notes.append(f"The test events {lack}, so they give no score.")
-        elif self.settings.target is None:
+            return scores
+        if self.settings.target is None:
             self._add_discriminants(scores, variables, rows)
         else:
             self._add_regressions(scores, variables, rows, model)
+        own = variables[formula.name]
+        if short.name in variables:
+            lead = f"{short.name}, with {short.size} nodes in place of {formula.size}, has"
+            self._add_gap(scores, short.name, lead, variables[short.name][rows], own, rows, model)
+        else:
+            scores.numbers |= {f"short.{key}": scores.numbers[key] for key in _own(scores.numbers)}
+        try:
+            self._add_ceiling(scores, own, rows, model)
+        except ValueError as error:
+            scores.notes.append(f"Boosted trees give no ceiling: {error}.")
         return scores
 
     def figures(self, formula: Formula) -> Figures:
@@ -154,15 +174,14 @@ class Scorer:
             is_falling = name in events.rivals and self._falls_with_signal(values)
             label = f"−({name})" if is_falling else name
             shown[label] = -values[rows] if is_falling else values[rows]
-            # A window finds the signal on either side, so it takes the variable as it is.
-            scored = values[rows] if self.settings.sic_cut == "window" else shown[label]
-            figures, scores.curves[label] = self._separation(scored, rows)
+            figures, scores.curves[label] = self._separation(shown[label], rows)
             scores.rows[label] = {DISCRIMINANT_TITLES[key]: it for key, it in figures.items()}
-            scores.numbers |= self._named(name, figures)
+            scores.numbers |= self._named(name, figures, variables)
         (name, own), *_ = shown.items()
         weight, sample = events.weight[rows], events.sample[rows]
         samples = {str(it): sample == it for it in sample.unique()}
-        scores.shapes = Histograms.of(own, weight, samples, edges_for(own, DEFAULT_BINS))
+        span = visible_range(own[it] for it in samples.values())
+        scores.shapes = Histograms.of(own, weight, samples, even_edges(own, span, DEFAULT_BINS))
         if mass := self.settings.decorrelate:
             parts = ~events.is_background[rows], weight, events.event[rows]
             scores.sculpting = Sculpting.measured(
@@ -182,11 +201,7 @@ class Scorer:
             min_background=MIN_BACKGROUND if least is None else least,
         )
         best = Estimate(curve.max_sic, curve.max_sic_error)
-        area = stats.auc(*classes, groups=groups)
-        if self.settings.sic_cut == "window":
-            reverse = stats.auc(-classes[0], -classes[1], *classes[2:], groups=groups)
-            area = max(area, reverse, key=lambda it: it.value)
-        return {"auc": area, "max_sic": best}, thinned(curve)
+        return {"auc": stats.auc(*classes, groups=groups), "max_sic": best}, thinned(curve)
 
     def _falls_with_signal(self, values: Floats) -> bool:
         """No rival should lose for want of a sign, so it gets its better one on training events."""
@@ -210,15 +225,17 @@ class Scorer:
             figures = self._regression_figures(shown[label], rows)
             scores.rows[label] = _titled(figures, model.loss)
             scores.numbers |= self._named(
-                name, {key: figures[key] for key in REGRESSION_NUMBERS if key in figures}
+                name, {key: figures[key] for key in REGRESSION_NUMBERS if key in figures}, variables
             )
             scores.responses[label] = response_table(shown[label], target, weight)
         if model.loss == "resolution" or (self.events.rivals and np.ptp(target)):
-            self._add_information(scores, shown, rows)
+            rivals = list(shown)[len(shown) - len(self.events.rivals) :]
+            self._add_information(scores, shown, rivals, rows)
         if target.all() and model.loss != "squared":
             ratios = np.concatenate([values / target for values in shown.values()])
             parts = {it: np.arange(len(ratios)) // len(target) == at for at, it in enumerate(shown)}
-            edges = edges_for(ratios, DEFAULT_BINS)
+            own, *others = (ratios[part] for part in parts.values())
+            edges = even_edges(ratios, visible_range([own], others), DEFAULT_BINS)
             scores.shapes = Histograms.of(ratios, np.tile(weight, len(shown)), parts, edges)
         if self.settings.known:
             scores.numbers["is_known"] = Estimate(int(self.is_known(model.formula_)), 0)
@@ -227,8 +244,77 @@ class Scorer:
     def _target(self) -> Floats:
         return self.events.values(str(self.settings.target))
 
-    def _named(self, variable: str, figures: Figures) -> Figures:
-        prefix = f"rivals.{variable}." if variable in self.events.rivals else ""
+    def _add_ceiling(self, scores: Scores, own: Floats, rows: Flags, model: Any) -> None:
+        trees = Ceiling.of(self.settings, self.events, model, rows)
+        if (count := trees.rows.sum()) < rows.sum():
+            scores.notes.append(f"The boosted trees are scored on {count:,} of the test events.")
+        rows, lead = trees.rows, f"{TREES} on the same inputs"
+        values: Floats | stats.Information
+        if self.settings.target is None:
+            values = trees.values(model)
+            figures, scores.curves[TREES] = self._separation(values, rows)
+            scores.rows[TREES] = {DISCRIMINANT_TITLES[key]: it for key, it in figures.items()}
+            if mass := self.settings.decorrelate:
+                lead += f", trained at equal {mass} but not kept flat in it,"
+        elif model.loss == "resolution":
+            values, lead = trees.information(), f"{lead}, one set for each hypothesis,"
+            figures, scores.rows[TREES] = {}, {RESOLUTION: values.resolution}
+        else:
+            values = trees.values(model)
+            figures = self._regression_figures(values, rows)
+            scores.rows[TREES] = _titled(figures, model.loss)
+        scores.numbers |= {f"ceiling.{key}": figures[key] for key in _own(figures)}
+        self._add_gap(scores, TREES, f"{lead} reach", values, own, rows, model)
+
+    def _add_gap(
+        self,
+        scores: Scores,
+        name: str,
+        lead: str,
+        other: "Floats | stats.Information",
+        own: Floats,
+        rows: Flags,
+        model: Any,
+    ) -> None:
+        """Set a variable's values on `rows` against the formula's, with an error that is paired."""
+        weight, event, own = self.events.weight[rows], self.events.event[rows], own[rows]
+        if self.settings.target is None:
+            is_signal = ~self.events.is_background[rows]
+            one, two = (auc_tally(np.asarray(it), is_signal, weight) for it in (other, own))
+            title, column, gap = "AUC", "AUC − the formula's", (one - two).estimate(event)
+            against = f"{with_error(gap.value, gap.error, signed=True)} against the formula"
+            deficit = -gap.value
+        elif model.loss == "resolution":
+            title, column = RESOLUTION, "information ÷ the formula's"
+            try:
+                found = (
+                    other
+                    if isinstance(other, stats.Information)
+                    else self._information(other, rows)
+                )
+                gap = Estimate(*found.ratio(self._information(own, rows)))
+            except ValueError:
+                return
+            against, deficit = f"{gap} times the formula's information", 1 - gap.value
+        else:
+            title, target = _FIGURE_OF_LOSS[model.loss][1], self._target[rows]
+            one, two = (_loss(np.asarray(it), target, weight, model.loss) for it in (other, own))
+            column, gap = f"{title} ÷ the formula's", (one / two).estimate(event)
+            against, deficit = f"{gap} times the formula's", gap.value - 1
+        # Beside an exact formula, a ratio says nothing.
+        is_told = abs(gap.value) < _LARGEST_RATIO
+        if is_told:
+            scores.rows[name][column] = gap
+            scores.numbers[f"{'ceiling' if name == TREES else 'short'}.gap"] = gap
+        if figure := scores.rows[name].get(title):
+            is_beaten = name == TREES and (deficit > 2 * gap.error or not is_told)
+            verdict = " The formula beats them, so they set it no ceiling." * is_beaten
+            scores.findings.append(f"{lead} {title} {figure}{f' ({against})' * is_told}.{verdict}")
+
+    def _named(self, variable: str, figures: Figures, variables: dict[str, Floats]) -> Figures:
+        """The first of `variables` is the formula, and any other that is no rival the short one."""
+        prefix = "" if variable == next(iter(variables)) else "short."
+        prefix = f"rivals.{variable}." if variable in self.events.rivals else prefix
         return {prefix + name: figure for name, figure in figures.items()}
 
     def _regression_figures(self, values: Floats, rows: Flags) -> Figures:
@@ -276,14 +362,16 @@ class Scorer:
                 groups=self.events.event[rows],
             )
 
-    def _add_information(self, scores: Scores, variables: dict[str, Floats], rows: Flags) -> None:
+    def _add_information(
+        self, scores: Scores, variables: dict[str, Floats], rivals: list[str], rows: Flags
+    ) -> None:
         try:
             found = {name: self._information(values, rows) for name, values in variables.items()}
         except ValueError as error:
             scores.notes.append(f"The test events give no information figure: {error}.")
             return
         # A ratio's error means little unless the denominator stands clear of zero.
-        clear = [name for name in list(found)[1:] if found[name].value > 2 * found[name].error]
+        clear = [name for name in rivals if found[name].value > 2 * found[name].error]
         for name, information in found.items():
             row = scores.rows[name]
             row[RESOLUTION] = information.resolution
@@ -303,6 +391,19 @@ class Scorer:
                 f"These scores are of the formula alone. What it adds to {self.settings.given} is "
                 "the validation loss of the front."
             )
+
+
+def _own(figures: Figures) -> list[str]:
+    """The names of those figures that a study can give for any variable."""
+    return [name for name in (*REGRESSION_NUMBERS, *DISCRIMINANT_TITLES) if name in figures]
+
+
+def _loss(values: Floats, target: Floats, weight: Floats, loss: str) -> Tally:
+    """The figure of a regression's loss, with each event's influence on it."""
+    errors = abs(values - target) / (abs(target) if loss.startswith("relative") else 1)
+    if loss in ("absolute", "relative"):
+        return Tally.of(weight * errors) / Tally.of(weight)
+    return (Tally.of(weight * errors**2) / Tally.of(weight)).sqrt()
 
 
 def _titled(figures: Figures, loss: str) -> Figures:

@@ -70,8 +70,7 @@ class ScoreSettings(Settings):
     """A variable that the search might rediscover. The report says whether the formula is a
     multiple of it."""
     sic_cut: Literal["one-sided", "window"] = "one-sided"
-    """The kind of cut on a discriminant that its maximum SIC is given for. With a window, the AUC
-    is that of the better sign."""
+    """The kind of cut on a discriminant that its maximum SIC is given for."""
     min_background: NonNegativeFloat | None = None
     """The maximum SIC ignores cuts that leave fewer effective background events. By default 25."""
 

@@ -70,6 +70,14 @@ def add_templates(report: Report, result: Limits) -> None:
         with report.figure(f"templates {channel.full_name}", caption) as ax:
             parts = result.channels.backgrounds.get(channel.full_name)
             stats.plot_templates(channel, ax, backgrounds=parts, label=result.channels.label)
+        add_template_map(report, channel, channel.full_name)
+
+
+def add_template_map(report: Report, channel: stats.Channel, name: str) -> None:
+    if channel.plane:
+        caption = "The edges of those bins, with their numbers. The outer ones hold the overflow."
+        with report.figure(f"template map {name}", caption) as ax:
+            stats.plot_template_map(channel, ax)
 
 
 def add_limits(report: Report, analysis: LimitAnalysis, mass_unit: str) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.likelihood.settings import TemplateFiles, TemplateSettings
-from experiments.samples.naming import SIGNAL, Place, named_places, open_samples
+from experiments.samples.naming import DATA, SIGNAL, Place, named_places, open_data, open_samples
 from experiments.samples.normalising import normalised
 from experiments.samples.reading import Reading
 from experiments.samples.sample import FileSample
 from experiments.store.learned import folder_of, read_as_in_run
 
-# These samples are named after their flags, so that no background's name can be the same.
-DATA, YIELDS = "--data", "--yields"
+# The sample is named after its flag, so that no background's name can be the same.
+YIELDS = "--yields"
 
 
 def named_runs(paths: Sequence[Path]) -> dict[str, Path]:
@@ -48,9 +48,7 @@ def open_files(
     samples = _normalised(simulated, backgrounds, files, settings)
     keys = {"signal": list(signals), "background": list(backgrounds)}
     if files.data:
-        places = {DATA: [Place.of(it) for it in files.data]}
-        (data,) = _as_in_runs(open_samples(places, replace(reading, weight="1")), settings.add)
-        samples.append(replace(data, observed=True))
+        samples += _as_in_runs(open_data(files.data, reading), settings.add)
         keys["data"] = [DATA]
     return samples, keys
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import stats
 from dcsr.tables.display import TextTable
+from experiments.analyses.likelihood.limit_report import add_template_map
 from experiments.report.page import Report
 from stats.analyses.resolutions import MODES, ResolutionComparison, VariableStudy
 from stats.display import with_error
@@ -194,6 +195,7 @@ def _add_variable(
             each.channel(mass), axes[1], backgrounds=each.backgrounds, label=each.label
         )
         stats.plot_likelihood_scans(fits, axes[2], label=f"Mass [{unit}]" if unit else "Mass")
+    add_template_map(report, each.channel(mass), name)
     header = ["Mass", "Resolution", "Asimov", "Fisher", "Spread", "Response", "Template error"]
     header += ["Bias", "Pull width", "Coverage", "Failed"]
     for mode, title in MODES.items():
@@ -223,6 +225,8 @@ def _add_variable(
 def _numbers(each: VariableStudy) -> dict[str, object]:
     numbers: dict[str, object] = {mode: getattr(each.study, mode).table() for mode in MODES}
     numbers["edges"] = each.edges
+    if each.plane:
+        numbers["plane"] = each.plane
     if each.errors:
         numbers["errors"] = each.errors
     if each.observed is not None:

@@ -8,6 +8,8 @@ import numpy as np
 import stats
 from dcsr import Formula
 from dcsr.tables.wording import Argument
+from experiments.analyses.checks import known
+from experiments.analyses.checks.data import DataCheck
 from experiments.analyses.compatibility import require_yields
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection.bdt_report import BdtReport
@@ -23,7 +25,7 @@ from experiments.analyses.selection.bdt_results import (
 )
 from experiments.analyses.selection.flatness_report import Sculpting
 from experiments.analyses.selection.histograms import Histograms
-from experiments.analyses.selection.learning import Formulas, Terminals, learn
+from experiments.analyses.selection.learning import FOLDER, Formulas, Terminals, learn
 from experiments.analyses.selection.separating import (
     Cutting,
     LoadedInputs,
@@ -34,17 +36,21 @@ from experiments.analyses.selection.separating import (
 from experiments.analyses.selection.settings import BdtSettings, VariableSet
 from experiments.analyses.selection.variable_search import VariableSearch
 from experiments.report.page import Report
-from experiments.settings import Many, Shown, Variable
+from experiments.settings import Many, SampleName, Shown, Variable
 from experiments.store.learned import load_learned
 from stats.base.estimates import Estimate, Flags
 from stats.classifiers.selection import FILE_NAME
 from stats.cuts.significance import SignificanceScan
+from stats.variables.resemblance import Resemblance
 
 WITH_ADDED, WITHOUT_LEARNED = "with-added.skops", "without-learned.skops"
+# The ceiling is one more cross-validation, on more columns, so it is left out beyond this.
+_MOST_LEAF_VALUES = 10_000_000
 
 
 class Bdt(Cutting, BdtSettings, VariableSet):
     add: Many[Variable] = []  # noqa: RUF012
+    data: Many[SampleName] = []  # noqa: RUF012
     methods: bool = False
     label: Shown[str] = "BDT"
     checks: Shown[bool] = True
@@ -57,8 +63,18 @@ class Bdt(Cutting, BdtSettings, VariableSet):
     def _searches(self) -> set[str]:
         return {each.search for each in self._sets if each.search}
 
+    @property
+    def _data_check(self) -> DataCheck:
+        return DataCheck(self, self.data, self.background, [self.signal])
+
     def check(self, inputs: StageInputs) -> None:
         super().check(inputs)
+        self._data_check.check(inputs)
+        if self._searches and self.control_regions:
+            raise ValueError(
+                "a variable search knows no control regions, so its events are not this stage's; "
+                "name the variables that it chose as inputs"
+            )
         for name in self._searches:
             search = inputs.stages[name]
             if not isinstance(search, VariableSearch):
@@ -79,6 +95,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         return {name: "."}
 
     def compute(self, inputs: StageInputs) -> Trained:
+        every_region, inputs = inputs, self._data_check.in_signal_region(inputs)
         own = self._names(inputs, self)
         terminals = self.terminals(inputs, self.learn, own) if self.learn else None
         data = replace(self._dataset(inputs, terminals), variables=tuple(own))
@@ -94,6 +111,9 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         _save(final, inputs, FILE_NAME)
         importances = stats.importances(trees, seed=inputs.seed)
         ranked = [name for name in importances if name in own]
+        formulas = learned.formulas.overall if learned else []
+        runs = {inputs.name: inputs.folder / FILE_NAME}
+        runs |= {it.name: inputs.folder / FOLDER / f"{it.name}.json" for it in formulas}
         return Trained(
             own=Performance.of(main, reference),
             rivals=self._rivals(inputs, main, reference),
@@ -109,8 +129,25 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             importances=importances,
             significance=self._significance(inputs, final),
             sculpting=Sculpting.of(scores, data, self.flat_in) if self.flat_in else None,
+            resemblances=self._resemblances(inputs, final, formulas),
+            data=self._data_check.compare(every_region, runs),
             warnings=_warnings(final),
         )
+
+    def _resemblances(
+        self, inputs: StageInputs, final: stats.CrossValidation, formulas: list[Formula]
+    ) -> dict[str, Resemblance]:
+        """Of the score and of each learned formula, with the two classes counting equally."""
+        data = final.data
+        classes = data.is_signal, ~data.is_signal
+        rows, weights = known.drawn(data.table, data.judging_weights, classes, inputs.seed)
+        rivals = [name for each in self.rivals.values() for name in self._names(inputs, each)]
+        named = data.inputs([*final.variables, *rivals, *filter(None, [self.flat_in])]).iloc[rows]
+        samples = [inputs.samples[name] for name in self.samples]
+        entries = known.catalogue_values(samples, data.table, rows)
+        variables = {inputs.name: final.scores[rows]}
+        variables |= {it.name: it(data.table.iloc[rows]) for it in formulas}
+        return known.resemblances(variables, [named, entries], weights, groups=data.first_row[rows])
 
     def _names(self, inputs: StageInputs, given: VariableSet) -> list[str]:
         chosen = inputs.results[given.search].sets.variables if given.search else ()
@@ -165,7 +202,16 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         compared = found.compared_with(main, mass, jobs=inputs.jobs)
         performance = Performance.of(compared.learned.validation, reference, compared.gain)
         parts = Formulas.of(found), Change.of(compared.gain), mass, compared.equalised_in
-        return Learned(performance, *parts, compared.notes), compared
+        short = ceiling = None
+        notes = compared.notes
+        shortened = [fold.shortened() for fold in found.by_fold]
+        if any(a.formulas_ != b.formulas_ for a, b in zip(shortened, found.by_fold, strict=True)):
+            short = Change.of(compared.gain_with(shortened))
+        if len(main.data) * len(terminals.columns) > _MOST_LEAF_VALUES:
+            notes += ("With so many events, the ceiling on their gain is not measured.",)
+        elif set(leaves := found.overall.leaves(main.data.table)) - set(main.variables):
+            ceiling = Change.of(compared.gain_from(leaves, jobs=inputs.jobs))
+        return Learned(performance, *parts, notes, short, ceiling), compared
 
     def _added(self, inputs: StageInputs, main: stats.CrossValidation) -> Added:
         """Each variable's gain, and that of all together, on events that none was learned from."""
@@ -227,6 +273,9 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             names += ["sculpting", *(["learned.sculpting"] if self.learn else [])]
         added = self.spelled(inputs, self.add)
         names += [f"added.{it}.{name}" for it in added for name in ("gain", "auc_gain")]
+        names += ["resemblance", *self._data_check.number_names()]
+        for it in ("short", "ceiling") if self.learn else ():
+            names += [f"learned.{it}.gain", f"learned.{it}.auc_gain"]
         names += ["methods.*.auc", "methods.*.max_sic"] if self.methods else []
         return names + ([] if self.background_uncertainty is None else ["significance"])
 
@@ -237,20 +286,26 @@ class Bdt(Cutting, BdtSettings, VariableSet):
                 numbers |= prefixed(f"{group}.{name}", member.figures)
         if result.learned:
             numbers |= prefixed("learned", result.learned.performance.figures)
-        for name, change in result.added.changes.items():
+        changes = {f"added.{name}": change for name, change in result.added.changes.items()}
+        if learned := result.learned:
+            changes["learned.short"] = learned.short or learned.change
+            changes |= {"learned.ceiling": learned.ceiling} if learned.ceiling else {}
+        for name, change in changes.items():
             gains = {"gain": change.figures["max_sic_ratio"], "auc_gain": change.figures["auc"]}
-            numbers |= prefixed(f"added.{name}", gains)
+            numbers |= prefixed(name, gains)
         for name, flatness in result.sculpting.scores.items() if result.sculpting else ():
             numbers["learned.sculpting" if name == WITH else "sculpting"] = flatness.largest
         if result.significance:
             numbers["significance"] = result.significance.significance
-        return with_known_errors(numbers)
+        closest = known.closest(next(iter(result.resemblances.values()), None))
+        return with_known_errors(numbers) | closest | result.data.numbers()
 
     def formulas(self, result: Trained) -> list[Formula]:
         return result.learned.formulas.overall if result.learned else []
 
     def details(self, result: Trained) -> dict[str, Any]:
-        return vars(result) | {"overtraining": result.tests}
+        fields = {name: it for name, it in vars(result).items() if name != "data"}
+        return fields | {"overtraining": result.tests} | result.data.results()
 
     def command_results(self, result: Trained) -> dict[str, Any]:
         return result.command_results(self.reference)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from experiments.analyses.checks import known
 from experiments.analyses.selection import sections
-from experiments.analyses.selection.bdt_results import Change, Performance, Trained
+from experiments.analyses.selection.bdt_results import Change, Learned, Performance, Trained
 from experiments.analyses.selection.sections import shown
 from experiments.report.labels import panels
 from experiments.report.page import Report
@@ -30,26 +31,28 @@ class BdtReport:
     def summary(self) -> list[str]:
         result, lines = self.result, []
         if learned := result.learned:
-            lines += [*learned.notes, _gain(learned.name, learned.change)]
-            for each in learned.formulas.overall:
+            lines += [*learned.notes, _gain(learned.name, learned.change), *_beside(learned)]
+            for each in (*learned.formulas.overall, *learned.formulas.short):
                 lines.append(f"  {each.name} = {each}")
                 flattened = (it for it in each.definitions.items() if it[0].endswith("_flat"))
                 lines += [f"    where {name} = {definition}" for name, definition in flattened]
-        lines += [*self._findings(), *result.warnings]
+        lines += [*self._findings(), *known.findings(result.resemblances), *result.warnings]
         for name, rival in result.rivals.items():
             ratio = shown(rival.figures["gain"])
             lines.append(f"Maximum SIC of the given variables relative to {name}: {ratio}.")
         if result.sculpting:
             lines += [*self._mass_as_input(), *result.sculpting.findings()]
-        lines += result.added.warnings
+        lines += [*result.data.summary(), *result.added.warnings]
         return lines + [_gain(name, change) for name, change in result.added.changes.items()]
 
     def show(self, report: Report, checks: bool) -> None:
         result = self.result
-        sections.findings(report, self._findings())
+        sections.findings(report, [*self._findings(), *known.findings(result.resemblances)])
         for warning in result.warnings:
             report.warning(warning)
         self._show_sets(report)
+        if (table := known.table_of(result.resemblances)).rows:
+            report.add(table)
         if checks:
             self._show_checks(report)
         if best := result.significance:
@@ -57,11 +60,13 @@ class BdtReport:
             caption = "The weights are taken as expected event counts."
             with report.figure("significance", caption) as ax:
                 curve_plots.plot_significance(result.final.curve, best, signal, background, ax)
+        result.data.show(report)
         if learned := result.learned:
             report.section("Learned variables")
             sections.findings(report, learned.notes)
             # Otherwise a figure of the sets or of the methods has the same two curves.
             _show_change(report, learned.name, learned.change, bool(learned.equalised_in))
+            sections.findings(report, _beside(learned))
             learned.formulas.show(report)
         if result.methods:
             self._show_methods(report)
@@ -120,6 +125,9 @@ class BdtReport:
         # Otherwise a figure of the methods has the same curves.
         if result.reference or result.rivals or not result.methods:
             sections.curve_figure(report, "sic", caption, curves)
+        if not result.methods:
+            curves = {name: each.curve for name, each in sets.items()}
+            sections.curve_figure(report, "roc", "ROC curves, out of fold.", curves, "roc")
         if len(own.variables) == 2 and (result.rivals or not result.methods):
             _score_maps(report, "score maps", sets)
 
@@ -176,6 +184,13 @@ def _gain(name: str, change: Change) -> str:
         f"{after['max_sic'].value:.3f}) and AUC by {auc} (from {before['auc'].value:.4f} to "
         f"{after['auc'].value:.4f})."
     )
+
+
+def _beside(learned: Learned) -> list[str]:
+    """What the short formulas gain, and what the classifier would with all of the leaves."""
+    changes = {"each fold's short formulas instead": learned.short}
+    changes["all the search's inputs instead, as a ceiling,"] = learned.ceiling
+    return [_gain(name, change) for name, change in changes.items() if change]
 
 
 def _show_change(report: Report, name: str, change: Change, with_figure: bool = True) -> None:

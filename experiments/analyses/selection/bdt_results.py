@@ -8,6 +8,7 @@ import pandas as pd
 
 import stats
 from dcsr import Formula
+from experiments.analyses.checks.data import DataChecks
 from experiments.analyses.selection.flatness_report import Sculpting
 from experiments.analyses.selection.histograms import Histograms
 from experiments.analyses.selection.learning import Formulas
@@ -15,6 +16,7 @@ from experiments.analyses.selection.sections import curve_numbers
 from stats.base.estimates import Estimate, Flags
 from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, score_grid
 from stats.cuts.significance import SignificanceScan
+from stats.variables.resemblance import Resemblance
 
 # The names of the selections in the tables of flatness.
 ALONE, WITHOUT, WITH = "Selection", "Without learned variables", "With learned variables"
@@ -74,7 +76,11 @@ class Change:
 
 @dataclass(frozen=True)
 class Learned:
-    """The selection with learned variables. `equalised_in` is as in `stats.LearnedGain`."""
+    """The selection with learned variables. `equalised_in` is as in `stats.LearnedGain`.
+
+    `short` is the change with each fold's short formulas instead, and `ceiling` that with all the
+    leaves of the search. Either is None if it would repeat another classifier.
+    """
 
     performance: Performance
     formulas: Formulas
@@ -82,6 +88,8 @@ class Learned:
     decorrelated_from: str | None
     equalised_in: str | None
     notes: tuple[str, ...]
+    short: Change | None
+    ceiling: Change | None
 
     @property
     def name(self) -> str:
@@ -119,6 +127,8 @@ class Trained:
     importances: dict[str, Estimate]
     significance: SignificanceScan | None
     sculpting: Sculpting | None
+    resemblances: dict[str, Resemblance]
+    data: DataChecks
     warnings: tuple[str, ...]
 
     @property
@@ -142,6 +152,8 @@ class Trained:
             "rivals": {name: it.command_results() | it.figures for name, it in self.rivals.items()},
             "gains": {name: change.command_results() for name, change in changes.items()},
             "flatness": self.sculpting and self.sculpting.numbers(),
+            "resemblances": self.resemblances,
+            **self.data.results(),
             "warnings": [*self.warnings, *self.added.warnings],
         }
         if reference:
@@ -153,5 +165,8 @@ class Trained:
                 "equalised_in": learned.equalised_in,
                 "formulas": [each.to_dict() for each in learned.formulas.overall],
                 "by_fold": [[each.to_dict() for each in it] for it in learned.formulas.by_fold],
+                "short_formulas": [each.to_dict() for each in learned.formulas.short],
+                "short": learned.short and learned.short.command_results(),
+                "ceiling": learned.ceiling and learned.ceiling.command_results(),
             }
         return {name: value for name, value in results.items() if value}

@@ -1,6 +1,5 @@
 """Histograms of one variable in several samples."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +9,9 @@ import stats
 from dcsr.tables.frames import units_of
 from experiments.report.labels import label_of
 from stats.base.estimates import Flags, Floats
+from stats.base.ranges import even_edges
 from stats.classifiers.diagnostics import bulk
-from stats.style import plain
+from stats.style import plain, stairs_with_errors
 
 DEFAULT_BINS = 30
 
@@ -23,6 +23,7 @@ class Histograms:
     unit: str
     edges: Floats
     yields: dict[str, Floats]
+    errors: dict[str, Floats]
 
     @classmethod
     def of(
@@ -35,11 +36,12 @@ class Histograms:
     ) -> "Histograms":
         counted = np.isfinite(values)
         clipped = values.clip(edges[0], edges[-1])
-        yields = {
-            name: np.histogram(clipped[rows & counted], edges, weights=weights[rows & counted])[0]
-            for name, rows in samples.items()
-        }
-        return cls(unit, edges, yields)
+        yields, errors = {}, {}
+        for name, rows in samples.items():
+            own, weight = clipped[rows & counted], weights[rows & counted]
+            yields[name], squares = (np.histogram(own, edges, weights=weight**n)[0] for n in (1, 2))
+            errors[name] = np.sqrt(abs(squares))
+        return cls(unit, edges, yields, errors)
 
     @classmethod
     def of_classes(cls, data: stats.Dataset, values: Floats) -> "Histograms":
@@ -55,7 +57,8 @@ class Histograms:
     def draw(self, ax: Any, name: str, normalise: bool = True, legend: bool = True) -> None:
         for sample, yields in self.yields.items():
             total = (yields.sum() or 1) if normalise else 1
-            ax.stairs(yields / total, self.edges, label=plain(sample), linewidth=1.8)
+            errors = self.errors[sample] / abs(total)
+            stairs_with_errors(ax, yields / total, errors, self.edges, label=plain(sample))
         ax.set_xlabel(label_of(name, self.unit))
         ax.set_ylabel("Share of events" if normalise else "Expected events")
         ax.margins(x=0, y=0.25)
@@ -65,9 +68,4 @@ class Histograms:
 
 def edges_for(values: Floats, bins: int) -> Floats:
     """Even bins over the bulk of the values; whole numbers get a whole number to each bin."""
-    values = values[np.isfinite(values)]
-    low, high = bulk(values, 0.005)
-    if values.size and (values == values.round()).all():
-        step = math.ceil((high - low + 1) / bins)
-        return np.arange(math.floor(low) - 0.5, high + step, step)
-    return np.histogram_bin_edges([], bins, (low, high))
+    return even_edges(values, bulk(values, 0.005), bins)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -47,21 +47,29 @@ class Terminals:
 
 @dataclass(frozen=True)
 class Formulas:
-    """Those learned from all events, and from each fold's training events."""
+    """Those learned from all events, and from each fold's training events.
+
+    `short` has the short form of each of `overall`, where that is another formula.
+    """
 
     overall: list[dcsr.Formula]
     by_fold: list[list[dcsr.Formula]]
+    short: list[dcsr.Formula] = field(default_factory=list)
 
     @classmethod
     def of(cls, learned: stats.LearnedVariables) -> "Formulas":
-        return cls(learned.overall.formulas_, [fold.formulas_ for fold in learned.by_fold])
+        pairs = zip(learned.overall.short_formulas_, learned.overall.formulas_, strict=True)
+        short = [each for each, full in pairs if each.size < full.size]
+        return cls(learned.overall.formulas_, [it.formulas_ for it in learned.by_fold], short)
 
     def show(self, report: Report) -> None:
         report.text(
             "Each fold is scored with formulas learned from the other folds alone, so the gain is "
             "the method's. These formulas come from the same search on all events:"
         )
-        sections.formulas(report, self.overall)
+        sections.formulas(report, [*self.overall, *self.short])
+        if self.short:
+            report.text("A short formula is the smallest that keeps 90% of its search's gain.")
         folds = enumerate(self.by_fold, 1)
         rows = [(number, each.name, each) for number, fold in folds for each in fold]
         caption = "The formulas that gave the scores. Those that recur can be trusted most."
@@ -133,9 +141,10 @@ def _save(learned: stats.LearnedVariables, folder: Path, reading: Reading) -> No
         for fold, features in enumerate(learned.by_fold)
     }
     for place, (features, seen) in fits.items():
-        for formula in features.formulas_:
+        formulas = features.formulas_ + features.short_formulas_ * (place == folder)
+        for formula in formulas:
             write_json(place / f"{formula.name}.json", formula.to_dict())
-        record_seen(place, features.formulas_, seen)
+        record_seen(place, formulas, seen)
         save_reading(reading, place)
 
 

@@ -57,9 +57,8 @@ class MassWindow(Cutting):
             kept, reference = data.efficiencies(passed), data.yields(passed)
             curves = {name: curve.relative_to(kept) for name, curve in curves.items()}
         mass, first = next(iter(windows.items()))
-        step = first.edges[1] - first.edges[0]
         figures = {
-            name: window.ends(least_error=step) | {"max_sic": max_sic(curves[name])}
+            name: window.ends() | {"max_sic": max_sic(curves[name])}
             for name, window in windows.items()
         }
         unit = units_of(data.table).get(mass)

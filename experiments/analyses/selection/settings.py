@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from dcsr.tables.wording import Argument
+from experiments.analyses.checks.settings import ComparedSamples, DataSettings
 from experiments.analyses.evolution.search_settings import SearchSettings
-from experiments.samples.options import SampleOptions
 from experiments.settings import (
     FlagOnly,
     KeyOnly,
@@ -37,7 +37,7 @@ from stats.cuts.scanning import FOLDS, MIN_BACKGROUND
 _OWN_METHODS = "bdt", "fisher", "likelihood"
 
 
-class SelectionSamples(SampleOptions):
+class SelectionSamples(ComparedSamples):
     """What `dcsr bdt` has in place of a study's samples, and of the stages' `inputs`."""
 
     signal: Annotated[list[str], Several]
@@ -246,7 +246,7 @@ def _rivals(typed: dict[str, str]) -> dict[str, list[str]]:
     return {name: names.split() for name, names in typed.items()}
 
 
-class BdtSettings(CutSettings, FoldSettings):
+class BdtSettings(DataSettings, CutSettings, FoldSettings):
     classifier: Classifier = preset("default")
     rivals: Annotated[
         dict[str, RivalOrNames], Option("--rival", example="CDF=zh_cdf", read=_rivals)

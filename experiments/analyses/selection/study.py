@@ -1,7 +1,9 @@
 """`dcsr bdt` as a short study: the stages that its flags ask for, in the order of its report."""
 
+from dataclasses import replace
 from typing import Any
 
+from experiments.analyses.checks.data import DataCheck
 from experiments.analyses.selection.bdt import Bdt
 from experiments.analyses.selection.learning import FOLDER
 from experiments.analyses.selection.loading import load, show_samples
@@ -18,7 +20,7 @@ from experiments.analyses.selection.two_step import TwoStep
 from experiments.analyses.selection.variable_search import VariableSearch
 from experiments.analyses.stage import Stage
 from experiments.commands.running import CommandRun
-from experiments.samples.naming import SIGNAL, named_places, open_samples
+from experiments.samples.naming import SIGNAL, named_places, open_data, open_samples
 from experiments.samples.normalising import normalised
 from experiments.samples.reading import Reading
 from experiments.settings import FROM_FLAGS, Settings
@@ -36,8 +38,6 @@ _HEADINGS = {
 
 
 class _CommandTwoStep(TwoStep):
-    look_alike_last: bool = True
-
     def selection_files(self, name: str) -> dict[str, str]:
         return {f"{step}_step": f"{step}-step.skops" for step in ("first", "second")}
 
@@ -60,7 +60,13 @@ def run_selection(
     counts_events = steps is not None or training.background_uncertainty is not None
     compared = [name for name in places if counts_events or (name != SIGNAL and len(places) > 2)]
     samples = open_samples(places, reading, named, files.group)
-    run.use(normalised(samples, files, compared))
+    simulated, observed = normalised(samples, files, compared), open_data(files.data, reading)
+    run.use([*simulated, *observed])
+    data_keys = files.data_keys(training)
+    check = DataCheck(training, data_keys.get("data", []), list(places)[1:], [SIGNAL])
+    check.check(run.inputs)
+    every_region = run.inputs.samples
+    run.use([check.in_signal_region(run.inputs).samples[it.name] for it in simulated])
 
     expand, searches = samples[0].outline.expand, isinstance(choosing, VariableSearchSettings)
     always = list(expand(choosing.always)) if isinstance(choosing, VariableSearchSettings) else []
@@ -68,7 +74,9 @@ def run_selection(
     rivals = {name: list(expand(rival.inputs)) for name, rival in training.rivals.items()}
     others = {f"of the rival {name}": columns for name, columns in rivals.items()}
     others |= {"of the second step": second, "in every set of the search": always}
-    run.inputs = loaded = load(run.inputs, files, training, others)
+    loaded = load(run.inputs, files, training, others)
+    run.inputs = replace(loaded, samples=every_region)
+    check.require_columns(run.inputs, loaded.data.variables)
     data, background = loaded.data, list(places)[1:]
     if steps:
         check_goal(data, background[-1], steps.signal_yield)
@@ -99,6 +107,7 @@ def run_selection(
         stage("ranking", Ranking, choosing, **keys)
     if not rank_only:
         keys = {"inputs": variables, "rivals": rivals, "reference": reference, "methods": True}
+        keys |= data_keys
         trained = stage("bdt", Bdt, training, add=list(loaded.learned), label="Selection", **keys)
         if trained.learned:
             formulas = trained.learned.formulas.overall

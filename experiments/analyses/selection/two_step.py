@@ -56,8 +56,6 @@ class Steps:
 
 class TwoStep(Separating, TwoStepSettings):
     look_alike: SampleName
-    look_alike_last: bool = False
-    """The order of the samples decides the folds, and `dcsr bdt` has the look-alike last."""
     first: Some[Variable]
     classifier: Classifier = preset("vbf")
     learn: Learner | None = None
@@ -65,9 +63,7 @@ class TwoStep(Separating, TwoStepSettings):
 
     @property
     def samples(self) -> list[str]:
-        if self.look_alike_last:
-            return [self.signal, *self.background, self.look_alike]
-        return [self.signal, self.look_alike, *self.background]
+        return [self.signal, *self.background, self.look_alike]
 
     def check(self, inputs: StageInputs) -> None:
         super().check(inputs)

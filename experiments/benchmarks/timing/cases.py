@@ -100,6 +100,23 @@ def _flatness(x: TimingInputs) -> Callable[[], "stats.Flatness"]:
     return partial(stats.flatness, x.data.table["v0"], x.data.table["v1"], x.data.weights)
 
 
+def _every_fifth(x: TimingInputs) -> Any:
+    return np.random.default_rng(0).random(x.size) < 0.2
+
+
+def _compared_with_data(x: TimingInputs) -> Callable[[], "stats.DataComparison"]:
+    values = x.mass_values[2]
+    return partial(stats.compare_with_data, values[::2], {"b": (values[1::2], None)})
+
+
+def _plane(x: TimingInputs) -> tuple["stats.Channel"]:
+    table, is_signal = x.data.inputs(), x.data.is_signal
+    signal, background = (stats.Process.of(table[side]) for side in (is_signal, ~is_signal))
+    samples = stats.EventSamples.of(signal, {"background": background})
+    (channels,) = stats.channels_from_events(samples, ["v0", "v1"]).by_mass.values()
+    return (channels[0],)
+
+
 def _exports(formula: dcsr.Formula) -> object:
     return formula.to_sympy(), formula.to_latex(), formula.to_python(), formula.to_cpp()
 
@@ -233,6 +250,16 @@ _CALLS[EVENTS] = {
         stats.Sample.of("signal", x.mass_values[0]),
         [stats.Sample.of("background", x.mass_values[2])],
     ),
+    "stats.resemblance": lambda x: (x.data.table["v0"], x.data.inputs(), x.data.weights),
+    "stats.tree_ceiling": lambda x: (x.data.inputs(), x.data.is_signal, _every_fifth(x)),
+    "stats.information_ceiling": lambda x: (
+        {"m": x.mass_values[0]},
+        x.mass_values[1],
+        _every_fifth(x),
+    ),
+    "stats.compare_with_data": _compared_with_data,
+    "stats.plot_data_comparison": lambda x: (_compared_with_data(x)(),),
+    "stats.plot_template_map": _plane,
     "stats.linearity": lambda x: x.mass_values[:2],
     "stats.relative_error": lambda x: x.mass_values[:2],
     "stats.slope": lambda x: x.mass_values[:2],

@@ -125,7 +125,6 @@ def test_two_steps(both):
 [stages.steps]
 kind = "two-step"
 {CLASSES}{TREES}look_alike = "alike"
-look_alike_last = true
 signal_yield = 20
 first = ["x", "m"]
 second = "y"

@@ -1,0 +1,1 @@
+"""The checks that the reports on a learned variable share: against data, and known variables."""
