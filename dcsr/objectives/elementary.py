@@ -21,7 +21,7 @@ _inlined = njit(
 
 # ln 2 in two parts, of which the first is so short that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_LOG2_E = float(np.log2(np.e))
+_LOG2_E = 1 / float(np.log(2))
 _SMALLEST_NORMAL = float(np.finfo(float).tiny)
 _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 # A small whole number that is added to this one appears in its last bits. AVX2 has no other
@@ -70,9 +70,8 @@ def log1p(value: float) -> float:
 @_inlined
 def exp(value: float) -> float:
     """With x = n·ln 2 + r and r near 0, exp x = 2ⁿ·exp r."""
-    x = np.float64(value)
     # Beyond these bounds the result is 0 or infinite anyway. NaN passes both comparisons.
-    x = -750.0 if x < -750 else (710.0 if x > 710 else x)
+    x = -750.0 if value < -750 else (710.0 if value > 710 else float(value))
     shifted = x * _LOG2_E + _ROUNDER
     n, exponent = shifted - _ROUNDER, np.float64(shifted).view(np.int64) - _ROUNDER_BITS
     result = _polynomial(_EXP_SERIES, x - n * _LN2_HIGH - n * _LN2_LOW)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
 from experiments.settings import SampleReference, VariableReference
@@ -61,9 +62,9 @@ def check_target(inputs: StageInputs, signal: Sequence[str], target: str) -> Non
         try:
             names = inputs.samples[sample].expand(target)
         except ValueError as error:
-            raise ValueError(f"target: {error}") from error
+            raise ParameterError(Argument("target"), f": {error}") from error
         if names != [target]:
-            raise ValueError(f"target: {target!r} must name one column")
+            raise ParameterError(Argument("target"), f": {target!r} must name one column")
     require_same_units(inputs, signal, [target])
 
 

@@ -127,6 +127,7 @@ def test_a_command_equals_its_stage(cli, case):
         ),
         ("limit --yields yields.csv --inject 1", "--inject: 1 is not among the test masses"),
         ("limit --yields yields.csv --test-masses 125,5", "may have a decimal comma"),
+        ("resolution --signal flat.parquet --variable m --target x", "--target: no column 'x'"),
         ("limit --signal flat.parquet --edges 3 2", "--edges: bin edges must be"),
         ("limit --signal flat.parquet --variable m", "a limit needs --background"),
         ("resolution --signal flat.parquet --variable m", "with --target or --signal-masses"),
