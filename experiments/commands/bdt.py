@@ -59,6 +59,8 @@ def bdt(
         )
     if options.rank_only and (files.data or trained.unblind):
         raise ValueError("--data is compared in the selection's score; drop --rank-only")
+    if options.rank_only and trained.vary:
+        raise ValueError("--vary shows the effect on a trained selection; drop --rank-only")
     for path in (it for it in files.add if it.resolve().is_relative_to(options.out.resolve())):
         raise ValueError(f"--add {path} lies in --out, whose results are replaced; choose another")
     choosing = (search if searches else ranking).settings()

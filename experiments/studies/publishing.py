@@ -91,7 +91,7 @@ def publish(
     report.results["samples"] = _show_samples(report, samples, _blind(study, samples))
     report.results["roles"] = _show_roles(report, study, samples)
     report.results["stages"] = {
-        name: _show_stage(report, name, stage, finished[name].result, own[name], False)
+        name: _show_stage(report, name, stage, finished[name].result, own[name], bool(heading.vary))
         for name, stage in study.stages.items()
     }
     files = _stage_files(finished)

@@ -7,6 +7,7 @@ import numpy as np
 
 import stats
 from dcsr import Formula
+from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck
@@ -34,6 +35,7 @@ from experiments.analyses.selection.separating import (
     with_known_errors,
 )
 from experiments.analyses.selection.settings import BdtSettings, VariableSet
+from experiments.analyses.selection.systematics import Systematics
 from experiments.analyses.selection.variable_search import VariableSearch
 from experiments.report.page import Report
 from experiments.settings import Many, SampleName, Shown, Variable
@@ -99,6 +101,8 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         own = self._names(inputs, self)
         terminals = self.terminals(inputs, self.learn, own) if self.learn else None
         data = replace(self._dataset(inputs, terminals), variables=tuple(own))
+        columns = [*own, *(terminals.columns if terminals else ())]
+        varied = self.varied(inputs, columns, self.vary) if self.vary else None
         reference = passing(data, self.reference) if self.reference else None
         final = baseline = trees = main = self._validate(inputs, data, own)
         learned, scores = None, {ALONE: main.scores}
@@ -129,6 +133,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             importances=importances,
             significance=self._significance(inputs, final),
             sculpting=Sculpting.of(scores, data, self.flat_in) if self.flat_in else None,
+            systematics=None if varied is None else Systematics.of(varied, self.signal, final),
             resemblances=self._resemblances(inputs, final, formulas),
             data=self._data_check.compare(every_region, runs),
             warnings=_warnings(final),
@@ -273,6 +278,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             names += ["sculpting", *(["learned.sculpting"] if self.learn else [])]
         added = self.spelled(inputs, self.add)
         names += [f"added.{it}.{name}" for it in added for name in ("gain", "auc_gain")]
+        names += [f"vary.{text.partition(':')[0].strip()}.*" for text in self.vary]
         names += ["resemblance", *self._data_check.number_names()]
         for it in ("short", "ceiling") if self.learn else ():
             names += [f"learned.{it}.gain", f"learned.{it}.auc_gain"]
@@ -298,23 +304,29 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         if result.significance:
             numbers["significance"] = result.significance.significance
         closest = known.closest(next(iter(result.resemblances.values()), None))
-        return with_known_errors(numbers) | closest | result.data.numbers()
+        effects = result.systematics.numbers() if result.systematics else {}
+        return with_known_errors(numbers) | effects | closest | result.data.numbers()
 
     def formulas(self, result: Trained) -> list[Formula]:
         return result.learned.formulas.overall if result.learned else []
 
     def details(self, result: Trained) -> dict[str, Any]:
         fields = {name: it for name, it in vars(result).items() if name != "data"}
+        if result.systematics is None:
+            del fields["systematics"]
         return fields | {"overtraining": result.tests} | result.data.results()
 
     def command_results(self, result: Trained) -> dict[str, Any]:
         return result.command_results(self.reference)
 
-    def summary(self, result: Trained) -> list[str]:
-        return BdtReport(result, self.label, self.reference).summary()
+    def summary(self, result: Trained) -> list[str | TextTable]:
+        effects = result.systematics.summary() if result.systematics else []
+        return [*BdtReport(result, self.label, self.reference).summary(), *effects]
 
     def show(self, report: Report, result: Trained) -> None:
         BdtReport(result, self.label, self.reference).show(report, self.checks)
+        if result.systematics:
+            result.systematics.show(report)
 
 
 def _save(validation: stats.CrossValidation, inputs: StageInputs, file: str) -> None:

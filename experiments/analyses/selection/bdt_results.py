@@ -13,6 +13,7 @@ from experiments.analyses.selection.flatness_report import Sculpting
 from experiments.analyses.selection.histograms import Histograms
 from experiments.analyses.selection.learning import Formulas
 from experiments.analyses.selection.sections import curve_numbers
+from experiments.analyses.selection.systematics import Systematics
 from stats.base.estimates import Estimate, Flags
 from stats.classifiers.diagnostics import ScoreComparison, ScoreGrid, score_grid
 from stats.cuts.significance import SignificanceScan
@@ -127,6 +128,7 @@ class Trained:
     importances: dict[str, Estimate]
     significance: SignificanceScan | None
     sculpting: Sculpting | None
+    systematics: Systematics | None
     resemblances: dict[str, Resemblance]
     data: DataChecks
     warnings: tuple[str, ...]
@@ -152,6 +154,7 @@ class Trained:
             "rivals": {name: it.command_results() | it.figures for name, it in self.rivals.items()},
             "gains": {name: change.command_results() for name, change in changes.items()},
             "flatness": self.sculpting and self.sculpting.numbers(),
+            "systematics": self.systematics,
             "resemblances": self.resemblances,
             **self.data.results(),
             "warnings": [*self.warnings, *self.added.warnings],

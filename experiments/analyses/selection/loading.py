@@ -13,6 +13,7 @@ from experiments.report.page import Report
 from experiments.samples import rows as loader
 from experiments.samples.naming import SIGNAL
 from experiments.samples.roles import choose_inputs, require_in_all, say_roles, show_roles
+from experiments.samples.varied import load_varied
 from experiments.store.runs import load_formula
 from stats.classifiers.dataset import LEAK, Dataset
 from stats.classifiers.inputs import likely_leaks
@@ -44,7 +45,9 @@ def load(
     names += [name for columns in others.values() for name in columns]
     names += terminals.columns if terminals else ()
     runs = _by_column(files.add, names)
-    rows = loader.load(samples, [*map(str, names), *runs], runs)
+    wanted = [*map(str, names), *runs]
+    varied = load_varied(samples, wanted, runs, vary=training.vary) if training.vary else None
+    rows = loader.load(samples, wanted, runs) if varied is None else varied.nominal
     data = _without_leaks(rows.dataset(SIGNAL, variables), named=files.variable)
     roles = left_out(roles, dict.fromkeys(set(variables) - set(data.variables), LEAK))
     if learn and terminals:
@@ -61,6 +64,7 @@ def load(
     return LoadedInputs(
         **vars(replace(inputs, learned=runs)),
         data=replace(data, column_roles=roles),
+        varied=varied,
         terminals=terminals,
         seen=rows.seen,
     )

@@ -11,6 +11,7 @@ from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection.learning import Terminals
 from experiments.analyses.selection.settings import CutSettings, Learner
 from experiments.analyses.stage import Stage
+from experiments.samples.varied import VariedRows
 from experiments.settings import SampleName, Some
 from observables.base.names import listing
 from stats.base.estimates import Flags
@@ -24,6 +25,8 @@ class LoadedInputs(StageInputs):
     """
 
     data: stats.Dataset
+    varied: VariedRows | None
+    """The same columns under the variations, if there are any."""
     terminals: Terminals | None
     seen: Flags
     """The events that an added formula was learned from. They count in all but its own figures."""
@@ -71,6 +74,12 @@ class Separating(Stage):
                 "pattern or, to use it anyway, name it in full"
             )
         return data.not_judged_on(rows.seen) if rows.seen.any() else data
+
+    def varied(self, inputs: StageInputs, names: Iterable[str], vary: Sequence[str]) -> VariedRows:
+        """Some columns under the variations. Its nominal rows are those of `dataset`."""
+        if isinstance(inputs, LoadedInputs) and inputs.varied is not None:
+            return inputs.varied
+        return inputs.read_varied(self.samples, names, vary)
 
     def terminals(self, inputs: StageInputs, search: Learner, default: Sequence[str]) -> Terminals:
         """What formulas are built from: the search's own inputs, or else the `default` ones."""

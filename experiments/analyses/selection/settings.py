@@ -18,6 +18,7 @@ from pydantic import (
 from dcsr.tables.wording import Argument
 from experiments.analyses.checks.settings import ComparedSamples, DataSettings
 from experiments.analyses.evolution.search_settings import SearchSettings
+from experiments.samples.options import Varying
 from experiments.settings import (
     FlagOnly,
     KeyOnly,
@@ -246,7 +247,7 @@ def _rivals(typed: dict[str, str]) -> dict[str, list[str]]:
     return {name: names.split() for name, names in typed.items()}
 
 
-class BdtSettings(DataSettings, CutSettings, FoldSettings):
+class BdtSettings(Varying, DataSettings, CutSettings, FoldSettings):
     classifier: Classifier = preset("default")
     rivals: Annotated[
         dict[str, RivalOrNames], Option("--rival", example="CDF=zh_cdf", read=_rivals)

@@ -116,6 +116,10 @@ def run_selection(
     if steps:
         keys = {"first": variables, "second": second, "look_alike": background.pop()}
         stage("steps", _CommandTwoStep, steps, classifier=training.classifier, **keys)
+        if training.vary:
+            warnings.append("The variations do not enter the two steps, whose figures are nominal.")
+            print(warnings[-1])
+            run.report.warning(warnings[-1])
 
     if warnings:
         run.report.results["warnings"] = warnings + run.report.results.get("warnings", [])
