@@ -13,6 +13,7 @@ from stats.template_plots import (
     bin_frame,
     draw_band,
     draw_data,
+    draw_magnified,
     draw_ratio,
     draw_stack,
     legend_above_data,
@@ -47,6 +48,9 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
         # A negative fitted signal is outlined, so that it does not hide the background.
         style = {"fill": True, "baseline": floor} if yields.signal.sum() > 0 else {"lw": 1.5}
         upper.stairs(total, edges, color=SIGNAL_COLOUR, label="Signal", **style)
+    # In the stack a large background hides the signal.
+    if 0 < (yields.signal / widths).max() < 0.05 * total.max():
+        draw_magnified(upper, yields.signal / widths, edges, total.max() / 2)
     draw_band(upper, total, yields.errors / widths, edges, "Uncertainty")
     if yields.observed is not None:
         draw_data(upper, yields.observed, edges, widths)
@@ -101,8 +105,8 @@ def plot_impacts(fit: ProfileFit, ax: Axes | None = None) -> Axes:
             [getattr(fit.impacts[name], key) for name in names] for key in (side, f"prefit_{side}")
         )
         ax.barh(rows + offset, after, 0.38, color=colour, label=f"{sign}1σ after the fit")
-        style = {"fill": False, "edgecolor": colour, "label": f"{sign}1σ before it"}
-        ax.barh(rows + offset, before, 0.38, lw=1.2, **style)
+        outlined = f"{sign}1σ before it"
+        ax.barh(rows + offset, before, 0.38, fill=False, edgecolor=colour, lw=1.2, label=outlined)
     ax.axvline(0, color="black", lw=1)
     reach = 1.1 * abs(np.array(ax.get_xlim())).max()
     ax.set(xlim=(-reach, reach), xlabel="Change in the fitted signal strength")
@@ -133,8 +137,16 @@ def plot_fitted_strengths(
     ]
     values, total, statistical = np.array(rows).T
     ax.errorbar(masses, values, total, fmt="ko", lw=1, capsize=3, label="Total error", zorder=3)
-    style = {"fmt": "none", "lw": 5, "color": SIGNAL_COLOUR, "label": "Statistical error"}
-    ax.errorbar(masses, values, statistical, **style)
+    ax.errorbar(
+        masses,
+        values,
+        statistical,
+        fmt="none",
+        lw=5,
+        color=SIGNAL_COLOUR,
+        label="Statistical error",
+    )
+    ax.margins(x=0.04)
     ax.axhline(0, color="0.4", lw=1)
     ax.axhline(1, color=BACKGROUND_COLOUR, lw=1)
     ax.set(xlabel=plain(label), ylabel="Fitted signal strength")

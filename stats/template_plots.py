@@ -47,7 +47,7 @@ def plot_templates(
     density = channel.signal / widths
     # In the stack a large background hides the signal.
     if 0 < density.max() < 0.05 * top.max():
-        _draw_magnified(ax, density, edges, top.max())
+        draw_magnified(ax, density, edges, top.max())
     legend_above_data(ax)
     return ax
 
@@ -120,7 +120,7 @@ def plot_data_comparison(
     draw_band(upper, top, errors / widths, edges, band)
     draw_data(upper, comparison.observed, edges, widths)
     if comparison.signal is not None and comparison.signal.max() > 0:
-        _draw_magnified(upper, comparison.signal / widths, edges, top.max())
+        draw_magnified(upper, comparison.signal / widths, edges, top.max())
     upper.set_ylabel(f"Events / {step:.3g}")
     upper.set_title(str(comparison.goodness), loc="right", fontsize="medium")
     legend_above_data(upper)
@@ -242,7 +242,12 @@ def draw_stack(ax: Axes, parts: Mapping[str, Floats], edges: Floats, widths: Flo
 
 
 def draw_band(ax: Axes, heights: Floats, errors: Floats, edges: Floats, label: str) -> None:
-    hatched = {"facecolor": "none", "edgecolor": "0.25", "hatch": "////", "linewidth": 0}
+    hatched: dict[str, Any] = {
+        "facecolor": "none",
+        "edgecolor": "0.25",
+        "hatch": "////",
+        "linewidth": 0,
+    }
     ax.stairs(heights + errors, edges, baseline=heights - errors, fill=True, label=label, **hatched)
 
 
@@ -275,10 +280,10 @@ def draw_ratio(
         _mark_beyond(ax, (edges[:-1] + edges[1:]) / 2, observed / expected, 2, "black")
     span = float(np.clip(1.15 * np.nanmax(reach), 0.01, 1))
     ax.set(ylim=(1 - span, 1 + span), ylabel="Ratio")
-    ax.yaxis.set_major_locator(MaxNLocator(4, symmetric=False, prune="upper"))
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
 
-def _draw_magnified(ax: Axes, signal: Floats, edges: Floats, height: float) -> None:
+def draw_magnified(ax: Axes, signal: Floats, edges: Floats, height: float) -> None:
     """The signal's outline, times as many powers of ten as keep it below `height`."""
     factor = 10 ** np.floor(np.log10(max(height / signal.max(), 1)))
     label = "Signal" if factor == 1 else f"Signal × {factor:g}"

@@ -170,7 +170,7 @@ def split_regions(
     controls = {name: region(place) for place, name in enumerate(columns)}
     for name in (name for name, it in controls.items() if not len(it.background.weights)):
         raise ParameterError(blame, f": no simulated background lies in {name}")
-    return samples.where(lambda table: ~inside(table).any(axis=1)), controls
+    return samples.where(lambda table: inside(table).sum(axis=1) == 0), controls
 
 
 def require_window(combine: str, window: tuple[float, float] | None) -> None:

@@ -17,6 +17,7 @@ from stats.templates.histograms import (
     finite_array,
     require_same_binning,
 )
+from stats.templates.model import Plane
 from stats.templates.regions import Region
 from stats.templates.variations import Template
 
@@ -155,7 +156,7 @@ class _Directory:
         self._describe(binning, [it for it in backgrounds if it not in present], is_control, data)
         templates = {name: self._template(name, binning) for name in present}
         observed = self._template(data, binning).yields if data else None
-        return {
+        regions = {
             mass: Region.of(
                 None if is_control else self._template(name, binning),
                 templates,
@@ -165,6 +166,11 @@ class _Directory:
                 edges=binning.axis.edges if len(edges) == 1 else None,
             )
             for mass, name in signals.items()
+        }
+        plane = Plane.of(binning, [axis.label.strip() for axis in self.first.axes])
+        return {
+            mass: replace(it, channel=replace(it.channel, plane=plane))
+            for mass, it in regions.items()
         }
 
     def _template(self, process: str, binning: Binning) -> Template:

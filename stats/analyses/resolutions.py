@@ -199,6 +199,6 @@ def _study_yields(channels: Channels, fit: dict[str, Any]) -> VariableStudy:
     edges = first.channels[0].edges if len(first.channels) == 1 else None
     changes = changes_of_regions(study, [channels.regions_at(mass) for mass in sorted(models)])
     parts = next(iter(channels.backgrounds.values())) if len(channels.backgrounds) == 1 else {}
-    return VariableStudy(study, channels.label, edges, first.observed, parts).with_variations(
-        changes
-    )
+    plane = first.channels[0].plane if len(first.channels) == 1 else None
+    nominal = VariableStudy(study, channels.label, edges, first.observed, parts, plane=plane)
+    return nominal.with_variations(changes)

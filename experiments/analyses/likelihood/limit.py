@@ -217,6 +217,10 @@ class Limit(TemplateStage, LimitSettings):
         if analysis.fits:
             labels = result.channels.label, limit_report.mass_label(result.mass_unit)
             profile_report.add_fits(report, analysis, *labels, self.at, self.templates)
+            if self.templates and any(it.plane for it in analysis.model.channels):
+                report.section("The bins in two variables")
+                for channel in analysis.model.channels:
+                    limit_report.add_template_map(report, channel, channel.full_name)
         elif self.yields:
             limit_report.add_yields(report, result.analysis)
         if result.tests:
