@@ -27,6 +27,7 @@ from dcsr.estimators import tables
 from dcsr.estimators.identity import identity_of
 from dcsr.estimators.shortening import KEPT_GAIN, shortest_of_front
 from dcsr.estimators.tables import FitData, Units
+from dcsr.estimators.variations import layered
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.trees import evaluate
 from dcsr.notebook import FormulaTable, equation_html, roles_html
@@ -284,6 +285,9 @@ class SymbolicSearch(BaseEstimator):
             )
         return names, weights
 
+    def _columns_of_y(self) -> list[str]:
+        return [name for name, (kind, _) in self._roles.items() if kind in ("target", "label")]
+
     def _leave_out(self, names: Iterable[str], reason: str) -> None:
         self._roles |= dict.fromkeys(names, ("unused", reason))
 
@@ -304,7 +308,7 @@ class SymbolicSearch(BaseEstimator):
             The share of the gain to keep.
         """
         check_is_fitted(self, "front_")
-        place = shortest_of_front(self.front_, getattr(self, "metric", None), keep)
+        place = shortest_of_front(self.front_, getattr(self, "_metric", None), keep)
         return self.front_["formula"].iloc[place].renamed(f"{self.name}_short")
 
     def leaves(self, X: Table) -> pd.DataFrame:
@@ -379,7 +383,8 @@ class SymbolicSearch(BaseEstimator):
             self.forbid or (),
         )
         operators = operator_set(self.operators)
-        return Vocabulary(sample.columns, self.inputs_, target_unit, operators, options)
+        columns = layered(sample, sample.columns)
+        return Vocabulary(columns, self.inputs_, target_unit, operators, options)
 
     def _problem(
         self, vocabulary: Vocabulary, objective: BoundObjective, target: Dimension | None
@@ -438,6 +443,7 @@ class SymbolicSearch(BaseEstimator):
                 "loss": [figure(each.loss) for each in outcome.front],
                 "validation_loss": [figure(each.validation_loss) for each in outcome.front],
                 **more,
+                **pd.DataFrame([each.breakdown for each in outcome.front]).to_dict("list"),
                 "chosen": chosen,
                 "formula": formulas,
             }

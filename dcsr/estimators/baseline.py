@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
@@ -28,16 +27,19 @@ def without_outliers(weight: Floats, is_signal: Floats) -> Floats:
 
 
 def out_of_fold_logits(features: Sequence[Floats], is_signal: Floats, weight: Floats) -> Floats:
-    """The log-odds that quick boosted trees give shuffled events which they did not train on."""
-    logits = np.zeros(len(is_signal))
+    """The log-odds that quick boosted trees give shuffled events which they did not train on.
+
+    The features may go on with further layers of the same events, which are only scored.
+    """
+    count = len(is_signal)
     if not features:
-        return logits
+        return np.zeros(count)
     # Binning weighted events costs scikit-learn more than the boosting; levels need none.
-    ranks = pd.DataFrame(np.column_stack(features)).rank(pct=True).to_numpy()
+    ranks = np.column_stack([_ranks(values, count) for values in features])
     levels = np.nan_to_num(np.floor(ranks * _LEVELS), nan=-1)
-    fold = np.arange(len(logits)) % _FOLDS
+    logits, fold = np.zeros(len(levels)), np.arange(len(levels)) % count % _FOLDS
     for held_out in np.unique(fold):
-        training = np.flatnonzero(fold != held_out)
+        training = np.flatnonzero(fold[:count] != held_out)
         if len(training) < 2:
             continue
         places, chance = drawn(importance(weight[training]), _MOST_TRAINING_EVENTS)
@@ -58,6 +60,13 @@ def out_of_fold_logits(features: Sequence[Floats], is_signal: Floats, weight: Fl
             trees.fit(levels[training], classes, abs(shares) / abs(shares).mean())
             logits[fold == held_out] = _net_log_odds(trees, levels[fold == held_out])
     return logits
+
+
+def _ranks(values: Floats, count: int) -> Floats:
+    """Each value's rank among the first `count`, as a share. Ties share their mean rank."""
+    known = np.sort(values[:count][~np.isnan(values[:count])])
+    below, up_to = (np.searchsorted(known, values, side) for side in ("left", "right"))
+    return np.where(np.isnan(values), np.nan, (below + up_to + 1) / 2 / max(len(known), 1))
 
 
 def _net_log_odds(trees: HistGradientBoostingClassifier, levels: Floats) -> Floats:

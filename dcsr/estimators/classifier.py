@@ -1,6 +1,6 @@
 """`SymbolicClassifier`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,10 +13,17 @@ from sklearn.linear_model import LogisticRegression
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import remember_events
+from dcsr.estimators.variations import (
+    VariedTable,
+    nominal_weights,
+    significance_of,
+    wants_significance,
+    with_variations,
+)
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
 from dcsr.objectives.base import LossEvents
-from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, objective_of
+from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, SignificanceLoss, objective_of
 from dcsr.objectives.classification import METRICS
 from dcsr.objectives.objective import Objective
 from dcsr.search.checkpoint import holding_checkpoint
@@ -38,11 +45,17 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
     Parameters
     ----------
-    loss : Objective or callable
-        A loss of your own, in place of the log-loss. Its target is 1 or 0, and its prediction is a
-        straight line in the formula, which stands for the log-odds.
+    loss : "significance", Objective or callable
+        What to train on in place of the log-loss. "significance" is the expected significance of a
+        binned fit, profiled over the `variations` of `fit` and with the simulation's errors. For a
+        loss of your own, the target is 1 or 0, and the prediction is a straight line in the
+        formula, which stands for the log-odds.
+    expected_events : float
+        Under "significance": both classes' weights are scaled so that the signal's sum to this. By
+        default, the weights are the expected yields as they are.
     metric : "auc" or "sic"
-        What the formula is chosen by on validation events: AUC or maximum SIC.
+        What the formula is chosen by on validation events: AUC or maximum SIC. The significance
+        loss chooses by the significance.
     decorrelate : str or observable
         A column or formula, such as a mass, in which the background's efficiency is to be flat
         at every cut from 50% to 1%. Only separation at equal values of it counts.
@@ -54,10 +67,12 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
     calibration_ : Formula
         The log-odds of signal under the event weights: a straight line in the discriminant.
     front_, history_, seed_, generations_
-        As for `SymbolicRegressor`.
+        As for `SymbolicRegressor`. Under "significance", the losses are 1/Z, and `front_` has
+        `validation_significance`, with `lost_simulation` and `lost_NAME` for each source.
     """
 
-    loss: Objective | Callable[[Floats, Floats], Floats] | None = None
+    loss: str | Objective | Callable[[Floats, Floats], Floats] | None = None
+    expected_events: float | None = None
     metric: str = "auc"
     decorrelate: Any = None
 
@@ -66,12 +81,26 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         tags.classifier_tags.multi_class = False
         return tags
 
+    @property
+    def _metric(self) -> str:
+        return "significance" if self.loss == "significance" else self.metric
+
     @holding_checkpoint
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        variations: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """`variations` are for the significance loss, and are as for `SymbolicRegressor.fit`."""
         if self.metric not in METRICS:
             raise ValueError(f"unknown metric {self.metric!r}; choose from {', '.join(METRICS)}")
         loss = objective_of(self.loss or "log_loss", CLASSIFICATION_LOSSES)
-        is_built_in = isinstance(loss, LogLoss)
+        is_built_in = isinstance(loss, LogLoss | SignificanceLoss)
+        is_binned = wants_significance(self.loss, variations, self.expected_events)
+        if is_binned and self.metric != METRICS[0]:
+            raise ValueError(f"the significance loss chooses by itself, and not by {self.metric!r}")
         if self.decorrelate is not None and not is_built_in:
             raise ValueError(
                 "decorrelate needs the log-loss, since its penalty is set on that scale; with a "
@@ -85,6 +114,10 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         if self.decorrelate is not None:
             extra = self._variable(table, self.decorrelate, "the variable to decorrelate from")
             sample = replace(sample, extra={"nuisance": extra})
+        if is_binned:
+            own = self._columns, self._weight_column, self._columns_of_y()
+            sample = with_variations(sample, [VariedTable(table, variations, *own)])
+            weights = sample.weight
         checkpoint = self._checkpoint(
             sample, **{} if is_built_in else {"loss": sample.described(loss)}
         )
@@ -92,17 +125,24 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         events = LossEvents(sample.target, balanced(sample).weight, tuple(sample.extra.values()))
 
         def build() -> Problem:
-            objective = loss._for_classes(events, self.metric)
+            objective = (
+                significance_of(sample, self.expected_events, sample.extra.get("nuisance"))()
+                if is_binned
+                else loss._for_classes(events, self.metric)
+            )
             vocabulary = prepare_leaves(self, self._vocabulary(sample), objective.protected)
             return self._problem(vocabulary, objective, None)
 
         problem, outcome = self._search(build, start, checkpoint)
         warn_of_sculpting(self.name, outcome.chosen)
         figures = {f"validation_{self.metric}": [-each.scores[0] for each in outcome.front]}
+        figures = {} if is_binned else figures
         if self.decorrelate is not None:
             figures["sculpting"] = [each.sculpting for each in outcome.front]
         self._keep(problem, outcome, None, **figures)
-        self.calibration_ = self._calibration(problem, outcome.chosen.shown, sample.weight)
+        self.calibration_ = self._calibration(
+            problem, outcome.chosen.shown, nominal_weights(sample)
+        )
         remember_events([*self.front_["formula"], self.calibration_], (table, weights))
         return self
 

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,14 +22,25 @@ from dcsr.estimators.baseline import out_of_fold_logits, without_outliers
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.shortening import shortest
 from dcsr.estimators.tables import FitData
+from dcsr.estimators.variations import (
+    VariedTable,
+    layered,
+    nominal_weights,
+    significance_of,
+    wants_significance,
+    with_variations,
+)
 from dcsr.formulas.formula import Formula
 from dcsr.notebook import FormulaTable
 from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.decorrelation import Protected
 from dcsr.objectives.improvement import Improvement, unwrapped
+from dcsr.objectives.significance import Significance
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.finishing import Finalist
+from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, load_kernels
+from dcsr.search.subsampling import Subsample
 from dcsr.search.vectors import Vectors
 from dcsr.tables.arrays import Floats, Table, stated_units
 from dcsr.tables.columns import column_of
@@ -60,6 +71,12 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         A column or formula, such as a mass. Formulas then gain only by what they add at equal
         values of it, and the background's efficiency for cuts on each is flat in it. Events in
         which it is missing are left out of the search.
+    loss : "significance"
+        Maximise the expected significance of a binned fit to the classifier's score and the formula
+        together, profiled over the `variations` of `fit` and with the simulation's errors. By
+        default, formulas lower the classifier's log-loss.
+    expected_events : float
+        As for `SymbolicClassifier`.
 
     Attributes
     ----------
@@ -67,7 +84,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     short_formulas_ : list of Formula
         For each, the shortest formula of its search that keeps 90% of its gain.
     gains_ : list of float
-        The log-loss that each takes off the classifier before it, on validation events.
+        The log-loss that each takes off the classifier before it, on validation events. Under
+        "significance", it is the significance that each adds.
     inputs_, baseline_ : dict
         The columns learned from and those passed on, with their units.
     interrupted_ : bool
@@ -77,6 +95,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     n_formulas: int = 3
     baseline: Sequence[str] | None = None
     decorrelate: Any = None
+    loss: str | None = None
+    expected_events: float | None = None
     max_size: int = 20
 
     def __sklearn_tags__(self) -> Any:
@@ -87,7 +107,17 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         return tags
 
     @holding_checkpoint
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        variations: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """`variations` are for the significance loss, and are as for `SymbolicRegressor.fit`."""
+        if self.loss not in (None, "log_loss", "significance"):
+            raise ValueError(f"unknown loss {self.loss!r}; choose from log_loss, significance")
+        is_binned = wants_significance(self.loss, variations, self.expected_events)
         if not isinstance(self.n_formulas, Integral) or not 1 <= self.n_formulas <= MAX_FORMULAS:
             raise ValueError(
                 f"n_formulas must be a whole number from 1 to {MAX_FORMULAS}, "
@@ -113,7 +143,25 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             values = np.asarray(values, float)
             refuse_placeholders(values, "the variable to decorrelate from", self.genuine)
             given = replace(given, extra={"nuisance": values})
-        sample, vectors, protected = self._complete_sample(table, offered, given)
+        if is_binned:
+
+            def read(varied: pd.DataFrame) -> dict[str, Floats]:
+                return {name: column_of(varied, name) for name in known}
+
+            part = VariedTable(table, variations, read, self._weight_column, self._columns_of_y())
+            given = with_variations(given, [part])
+        sample, vectors, masses = self._complete_sample(table, offered, given)
+        shares = balanced(replace(sample, weight=nominal_weights(sample))) if is_binned else sample
+        shares = balanced(replace(shares, weight=without_outliers(shares.weight, sample.target)))
+        protected, emphasis = None, shares.weight
+        if masses is not None:
+            protected = Protected(masses, sample.target, emphasis, both_tails=True)
+            emphasis = protected.equalised
+        bind: Callable[..., BoundObjective] = (
+            significance_of(sample, self.expected_events, masses)
+            if is_binned
+            else partial(Improvement, sample.target, emphasis, protected=protected)
+        )
         checkpoint = self._checkpoint(given, baseline=list(self.baseline_))
         vocabulary = copy(self).set_params(vectors=vectors)._vocabulary(sample)
         prepare_leaves(self, vocabulary, protected)
@@ -121,17 +169,15 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         self.formulas_: list[Formula] = []
         self.short_formulas_: list[Formula] = []
         self.gains_: list[float] = []
-        features = list(sample.extra.values())
+        features = list(layered(sample, sample.extra).values())
         for number, name in enumerate(names):
-            logits = out_of_fold_logits(features, sample.target, sample.weight)
-            objective = Improvement(
-                sample.target, sample.weight, protected=protected, baseline=logits
-            )
+            logits = out_of_fold_logits(features, sample.target, emphasis)
+            objective = bind(baseline=logits)
             build = partial(self._problem, vocabulary, objective, None)
-            _, outcome = self._search(build, start, checkpoint, number)
+            problem, outcome = self._search(build, start, checkpoint, number)
             chosen = outcome.chosen
             formula = Formula.from_tree(unwrapped(chosen.shown, vocabulary.non_negative), name)
-            values, self.interrupted_ = formula(sample.columns), outcome.interrupted
+            values, self.interrupted_ = formula(vocabulary.columns), outcome.interrupted
             if any(_in_one_order(values, each) for each in features[len(sample.extra) :]):
                 # A repeat leaves the classifier as it is, so the next search would find it again.
                 warnings.warn(
@@ -142,14 +188,14 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
                 break
             warn_of_sculpting(name, chosen)
             self.formulas_.append(formula)
-            short = unwrapped(_short(outcome, objective).shown, vocabulary.non_negative)
+            short = unwrapped(_short(outcome, problem).shown, vocabulary.non_negative)
             self.short_formulas_.append(Formula.from_tree(short, f"{name}_short"))
-            self.gains_.append(-chosen.validation_loss)
+            self.gains_.append(_gain(chosen.validation_loss, problem.validation))
             if outcome.interrupted:
                 break
             features.append(values)
             start = time.perf_counter()
-        tables.remember_events([*self.formulas_, *self.short_formulas_], (table, weight))
+        tables.remember_events([*self.formulas_, *self.short_formulas_], (table, given.weight))
         return self
 
     def shortened(self) -> Self:
@@ -215,11 +261,15 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
 
     def _complete_sample(
         self, table: pd.DataFrame, offered: list[str], given: FitData
-    ) -> tuple[FitData, Vectors, Protected | None]:
-        """The vectors and the shuffled, balanced events to search on; `extra` is the baseline."""
+    ) -> tuple[FitData, Vectors, Floats | None]:
+        """The shuffled events to search on, their vectors, and any variable to decorrelate from.
+
+        `extra` is the baseline. The classes are balanced, unless their yields matter.
+        """
         # Only events that agree in the baseline too are copies of one another.
-        sample = balanced(given.shuffled(self.seed_))
-        names, complete = _seldom_missing(sample, offered)
+        sample = given.shuffled(self.seed_)
+        names, complete = _seldom_missing(even := balanced(sample), offered)
+        sample = sample if sample.varied else even
         declared, gappy = self.vectors or {}, set(offered) - set(names)
         vectors = {name: parts for name, parts in declared.items() if gappy.isdisjoint(parts)}
         # The other components of a vector that is left out would break the rotational symmetry.
@@ -233,23 +283,36 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         if self.decorrelate is not None:
             complete &= np.isfinite(sample.extra["nuisance"])
         sample = sample.take(np.flatnonzero(complete))
-        sample = balanced(replace(sample, weight=without_outliers(sample.weight, sample.target)))
-        protected = None
-        if self.decorrelate is not None:
-            masses = sample.extra["nuisance"]
-            protected = Protected(masses, sample.target, sample.weight, both_tails=True)
-            sample = replace(sample, weight=protected.equalised)
         units = tables.input_units(table, names, self.units)
         self.inputs_ = units or dict.fromkeys(names)
         columns = self._columns(pd.DataFrame({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
-        return replace(sample, columns=columns, extra=extra), vectors, protected
+        # An input that only a variation leaves missing keeps its nominal value.
+        varied = {
+            key: np.where(np.isfinite(values), values, columns.get(key[2], values))
+            for key, values in sample.varied.items()
+        }
+        masses = sample.extra.get("nuisance")
+        return replace(sample, columns=columns, extra=extra, varied=varied), vectors, masses
 
 
-def _short(outcome: Outcome, objective: BoundObjective) -> Finalist:
+def _gain(loss: float, events: Subsample) -> float:
+    """What a formula with this loss on these events adds to the classifier."""
+    objective = events.objective
+    if not isinstance(objective, Significance):
+        return -loss
+    idle = objective.idle_loss(events.events)
+    return objective.significance(loss) - objective.significance(idle)
+
+
+def _short(outcome: Outcome, problem: Problem) -> Finalist:
     """The gain is judged as in the choice itself, on training and validation events together."""
-    front, share = outcome.front, objective.training_weight
-    gains = [-(share * it.loss + (1 - share) * it.validation_loss + it.sculpting) for it in front]
+    front, share = outcome.front, problem.objective.training_weight
+    gains = [
+        share * _gain(it.loss + it.sculpting, problem.ranking)
+        + (1 - share) * _gain(it.validation_loss + it.sculpting, problem.validation)
+        for it in front
+    ]
     return front[shortest(gains, [it is outcome.chosen for it in front].index(True), baseline=0)]
 
 

@@ -38,6 +38,9 @@ def identity_of(model: Any, sample: FitData, **derived: Any) -> Identity:
     parts = {f"column {name!r}": values for name, values in sample.columns.items()}
     parts |= {f"the variable {name!r}": values for name, values in sample.extra.items()}
     parts |= {"the target": sample.target, "the weights": sample.weight}
+    for (name, side, column), values in sample.varied.items():
+        source = f"the variation {name!r}{' (down)' * side}" if name else "the nominal events"
+        parts[f"{column!r} of {source}"] = values
     # Sums do not depend on the order of the rows.
     data = dict.fromkeys([*sorted(parts), ROWS], 0)
     for batch in blocks(len(counted)):

@@ -16,6 +16,14 @@ from sklearn.utils.validation import column_or_1d
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.tables import FitData
+from dcsr.estimators.variations import (
+    VariedTable,
+    check_expected_events,
+    layered,
+    refuse_unused,
+    variations_of,
+    with_variations,
+)
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import REGRESSION_LOSSES, ResolutionLoss, objective_of
 from dcsr.objectives.objective import Objective
@@ -26,7 +34,9 @@ from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.placeholders import refuse_placeholders
+from dcsr.tables.roles import with_role
 from dcsr.tables.units import conversion
+from dcsr.tables.wording import Argument, ParameterError
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -45,12 +55,16 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         range that counts as near a value. By default every value, and an eighth of the range.
     given : str or observable
         Under "resolution": a column or formula to which the result should add most.
+    expected_events : float
+        Under "resolution" with the `variations` of `fit`: the number of signal events in the
+        measurement. The loss is then the total error on the target, statistical and systematic.
 
     Attributes
     ----------
     formula_ : Formula
     front_ : DataFrame
-        The best formula of each size, with its training and validation loss.
+        The best formula of each size, with its training and validation loss. With
+        `expected_events`, `error_statistical` and `error_NAME` break the validation error down.
     history_ : DataFrame
         The best training loss after each generation; past 10,000, after every few.
     seed_, generations_ : int
@@ -62,6 +76,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     hypothesis: float | None = None
     window: float | None = None
     given: Any = None
+    expected_events: float | None = None
 
     @holding_checkpoint
     def fit(
@@ -71,18 +86,36 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         sample_weight: Any = None,
         background: Table = None,
         background_weight: Any = None,
+        variations: Mapping[str, Any] | None = None,
+        background_variations: Mapping[str, Any] | None = None,
     ) -> Self:
         """Without weights, those of a table's `weight` column are used; pass 1 for none.
 
         `background` events are for the resolution loss. Their weights sum to their expected
-        number, as the signal's do at each value of the target."""
+        number, as the signal's do at each value of the target.
+
+        `variations` are for the resolution loss too. Each source of systematic error has a table
+        of the columns that it changes, for the same rows one standard deviation up, or an array of
+        their varied weights, or a pair (up, down) of either. A table may have the varied weights
+        in the column "@weight". `background_variations` are the same for the background, and a
+        name that is in both is one source."""
         table, start = self._begin(X, y)
         sample, unit, parts = self._read(table, y, sample_weight, background, background_weight)
+        varied = {"variations": variations, "background_variations": background_variations}
+        sample = self._with_variations(
+            sample, [each for each, _ in parts], background_weight, varied
+        )
+        weights = np.split(sample.weight, [len(table)])
+        parts = [(each, weight) for (each, _), weight in zip(parts, weights, strict=False)]
         loss = sample.described(self._objective())
         checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
         sample = sample.shuffled(self.seed_)
         problem, outcome = self._search(lambda: self._regression(sample, unit), start, checkpoint)
-        self._keep(problem, outcome, unit)
+        more = {}
+        if self.expected_events and not sample.varied:
+            widths = [problem.objective.figure(each.validation_loss) for each in outcome.front]
+            more["error_statistical"] = np.divide(widths, np.sqrt(self.expected_events))
+        self._keep(problem, outcome, unit, **more)
         tables.remember_events(self.front_["formula"].tolist(), *parts)
         return self
 
@@ -135,6 +168,41 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             )
         return sample, self._unit(label, stated), parts
 
+    def _with_variations(
+        self,
+        sample: FitData,
+        parts: list[pd.DataFrame],
+        background_weight: Any,
+        given: dict[str, Any],
+    ) -> FitData:
+        """`parts` are the tables of the signal and any background, and `given` their variations."""
+        if not isinstance(self._objective(), ResolutionLoss):
+            refuse_unused(self.loss, "resolution", **given, expected_events=self.expected_events)
+        if all(each is None or (isinstance(each, Mapping) and not each) for each in given.values()):
+            return sample
+        if given["background_variations"] and len(parts) == 1:
+            raise ValueError("background_variations need the background events, as `background`")
+        if self.expected_events is None:
+            raise ParameterError(
+                "the total error needs the number of signal events in the measurement, to weigh "
+                "the statistical error against the variations; pass ",
+                Argument("expected_events"),
+            )
+
+        def read(table: pd.DataFrame) -> dict[str, Floats]:
+            return self._columns(table) | {f"@{k}": v for k, v in self._given(table).items()}
+
+        holders = [self._weight_column]
+        if len(parts) > 1:
+            roles = tables.event_weights(parts[1], background_weight, self.inputs_)[1]
+            own = with_role(roles, "weight") if background_weight is None else []
+            holders.append(next(iter(own), None))
+        varied = [
+            VariedTable(table, given[parameter], read, holder, self._columns_of_y(), parameter)
+            for table, parameter, holder in zip(parts, given, holders, strict=False)
+        ]
+        return with_variations(sample, varied)
+
     def _without_scales(self, sample: FitData, stated_unit: str | None) -> FitData:
         """A constant with a unit takes part only if a parameter names it."""
         if self.inputs is not None or not isinstance(self.units, Mapping | None):
@@ -165,7 +233,13 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         if isinstance(objective, ResolutionLoss):
             if self.window is not None and not self.window > 0:
                 raise ValueError(f"window must be positive, not {self.window!r}")
-            return replace(objective, hypothesis=self.hypothesis, window=self.window)
+            check_expected_events(self.expected_events)
+            return replace(
+                objective,
+                hypothesis=self.hypothesis,
+                window=self.window,
+                expected_events=self.expected_events,
+            )
         options = {"hypothesis": self.hypothesis, "window": self.window, "given": self.given}
         for option, value in (options | {"background": background}).items():
             if value is not None:
@@ -192,7 +266,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         vocabulary = self._vocabulary(sample, unit)
         factor = vocabulary.target_factor
         constant = vocabulary.constant_in(vocabulary.target)
-        side = tuple(sample.extra.values())
-        events = LossEvents(sample.target * factor, sample.weight, side, factor, constant)
+        side = tuple(layered(sample, {f"@{k}": v for k, v in sample.extra.items()}).values())
+        varied = variations_of(sample) if sample.varied else None
+        events = LossEvents(sample.target * factor, sample.weight, side, factor, constant, varied)
         objective = self._objective()._for_regression(events)
         return self._problem(vocabulary, objective, vocabulary.target)

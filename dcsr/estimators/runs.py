@@ -151,7 +151,7 @@ def best_of(rivals: list[Runs]) -> tuple[Runs, Any]:
     table = pd.concat([runs.table for runs in rivals], ignore_index=True)
     first = rivals[0].models[0]
     if is_classifier(first):
-        score = table.get("sculpting", 0) - table[f"validation_{first.metric}"]
+        score = table.get("sculpting", 0) - table[f"validation_{first._metric}"]
     else:
         score = table["validation_loss"]
     table["score"] = score = score.fillna(np.inf)

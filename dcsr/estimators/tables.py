@@ -36,6 +36,8 @@ from dcsr.tables.units import conversion
 from dcsr.tables.weights import columns_holding, table_weights, weighting_of
 
 Units = Mapping[str, str] | Sequence[str] | Literal[False] | None
+# A variation's name, its side (0 for up and 1 for down), and the column that it changes.
+VariedKey = tuple[str, int, str]
 _COMPARED_EVENTS = 1024
 
 
@@ -44,6 +46,7 @@ class FitData:
     """`extra` holds further values per event that an objective needs.
 
     `event` is equal for the rows of one event, and None if each row is an event of its own.
+    `varied` holds what the systematic variations change; see `variations.py`.
     """
 
     columns: dict[str, Floats]
@@ -51,13 +54,15 @@ class FitData:
     weight: Floats
     extra: dict[str, Floats] = field(default_factory=dict)
     event: Indices | None = None
+    varied: dict[VariedKey, Floats] = field(default_factory=dict)
 
     def take(self, events: Indices) -> "FitData":
         columns, extra = (
             {k: v[events] for k, v in each.items()} for each in (self.columns, self.extra)
         )
         event = None if self.event is None else self.event[events]
-        return FitData(columns, self.target[events], self.weight[events], extra, event)
+        varied = {key: values[events] for key, values in self.varied.items()}
+        return FitData(columns, self.target[events], self.weight[events], extra, event, varied)
 
     def described(self, objective: Objective) -> str:
         """What a checkpoint of a fit to these events knows the loss by."""
@@ -115,9 +120,10 @@ class FitData:
         rows, weight = np.argsort(prints), self.weight
         if not np.diff(prints[rows]).all():
             # Rows that differ in what the loss reads are no copies of one another.
-            originals = original_rows([*values, *self.extra.values()])
+            others = [*self.extra.values(), *self.varied.values()]
+            originals = original_rows([*values, *others])
             weight = np.bincount(originals, weight, len(rows)).astype(float)
-            rows = np.lexsort((*self.extra.values(), weight, prints))
+            rows = np.lexsort((*others, weight, prints))
         # Freeing them here keeps them out of the peak of memory, which the shuffled copy sets.
         del prints
         rows = rows if weight.all() else rows[weight[rows] != 0]

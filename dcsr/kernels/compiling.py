@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 from llvmlite.binding import Linkage
 from numba.core import cgutils, types
+from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -63,14 +64,32 @@ class _KernelCompiler(Compiler):
         super().__init__(typing_context, target_context, library, *rest)
 
 
+def _named_by_sources(function: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's cache notices changes only in the function's own file, so its name covers the rest.
+
+    Those are the files of this folder, and of the function's own.
+    """
+    folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
+    paths = sorted(path for folder in folders for path in folder.glob("*.py"))
+    records = repr([(each.name, each.kernel, each.gradients) for each in OPERATORS.values()])
+    sources = b"".join(path.read_bytes() for path in paths) + records.encode()
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+    return function
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: cached on disk, and run without the interpreter's lock."""
-    # numba's cache notices changes only in the function's own file, so its name covers the rest.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    records = repr([(each.name, each.kernel, each.gradients) for each in OPERATORS.values()])
-    function.__qualname__ += f"_{zlib.crc32(sources + records.encode()):08x}"
     options = {"fastmath": _IN_ORDER, "pipeline_class": _KernelCompiler, **_OPTIONS}
-    return with_disk_cache(njit(nogil=True, **options)(function))
+    return with_disk_cache(njit(nogil=True, **options)(_named_by_sources(function)))
+
+
+def loss_callback(function: Callable[..., Any]) -> Any:
+    """A C function for `Goal.callback`, which is compiled at once and cached on disk."""
+    signature, options = ((types.int64,) * 5, types.float64), {"error_model": "numpy"}
+    callback: Any = CFunc(_named_by_sources(function), signature, {}, options, _KernelCompiler)
+    callback.py_func = function
+    with_disk_cache(callback).compile()
+    return callback
 
 
 @intrinsic

@@ -66,7 +66,7 @@ def profile(
             doubled = np.float32(2) * weight[j] * slopes[np.uint32(group[j])]
             slope[j] = doubled * change * (level[cell_of[j]] - target[j])
             curvature[j] = abs(doubled) * change * change
-        _affine_modes(work)
+        affine_modes(work)
     return -gain
 
 
@@ -176,7 +176,7 @@ def spread_over_cells(prediction: Any, cells: int, place: Any, stretch: Any) -> 
 
 
 @summing
-def _affine_modes(work: Any) -> None:
+def affine_modes(work: Any) -> None:
     """Shifting or scaling the prediction changes nothing, so those directions have no curvature."""
     prediction, curvature, shift, scale = (
         work[PREDICTION],

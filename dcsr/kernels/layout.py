@@ -24,7 +24,7 @@ CUSTOM, LEAF = max(OPERATORS) + 1, 1024
 PREDICTION, SLOPE, CURVATURE, SPARE, EVENT_LOSS, MODES = range(6)
 
 # The kinds of loss.
-SQUARED, ABSOLUTE, LOGISTIC, PROFILE, CALLBACK = range(5)
+SQUARED, ABSOLUTE, LOGISTIC, PROFILE, CALLBACK, VARIED = range(6)
 
 
 class Programs(NamedTuple):
@@ -54,6 +54,8 @@ class Goal(NamedTuple):
     Under CALLBACK, `callback` is the address of a C function that stands in for `losses.assess`.
     Its first argument is `context`, through which it finds its own data.
     `is_signed` says that some weights are negative; see `signed.py`.
+    VARIED is a histogram loss with systematic variations, which is called like a CALLBACK. It has
+    the modes of PROFILE, and one more for each of its `sources`.
     """
 
     kind: int
@@ -66,3 +68,4 @@ class Goal(NamedTuple):
     callback: int
     context: int
     is_signed: bool
+    sources: int

@@ -22,6 +22,7 @@ from dcsr.kernels.layout import (
     SLOPE,
     SPARE,
     SQUARED,
+    VARIED,
 )
 from dcsr.kernels.signed import bounded_mean
 
@@ -31,12 +32,12 @@ _ROUNDED_SHARE = 0.3
 
 @helper
 def mode_count(goal: Any) -> int:
-    return PROFILE_MODES * (goal.kind == PROFILE) + flatness.mode_count(goal.basis)
+    return PROFILE_MODES * _is_histogram(goal) + goal.sources + flatness.mode_count(goal.basis)
 
 
 @helper
 def mode_sign(goal: Any, mode: int) -> float:
-    return -1.0 if goal.kind == PROFILE and mode < PROFILE_MODES else 1.0
+    return -1.0 if _is_histogram(goal) and mode < PROFILE_MODES else 1.0
 
 
 @allocating
@@ -52,17 +53,17 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
         loss = _logistic(target, weight, work)
         if goal.is_signed:
             loss = bounded_mean(weight, work, with_slopes)
-    elif goal.kind == CALLBACK:
+    elif goal.kind in (CALLBACK, VARIED):
         place = (np.int64(work.ctypes.data), np.int64(start), np.int64(work.shape[1]))
         loss = call_address(goal.callback, (goal.context, *place, np.int64(with_slopes)))
-        if goal.is_signed:
+        if goal.is_signed and goal.kind == CALLBACK:
             loss += bounded_mean(weight, work, with_slopes)
     else:
         loss = profile(
             target, weight, goal.group[start:], goal.groups, goal.per_factor, work, with_slopes
         )
     if len(goal.basis) and np.isfinite(loss):
-        ends = flatness.BOTH_TAILS if goal.kind == PROFILE else flatness.UPPER_TAIL
+        ends = flatness.BOTH_TAILS if _is_histogram(goal) else flatness.UPPER_TAIL
         loss += flatness.penalty(goal.basis, start, ends, work, with_slopes)
     return loss if np.isfinite(loss) else np.inf
 
@@ -70,6 +71,11 @@ def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
 @inlined
 def _from(values: Any, start: int) -> Any:
     return pointer(np.int64(values.ctypes.data) + start * values.itemsize, values)
+
+
+@inlined
+def _is_histogram(goal: Any) -> bool:
+    return goal.kind in (PROFILE, VARIED)
 
 
 @inlined

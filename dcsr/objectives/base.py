@@ -3,9 +3,9 @@
 The search knows a loss only through the methods of `BoundObjective`.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,21 @@ from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 from dcsr.tables.dimensions import Dimension
 
+if TYPE_CHECKING:
+    from dcsr.objectives.variations import Variations
+
 Evaluate = Callable[[Nodes, Indices], Floats]
+
+
+class Guide(NamedTuple):
+    """Rows and weights on which fitting the target gives useful first guesses.
+
+    `residuals` may turn the terms' values on those rows into other values to fit, with weights.
+    """
+
+    rows: Indices
+    weight: Floats
+    residuals: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class LossEvents:
     unit_factor: float = 1.0
     # A declared constant in the target's unit, if there is one.
     constant: Leaf | None = None
+    variations: "Variations | None" = None
 
     def first(self, count: int) -> "LossEvents":
         side = tuple(each[:count] for each in self.side)
@@ -56,12 +71,22 @@ class BoundObjective:
     tolerance = 0.003
     # So is one within this many standard errors of it.
     standard_errors = 0.7
+    # In units of χ², what each further node of the best formula gains there by chance.
+    luck_per_node = 0.3
     # How much the training loss, less its optimism, counts in the choice beside validation.
     training_weight = 0.0
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         """The kernels' form of the loss, and the event behind each of its rows."""
         raise NotImplementedError
+
+    def rows_of(self, events: Indices) -> Indices:
+        """The rows of the vocabulary's columns on which the loss needs a formula's values."""
+        return events
+
+    def breakdown_on(self, events: Indices) -> Callable[[Floats], dict[str, float]] | None:
+        """Further figures of a formula for the front, such as its error from each source."""
+        return None
 
     def figure(self, loss: float, scale: float = 1.0) -> float:
         """A kernel's loss as users know it."""
@@ -128,9 +153,9 @@ class BoundObjective:
         """The χ² that a formula gains by chance on so many events, given that on very many."""
         return chi2
 
-    def guide(self, events: Indices) -> tuple[Indices, Floats] | None:
-        """Events and weights on which fitting the target gives useful first guesses."""
-        return None
+    def guides(self, events: Indices) -> Iterator[Guide]:
+        """The fits that give first guesses."""
+        return iter(())
 
     def sculpting(self, nodes: Nodes, evaluate: Evaluate) -> float:
         """What the choice adds to a formula's score for depending on a protected variable."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dcsr.objectives.decorrelation import Protected
 from dcsr.objectives.objective import Objective, fingerprint
 from dcsr.objectives.regression import Regression
 from dcsr.objectives.resolution import Resolution
+from dcsr.objectives.total_error import TotalError
 from dcsr.tables.arrays import Floats
 
 _MOST_SQUARED = 1e150
@@ -68,10 +70,17 @@ class ResolutionLoss(_BuiltIn):
 
     hypothesis: float | None = None
     window: float | None = None
+    expected_events: float | None = None
 
     def _for_regression(self, events: LossEvents) -> BoundObjective:
         factor = events.unit_factor
-        return Resolution(
+        kind: Callable[..., Resolution] = Resolution
+        if events.variations:
+            assert self.expected_events is not None
+            kind = partial(
+                TotalError, variations=events.variations, expected_events=self.expected_events
+            )
+        return kind(
             events.target,
             events.weight,
             factor,
@@ -93,6 +102,11 @@ class LogLoss(_BuiltIn):
         return Classification(
             events.target, protected.equalised, protected=protected, metric=metric
         )
+
+
+@dataclass(frozen=True)
+class SignificanceLoss(_BuiltIn):
+    """The expected significance of a binned fit. It needs yields, so the estimators bind it."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +133,7 @@ REGRESSION_LOSSES = (
     Distance("relative_rms", layout.SQUARED, is_relative=True),
     ResolutionLoss("resolution"),
 )
-CLASSIFICATION_LOSSES = (LogLoss("log_loss"),)
+CLASSIFICATION_LOSSES = (LogLoss("log_loss"), SignificanceLoss("significance"))
 
 
 def objective_of(loss: Any, built_in: Sequence[_BuiltIn]) -> Objective:

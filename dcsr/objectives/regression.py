@@ -1,6 +1,6 @@
 """The objectives of a formula that is to equal the target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import expm1
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from dcsr.formulas.trees import Constant, Nodes, apply
 from dcsr.kernels import layout
-from dcsr.objectives.base import BoundObjective, Evaluate, has_factor
+from dcsr.objectives.base import BoundObjective, Evaluate, Guide, has_factor
 from dcsr.objectives.custom import CustomObjective
 from dcsr.objectives.scoring import LossData, LossEvaluator
 from dcsr.tables import operators as ops
@@ -52,8 +52,9 @@ class Regression(BoundObjective):
     def exact_loss(self, events: Indices, precision: float) -> float:
         return self.floor(events, precision)
 
-    def guide(self, events: Indices) -> tuple[Indices, Floats]:
-        return events, self.shares(events) / (self._whole(events) ** 2 if self.is_relative else 1)
+    def guides(self, events: Indices) -> Iterator[Guide]:
+        divisor = self._whole(events) ** 2 if self.is_relative else 1
+        yield Guide(events, self.shares(events) / divisor)
 
     def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
         if has_factor(nodes) or not can_multiply:

@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, arguments_at
 from dcsr.kernels import layout
-from dcsr.objectives.base import Evaluate, HistogramObjective, centred
+from dcsr.objectives.base import Evaluate, Guide, HistogramObjective, centred
 from dcsr.objectives.scoring import LossData
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
@@ -21,7 +21,7 @@ from dcsr.tables.units import without_round_off
 
 # A target with more values than this is a continuum, not a list of simulated mass points.
 MOST_MASS_POINTS = 200
-_GIVEN_BINS = 8
+GIVEN_BINS = 8
 _LEAST_WINDOW_EVENTS = 8
 # The bins' own width leaves about this share of a window's variance, even to an exact variable.
 _LEAST_UNEXPLAINED = 0.01
@@ -124,8 +124,8 @@ class Resolution(HistogramObjective):
             weight = np.concatenate([yields, self.weight[events[background]]]) / yields.sum()
             group = np.full(len(places), index)
             if self.given is not None:
-                group = group * _GIVEN_BINS + quantile_bins(
-                    self.given[events[places]], weight, _GIVEN_BINS
+                group = group * GIVEN_BINS + quantile_bins(
+                    self.given[events[places]], weight, GIVEN_BINS
                 )
             parts.append((places, np.pad(score, (0, len(background))), weight, group))
         if not parts:
@@ -136,7 +136,7 @@ class Resolution(HistogramObjective):
         score, weight = centred(score, weight, group), weight / len(parts)
         # A background makes the information differ tenfold between masses, and in a plain mean
         # the best measured would leave the others no influence.
-        per_window = 1 if self.given is None else _GIVEN_BINS
+        per_window = 1 if self.given is None else GIVEN_BINS
         per_factor = per_window if len(background) else 0
         return events[places[order]], LossData(
             layout.PROFILE, score[order], weight[order], group[order], per_factor
@@ -263,9 +263,10 @@ class Resolution(HistogramObjective):
         noise, sensitivity = super().noise_on(events, effective_events), self.sensitivity_on(events)
         return lambda loss: noise(loss) / sensitivity(loss)
 
-    def guide(self, events: Indices) -> tuple[Indices, Floats]:
+    def guides(self, events: Indices) -> Iterator[Guide]:
         signal = events[~np.isnan(self.target[events])]
-        return signal, self.shares(signal)
+        if len(signal):
+            yield Guide(signal, self.shares(signal))
 
     def _signal_in_windows(self, events: Indices) -> tuple[Indices, Floats]:
         """With its weights. It is kept, since every finalist is calibrated on the same events."""

@@ -47,6 +47,10 @@ class LossData:
     # The user's target is (target + origin)·factor, and likewise the prediction.
     origin: Floats | None = None
     factor: float = 1.0
+    # Under VARIED, each block of events is followed by blocks of their varied rows. `layers` is
+    # the number of blocks in such a set, and windows are counted in sets.
+    layers: int = 1
+    sources: int = 0
 
 
 class LossEvaluator:
@@ -54,7 +58,8 @@ class LossEvaluator:
 
     def __init__(self, data: LossData, precision: type = np.float64) -> None:
         self.events = len(data.target)
-        self.blocks = -(-self.events // BLOCK)
+        self.layers = data.layers
+        self.blocks = -(-self.events // (BLOCK * self.layers))
         self.precision = precision
         weight = self.padded(data.weight)
         weight[self.events :] = 0
@@ -74,15 +79,17 @@ class LossEvaluator:
             callback=0,
             context=0,
             is_signed=bool((weight < 0).any()),
+            sources=data.sources,
         )
         self._callback = data.callback(data, self.goal) if data.callback else None
         if self._callback:
             address, context, *_ = self._callback
-            self.goal = self.goal._replace(kind=layout.CALLBACK, callback=address, context=context)
+            kind = layout.VARIED if data.kind == layout.VARIED else layout.CALLBACK
+            self.goal = self.goal._replace(kind=kind, callback=address, context=context)
 
     def padded(self, values: Floats) -> Floats:
         """Filled up with repeats, on which any tree is as finite as on the events themselves."""
-        result = _aligned((self.blocks * BLOCK,), self.precision)
+        result = _aligned((self.blocks * self.layers * BLOCK,), self.precision)
         with np.errstate(over="ignore"):
             result[:] = np.resize(values, len(result))
         return result
@@ -114,7 +121,7 @@ class Scorer(LossEvaluator):
     ) -> None:
         super().__init__(data, precision)
         self.pool = pool
-        blocked = _aligned((self.blocks, len(leaves), BLOCK), precision)
+        blocked = _aligned((self.blocks * self.layers, len(leaves), BLOCK), precision)
         for index, column in enumerate(columns):
             blocked[:, index] = self.padded(column).reshape(-1, BLOCK)
         custom = [operator for operator in custom if operator.definition is not None]
@@ -171,22 +178,27 @@ class Scorer(LossEvaluator):
 
         def run_part(starts: Any) -> Floats:
             part = programs._replace(starts=starts)
-            settings = (window.start, len(window), iterations, tolerance, climbs)
+            settings = (*self._stretch(window), iterations, tolerance, climbs)
             return fitting.fit_programs(part, self.inputs, goal, *settings)
 
         count = len(programs.starts) - 1
         # A share of the work has to outweigh handing it to a thread.
-        cost = len(programs.codes) * len(window) * (1 + 4 * iterations)
+        cost = len(programs.codes) * len(window) * self.layers * (1 + 4 * iterations)
         size = max(1, count * 25_000 // max(cost, 1))
         if self.pool is None or size >= count:
             return self._checked(run_part(programs.starts))
         parts = [programs.starts[first : first + size + 1] for first in range(0, count, size)]
         return self._checked(np.concatenate(list(self.pool.map(run_part, parts))))
 
+    def _stretch(self, window: range) -> tuple[int, int]:
+        """A window's first block and its number of blocks, with those of the varied rows."""
+        return window.start * self.layers, len(window) * self.layers
+
     def losses(self, population: Sequence[Nodes]) -> Floats:
         """Each tree's loss with its constants as they are."""
         programs = self.encode(population)
-        if self.goal.kind == layout.PROFILE or len(self.goal.basis) or self.goal.is_signed:
+        is_histogram = self.goal.kind in (layout.PROFILE, layout.VARIED)
+        if is_histogram or len(self.goal.basis) or self.goal.is_signed:
             return self.run(programs)
         # The other losses are sums over events, so all trees can use a part while it is in cache.
         blocks = range(self.blocks)
@@ -210,7 +222,7 @@ class Scorer(LossEvaluator):
     ) -> list[int]:
         """For each tree with a hole, which term of its span would gain most there, or −1."""
         spans = np.array(offers, dtype=np.int64).reshape(-1, 2)
-        place = (self.inputs, self.fitting_goal, window.start, len(window))
+        place = (self.inputs, self.fitting_goal, *self._stretch(window))
         return self._checked(probing.best_terms(self.encode(hosts), terms, spans, *place)).tolist()
 
 

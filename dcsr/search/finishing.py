@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,9 +16,8 @@ from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 
 _FOLDS = 8
-# In units of χ², what each further node gains by chance: for the best of a front on validation
-# events, and for the best of a whole search on its training events.
-_LUCK_PER_NODE, _OPTIMISM_PER_NODE = 0.3, 3.0
+# In units of χ², what each further node of a search's best formula gains by chance in training.
+_OPTIMISM_PER_NODE = 3.0
 _EXACT_PRECISION = 3e-7
 # Candidates are compared on at most this many events, which settles any difference that matters.
 _VALIDATION_EVENTS = 131_072
@@ -36,6 +35,7 @@ class Finalist:
     choice, in which 1/(4*pi) is one number.
     `scores` are what the choice goes by: on all validation events, then on each fold of them.
     `sculpting` is added to the first, for a dependence on a protected variable.
+    `breakdown` has the objective's further figures on the validation events.
     """
 
     fitted: Nodes
@@ -45,6 +45,7 @@ class Finalist:
     validation_loss: float
     scores: Floats
     sculpting: float
+    breakdown: dict[str, float] = field(default_factory=dict)
 
 
 class ModelSelection:
@@ -52,6 +53,7 @@ class ModelSelection:
         self.problem, self.pool = problem, pool
         validation = problem.validation.at_most(_VALIDATION_EVENTS)
         objective, self._events = validation.objective, validation.events
+        self._rows, self._breakdown = objective.rows_of(self._events), objective.breakdown_on
         self._exact = objective.exact_loss(self._events, _EXACT_PRECISION)
         folds = np.array_split(np.arange(len(self._events)), min(_FOLDS, len(self._events)))
         self._parts = [np.arange(len(self._events)), *folds]
@@ -89,6 +91,11 @@ class ModelSelection:
         ranking = self.problem.ranking
         trees, losses = [each.shown for each in finalists], [each.loss for each in finalists]
         losses = ranking.objective.final_losses(trees, losses, ranking.events, self.problem.values)
+        if breakdown := self._breakdown(self._events):
+            finalists = [
+                replace(each, breakdown=breakdown(self.problem.values(each.shown, self._rows)))
+                for each in finalists
+            ]
         return [replace(each, loss=loss) for each, loss in zip(finalists, losses, strict=True)]
 
     def _polished(self, chosen: Finalist) -> Finalist:
@@ -133,14 +140,14 @@ class ModelSelection:
         if not spelled and fractions:
             # 2/3 takes more nodes than 0.67, and without room it would show as 0.6666666666666666.
             return self._finalist(tidier, iterations, tree, fractions=False)
-        values = problem.values(calibrated, self._events)
+        values = problem.values(calibrated, self._rows)
         if not np.isfinite(values).all():
             return None
         scores = [
             score(values[part]) for score, part in zip(self._scores, self._parts, strict=True)
         ]
         seen = objective.seen_by_loss(fitted, calibrated)
-        seen_by_loss = values if seen is calibrated else problem.values(seen, self._events)
+        seen_by_loss = values if seen is calibrated else problem.values(seen, self._rows)
         (loss,) = tidier.scorer.losses([fitted])
         validation_loss = self._validation_loss(seen_by_loss)
         figures = float(loss), validation_loss, np.array(scores)
@@ -171,7 +178,10 @@ class ModelSelection:
                 fold_gaps = finalist.scores[1:] - best.scores[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
             luck = (
-                _LUCK_PER_NODE * (len(best.shown) - len(finalist.shown)) * size / effective_events
+                objective.luck_per_node
+                * (len(best.shown) - len(finalist.shown))
+                * size
+                / effective_events
             )
             # One wild event gives a gap as large as its own error, which excuses nothing.
             chance = min(objective.standard_errors * error + luck, size / 2)

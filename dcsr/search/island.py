@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from math import inf
 from random import Random
 
-import numpy as np
 from boltons.iterutils import partition
 
 from dcsr.formulas.trees import FIXED, Leaf, Nodes, Tree
@@ -16,7 +15,6 @@ from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
 from dcsr.search.selection import Size, elite, pareto_order, tournament
 from dcsr.search.variation import Variation
-from dcsr.search.vocabulary import PROBE_EVENTS
 from dcsr.tables.arrays import Floats
 
 _FITTING_BLOCKS, _GAIN_OF_A_FULL_FIT = 16, 5e-4
@@ -225,8 +223,7 @@ class Island:
     @cached_property
     def _probe(self) -> dict[Leaf, Floats]:
         """The leaves, as the search scales them, on the events that define what is forbidden."""
-        events = min(PROBE_EVENTS, len(self.problem.objective.target))
-        return self.problem.scaled_columns(np.arange(events))
+        return self.problem.scaled_columns(self.problem.vocabulary.probe_rows)
 
     def _ranking_loss(self, nodes: Nodes, loss: float) -> float:
         problem = self.problem

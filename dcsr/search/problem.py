@@ -237,14 +237,15 @@ class Problem:
         """The user's starting formulas, and first guesses."""
         trees = [self.in_search_units(self.without_reference(s)) for s in self.vocabulary.starts]
         objective, events = self.scored.objective, self.scored.events[:_GUESSING_EVENTS]
-        if self.tuning.fits_constants and (guide := objective.guide(events)) and len(guide[0]):
-            events, weight = guide
-            columns = {leaf: self._scaled_column(leaf, events) for leaf in self.grammar.leaves}
-            target = objective.target[events] / self.scale
+        for rows, weight, residuals in (
+            objective.guides(events) if self.tuning.fits_constants else ()
+        ):
+            columns = {leaf: self._scaled_column(leaf, rows) for leaf in self.grammar.leaves}
+            target = objective.target[rows % len(objective.target)] / self.scale
             leaves = self.grammar.leaves
             if not objective.guesses_with_constants():
                 leaves = [leaf for leaf in leaves if leaf not in self.vocabulary.constants]
-            trees += first_guesses(self.grammar, leaves, columns, target, weight, rng)
+            trees += first_guesses(self.grammar, leaves, columns, target, weight, rng, residuals)
         return [tree for tree in trees if tree]
 
     def _scorer(

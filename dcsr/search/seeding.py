@@ -4,7 +4,7 @@ Terms that nearly cancel, as E₁E₂ and p_z1·p_z2 do, are useless one at a ti
 search finds them. Starting from all terms and dropping the least useful one does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import combinations_with_replacement, islice
 from random import Random
@@ -29,7 +29,9 @@ def first_guesses(
     target: Floats,
     weight: Floats,
     rng: Random,
+    residuals: Callable[[Floats], tuple[Floats, Floats]] | None = None,
 ) -> Iterator[Nodes]:
+    """`residuals` is that of a `Guide`."""
     if grammar.target is None or not grammar.has(ops.ADD, ops.MUL):
         return
     keeps_sign = (target > 0).all() or (target < 0).all()
@@ -41,15 +43,18 @@ def first_guesses(
         )
         with np.errstate(all="ignore"):
             values = [on_leaves(term, columns, len(target)) for term in terms]
+            design, shares = np.array([*values, target**power]), weight
+            if residuals:
+                design, shares = residuals(design)
+            design = design * np.sqrt(abs(shares))
             # Weighted so that a residual of the power stands for one of the target itself.
-            design = np.array([*values, target**power]) * np.sqrt(abs(weight))
-            design *= target ** (1 - power)
+            design *= 1 if residuals else target ** (1 - power)
             sizes = np.linalg.norm(design, axis=1)
         usable = np.flatnonzero(np.isfinite(sizes) & (sizes > 0))
         if len(usable) < 2 or usable[-1] != len(terms):
             continue
         design = design[usable] / sizes[usable, None]
-        negative = design[:, weight < 0]
+        negative = design[:, shares < 0]
         for members, coefficients in _subsets(design @ design.T - 2 * negative @ negative.T):
             scaled = coefficients * sizes[-1] / sizes[usable[members]]
             summands = [

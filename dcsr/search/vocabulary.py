@@ -120,7 +120,13 @@ class Vocabulary:
     def values(self, nodes: Nodes, events: Indices) -> Floats:
         """A tree's values on some events, in working units and in float64."""
         names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
-        return evaluate(nodes, {name: self.columns[name][events] for name in names}, len(events))
+        columns = {name: self.columns[name][events.ravel()] for name in names}
+        return evaluate(nodes, columns, events.size).reshape(events.shape)
+
+    @property
+    def probe_rows(self) -> Indices:
+        """The rows on which leaves are compared, and which define what is forbidden."""
+        return np.arange(len(next(iter(self._probe.values()))))
 
     def written_out(self, nodes: Nodes) -> Nodes:
         """A tree in the leaves that have names for the user."""

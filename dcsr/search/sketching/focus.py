@@ -33,7 +33,7 @@ class Focus(NamedTuple):
 def new_focus(problem: Problem, groups: Groups, best: Nodes | None, rng: Random) -> Focus:
     """`best` is the most accurate tree so far."""
     objective, events = problem.scored.objective, problem.scored.events[:_SMOOTHING_EVENTS]
-    guide = objective.guide(events)
+    guide = next(objective.guides(events), None)
     assert guide is not None
     target, weight = objective.target[events] / problem.scale, guide[1]
     is_noisy = False

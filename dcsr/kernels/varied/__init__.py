@@ -1,0 +1,1 @@
+"""The losses that know systematic variations. Only a search that uses one compiles it."""
