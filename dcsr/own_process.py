@@ -21,6 +21,9 @@ def prepare() -> None:
     # The cores are shared out by --jobs. OpenBLAS's own threads would spin on them after each of
     # our small matrix products, which doubles the time of a limit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
+    # each batch's arrays back to the system, and pays a page fault for every 4 kB of the next.
+    bytes(16 << 20)
     if folder := cache_folder.fallback():
         os.environ["XDG_CACHE_HOME"] = str(folder)
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
