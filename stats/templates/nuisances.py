@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from dcsr.tables.variations import sources
 
+from dcsr.tables.variations import sources
 from stats.base.estimates import Floats
 from stats.templates.regions import ProfileModel
 from stats.templates.variations import Side, Template, Varied, without_negative_bins

@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar, get_args
 
 import hist
 import numpy as np
-from dcsr.tables.variations import Combination
 from numpy.typing import ArrayLike
 from scipy.sparse import diags_array, sparray
 
+from dcsr.tables.variations import Combination
 from stats.base.estimates import Floats
 from stats.templates.histograms import Yields, finite_array, require_same_binning
 from stats.templates.morphing import morph_signal
