@@ -158,7 +158,8 @@ class VariedTable:
         events cross a cut, that table holds them in the column "@weight".
 
         An envelope is represented by the two members whose weights differ most, and a PDF set by
-        the principal components of its weights.
+        the principal components of its weights. A variation of size zero, or one for other
+        samples, is left out.
 
         Parameters
         ----------
@@ -167,7 +168,7 @@ class VariedTable:
         """
         names = self.names if columns is None else list(columns)
         result: dict[str, Any] = {}
-        for variation in self.variations:
+        for variation in (it for it in self.variations if self.changes_anything(it.name)):
             members = variation.members
             sides = [self._side(member, names) for member in members]
             if variation.combination == "pair":

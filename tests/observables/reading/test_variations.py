@@ -212,9 +212,9 @@ def test_weights_are_factors_or_replacements_as_declared(file, flat):
         "whole": 2 * sf,
         "part": weights * sf,
         "rate": (1.1 * weights, 0.95 * weights),
-        "other": (weights, weights),
-        "none": (weights, weights),
     }
+    assert list(varied.for_fit()) == list(wanted)
+    assert varied.weights_of("none_up").tolist() == weights.tolist()
     for name, sides in varied.for_fit().items():
         np.testing.assert_allclose(sides, wanted[name])
 
