@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from hist.intervals import poisson_interval
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
+from scipy.special import gammaincinv, ndtr
 
 from stats.base.estimates import Floats
 from stats.style import COLOURS, SIGNAL_COLOUR, axes_or_new, hep_style, plain
@@ -310,3 +310,12 @@ def legend_above_data(ax: Axes) -> None:
     rows = (len(ax.get_legend_handles_labels()[0]) + 1) // 2
     ax.set_ylim(0, ax.get_ylim()[1] * (1.1 + 0.09 * rows))
     ax.legend(loc="upper right", ncols=2)
+
+
+def poisson_interval(counts: Floats) -> Floats:
+    """The two ends of Garwood's central 68.3% interval for each count's mean.
+
+    `hist.intervals` has it too, but imports `scipy.stats`, which would slow every limit's start.
+    """
+    lower = np.where(counts > 0, gammaincinv(counts, ndtr(-1)), 0)
+    return np.stack([lower, gammaincinv(counts + 1, ndtr(1))])
