@@ -59,7 +59,8 @@ def stairs_with_errors(
     ax: Axes, values: Floats, errors: Floats, edges: Floats, **style: Any
 ) -> None:
     """A histogram's outline in the band of its errors."""
-    colour = ax.stairs(values, edges, **{"linewidth": 1.8} | style).get_edgecolor()
+    style.setdefault("linewidth", 1.8)
+    colour = ax.stairs(values, edges, **style).get_edgecolor()
     low, high = values - errors, values + errors
     ax.stairs(high, edges, baseline=low, fill=True, color=colour, alpha=0.3, linewidth=0)
 

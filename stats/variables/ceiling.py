@@ -82,7 +82,10 @@ def tree_ceiling(
     trees, depth = int(np.clip(count // 100, 40, 200)), 4 + (count > 5_000) + (count > 20_000)
     with threadpool_limits(1, user_api="openmp"):
         if loss == "log_loss":
+            # These do not stop early, so the many trees of a large sample must be restrained.
             model = BoostedTrees(trees, depth, _LEARNING_RATE)
+            if count > 5_000:
+                model.set_params(depth=5, learning_rate=0.08, min_leaf=count // 150)
             model.fit(values[:count], is_signal[rows], weight)
             return model.decision_function(values[count:])
         scale = np.ones(len(values))
@@ -94,7 +97,7 @@ def tree_ceiling(
         if (weight < 0).any():
             weight = without_signs(np.column_stack([values[:count], ratio]), weight)
         # This turns an error in the ratio into the error that the loss counts.
-        lever = abs(scale[:count] / (truth[rows] if loss.startswith("relative") else 1))
+        lever = abs(scale[:count] / truth[rows] if loss.startswith("relative") else scale[:count])
         is_absolute = loss in ("absolute", "relative")
         fitted = _regression(values, ratio, weight, lever, is_absolute, trees, depth)
         return (fitted * scale)[count:]

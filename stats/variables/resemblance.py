@@ -150,7 +150,7 @@ def _correlation(first: _Ranks, second: _Ranks, weights: Floats) -> Tally:
         moved = -one.below(shares * ranks[other]) - other.below(shares * ranks[one])
         moved -= np.bincount(slices, shares * moved)[slices]
         own = ranks[one] * ranks[other]
-        return Tally(weights @ own, weights * (own + moved))
+        return Tally(float(weights @ own), weights * (own + moved))
 
     spreads = product(first, first), product(second, second)
     if not min(it.value for it in spreads) > 1e-12 * abs(weights).sum():

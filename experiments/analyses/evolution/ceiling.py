@@ -47,8 +47,8 @@ class Ceiling:
         weight = events.weight * (~events.is_test & ~(events.is_background & is_regression))
         if settings.decorrelate:
             masses, training = events.values(settings.decorrelate), weight != 0
-            parts = masses[training], 1.0 * ~events.is_background[training], weight[training]
-            weight[training] = equal_spectrum_weights(*parts)
+            is_signal = 1.0 * ~events.is_background[training]
+            weight[training] = equal_spectrum_weights(masses[training], is_signal, weight[training])
         training, drawn = training_draw(weight, events.is_background, len(events.inputs), seed)
         weight = events.weight * rows
         weight[training] = drawn

@@ -109,7 +109,7 @@ def add_resolution(report: Report, result: MassFits, checked: Container[str] | N
         "fit leaves the signal yield free; the other also uses how that yield changes with mass."
     )
     for mode, title in MODES.items():
-        caption = f"{title}. Open markers: over 10% of the fits failed."
+        caption = f"{title}. Open markers: over 10% of the fits failed. Triangles: off the scale."
         with report.figure(f"resolution {mode}", caption) as ax:
             stats.plot_resolution(result.curves(mode), ax, unit=unit)
     if means := _means(result, "shape"):

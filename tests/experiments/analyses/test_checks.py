@@ -115,6 +115,17 @@ def test_a_control_region_is_not_learned_from(run):
     assert run(f"{BDT} {DATA}")[0]["selection"] == cut["selection"]
 
 
+def test_variations_widen_the_band_and_move_events_between_regions(run):
+    regions = "--data data.parquet --control-region 'hard=b > 50 GeV' --luminosity 1"
+    vary = "--vary 'rate: normalise by 20% for bg' --vary 'scale: replace b by 1.1*b'"
+    found = run(f"{BDT} {regions} {vary}")[0]["data"]["regions"]["hard"]["bdt"]
+    expected, (scaled,) = np.array(found["expected"]), found["varied"]["scale"]
+    simulated = pd.read_parquet("bg.parquet").query("1.1*b > 50")
+    assert sum(scaled) == pytest.approx(simulated.weight.sum())
+    parts = found["simulation_errors"], 0.2 * expected, scaled - expected
+    np.testing.assert_allclose(found["errors"], np.linalg.norm(parts, axis=0))
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
