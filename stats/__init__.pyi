@@ -94,7 +94,6 @@ from .template_plots import plot_resolution as plot_resolution
 from .template_plots import plot_signal_shapes as plot_signal_shapes
 from .template_plots import plot_template_map as plot_template_map
 from .template_plots import plot_templates as plot_templates
-from .templates.comparison import DataComparison as DataComparison
 from .templates.comparison import compare_with_data as compare_with_data
 from .templates.histfactory import to_histfactory as to_histfactory
 from .templates.histograms import Binning as Binning
@@ -117,7 +116,6 @@ from .variables.ranking import PairMatrix as PairMatrix
 from .variables.ranking import best_variable as best_variable
 from .variables.ranking import pair_improvement as pair_improvement
 from .variables.ranking import rank_variables as rank_variables
-from .variables.resemblance import Resemblance as Resemblance
 from .variables.resemblance import resemblance as resemblance
 from .variables.search import VariableSearch as VariableSearch
 from .variables.search import search_variables as search_variables

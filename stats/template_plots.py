@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 from scipy.special import gammaincinv, ndtr
 
@@ -72,7 +72,10 @@ def plot_template_map(channel: Channel, ax: Axes | None = None) -> Axes:
     with np.errstate(divide="ignore", invalid="ignore"):
         shown = channel.signal / channel.background if has_background else channel.signal
     shown = np.ma.masked_less_equal(np.nan_to_num(shown, posinf=0), 0)
-    norm = "log" if shown.count() and shown.max() > 20 * shown.min() else "linear"
+    norm = None
+    if shown.count() and shown.max() > 20 * shown.min():
+        # A nearly empty bin would leave all the others in one colour.
+        norm = LogNorm(max(shown.min(), shown.max() / 300), shown.max())
     # The darkest blues would hide the bins' numbers.
     colours = ListedColormap(colormaps["Blues"](np.linspace(0.03, 0.7, 256)))
     mesh = ax.pcolormesh(x, y, shown[bins].T, norm=norm, cmap=colours, rasterized=True)

@@ -104,7 +104,7 @@ def _every_fifth(x: TimingInputs) -> Any:
     return np.random.default_rng(0).random(x.size) < 0.2
 
 
-def _compared_with_data(x: TimingInputs) -> Callable[[], "stats.DataComparison"]:
+def _compared_with_data(x: TimingInputs) -> Callable[[], object]:
     values = x.mass_values[2]
     return partial(stats.compare_with_data, values[::2], {"b": (values[1::2], None)})
 

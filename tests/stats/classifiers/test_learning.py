@@ -57,3 +57,19 @@ def test_at_equal_mass_only_the_other_variable_is_a_gain():
         exact = norm.cdf(distance / np.sqrt(2)) - 0.5
         assert found.gain.auc.value == pytest.approx(exact, abs=2 * found.gain.auc.error)
         assert found.equalised_in == mass
+
+
+def test_other_variables_are_judged_on_the_same_folds():
+    rng = np.random.default_rng(0)
+    data = stats.Dataset.from_samples(rng.normal(0, 1, (400, 2)), rng.normal(0, 2, (400, 2)))
+    baseline = stats.cross_validate(data, None, stats.Fisher())
+    linear, square = (
+        stats.learn_variables(data, PolynomialFeatures(n), classifier=stats.Fisher())
+        for n in (1, 2)
+    )
+    compared, expected = linear.compared_with(baseline), square.compared_with(baseline).gain.auc
+    assert compared.gain.auc.value < 0.01 < expected.value
+    assert compared.gain_with(square.by_fold).auc == expected
+    x, y = data.inputs().to_numpy().T
+    products = pd.DataFrame({"xx": x * x, "xy": x * y, "yy": y * y})
+    assert compared.gain_from(products).auc.value == pytest.approx(expected.value, abs=1e-3)
