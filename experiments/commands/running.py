@@ -94,6 +94,7 @@ def command_run(
         with options.on_scheduler():
             yield run
         if folder:
+            run.report.rendered_figures()
             for file in sorted(it for it in scratch.rglob("*") if it.is_file()):
                 write_bytes(folder.path / file.relative_to(scratch), file.read_bytes())
             print(f"Report: {run.report.write(folder.path, folder.is_foreign)}")

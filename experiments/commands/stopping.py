@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
+from multiprocessing.process import BaseProcess, active_children
 from types import FrameType
 
 _RETRY_SECONDS = 0.02
@@ -61,8 +62,6 @@ def _shield_workers() -> None:
     A terminal sends it to them as well. Their initializer runs too late for those that are still
     importing, each of which would print a traceback.
     """
-    from multiprocessing.process import BaseProcess
-
     start = BaseProcess.start
 
     def start_shielded(process: BaseProcess) -> None:
@@ -103,8 +102,9 @@ def memory_shortage(error: BaseException) -> str | None:
 
 
 def _has_begun_work() -> bool:
-    """Whether an output may be held, or a worker be running. Both first load a library."""
-    return "filelock" in sys.modules or "joblib" in sys.modules
+    """Whether an output or a scratch folder may be held, or a worker be running."""
+    is_holding = "filelock" in sys.modules or "experiments.commands.running" in sys.modules
+    return is_holding or bool(active_children())
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from itertools import chain, count
 from pathlib import Path
@@ -124,9 +125,16 @@ class Report:
         stem = stem.encode()[:100].decode(errors="ignore")
         if stem in self._figures:
             stem = f"{stem}-{len(self._figures)}"
-        self._figures[stem] = start_rendering(figure)
+        self._figures[stem] = cache(start_rendering(figure))
         wide = figure.get_figwidth() > 8
         self._blocks.append({"kind": "figure", "stem": stem, "text": caption, "wide": wide})
+
+    def rendered_figures(self) -> dict[str, Rendered]:
+        """Finish the figures, which may fail or be interrupted. Do so before replacing any file."""
+        # Workers take the figures from the first onwards, so this process begins with the last.
+        for fetch in reversed(self._figures.values()):
+            fetch()
+        return {stem: fetch() for stem, fetch in self._figures.items()}
 
     def write(self, folder: Path, is_taken: Callable[[Path], bool] = Path.exists) -> Path:
         """Write report.html, results.json and figures/*.pdf; return the path of the first.
@@ -134,9 +142,8 @@ class Report:
         A figure whose file name `is_taken` by one of the user's gets a number after its name.
         """
         settings, figures = jsonable(self.settings), {}
-        # Workers take the figures from the first onwards, so this process begins with the last.
-        rendered = {stem: fetch() for stem, fetch in reversed(self._figures.items())}
-        for stem, (pdf, _) in reversed(rendered.items()):
+        rendered = self.rendered_figures()
+        for stem, (pdf, _) in rendered.items():
             others = (f"{stem}-{n}" for n in count(2) if f"{stem}-{n}" not in rendered)
             paths = (folder / "figures" / f"{name}.pdf" for name in chain([stem], others))
             figures[next(it for it in paths if it not in figures and not is_taken(it))] = pdf

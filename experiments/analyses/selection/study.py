@@ -124,4 +124,5 @@ def run_selection(
     if warnings:
         run.report.results["warnings"] = warnings + run.report.results.get("warnings", [])
     save_reading(reading, loaded.folder)
+    run.report.rendered_figures()
     run.folder.remove_earlier(keep=[SEARCH_FILE] if searches else [])

@@ -96,3 +96,20 @@ def test_a_command_called_from_python_starts_no_worker(cli, tmp_path, monkeypatc
     (tmp_path / "yields.csv").write_text("signal,background\n3,1\n")
     cli("limit", "--yields", tmp_path / "yields.csv", "--out", tmp_path / "out")
     assert (tmp_path / "out/report.html").exists()
+
+
+def test_an_interrupt_among_the_last_figures_leaves_an_earlier_run_whole(
+    cli, tmp_path, monkeypatch
+):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def run(signal):
+        (tmp_path / "yields.csv").write_text(f"signal,background\n{signal},1\n")
+        cli("limit", "--yields", tmp_path / "yields.csv", "--out", tmp_path / "out", "--overwrite")
+        return {path: path.read_bytes() for path in tmp_path.glob("out/**/*.json")}
+
+    earlier = run(3)
+    monkeypatch.setattr("experiments.report.page.start_rendering", lambda _: interrupt)
+    assert len(earlier) > 1
+    assert run(4) == earlier
