@@ -21,6 +21,7 @@ _BINS, _LEAST_BINS, _EVENTS_PER_BIN = 10, 3, 100
 _BASELINE_BINS, _BINS_BESIDE_BASELINE = 8, 3
 # A bin's Gaussian constraint holds only with about this many effective background events.
 _LEAST_BACKGROUND = 10
+_GROUPS = 40
 
 
 class BinnedFit:
@@ -58,19 +59,37 @@ class BinnedFit:
     def _bins_of(self, values: Floats) -> Indices:
         return np.searchsorted(self.edges, np.where(np.isnan(values), -np.inf, values), "right")
 
-    def contents(self, counts: Floats | float = 1.0) -> Floats:
-        """The rows that `asimov_significance` takes, with each event counted so many times."""
+    def contents(self) -> Floats:
+        """The rows that `asimov_significance` takes."""
+        return self._as_changes(self._sums(np.zeros(1, np.intp), 1)[:, 0])
+
+    def figures(self) -> dict[str, float]:
+        """The significance, and what leaving out each source alone would add to it."""
+        return self._figures(self.contents())
+
+    def jackknife(self, event: Indices) -> dict[str, Floats]:
+        """The figures without each of some groups of events, in the same bins.
+
+        `event` is equal for the rows of one event. Fits to the same rows share their groups.
+        """
+        sums = self._sums(np.unique(event, return_inverse=True)[1] % _GROUPS, _GROUPS)
+        rest = (sums.sum(axis=1, keepdims=True) - sums) * _GROUPS / (_GROUPS - 1)
+        found = [self._figures(self._as_changes(rest[:, group].copy())) for group in range(_GROUPS)]
+        return {key: np.array([each[key] for each in found]) for key in found[0]}
+
+    def _sums(self, group: Indices, groups: int) -> Floats:
         size = len(self.edges) + 1
-        bins = np.array([np.bincount(place, counts * each, size) for place, each in self._terms])
+        sums = [np.bincount(group * size + place, it, groups * size) for place, it in self._terms]
+        return np.reshape(sums, (len(sums), groups, size))
+
+    def _as_changes(self, bins: Floats) -> Floats:
         bins[0] = np.maximum(bins[0], 0)
         bins[CHANGE:] -= bins[1]
         for source in np.flatnonzero(np.logical_not(self._is_paired)):
             bins[CHANGE + 2 * source + 1] *= -1
         return bins
 
-    def figures(self, counts: Floats | float = 1.0) -> dict[str, float]:
-        """The significance, and what leaving out each source alone would add to it."""
-        bins = self.contents(counts)
+    def _figures(self, bins: Floats) -> dict[str, float]:
         if not (bins[1] > 0).all():
             bins[:2] = [[0], [1]]
         rows = {SIMULATION: [VARIANCE]}
@@ -83,6 +102,10 @@ class BinnedFit:
         return found
 
 
+def jackknife_error(replicas: Floats) -> float:
+    return float(np.std(replicas) * np.sqrt(len(replicas) - 1))
+
+
 def _merged(edges: Floats, values: Floats, background: Floats) -> Floats:
     """The edges that leave enough background in every bin, chosen from the top."""
     place = np.searchsorted(edges, values, "right")
@@ -92,7 +115,8 @@ def _merged(edges: Floats, values: Floats, background: Floats) -> Floats:
         content, squares = sums[:, low:high].sum(axis=1)
         return bool(content > 0 and content**2 >= _LEAST_BACKGROUND * squares)
 
-    kept, top = [], len(edges) + 1
+    kept: list[int] = []
+    top = len(edges) + 1
     for low in range(len(edges), 0, -1):
         if is_enough(low, top) and is_enough(0, low):
             kept, top = [low - 1, *kept], low

@@ -87,17 +87,17 @@ class TotalError(VariedObjective, Resolution):
         return lambda loss: self.figure(loss, scale)
 
     def loss_on(self, events: Indices) -> Callable[[Floats], float]:
-        errors = self._errors_on(events)
+        errors = self.errors_on(events)
         return lambda values: -1 / (self.expected_events * errors(values)[0] ** 2)
 
     def breakdown_on(self, events: Indices) -> Callable[[Floats], dict[str, float]]:
-        errors, names = self._errors_on(events), (STATISTICAL, *self.variations.names)
+        errors, names = self.errors_on(events), (STATISTICAL, *self.variations.names)
         return lambda values: {
             f"error_{name}": error / self.unit_factor
             for name, error in zip(names, errors(values)[1:], strict=True)
         }
 
-    def _errors_on(self, events: Indices) -> Callable[[Floats], list[float]]:
+    def errors_on(self, events: Indices) -> Callable[[Floats], list[float]]:
         """The total error, the statistical one, and that from each source."""
         figures = self.figures_on(events)
 

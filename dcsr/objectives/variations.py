@@ -5,7 +5,7 @@ variation that changes a column. Each such copy is a layer, so row `event + laye
 event under that side, and every leaf is computed on it as on any other row.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -66,9 +66,9 @@ class VariedRows:
 
     events: Indices
     group: Indices
-    features: list[Floats]
+    features: Sequence[Floats]
     weight: Floats
-    varied: list[Floats]
+    varied: Sequence[Floats]
     settings: dict[str, Any]
 
 

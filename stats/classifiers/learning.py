@@ -31,6 +31,23 @@ class LearnedVariables(Tabulated):
     classifier: Any = field(repr=False)
     seed: int
 
+    @classmethod
+    def of_fitted(
+        cls,
+        baseline: CrossValidation,
+        variables: Sequence[str],
+        by_fold: Sequence[Any],
+        overall: Any,
+        classifier: Any,
+        seed: int,
+    ) -> "LearnedVariables":
+        """For transformers that need more than a table, and so were fitted by the caller.
+
+        Each of `by_fold` takes the `variables`, and has not seen its fold of `baseline`.
+        """
+        untrained = cls(replace(baseline, variables=tuple(variables)), overall, classifier, seed)
+        return replace(untrained, validation=untrained._retrained(baseline.data.weights, by_fold))
+
     @property
     def by_fold(self) -> list[Any]:
         """The fitted transformer of each fold."""
@@ -91,7 +108,7 @@ class LearnedVariables(Tabulated):
             transformed = pd.DataFrame(fitted.transform(inputs[rows]))
             events = transformed, data.is_signal[rows], weights[rows]
             classifier = train(make_pipeline(*steps_for(self.classifier)), *events, self.seed)
-            first_step = validation.models[fold].steps[0][0], fitted
+            first_step = make_pipeline(fitted).steps[0]
             models.append(Pipeline([first_step, *classifier.steps]))
             scores[is_held_out] = score(models[-1], inputs[is_held_out])
         return replace(validation, models=tuple(models), scores=scores)

@@ -60,17 +60,24 @@ class Selection(Tabulated):
     def __call__(self, table: Any) -> Floats:
         events = self._events(table)
         inputs = in_units(numeric_columns(events, self.inputs), self.units)
+        folds, scores = self._folds(events, inputs), np.empty(len(inputs))
+        for fold in np.unique(folds):
+            scores[folds == fold] = score(self.models[fold], inputs[folds == fold])
+        return scores
+
+    def folds_of(self, table: Any) -> Indices:
+        """For each event, which of the `models` scores it."""
+        events = self._events(table)
+        return self._folds(events, in_units(numeric_columns(events, self.inputs), self.units))
+
+    def _folds(self, events: pd.DataFrame, inputs: pd.DataFrame) -> Indices:
         if self.training.identity is None:
             # A record without identities is from release 0.3.0, which chose the fold this way.
             others = (fingerprints(inputs.to_numpy().T) % len(self.models)).astype(int)
         else:
             others = (Identity.of(events).place(0) * len(self.models)).astype(int)
         recorded = self.training.find(events)
-        folds = np.where(recorded < 0, others, self.training_folds[recorded])
-        scores = np.empty(len(inputs))
-        for fold in np.unique(folds):
-            scores[folds == fold] = score(self.models[fold], inputs[folds == fold])
-        return scores
+        return np.where(recorded < 0, others, self.training_folds[recorded])
 
     def seen(self, table: Any) -> Flags:
         """The events that chose the inputs, to which no fold is blind. Take no figure on them.

@@ -14,11 +14,16 @@ from dcsr.tables.roles import Role
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck, DataChecks
 from experiments.analyses.checks.settings import DataSettings
-from experiments.analyses.compatibility import check_target, require_distinct, require_same_measure
-from experiments.analyses.evolution import fitting, loading
+from experiments.analyses.compatibility import (
+    check_target,
+    require_distinct,
+    require_same_measure,
+    require_yields,
+)
+from experiments.analyses.evolution import breakdown, fitting, loading
 from experiments.analyses.evolution.ceiling import TREES
 from experiments.analyses.evolution.columns import choose_columns
-from experiments.analyses.evolution.display import FRONT_HEADINGS, LOSS_LABELS, say_forbidden
+from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label, say_forbidden
 from experiments.analyses.evolution.experiment import Experiment
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.grid import flags_of_run
@@ -83,6 +88,8 @@ class Searching(Stage, EvolveSettings):
             require_same_measure(inputs, self.background)
             for name in (name for name in names if inputs.samples[name].observed):
                 raise ValueError(f"the sample {name!r} is observed data, which has no class")
+        if self.wants_significance:
+            require_yields(inputs, names)
         choose_columns(self, inputs)
 
     def load(self, inputs: StageInputs) -> SearchEvents:
@@ -187,6 +194,8 @@ class Evolve(Searching, DataSettings):
             own += ["is_known"] * bool(self.known)
         rivals = inputs.expand(self.signal[0], self.rivals)
         own += [f"{it}.{name}" for it in ("short", "ceiling") for name in (*figures, "gap")]
+        if self.wants_significance or self.expected_events:
+            own += breakdown.number_names(self, rivals)
         own += ["short.size", "resemblance", *self._data_check.number_names()]
         return [*figures, *own, *(f"rivals.{it}.{name}" for it in rivals for name in figures)]
 
@@ -208,6 +217,9 @@ class Evolve(Searching, DataSettings):
         results: dict[str, Any] = {"formula": result.formula.to_dict()}
         if scores.sculpting:
             results["flatness"] = scores.sculpting.numbers()
+        if scores.breakdown:
+            by_size = [{"size": size, **it} for size, it in scores.breakdown.front.items()]
+            results["sources"] = {"front": by_size, "rivals": scores.breakdown.rivals}
         rows = dict(scores.rows)
         short = rows.pop(result.short.name, rows.get(result.formula.name))
         results["short"] = {"formula": result.short.to_dict(), "test": short}
@@ -227,6 +239,8 @@ class Evolve(Searching, DataSettings):
         definitions = {name: text for it in both for name, text in it.definitions.items()}
         parts += [f"  where {name} = {text}" for name, text in definitions.items()]
         tables = [scores.table()]
+        if scores.breakdown:
+            tables.append(scores.breakdown.table(whole=False))
         if scores.sculpting:
             tables.append(TextTable(*scores.sculpting.table()))
         if experiment:
@@ -258,6 +272,8 @@ class Evolve(Searching, DataSettings):
         if (table := known.table_of(result.resemblances, self.target)).rows:
             report.add(table)
         self._show_scores(report, result.formula, result.scores)
+        if result.scores.breakdown:
+            result.scores.breakdown.show(report)
         result.data.show(report)
         if result.experiment:
             result.experiment.show(report, result.repetition)
@@ -307,7 +323,7 @@ class Evolve(Searching, DataSettings):
             scores.sculpting.show(report)
 
     def _show_search(self, report: Report, result: Evolved) -> None:
-        label, front = LOSS_LABELS[result.loss], result.front
+        label, front = loss_label(result.loss, result.front), result.front
         report.section("The best run" if result.experiment else "The search")
         if len(result.history):
             report.text(self._effort(result))
@@ -317,7 +333,9 @@ class Evolve(Searching, DataSettings):
             short = result.short.size if result.short.size < result.formula.size else None
             plots.plot_front(front, label, ax, short)
         caption = "The front."
-        if self.decorrelate:
+        if self.decorrelate and self.wants_significance:
+            caption += f" Its losses include the penalty on sculpting {self.decorrelate}."
+        elif self.decorrelate:
             caption += (
                 f" Its figures are for classes with one spectrum of {self.decorrelate}, and "
                 "its losses include the penalty on sculpting it."

@@ -1,7 +1,7 @@
 """The progress of a search in the terminal, and the titles of its losses."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -20,19 +20,27 @@ FRONT_HEADINGS = {
     "validation_loss": "Validation loss",
     "validation_auc": "Validation AUC",
     "validation_sic": "Validation SIC",
+    "validation_significance": "Validation significance",
     "formula": "Formula",
 }
-LOSS_LABELS = {
+_LOSS_LABELS = {
     None: "Log-loss",
     "squared": "Mean squared error",
     "absolute": "Mean absolute error",
     "relative": "Mean relative error",
     "relative_rms": "Relative RMS",
     "resolution": "Resolution × √N",
+    "significance": "1 ÷ expected significance",
 }
 _REFRESH_SECONDS = 0.5
 _LOG_SECONDS = 10
 _LIVE_ROWS = 12
+
+
+def loss_label(loss: str | None, front_columns: Iterable[str]) -> str:
+    """With errors from variations on its front, the resolution loss is the total error."""
+    errors = sum(name.startswith("error_") for name in front_columns)
+    return "Total error" if errors > 1 else _LOSS_LABELS[loss]
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dcsr import Formula, Runs
 from dcsr.tables.display import TextTable, cell_text
-from experiments.analyses.evolution.display import FRONT_HEADINGS, LOSS_LABELS
+from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.folder import CONVERGENCE_FILE, RUNS_FILE, RUNS_FOLDER
 from experiments.analyses.evolution.grid import grid_options
@@ -145,7 +145,8 @@ class Experiment:
             alike = [group for group in self.groups if group.loss == loss]
             for first in range(0, len(alike), _GROUPS_PER_FIGURE):
                 shown = alike[first : first + _GROUPS_PER_FIGURE]
-                _show_figures(report, {group.label: group for group in shown}, LOSS_LABELS[loss])
+                label = loss_label(loss, alike[0].front)
+                _show_figures(report, {group.label: group for group in shown}, label)
         for group in self.groups:
             if len(self.groups) > 1:
                 report.section(f"With {group.label}")

@@ -18,6 +18,7 @@ from experiments.analyses.evolution.folder import CHECKPOINT_FILE, CHECKPOINT_FO
 from experiments.analyses.evolution.grid import grid_of, grid_options
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.evolution.varied import Sides
 from experiments.analyses.inputs import StageInputs
 from experiments.store.runs import load_formula
 
@@ -54,6 +55,11 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
         "genuine": inputs.genuine,
         "name": inputs.name,
     }
+    parameters["expected_events"] = settings.expected_events
+    if settings.wants_significance:
+        # The search does without the test events, so the rest have to make up the yields.
+        whole = float(events.weight[~events.is_background].sum())
+        parameters |= {"loss": "significance", "expected_events": settings.expected_events or whole}
     if settings.target is None:
         mass = settings.decorrelate and str(settings.decorrelate)
         return dcsr.SymbolicClassifier(metric=settings.metric, decorrelate=mass, **parameters)
@@ -94,20 +100,32 @@ def fit(
     return fitted
 
 
-def _fit_arguments(settings: EvolveSettings, events: SearchEvents) -> dict[str, Any]:
+def _fit_arguments(settings: EvolveSettings, nominal: SearchEvents) -> dict[str, Any]:
+    events = nominal.varied or nominal
     # The estimators drop events of no weight, which spares a copy of the table without them.
     table, weight = events.table, np.where(events.is_test, 0, events.weight)
-    is_signal = ~events.is_background
+    is_signal, sides = ~events.is_background, Sides({})
+    if nominal.varied:
+        used = [*nominal.inputs, *map(str, filter(None, [settings.given]))]
+        sides = nominal.varied.sides.acting_on(used, events.weight).times(
+            np.where(events.is_test, 0.0, 1.0)
+        )
     if settings.drop_missing == "training":
         # They would refuse the missing values of the test events, though.
         table, weight, is_signal = (each[~events.is_test] for each in (table, weight, is_signal))
+        sides = sides[~events.is_test]
     if settings.target is None:
-        return {"X": table, "y": is_signal, "sample_weight": weight}
-    signal, background = slice(is_signal.sum()), slice(is_signal.sum(), None)
+        return {"X": table, "y": is_signal, "sample_weight": weight, "variations": sides.for_fit()}
+    signal, background = is_signal, ~is_signal
+    if not sides:
+        # Slices need no copies. Only another sample's events can come after the background's.
+        signal, background = slice(is_signal.sum()), slice(is_signal.sum(), None)  # type: ignore[assignment]
     target = table[settings.target]
     arguments = {"X": table[signal], "y": target[signal], "sample_weight": weight[signal]}
+    arguments["variations"] = sides[signal].for_fit()
     if settings.background:
         arguments |= {"background": table[background], "background_weight": weight[background]}
+        arguments["background_variations"] = sides[background].for_fit()
     return arguments
 
 

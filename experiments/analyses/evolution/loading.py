@@ -17,9 +17,11 @@ from dcsr.tables.units import conversion
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.columns import Columns, choose_columns
 from experiments.analyses.evolution.settings import EvolveSettings
+from experiments.analyses.evolution.varied import Sides, VariedEvents
 from experiments.analyses.inputs import StageInputs
 from experiments.samples import rows as loader
 from experiments.samples.rows import Rows
+from experiments.samples.varied import load_varied
 from experiments.store.migrations.split import LEAST_TEST_EVENTS, released_test_events
 from experiments.store.runs import load_formula
 from observables.base.names import listing
@@ -46,6 +48,8 @@ class SearchEvents:
     rivals: list[str]
     training_side: pd.DataFrame | None
     """In a study, all rows but the test events, with those that the search could not use."""
+    varied: VariedEvents | None = None
+    """For a loss that gives a total error or a significance."""
 
     def values(self, name: str) -> Floats:
         return self.table[name].to_numpy(float)
@@ -59,29 +63,41 @@ def load(
     rivals = list(map(str, inputs.expand(settings.signal[0], settings.rivals)))
     side_columns = [str(name) for name in (settings.given, settings.decorrelate) if name]
     targets = [settings.target] if settings.target else []
-    rows = loader.load(
+    arguments = (
         [inputs.samples[name] for name in (*settings.signal, *settings.background)],
         [*columns.inputs, *side_columns, *rivals, *map(str, filter(None, [settings.known]))],
         inputs.learned,
-        first_only=targets,
-        first=len(settings.signal),
-        gev=False,
-        trusted=inputs.trusted,
     )
+    options: dict[str, Any] = {"first_only": targets, "first": len(settings.signal), "gev": False}
+    options["trusted"] = inputs.trusted
+    if settings.vary:
+        varied = load_varied(*arguments, vary=settings.vary, known=inputs.samples, **options)
+        rows, sides = varied.aligned, Sides.of(varied)
+    else:
+        rows, sides = loader.load(*arguments, **options), Sides({})
     if not columns.has_units:
         rows.table.attrs["units"] = {}
     units, is_test = rows.table.attrs["units"], _test_events(settings, rows, inputs.seed)
     training_side = rows[~is_test].identified if settings.in_study else None
     columns = _without(columns, _unusable(settings, inputs, rows, columns), settings)
     kept = _complete(settings, rows, [*columns.inputs, *targets, *side_columns], is_test)
+    for side in sides.every if settings.drop_missing in ("events", "training") else ():
+        kept &= np.isfinite(side[[it for it in side if it in columns.inputs]].to_numpy()).all(
+            axis=1
+        )
     if not kept.all():
-        rows, is_test = rows[kept], is_test[kept]
+        rows, is_test, sides = rows[kept], is_test[kept], sides[kept]
     # The estimator would thin the training events too, but only after the report's work on all.
     most = round(MOST_EVENTS / (1 - settings.test_fraction))
     if len(rows) > most and not (released or settings.in_study):
         draws = Identity.of(rows.identity).place(inputs.seed + 1)
-        drawn, weights = thinned(rows.weights, _is_background(settings, rows), draws, most)
+        sizes = sides.sizes(rows.weights)
+        drawn, weights = thinned(sizes, _is_background(settings, rows), draws, most)
         print(f"Drawn for the search and its test: {drawn.sum():,} events", file=sys.stderr)
+        sides, weights = (
+            sides[drawn].times(weights / sizes[drawn]),
+            weights * (rows.weights != 0)[drawn],
+        )
         rows, is_test = replace(rows[drawn], weights=np.asarray(weights, float)), is_test[drawn]
     table = rows.identified.reset_index(drop=True)
     if released:
@@ -93,6 +109,12 @@ def load(
         # A rival in another dimension is refused now rather than after the search.
         conversion(name, units.get(name), units.get(settings.target) or None)
     _say_choices(columns, int(np.count_nonzero(~kept)))
+    whole = None
+    if settings.wants_significance or settings.expected_events:
+        own = _is_background(settings, rows), np.asarray(rows.events, np.intp), is_test
+        whole = VariedEvents(table, rows.weights, *own, sides)
+    if sides and not (passes := rows.weights != 0).all():
+        rows, is_test, table = rows[passes], is_test[passes], table[passes].reset_index(drop=True)
     return SearchEvents(
         table=table,
         weight=rows.weights,
@@ -102,6 +124,7 @@ def load(
         is_test=is_test,
         rivals=rivals,
         training_side=training_side,
+        varied=whole,
         **vars(columns),
     )
 

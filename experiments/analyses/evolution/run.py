@@ -45,8 +45,9 @@ def open_files(
             )
     places = named_places(files or options.signal, options.background)
     samples = open_samples(places, reading, [*settings.inputs, settings.target])
-    # A discriminant gives both classes one total weight, so only its backgrounds have to match.
-    matched = [name for name in places if is_regression or name != SIGNAL]
+    # The log-loss gives both classes one total weight, so only its backgrounds have to match.
+    needs_yields = is_regression or settings.wants_significance
+    matched = [name for name in places if needs_yields or name != SIGNAL]
     return normalised(samples, options, matched if matched[1:] or options.data else [])
 
 

@@ -12,6 +12,7 @@ import stats
 from dcsr import Formula
 from dcsr.tables.display import TextTable
 from dcsr.tables.units import conversion, is_convertible
+from experiments.analyses.evolution.breakdown import Breakdown, figures_on_test_events
 from experiments.analyses.evolution.ceiling import TREES, Ceiling
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
@@ -61,6 +62,7 @@ class Scores:
     shapes: Histograms | None = None
     curves: dict[str, stats.SicCurve] = field(default_factory=dict)
     sculpting: Sculpting | None = None
+    breakdown: Breakdown | None = None
 
     def table(self) -> TextTable:
         titles = list(dict.fromkeys(title for row in self.rows.values() for title in row))
@@ -107,6 +109,12 @@ class Scorer:
             self._add_discriminants(scores, variables, rows)
         else:
             self._add_regressions(scores, variables, rows, model)
+        if events.varied:
+            try:
+                scores.breakdown = Breakdown.of(self.settings, events.varied, model, events.rivals)
+                scores.numbers |= scores.breakdown.numbers()
+            except ValueError as error:
+                scores.notes.append(f"The test events give no figures by source: {error}.")
         own = variables[formula.name]
         if short.name in variables:
             lead = f"{short.name}, with {short.size} nodes in place of {formula.size}, has"
@@ -127,7 +135,12 @@ class Scorer:
     def main_score(self, formula: Formula, loss: str | None) -> tuple[str, Estimate]:
         """The title and the value of the one figure by which runs with this loss are compared."""
         values, rows = self._test_values(formula)
-        if self._can_score(rows):
+        if self.events.varied:
+            with suppress(ValueError):
+                figures = figures_on_test_events(self.settings, self.events.varied)(formula)
+                key, figure = next(iter(figures.items()))
+                return key.replace("_", " "), figure
+        elif self._can_score(rows):
             if loss is None:
                 name = "max_sic" if self.settings.metric == "sic" else "auc"
                 return DISCRIMINANT_TITLES[name], self._separation(values[rows], rows)[0][name]

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.search_settings import SearchSettings
+from experiments.samples.options import Varying
 from experiments.settings import (
     FlagOnly,
     KeyOnly,
@@ -19,14 +20,18 @@ from experiments.settings import (
     Variable,
 )
 
-Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution"]
+Loss = Literal["squared", "absolute", "relative", "relative_rms", "resolution", "significance"]
 
 
 class LossSettings(Settings):
     help_group = "What to learn"
 
     loss: Loss = "squared"
-    """How to judge a formula of the target."""
+    """How to judge a formula of the target. A discriminant takes only significance, which is that
+    of a binned fit, and which --vary implies."""
+    expected_events: Annotated[PositiveFloat | None, Field(exclude_if=lambda it: not it)] = None
+    """The number of signal events in the measurement. The resolution loss needs it to weigh the
+    statistical error against the variations. For a significance, all weights are scaled to it."""
     hypothesis: float | None = None
     """With the resolution loss: the one target value to be best around."""
     window: PositiveFloat | None = None
@@ -91,7 +96,7 @@ class RepeatSettings(Settings):
         return self.runs != 1 or bool(self.grid)
 
 
-class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings):
+class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, Varying):
     """With a `target` the formula is a regression, and without one a discriminant."""
 
     help_group = "What to learn"
@@ -118,12 +123,25 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings):
         short = [text for text in self.start if len(text) < 255 and not self.in_study]
         return [text for text in short if text.endswith(".json") or Path(text).is_dir()]
 
+    @property
+    def wants_significance(self) -> bool:
+        return self.target is None and (self.loss == "significance" or bool(self.vary))
+
     def check_options(self) -> None:
         """Refuse an option that would have no effect beside the others."""
         is_regression, is_resolution = self.target is not None, self.loss == "resolution"
         target, resolution = Argument("target"), Argument("loss", "resolution")
+        significance = Argument("loss", "significance")
+        if is_regression and self.loss == "significance":
+            raise ValueError(f"{significance} is for a discriminant, without {target}")
         purposes = [
-            (is_regression, f"{target}", ["loss", "known"]),
+            (is_regression, f"{target}", ["known", *["loss"] * (self.loss != "significance")]),
+            (
+                is_resolution or self.wants_significance,
+                f"{resolution} or {significance}",
+                ["vary", "expected_events"],
+            ),
+            (not self.wants_significance, f"the log-loss, and not {significance}", ["metric"]),
             (is_resolution, f"{resolution}", ["hypothesis", "window", "given"]),
             (
                 not is_regression,
@@ -136,6 +154,11 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings):
             for name in self.model_fields_set.intersection(() if applies else names):
                 if getattr(self, name) not in (None, []):
                     raise ValueError(f"{Argument(name)} is for {purpose}")
+        if is_resolution and self.vary and not self.expected_events:
+            raise ValueError(
+                f"{Argument('vary')} needs {Argument('expected_events')}, the number of signal "
+                "events in the measurement, to weigh the statistical error against the variations"
+            )
         if self.is_experiment and self.repetition != 1:
             raise ValueError(
                 f"{Argument('repetition')} makes one run alone; drop {Argument('runs')}"

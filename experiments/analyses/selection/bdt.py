@@ -11,7 +11,8 @@ from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck
-from experiments.analyses.compatibility import require_yields
+from experiments.analyses.compatibility import require_same_measure, require_yields
+from experiments.analyses.evolution.varied import VariedEvents
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection.bdt_report import BdtReport
 from experiments.analyses.selection.bdt_results import (
@@ -26,7 +27,7 @@ from experiments.analyses.selection.bdt_results import (
 )
 from experiments.analyses.selection.flatness_report import Sculpting
 from experiments.analyses.selection.histograms import Histograms
-from experiments.analyses.selection.learning import FOLDER, Formulas, Terminals, learn
+from experiments.analyses.selection.learning import FOLDER, Formulas, Terminals, Variations, learn
 from experiments.analyses.selection.separating import (
     Cutting,
     LoadedInputs,
@@ -35,9 +36,11 @@ from experiments.analyses.selection.separating import (
     with_known_errors,
 )
 from experiments.analyses.selection.settings import BdtSettings, VariableSet
+from experiments.analyses.selection.significances import Significances
 from experiments.analyses.selection.systematics import Systematics
 from experiments.analyses.selection.variable_search import VariableSearch
 from experiments.report.page import Report
+from experiments.samples.varied import VariedRows
 from experiments.settings import Many, SampleName, Shown, Variable
 from experiments.store.learned import load_learned
 from stats.base.estimates import Estimate, Flags
@@ -88,7 +91,13 @@ class Bdt(Cutting, BdtSettings, VariableSet):
                 )
         if self.label in self.rivals:
             raise ValueError(f"a rival is called {self.label!r}, which is the stage's own label")
-        if self.background_uncertainty is not None:
+        if self.learn and self.learn.expected_events and not self.vary:
+            raise ValueError(
+                f"{Argument('expected_events')} is for learning with {Argument('vary')}"
+            )
+        if self.learn and self.vary and self.learn.expected_events:
+            require_same_measure(inputs, self.samples)
+        elif self.background_uncertainty is not None or (self.learn and self.vary):
             require_yields(inputs, self.samples)
         if self.learn:
             self.terminals(inputs, self.learn, self.inputs)
@@ -102,12 +111,16 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         terminals = self.terminals(inputs, self.learn, own) if self.learn else None
         data = replace(self._dataset(inputs, terminals), variables=tuple(own))
         columns = [*own, *(terminals.columns if terminals else ())]
+        columns += filter(None, [self.flat_in if terminals else None])
         varied = self.varied(inputs, columns, self.vary) if self.vary else None
         reference = passing(data, self.reference) if self.reference else None
         final = baseline = trees = main = self._validate(inputs, data, own)
-        learned, scores = None, {ALONE: main.scores}
+        learned, significances, scores = None, None, {ALONE: main.scores}
         if terminals:
-            learned, compared = self._learn(inputs, main, terminals, reference)
+            learned, compared = self._learn(inputs, main, terminals, reference, varied)
+            if varied is not None and self.learn:
+                events = self.learn.expected_events
+                significances = Significances.of(varied, self.signal, compared, events)
             baseline, final = compared.baseline, compared.learned.validation
             trees = compared.learned.classifiers()
             scores = {WITHOUT: baseline.scores, WITH: final.scores}
@@ -133,7 +146,9 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             importances=importances,
             significance=self._significance(inputs, final),
             sculpting=Sculpting.of(scores, data, self.flat_in) if self.flat_in else None,
-            systematics=None if varied is None else Systematics.of(varied, self.signal, final),
+            systematics=None
+            if varied is None
+            else replace(Systematics.of(varied, self.signal, final), significances=significances),
             resemblances=self._resemblances(inputs, final, formulas),
             data=self._data_check.compare(every_region, runs),
             warnings=_warnings(final),
@@ -191,6 +206,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         main: stats.CrossValidation,
         terminals: Terminals,
         reference: Flags | None,
+        varied: VariedRows | None,
     ) -> tuple[Learned, stats.LearnedGain]:
         assert self.learn is not None
         mass = None if self.learn.allow_sculpting else self.flat_in
@@ -200,6 +216,9 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             main.data,
             terminals,
             decorrelate=mass,
+            varied=None
+            if varied is None
+            else Variations(VariedEvents.of(varied, self.signal), main, self.learn.expected_events),
             classifier=self.classifier.model(),
             folds=self.folds,
             min_background=self.min_background,
@@ -279,6 +298,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         added = self.spelled(inputs, self.add)
         names += [f"added.{it}.{name}" for it in added for name in ("gain", "auc_gain")]
         names += [f"vary.{text.partition(':')[0].strip()}.*" for text in self.vary]
+        names += ["profiled.*"] if self.vary and self.learn else []
         names += ["resemblance", *self._data_check.number_names()]
         for it in ("short", "ceiling") if self.learn else ():
             names += [f"learned.{it}.gain", f"learned.{it}.auc_gain"]

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -11,7 +12,9 @@ import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.frames import units_of
+from dcsr.tables.roles import IDENTITY_COLUMNS
 from experiments.analyses.evolution.display import say_forbidden
+from experiments.analyses.evolution.varied import VariedEvents
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
@@ -23,6 +26,7 @@ from experiments.store.output import write_json
 from experiments.store.runs import record_seen
 from observables.base.names import listing
 from observables.reading.events import Events
+from stats.base.estimates import Flags
 
 FOLDER = "formulas"
 _INTERRUPTED = "the search was interrupted"
@@ -76,6 +80,38 @@ class Formulas:
         report.table(("Fold", "Name", "Formula"), rows, caption)
 
 
+@dataclass(frozen=True)
+class Variations:
+    """The varied events of the selection `baseline`, on whose folds formulas are learned."""
+
+    events: VariedEvents
+    baseline: stats.CrossValidation
+    expected_events: float | None
+
+    def learn(
+        self, features: dcsr.SymbolicFeatures, variables: list[str], classifier: Any, seed: int
+    ) -> stats.LearnedVariables:
+        events = self.events
+        sides = events.sides.acting_on(
+            [*(features.baseline or ()), *(features.inputs or ())], events.weight
+        )
+        # A fold's training events have to make up the yields of all.
+        whole = self.expected_events or float(events.weight[~events.is_background].sum())
+        features.set_params(loss="significance", expected_events=whole)
+
+        def fitted(rows: Flags) -> dcsr.SymbolicFeatures:
+            table = events.table.loc[rows, [*variables, *IDENTITY_COLUMNS]]
+            parts = ~events.is_background[rows], events.weight[rows], sides[rows].for_fit()
+            return copy(features).fit(table, *parts)
+
+        # This also gives a fold to the events that pass the cuts only when they are varied.
+        folds = self.baseline.selection().folds_of(events.table)
+        by_fold = [fitted(folds != fold) for fold in range(len(self.baseline.models))]
+        overall = fitted(folds >= 0).set_params(callback=None)
+        parts = variables, by_fold, overall, classifier, seed
+        return stats.LearnedVariables.of_fitted(self.baseline, *parts)
+
+
 def learn(
     settings: Learner,
     inputs: StageInputs,
@@ -84,11 +120,12 @@ def learn(
     *,
     folds: int,
     decorrelate: str | None = None,
+    varied: Variations | None = None,
     **options: Any,
 ) -> stats.LearnedVariables:
     """Learn formulas that add to the variables of `data`, and save them in the stage's folder.
 
-    `options` go to `stats.learn_variables`.
+    `options` go to `stats.learn_variables`. With `varied`, formulas maximise a significance.
     """
     searches, started = settings.formulas * (folds + 1), count(1)
     parameters = settings.parameters(inputs.seed, inputs.jobs)
@@ -114,8 +151,14 @@ def learn(
         # The report lists each fold's formulas, and a shortfall on all events is printed below.
         warnings.filterwarnings("ignore", r"only \d+ of \d+ formulas were learned")
         try:
-            learned = stats.learn_variables(
-                data, features, variables, folds=folds, seed=inputs.seed, **options
+            learned = (
+                varied.learn(
+                    features, [*dict.fromkeys(variables)], options["classifier"], inputs.seed
+                )
+                if varied
+                else stats.learn_variables(
+                    data, features, variables, folds=folds, seed=inputs.seed, **options
+                )
             )
         except UserWarning as warning:
             if str(warning).startswith(_INTERRUPTED):

@@ -160,6 +160,9 @@ class FlatLearner(Learner):
     """A variable that formulas must be flat in and gain nothing from. By default --mass."""
     allow_sculpting: bool = False
     """Let formulas gain by rebuilding --mass."""
+    expected_events: Annotated[PositiveFloat | None, Field(exclude_if=lambda it: not it)] = None
+    """With --vary, formulas maximise the significance of a binned fit. For that, all weights are
+    scaled to this number of signal events. By default they are taken as they are."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

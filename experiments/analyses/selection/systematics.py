@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import stats
 from dcsr.tables.display import TextTable
+from experiments.analyses.selection.significances import Significances
 from experiments.report.page import Report
 from experiments.samples.varied import VariedRows
 from observables.base.names import listing
@@ -31,6 +32,7 @@ class Systematics:
     cut: str
     inputs: list[str]
     effects: dict[str, Effect]
+    significances: Significances | None = None
 
     @classmethod
     def of(cls, varied: VariedRows, signal: str, trained: stats.CrossValidation) -> "Systematics":
@@ -58,7 +60,7 @@ class Systematics:
 
     def numbers(self) -> dict[str, Estimate]:
         """The relative changes, by names such as `vary.jes.up.auc`."""
-        return {
+        return (self.significances.numbers() if self.significances else {}) | {
             f"vary.{name}.{side}.{figure}": change
             for name, effect in self.effects.items()
             for figure, shift in (
@@ -79,6 +81,7 @@ class Systematics:
         return [
             TextTable(["Variation", *samples], _rows(yields), before),
             TextTable(["Variation", *FIGURES.values()], _rows(figures), after),
+            *([self.significances.table()] if self.significances else []),
         ]
 
     def notes(self) -> list[str]:

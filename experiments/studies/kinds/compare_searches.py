@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dcsr import Formula
 from experiments.analyses.evolution.analysis import Searching
-from experiments.analyses.evolution.display import LOSS_LABELS
+from experiments.analyses.evolution.display import loss_label
 from experiments.analyses.evolution.experiment import RunGroup
 from experiments.analyses.evolution.scores import Scorer
 from experiments.analyses.evolution.settings import FitSettings, Loss
@@ -140,7 +140,7 @@ class CompareSearches(Searching):
             )
             with report.figure(f"convergence {loss}", caption) as ax:
                 alike = {name: it for name, it in result.items() if it.loss == loss}
-                plot_convergence(alike, LOSS_LABELS[loss], ax)
+                plot_convergence(alike, loss_label(loss, next(iter(alike.values())).front), ax)
                 ax.axhline(self._goal(result, loss), color="black", lw=1, ls=":")
         with report.figure("formulas", "Each run's formula on the test events.") as ax:
             self._draw_formulas(ax, result)
