@@ -171,6 +171,9 @@ def _check_variations(stage: Stage, inputs: StageInputs) -> None:
     """Refuse a variation that applies to none of the stage's samples, or that they do not allow."""
     variations = as_variations(vary_of_samples(stage))
     samples = [inputs.samples[name] for name in stage.named(SampleReference)]
+    # A stage without samples takes a model, against whose processes it checks them itself.
+    if not samples:
+        return
     require_known_samples(variations, inputs.samples)
     for variation in variations:
         if not (varied := [it for it in samples if it.is_varied_by(variation)]):
