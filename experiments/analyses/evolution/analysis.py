@@ -113,9 +113,9 @@ class Evolve(Searching, DataSettings):
 
     @property
     def _search(self) -> Self:
-        """Most regressions learn nothing from a background, but need it beside the data."""
+        """Most regressions learn nothing from backgrounds or variations, which the data need."""
         is_unused = self.data and self.target is not None and self.loss != "resolution"
-        return self.model_copy(update={"background": []}) if is_unused else self
+        return self.model_copy(update={"background": [], "vary": []}) if is_unused else self
 
     def check(self, inputs: StageInputs) -> None:
         Searching.check(self._search, inputs)

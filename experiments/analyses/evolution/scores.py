@@ -261,7 +261,8 @@ class Scorer:
         trees = Ceiling.of(self.settings, self.events, model, rows)
         if (count := trees.rows.sum()) < rows.sum():
             scores.notes.append(f"The boosted trees are scored on {count:,} of the test events.")
-        rows, lead = trees.rows, f"{TREES} on the same inputs"
+        blind = " but without the variations" * bool(self.settings.vary)
+        rows, lead = trees.rows, f"{TREES} on the same inputs{blind}"
         values: Floats | stats.Information
         if self.settings.target is None:
             values = trees.values(model)

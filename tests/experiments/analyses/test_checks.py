@@ -115,10 +115,14 @@ def test_a_control_region_is_not_learned_from(run):
     assert run(f"{BDT} {DATA}")[0]["selection"] == cut["selection"]
 
 
-def test_variations_widen_the_band_and_move_events_between_regions(run):
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [(BDT, "bdt"), (EVOLVE, "learned"), (f"{EVOLVE.replace(' a b', ' b')} --target a", "learned")],
+)
+def test_variations_widen_the_band_and_move_events_between_regions(command, name, run):
     regions = "--data data.parquet --control-region 'hard=b > 50 GeV' --luminosity 1"
     vary = "--vary 'rate: normalise by 20% for bg' --vary 'scale: replace b by 1.1*b'"
-    found = run(f"{BDT} {regions} {vary}")[0]["data"]["regions"]["hard"]["bdt"]
+    found = run(f"{command} {regions} {vary}")[0]["data"]["regions"]["hard"][name]
     expected, (scaled,) = np.array(found["expected"]), found["varied"]["scale"]
     simulated = pd.read_parquet("bg.parquet").query("1.1*b > 50")
     assert sum(scaled) == pytest.approx(simulated.weight.sum())
