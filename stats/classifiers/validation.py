@@ -23,7 +23,8 @@ from stats.display import Row, Tabulated, with_error
 # A selection stores the values of this many inputs, by which it knows its events' sources.
 _RECORDED_INPUTS = 4
 # On fewer values than this, trees are grown mostly in Python, where threads hinder each other.
-_THREADS_FROM = 20_000
+# An event's gradient costs about as much as ten of its values.
+_THREADS_FROM, _VALUES_PER_GRADIENT = 100_000, 10
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def cross_validate(
         model = train(classifier, inputs[rows], data.is_signal[rows], data.weights[rows], seed)
         return model, score(model, inputs[fold_of == fold])
 
-    if inputs.size < _THREADS_FROM and isinstance(classifier, BalancedClassifier | None):
+    values = inputs.size + _VALUES_PER_GRADIENT * len(inputs)
+    if values < _THREADS_FROM and isinstance(classifier, BalancedClassifier | None):
         jobs = 1
     results = Parallel(jobs, prefer="threads")(delayed(run)(fold) for fold in range(folds))
     scores = np.empty(len(data))

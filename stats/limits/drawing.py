@@ -68,7 +68,7 @@ def _advanced(_: Any, state: Any) -> Any:
 @compiled(inline="always")
 def _uniform(state: State) -> tuple[float, State]:
     """The next uniform number of PCG64 (O'Neill's XSL RR), and the state after it."""
-    high, low = _advanced(state)
+    high, low = _advanced(state)  # type: ignore[call-arg, var-annotated]
     mixed, turn = high ^ low, high >> uint64(58)
     bits = (mixed >> turn) | (mixed << ((uint64(64) - turn) & uint64(63)))
     return np.int64(bits >> uint64(11)) * 2.0**-53, (high, low, state[2], state[3])
