@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from dcsr.tables.arrays import Indices
 from dcsr.tables.columns import column_of
 from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
-from dcsr.tables.identity import Hashes, Identity, original_rows
+from dcsr.tables.identity import Hashes, Identity, events_of, original_rows
 from dcsr.tables.stored import formats
 
 _IDENTITY_TYPES = {"source": np.int32, "entry": np.int64, "number": np.uint64}
@@ -34,6 +34,13 @@ _LEAST_RATIO = 1000
 # if the entries are no sparser than one in this many.
 _CORRELATED_INPUTS, _CORRELATED_ROWS, _SPARSEST = 3, 2000, 100
 _FEW_SOURCES = 10
+
+
+class Split(NamedTuple):
+    """How a search held out its test events: those whose place for the seed is below `fraction`."""
+
+    fraction: float
+    seed: int
 
 
 class _Index(NamedTuple):
@@ -51,13 +58,15 @@ class TrainingEvents:
     """The identity of some events, and the values of their inputs in those inputs' `units`.
 
     `prints` are hashes of all the inputs, if `values` has only some of them. A record of format
-    version 1 has no `identity`, so only unchanged copies of its events are known.
+    version 1 has no `identity`, so only unchanged copies of its events are known. The `split` is
+    given if the events are the training side of one.
     """
 
     units: Mapping[str, str | None]
     values: Values
     identity: Identity | None
     prints: Hashes | None = None
+    split: Split | None = None
 
     @classmethod
     def of(
@@ -75,7 +84,8 @@ class TrainingEvents:
         """The record for a formula of some of the inputs, or None if it has others."""
         if not units.keys() <= self.values.keys():
             return None
-        return TrainingEvents(units, {name: self.values[name] for name in units}, self.identity)
+        values = {name: self.values[name] for name in units}
+        return TrainingEvents(units, values, self.identity, split=self.split)
 
     def compact(self, columns: int) -> "TrainingEvents":
         """A smaller record, with the values of only the `columns` inputs that vary most finely."""
@@ -95,7 +105,7 @@ class TrainingEvents:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the record without its cached indexes, which are rebuilt when they are needed."""
-        return TrainingEvents, (self.units, self.values, self.identity, self.prints)
+        return TrainingEvents, (self.units, self.values, self.identity, self.prints, self.split)
 
     def __getitem__(self, rows: Any) -> "TrainingEvents":
         values = {name: it[rows] for name, it in self.values.items()}
@@ -115,6 +125,21 @@ class TrainingEvents:
             so_far = np.floor(np.arange(unidentified.sum() + 1) * seen[~unidentified].mean())
             seen[unidentified] = np.diff(so_far) > 0
         return seen
+
+    def training_side(self, table: pd.DataFrame) -> NDArray[np.bool_]:
+        """The recorded rows, and the rows of their sources that only a cut kept from training.
+
+        If only the recorded rows were left out, the events beyond the search's cuts would all
+        remain while those within them were thinned, and every distribution would be distorted.
+        """
+        seen = self.seen(table)
+        if self.split is None or not seen.any():
+            return seen
+        identity = Identity.of(table)
+        is_test = identity.place(self.split.seed)[events_of(table)] < self.split.fraction
+        # The split says nothing about a copy whose events have been numbered anew.
+        sources = np.setdiff1d(identity.source[seen], identity.source[seen & is_test])
+        return seen | (np.isin(identity.source, sources) & ~is_test)
 
     def _find(self, table: pd.DataFrame, strict: bool) -> tuple[Indices, NDArray[np.bool_]]:
         """Each row's place in the record or −1, and a mask of rows that cannot be identified."""
@@ -294,6 +319,8 @@ class TrainingEvents:
             "marks": np.array(list(self.values.values()), np.float32).view(np.uint32),
             **identity,
             **({} if self.prints is None else {"prints": self.prints}),
+            # The split is stored as text, so that a large seed keeps all its digits.
+            **({} if self.split is None else {"split": np.array(list(map(str, self.split)))}),
         }
 
     @classmethod
@@ -308,7 +335,9 @@ class TrainingEvents:
         identity = None
         if "entry" in arrays:
             identity = Identity(*(arrays[name].astype(it) for name, it in _IDENTITY_TYPES.items()))
-        return cls(units or dict.fromkeys(values), values, identity, arrays.get("prints"))
+        stored = arrays.get("split")
+        split = None if stored is None else Split(float(stored[0]), int(stored[1]))
+        return cls(units or dict.fromkeys(values), values, identity, arrays.get("prints"), split)
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()

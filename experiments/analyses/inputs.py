@@ -66,13 +66,23 @@ class StageInputs:
         return replace(rows, table=rows.table[names])
 
     def read_varied(
-        self, samples: str | Sequence[str], names: Iterable[str], vary: Sequence[str]
+        self,
+        samples: str | Sequence[str],
+        names: Iterable[str],
+        vary: Sequence[str],
+        only_seen: bool = False,
     ) -> VariedRows:
         """As `read`, but with the events under each of the variations in `vary` too."""
         own = self._distinct(samples)
         names = self.expand(own[0].name, names)
         return load_varied(
-            own, names, self.learned, vary=vary, known=self.samples, trusted=self.trusted
+            own,
+            names,
+            self.learned,
+            vary=vary,
+            known=self.samples,
+            trusted=self.trusted,
+            only_seen=only_seen,
         )
 
     def _distinct(self, names: str | Sequence[str]) -> list[EventSample]:

@@ -94,6 +94,7 @@ def load(
     first: int = 1,
     gev: bool = True,
     trusted: Sequence[str] = (),
+    only_seen: bool = False,
 ) -> Rows:
     """The named columns of the samples in turn, after their cuts.
 
@@ -111,6 +112,9 @@ def load(
         Give energies in GeV and angles in radians, instead of the first sample's units.
     trusted
         Classes in the selections' files that skops does not know to be safe.
+    only_seen
+        Do not flag the events that only a search's cuts kept it from seeing. The rest are then a
+        fair sample only within those cuts, or beyond them, and not across them.
     """
     learned = learned or {}
     plain = [name for name in dict.fromkeys(names) if name not in learned]
@@ -128,7 +132,7 @@ def load(
     table = table.drop(columns=list(IDENTITY_COLUMNS))
     for name in (name for name in dict.fromkeys(names) if name in learned):
         values, unit, flags = _evaluated(
-            samples, name, learned, identity[ENTRY].to_numpy(), trusted
+            samples, name, learned, identity[ENTRY].to_numpy(), trusted, only_seen
         )
         wanted = in_gev(unit) if gev else unit
         table[name], seen = values * conversion(name, unit, wanted), seen | flags
@@ -155,15 +159,17 @@ def _evaluated(
     learned: Mapping[str, Path],
     entries: Indices,
     trusted: Sequence[str],
+    only_seen: bool,
 ) -> tuple[Floats, str | None, Flags]:
     """A learned column's values and unit, and the events that it or its inputs have seen."""
     run, observable = learned[name], load_learned(learned[name], trusted)
     others = {key: path for key, path in learned.items() if key != name}
     # A formula learned without units expects the signal's own, as the run read them, and not GeV.
-    rows = load([it.as_in_run(run) for it in samples], observable.inputs, others, gev=False)
+    own = [it.as_in_run(run) for it in samples]
+    rows = load(own, observable.inputs, others, gev=False, only_seen=only_seen)
     require_same_rows(rows.identity[ENTRY], entries, run)
     for sample in samples:
         sample.check_units(name, observable)
     table = rows.identified
     values = np.asarray(observable(table), float)
-    return values, observable.unit, rows.seen | seen_by(run, observable, table)
+    return values, observable.unit, rows.seen | seen_by(run, observable, table, only_seen)

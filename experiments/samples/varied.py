@@ -142,6 +142,7 @@ def load_varied(
     first: int = 1,
     gev: bool = True,
     trusted: Sequence[str] = (),
+    only_seen: bool = False,
 ) -> VariedRows:
     """As `load`, but with the variations in `vary`. Observed data are never varied.
 
@@ -149,7 +150,14 @@ def load_varied(
     """
     if not (variations := as_variations(vary)):
         rows = load(
-            samples, names, learned, first_only=first_only, first=first, gev=gev, trusted=trusted
+            samples,
+            names,
+            learned,
+            first_only=first_only,
+            first=first,
+            gev=gev,
+            trusted=trusted,
+            only_seen=only_seen,
         )
         order = {name: name for name in (*names, *rows.table)}
         return VariedRows.unvaried(replace(rows, table=picked(rows.table, order)))
@@ -157,7 +165,7 @@ def load_varied(
     require_known_samples(variations, known)
     parts = [_Part(sample, position) for position, sample in enumerate(samples)]
     parts += [other for part in parts for other in _alternatives(part, variations, known)]
-    reader = _Reader(parts, variations, trusted)
+    reader = _Reader(parts, variations, trusted, only_seen)
     varied = reader.read(names, learned or {}, gev, first_only, first)
     applied = [it for it in variations if any(sample.is_varied_by(it) for sample in samples)]
     effects = Effects(applied).add(varied.table)
@@ -207,6 +215,7 @@ class _Reader:
     parts: Sequence[_Part]
     variations: Sequence[Variation]
     trusted: Sequence[str]
+    only_seen: bool
 
     def read(
         self,
@@ -270,7 +279,7 @@ class _Reader:
         unit = in_gev(observable.unit) if gev else observable.unit
         factor = conversion(name, observable.unit, unit)
         varied = _with_column(varied, name, lambda it: factor * observable(it), inputs.table, unit)
-        return varied, inputs.seen | seen_by(run, observable, inputs.table.table)
+        return varied, inputs.seen | seen_by(run, observable, inputs.table.table, self.only_seen)
 
 
 def _at_yield_of(nominal: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

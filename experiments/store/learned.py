@@ -65,15 +65,19 @@ def load_learned(run: Path, trusted: Sequence[str] = ()) -> Any:
     return load_formula(file)
 
 
-def seen_by(run: Path, learned: Any, table: Any) -> Flags:
+def seen_by(run: Path, learned: Any, table: Any, only_seen: bool = False) -> Flags:
     """The rows that trained a formula or chose a selection's inputs, and so would bias it.
 
-    A selection's other training events are scored out of fold, and so do not count.
+    A selection's other training events are scored out of fold, and so do not count. Unless
+    `only_seen` is set, a formula's rows include those that only its cuts kept from training, so
+    that the rest are a fair sample.
     """
     is_selection = hasattr(learned, "choosing")
     if is_selection and learned.choosing is None and not (folder_of(run) / SEARCH_FILE).exists():
         return np.zeros(len(table), bool)
-    return learned.seen(table)
+    if is_selection or only_seen or learned.training_events is None:
+        return learned.seen(table)
+    return learned.training_events.training_side(table)
 
 
 def folder_of(run: Path) -> Path:

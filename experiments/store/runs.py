@@ -1,8 +1,9 @@
 """The files of a run folder: its formulas, and which events they have seen."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from dcsr.tables.arrays import Table
 from dcsr.tables.files import atomic_write, note_input
 from dcsr.tables.stored import formats
 from experiments.store.output import write_json
+
+if TYPE_CHECKING:
+    from dcsr.tables.training_events import Split
 
 SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
@@ -38,7 +42,9 @@ def load_front(run: str | Path) -> list[Formula]:
         return [Formula.from_dict(row["formula"]) for row in stored["front"]]
 
 
-def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = None) -> None:
+def save_results(
+    folder: Path, model: Any, seen: Table = None, merged: Any = None, split: "Split | None" = None
+) -> None:
     """A fitted estimator's formulas, and a record of its events, or of those in `seen`.
 
     `merged` is the front of many runs, which then takes the place of the estimator's own.
@@ -47,7 +53,7 @@ def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = Non
     if merged is not None:
         front = merged.assign(chosen=[each == model.formula_ for each in merged["formula"]])
     short = model.short_formula()
-    record_seen(folder, [model.formula_, short, *front["formula"]], seen)
+    record_seen(folder, [model.formula_, short, *front["formula"]], seen, split)
     write_json(folder / SHORT_FILE, short.to_dict())
     write_json(folder / FORMULA_FILE, model.formula_.to_dict())
     if hasattr(model, "calibration_"):
@@ -57,10 +63,13 @@ def save_results(folder: Path, model: Any, seen: Table = None, merged: Any = Non
     formats.FRONT.save(folder / FRONT_FILE, {"front": rows})
 
 
-def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -> None:
+def record_seen(
+    folder: Path, formulas: Iterable[Formula], seen: Table = None, split: "Split | None" = None
+) -> None:
     """Store the record of some events, which serves every formula file in the folder.
 
-    Without a table, they are the events that all the formulas were fitted on.
+    Without a table, they are the events that all the formulas were fitted on. `split` says how
+    the test events were held out.
     """
     # Imported here so that `dcsr export` need not wait for pandas.
     from dcsr.tables.training_events import TrainingEvents
@@ -74,4 +83,4 @@ def record_seen(folder: Path, formulas: Iterable[Formula], seen: Table = None) -
     else:
         events = TrainingEvents.of(seen, units)
     with atomic_write(folder / SEEN_FILE, overwrite=True) as file:
-        np.savez(file, allow_pickle=False, **events.arrays())
+        np.savez(file, allow_pickle=False, **replace(events, split=split).arrays())

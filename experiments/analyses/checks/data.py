@@ -184,7 +184,9 @@ class DataCheck:
         for name, run in runs.items():
             own = replace(inputs, samples=quiet, learned={**inputs.learned, name: run})
             columns = [name, *self.settings.control_regions.values()]
-            varied = own.read_varied(samples, columns, getattr(self.settings, "vary", []))
+            # Each region is compared on its own, so a control region can keep all its events.
+            vary = getattr(self.settings, "vary", [])
+            varied = own.read_varied(samples, columns, vary, only_seen=True)
             for region in self._regions:
                 try:
                     comparison = self._in_region(varied, region, name, is_scaled)

@@ -11,6 +11,7 @@ from dcsr import Formula
 from dcsr.estimators.shortening import KEPT_GAIN
 from dcsr.tables.display import TextTable
 from dcsr.tables.roles import Role
+from dcsr.tables.training_events import Split
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck, DataChecks
 from experiments.analyses.checks.settings import DataSettings
@@ -134,13 +135,14 @@ class Evolve(Searching, DataSettings):
         reading = inputs.samples[self.signal[0]].reading
         history = model.history_.drop(columns="seconds") if self.in_study else model.history_
         # The formula is saved before it is scored, so that nothing can lose the search's work.
-        save_results(folder, model, events.training_side, merged=group and group.front)
+        split = Split(self.test_fraction, inputs.seed)
+        save_results(folder, model, events.training_side, group and group.front, split)
         save_reading(reading, folder)
         write_bytes(folder / "history.csv", history.to_csv(index=False).encode())
         scorer = Scorer(search, events)
         experiment = Experiment.of(fitted, scorer) if group else None
         if experiment:
-            experiment.save(folder, reading, events.training_side)
+            experiment.save(folder, reading, events.training_side, split)
         scores = scorer.scores(model)
         for note in scores.notes:
             print(f"Note: {note}", file=sys.stderr)

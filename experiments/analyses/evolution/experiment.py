@@ -9,6 +9,7 @@ import pandas as pd
 
 from dcsr import Formula, Runs
 from dcsr.tables.display import TextTable, cell_text
+from dcsr.tables.training_events import Split
 from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.folder import CONVERGENCE_FILE, RUNS_FILE, RUNS_FOLDER
@@ -91,11 +92,11 @@ class Experiment:
         best = next(at for at, runs in enumerate(fitted.groups) if runs is fitted.best_group)
         return cls(groups, best, scores[fitted.model.formula_][0])
 
-    def save(self, out: Path, reading: Reading, seen: pd.DataFrame | None) -> None:
+    def save(self, out: Path, reading: Reading, seen: pd.DataFrame | None, split: Split) -> None:
         table, folder = self._joined("table"), out / RUNS_FOLDER
         names = [f"setting-{row.setting}-run-{row.run}.json" for row in table.itertuples()]
         # First, so that no formula ever lies there without the record of what it has seen.
-        record_seen(folder, table["formula"], seen)
+        record_seen(folder, table["formula"], seen, split)
         save_reading(reading, folder)
         for name, formula in zip(names, table["formula"], strict=True):
             write_json(folder / name, formula.to_dict())

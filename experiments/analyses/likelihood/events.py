@@ -63,7 +63,7 @@ def load_events(
         trusted=inputs.trusted,
     )
     rows = _numeric(varied.nominal, variables)
-    signal, backgrounds = _simulated(settings, inputs, varied, target, notes)
+    signal, backgrounds = _simulated(settings, inputs, varied, target, keys, notes)
     mass_unit = units_of(rows.table).get(target, "") if target else ""
     data = number = None
     if settings.data:
@@ -157,6 +157,7 @@ def _simulated(
     inputs: StageInputs,
     varied: VariedRows,
     target: str | None,
+    keys: Sequence[str],
     notes: list[str],
 ) -> tuple[Process, dict[str, Process]]:
     """The signal and each background, with their variations."""
@@ -171,8 +172,8 @@ def _simulated(
         if not settings.signal_events:
             _require_own_rates(inputs, own, masses)
         return [
-            _signal(own, masses, notes),
-            *_backgrounds(rows[~is_signal], settings.background, notes),
+            _signal(own, masses, keys, notes),
+            *_backgrounds(rows[~is_signal], settings.background, keys, notes),
         ]
 
     every = processes(varied.nominal, notes)
@@ -226,8 +227,8 @@ def _require_own_rates(inputs: StageInputs, rows: Rows, masses: Floats) -> None:
             )
 
 
-def _signal(rows: Rows, masses: Floats, notes: list[str]) -> Process:
-    rows, masses = _independent("signal", rows, masses, notes)
+def _signal(rows: Rows, masses: Floats, keys: Sequence[str], notes: list[str]) -> Process:
+    rows, masses = _independent("signal", rows, masses, keys, notes)
     signal = _process(rows, masses)
     for mass, total in signal.totals[signal.totals <= 0].items():
         where = "" if pd.isna(mass) else f" at mass {mass:g}"
@@ -235,9 +236,11 @@ def _signal(rows: Rows, masses: Floats, notes: list[str]) -> Process:
     return signal
 
 
-def _backgrounds(rows: Rows, names: Sequence[str], notes: list[str]) -> list[Process]:
+def _backgrounds(
+    rows: Rows, names: Sequence[str], keys: Sequence[str], notes: list[str]
+) -> list[Process]:
     if len(rows):
-        rows, _ = _independent("background", rows, rows.sample.codes, notes)
+        rows, _ = _independent("background", rows, rows.sample.codes, keys, notes)
     every = _process(rows, np.full(len(rows), np.nan))
     return [every[rows.sample == name] for name in names]
 
@@ -248,19 +251,25 @@ def _process(rows: Rows, masses: Floats) -> Process:
 
 
 def _independent(
-    what: str, rows: Rows, origin: np.ndarray, notes: list[str]
+    what: str, rows: Rows, origin: np.ndarray, keys: Sequence[str], notes: list[str]
 ) -> tuple[Rows, np.ndarray]:
     """The rows that may judge a variable, with the `origin` of each: its mass or its process.
 
     Those that a variable was learned from are left out, and the rest make up each origin's yield.
+    The columns `keys` divide them into regions and channels, and any that loses no row keeps its
+    weights.
     Rows of one event that have the same values become one, since copies would shrink the errors.
     """
     if rows.seen.any():
         notes.append(
-            f"{rows.seen.sum():,} of {len(rows):,} {what} events were used to learn a variable. "
-            "They are left out for every variable, and the rest are scaled to the same yields."
+            f"{rows.seen.sum():,} of {len(rows):,} {what} events were used to learn a variable, or "
+            "would have been but for a cut. They are left out for every variable, and the rest "
+            "are scaled to the same yields."
         )
-        rows, origin = rows.unseen(*([origin] if what == "signal" else [])), origin[~rows.seen]
+        parts = row_hashes([rows.sample.codes, *(pd.factorize(rows.table[it])[0] for it in keys)])
+        is_spared = ~np.isin(parts, parts[rows.seen])
+        groups = [np.where(is_spared, 0, np.nan), *[origin] * (what == "signal")]
+        rows, origin = rows.unseen(*groups), origin[~rows.seen]
     events = rows.events
     if np.array_equal(events, np.arange(len(events))):
         return rows, origin
