@@ -39,7 +39,7 @@ AGGRESSIVE = Trimming("ak", 0.2, 0.5)
 class Jets(Collection):
     """A list of jets per event. `constituents` has a list of particles per jet.
 
-    A jet is the sum of its constituents, and NaN if it has none.
+    A jet is the sum of its constituents, and NaN if it has none. An unknown `radius` is NaN.
     """
 
     def __init__(self, constituents: Collection, offsets: Rows, radius: float) -> None:
@@ -81,6 +81,11 @@ def cluster(
     constituents = particles.regroup(np.concatenate(rows), np.concatenate(sizes))
     jets = Jets(constituents, offsets_from(np.concatenate(counts)), radius)
     return jets.regroup(jets.falling_pt, jets.counts)
+
+
+def as_jets(particles: Collection, radius: float = np.nan) -> Jets:
+    """Each list of particles as one jet. Entries without p_T, such as padding, are left out."""
+    return Jets(_usable(particles), np.arange(len(particles.counts) + 1), radius)
 
 
 def b_tagged(jets: Jets, b_hadrons: Collection) -> Mask:

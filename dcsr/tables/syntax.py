@@ -20,7 +20,8 @@ MAX_NESTING = 100
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # These act on conditions or lists, which cuts and definitions have and formulas do not.
-CUT_FUNCTIONS = ("where", "missing", "count", "sum", "any", "all")
+BEST_PAIR = "best_pair"
+CUT_FUNCTIONS = ("where", "missing", "count", "sum", "any", "all", BEST_PAIR)
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WORD = r"[^\W\d][\w.]*"
@@ -65,6 +66,8 @@ class Step(NamedTuple):
     is_power_loose: bool = False
     # Whether it stands alone in round brackets.
     is_enclosed: bool = False
+    # What is taken from the result of a call, as `pt` is in `best_pair(...).pt`.
+    field: str = ""
 
     @property
     def place(self) -> str:
@@ -276,6 +279,10 @@ class _Parser:
                 self.expression()
                 arity += 1
             self.expect(")")
+            if token.text.lower() == BEST_PAIR and self.accept("."):
+                if self.next.kind != "name":
+                    self.fail("a quantity of the pair, such as pt")
+                token = token._replace(field=self.take().text)
             self.add(token, "call", token, arity)
         elif token.kind == "name" and token.text == "pi" and not self.is_column("pi"):
             self.add(token, "number", token)

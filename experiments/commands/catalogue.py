@@ -43,6 +43,7 @@ def matching(patterns: tuple[str, ...]) -> list[Observable]:
     found: list[str] = []
     for pattern in entries.expand(patterns):
         names = [pattern] if pattern in entries else [n for n in entries if fnmatchcase(n, pattern)]
+        names = names or [name for name in entries.unlisted if fnmatchcase(name, pattern)]
         if not names:
             raise ValueError(f"no observable or group matches {pattern!r}; {entries.hint(pattern)}")
         found += names
@@ -70,6 +71,7 @@ def overview() -> str:
     }
     in_menu = {*groups["zh_menu"].members, *groups["wh_menu"].members}
     shown = [entries[name] for name in entries if name in in_sets or name not in in_menu]
+    shown += [entries[name] for name in entries.unlisted]
     width = max(map(len, groups))
     rules = {
         "of one object, or of the sum of several": " ".join(menu.OF_ONE),
@@ -89,8 +91,10 @@ def overview() -> str:
                 textwrap.fill(f"{key}: {text}", 100, initial_indent="  ", subsequent_indent="    ")
                 for key, text in rules.items()
             ),
+            "\nmt2, mct, mcol, xcol and mttot take any two objects or sums: mt2_l1b1_l2b2_inv50.",
+            "A jet shape takes a jet, or all of a row's particles: tau43_j2, d2_beta20_particles.",
             "\nA suffix clusters the jets anew: m_bb_ak07, girth_b1_kt04, m_bb_ca12_mild.",
-            f"`dcsr catalogue '*'` lists all {len(entries)} observables, "
+            f"`dcsr catalogue '*'` lists {len(entries)} observables, "
             "and `dcsr catalogue GROUP` the members of a group.",
         ]
     )

@@ -8,6 +8,7 @@ from dcsr.tables.syntax import Step
 from dcsr.tables.units import parse_unit
 from observables.expressions.columns import Column, item, selected
 from observables.expressions.operations import BINARY, FUNCTIONS, UNARY, Number, constant, number
+from observables.expressions.pairs import BestPair, best_pair
 
 MAX_INDEX = 10**9
 
@@ -23,8 +24,13 @@ def parse(text: str, lookup: Callable[[str], Column]) -> Column:
             return True
         return False
 
+    pair_calls = _pair_calls(text, is_column)
+
     def build(step: Step, *arguments: Column) -> Column:
         name = text[step.span]
+        if any(start < step.position < end for start, (end, _) in pair_calls.items()):
+            # `best_pair` reads its own arguments, since names mean something else within them.
+            return number(0)
         match step.kind:
             case "number" if step.unit:
                 return constant(name, float(step.text), parse_unit(step.unit))
@@ -38,6 +44,9 @@ def parse(text: str, lookup: Callable[[str], Column]) -> Column:
                 return _quoted(step.text, lookup)
             case "index":
                 return indexed(*arguments)
+            case "call" if step.text.lower() == syntax.BEST_PAIR:
+                _, texts = pair_calls[step.position]
+                return _of_pair(best_pair(name, texts, lookup, parse), step.field)
             case "call":
                 return syntax.function_of(step, FUNCTIONS)(name, *arguments)
             case "sign" if step.arity == 1:
@@ -51,6 +60,27 @@ def parse(text: str, lookup: Callable[[str], Column]) -> Column:
         return column
 
     return syntax.read(text, build, is_column)
+
+
+def _pair_calls(text: str, is_column: Callable[[str], bool]) -> dict[int, tuple[int, list[str]]]:
+    """For the start of each call of `best_pair`, its end and the text of its arguments."""
+    calls = {}
+
+    def note(step: Step, *arguments: Step) -> Step:
+        if step.kind == "call" and step.text.lower() == syntax.BEST_PAIR:
+            calls[step.position] = step.span.stop, [text[it.span] for it in arguments]
+        return step
+
+    if syntax.BEST_PAIR in text.lower():
+        syntax.read(text, note, is_column)
+    return calls
+
+
+def _of_pair(pair: BestPair, field: str) -> Column:
+    """`best_pair(...).pt`, or the pair itself if no field is named."""
+    if not field:
+        return pair
+    return _named(field, lambda own: pair.part(pair.name, own))
 
 
 def indexed(column: Column, index: Column) -> Column:

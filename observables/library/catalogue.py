@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from observables.library import groups, hww, menu, radiation, vbf, vh, whole_event
+from observables.library import groups, hww, menu, radiation, two_decays, vbf, vh, whole_event
 from observables.library.adoption import ObservableLike, adopt
 from observables.library.groups import Group
 from observables.library.jet_choice import CHOICE, JetChoice
@@ -28,7 +28,8 @@ class Catalogue(Mapping[str, Observable]):
     """Observables by name.
 
     It lists the papers' variables and the registered ones, and also finds every name that the
-    menu, the jet shapes or a jet suffix can build, such as `dr_j1_l2` or `m_bb_kt12`.
+    menu, the masses of two decays, the jet shapes or a jet suffix can build, such as `dr_j1_l2`,
+    `mt2_bb` or `m_bb_kt12`.
     """
 
     def __init__(self) -> None:
@@ -37,6 +38,12 @@ class Catalogue(Mapping[str, Observable]):
     @cached_property
     def groups(self) -> dict[str, Group]:
         return groups.built_in()
+
+    @cached_property
+    def unlisted(self) -> list[str]:
+        """The members of groups that are not in the list, though they are found by name."""
+        names = self.expand(name for name, group in self.groups.items() if not group.is_listed)
+        return [name for name in names if name not in self._listed]
 
     def __getitem__(self, name: str) -> Observable:
         found = self._find(name)
@@ -59,7 +66,8 @@ class Catalogue(Mapping[str, Observable]):
 
     def suggest(self, name: str) -> list[str]:
         """Names of observables and groups that resemble this one."""
-        return difflib.get_close_matches(name.lower(), [*self, *self.groups])
+        known = dict.fromkeys([*self, *self.groups, *self.unlisted])
+        return difflib.get_close_matches(name.lower(), list(known))
 
     def hint(self, name: str) -> str:
         """What to try in place of an unknown name."""
@@ -119,7 +127,7 @@ class Catalogue(Mapping[str, Observable]):
 
     @cached_property
     def _listed(self) -> dict[str, Any]:
-        grouped = (name for group in self.groups.values() for name in group.members)
+        grouped = (name for it in self.groups.values() if it.is_listed for name in it.members)
         return dict.fromkeys([*grouped, *self._fixed, "m_aa", *radiation.names(("j1", "j2"))])
 
     def _find(self, name: object) -> Observable | None:
@@ -131,6 +139,7 @@ class Catalogue(Mapping[str, Observable]):
         match = _WITH_JETS.fullmatch(name)
         base = match[1] if match else name
         found = self._fixed.get(base) or menu.build(base) or radiation.build(base)
+        found = found or two_decays.build(base)
         return _reclustered(found, name, JetChoice.parse(match[2])) if match and found else found
 
     def _members(self, name: str) -> list[str]:

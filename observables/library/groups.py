@@ -9,6 +9,8 @@ from observables.library import menu, radiation, vh, whole_event
 class Group:
     description: str
     members: tuple[str, ...]
+    # Whether its members are in the catalogue's list, or are only built when asked for by name.
+    is_listed: bool = True
 
 
 def built_in() -> dict[str, Group]:
@@ -16,7 +18,26 @@ def built_in() -> dict[str, Group]:
     return {
         name: Group(description, tuple(dict.fromkeys(members.split())))
         for name, (description, members) in lists.items()
+    } | _rivals()
+
+
+def _rivals() -> dict[str, Group]:
+    shapes = ["m", "nconstituents", "girth", "tau21", "tau32", "c2", "d2", "msd", "zg", "rg"]
+    jets = {"j1": "the leading jet", "particles": "a row that is one jet"}
+    groups = {
+        "top_masses": (
+            "mass variables for two top quarks that decay to leptons",
+            ["m_lb_minimax", "mt2_lb_min", "mt2_ll", "mt2_bb_with_ll_inv80p4", "mct_bb"],
+        ),
+        "tau_masses": (
+            "mass variables for two τ leptons, seen as l1 and l2",
+            ["m_ll", "mt_true", "mcol_ll", "mttot_ll"],
+        ),
     }
+    for jet, what in jets.items():
+        members = [f"{shape}_{jet}" for shape in shapes]
+        groups[f"substructure_{jet}"] = (f"the usual tagging variables of {what}", members)
+    return {name: Group(text, tuple(members), False) for name, (text, members) in groups.items()}
 
 
 def _masses() -> dict[str, tuple[str, str]]:

@@ -21,12 +21,13 @@ SOURCE = "Gallicchio et al., arXiv:1010.3698"
 
 @dataclass(frozen=True)
 class Property:
-    """In `label`, # stands for the objects."""
+    """In `label`, # stands for the objects. With no `source`, it has that of its family."""
 
     unit: str
     label: str
     description: str
     function: Callable[..., Floats]
+    source: str = ""
 
 
 OF_ONE = {
@@ -85,8 +86,8 @@ _SYMBOLS = {
     "nu": r"\nu ",
     "met": r"\mathrm{miss}",
 }
-_OBJECT = rf"(?:[labj][1-9]|nu|met|{'|'.join([*SYSTEMS, *CHARGES])})"
-_NAME = re.compile(rf"([a-z]+)((?:_{_OBJECT}){{1,8}})(?:_(in|along)_({_OBJECT}))?")
+OBJECT = rf"(?:[labj][1-9]|nu|met|{'|'.join([*SYSTEMS, *CHARGES])})"
+_NAME = re.compile(rf"([a-z]+)((?:_{OBJECT}){{1,8}})(?:_(in|along)_({OBJECT}))?")
 
 
 def symbol(name: str) -> str:

@@ -42,7 +42,8 @@ class Observable:
 def evaluate(observables: Sequence[Observable], table: Table) -> Floats:
     """A row of values for each observable. Objects, boosts and jets are computed once for all."""
     columns = Columns(table)
-    step = BLOCK_ROWS_WITH_PARTICLES if "particle_pdgid" in table else BLOCK_ROWS
+    has_particles = any(f"particle_{part}" in table for part in ("pdgid", "px", "pt"))
+    step = BLOCK_ROWS_WITH_PARTICLES if has_particles else BLOCK_ROWS
     values = np.empty((len(observables), columns.length))
     # An empty table is one empty block, so that it meets the same checks as any other.
     for start in range(0, max(columns.length, 1), step):

@@ -1,15 +1,20 @@
-"""Named shapes of single jets, such as `girth_b2`: Gallicchio et al., sections 3.5 to 3.7."""
+"""Named shapes of single jets, such as `girth_b2`: Gallicchio et al., sections 3.5 to 3.7.
+
+The jet `particles` is all of a row's particles, for tables whose rows are jets.
+"""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from dcsr.tables.lists import Rows
+from observables.library import substructure
 from observables.library.jet_choice import DEFINITION, JetChoice, decimal
-from observables.library.menu import SOURCE, Property
+from observables.library.menu import OF_ONE, SOURCE, Property
 from observables.library.observable import Observable
-from observables.library.reconstruction import jet
+from observables.library.reconstruction import jet, row_as_jet
 from observables.library.view import View, shared
 from observables.physics.collection import Collection
 from observables.physics.kinematics import Floats, ratio, root
@@ -57,20 +62,25 @@ LISTED = [
 
 @shared
 def profile(view: View, name: str) -> Profile:
-    return Profile(jet(view, name))
+    return Profile(row_as_jet(view) if name == "particles" else jet(view, name))
 
 
 def build(name: str) -> Observable | None:
     """The shape of a jet that this name describes, if any."""
-    match = re.fullmatch(r"(\w+)_([bj][1-9])", name)
-    if match is None or (shape := shape_named(match[1])) is None:
+    match = re.fullmatch(r"(\w+)_([bj][1-9]|particles)", name)
+    if match is None:
         return None
-    of = match[2]
+    key, of = match.groups()
+    shape = shape_named(key)
+    if of == "particles" and (plain := OF_ONE.get(key)):
+        shape = replace(plain, function=lambda j: plain.function(j.jets))
+    if shape is None:
+        return None
     return Observable(
         name,
         shape.unit,
-        shape.label.replace("#", of),
-        f"{SOURCE}, §3.5–3.7",
+        shape.label.replace("#", r"\mathrm{jet}" if of == "particles" else of),
+        shape.source or f"{SOURCE}, §3.5–3.7",
         f"{shape.description} of {of}",
         lambda view: shape.function(profile(view, of)),
     )
@@ -91,7 +101,7 @@ def shape_named(key: str) -> Property | None:
             f"{base.description} of the {choice} subjets",
             lambda j: base.function(j.subjets(choice.algorithm, choice.radius)),
         )
-    return SHAPES.get(key)
+    return SHAPES.get(key) or substructure.shape_named(key)
 
 
 def names(jets: tuple[str, ...]) -> Iterator[str]:

@@ -10,14 +10,19 @@ import numpy as np
 from dcsr.tables.lists import Mask
 from observables.base.names import listing
 from observables.base.spellings import KINEMATIC, REDEFINED, energy_columns, possible_energies
-from observables.jets import Jets, b_tagged, cluster, trim
+from observables.jets import Jets, as_jets, b_tagged, cluster, trim
 from observables.library.jet_choice import TRIMMINGS, JetChoice
 from observables.library.view import View, shared
 from observables.physics.collection import Collection
 from observables.physics.coordinates import PLAIN_UNITS, four_momentum, usable_components
-from observables.physics.kinematics import Momentum
+from observables.physics.kinematics import Floats, Momentum
 from observables.physics.masses import w_neutrino
-from observables.physics.particles import SAME_OBJECT_DISTANCE, SortedParticles, sort_particles
+from observables.physics.particles import (
+    SAME_OBJECT_DISTANCE,
+    SortedParticles,
+    is_visible,
+    sort_particles,
+)
 
 SYSTEMS = {
     "ll": ("l1", "l2"),
@@ -118,6 +123,17 @@ def jet(view: View, name: str) -> Jets:
     return _trimmed(jets.one_each(rows), choice)
 
 
+def row_as_jet(view: View) -> Jets:
+    """All of a row's visible particles as one jet. A jet definition gives only its radius."""
+    constituents = collection(view, "particle", may_be_massless=True)
+    if view.has("particle_pdgid"):
+        constituents = constituents.select(is_visible(constituents, _codes(view, constituents)))
+    if view.jets is None and not view.columns.jets:
+        return as_jets(constituents)
+    choice = _choice(view, "j")
+    return _trimmed(as_jets(constituents, choice.radius), choice)
+
+
 @shared
 def all_jets(view: View, family: str) -> Collection:
     """Every jet, tagged or not. Any clustering uses the settings of the `family`, `b` or `j`."""
@@ -157,9 +173,9 @@ def particles(view: View) -> SortedParticles:
 
 
 @shared
-def collection(view: View, name: str) -> Collection:
+def collection(view: View, name: str, may_be_massless: bool = False) -> Collection:
     """The list columns `name_px`, ... as one collection."""
-    form = _form(view, name)
+    form = _form(view, name, may_be_massless)
     if not form:
         raise _lacking(name, name)
     lists = {part: view.lists(column, _unit(part)) for part, column in form.items()}
@@ -176,10 +192,14 @@ def _sorted_particles(view: View) -> SortedParticles:
     final = collection(view, "particle")
     if not view.has("particle_pdgid"):
         raise ValueError("needs the column particle_pdgid, to tell neutrinos and leptons from jets")
+    return sort_particles(final, _codes(view, final), identified=_stored(view, "la"))
+
+
+def _codes(view: View, final: Collection) -> Floats:
     pdgid = view.lists("particle_pdgid", "")
     if not np.array_equal(pdgid.counts, final.counts):
         raise ValueError("the lists in particle_pdgid and the particles' momenta differ in length")
-    return sort_particles(final, pdgid.values, identified=_stored(view, "la"))
+    return pdgid.values
 
 
 def _lepton_of_charge(view: View, sign: int) -> Momentum:
@@ -235,13 +255,13 @@ def _redefined_form(view: View, name: str) -> Form:
 
 
 @shared
-def _form(view: View, name: str) -> Form:
+def _form(view: View, name: str, may_be_massless: bool = False) -> Form:
     """The column of each component that gives an object. Leptons and photons need no mass."""
     columns = {part: f"{name}_{part}" for part in KINEMATIC if view.has(f"{name}_{part}")}
     if usable_components(columns) and columns.keys().isdisjoint("em"):
         columns |= _spelled_otherwise(view, name)
     form = {part: columns[part] for part in usable_components(columns)}
-    return form if len(form) == 4 or name[0] in "la" else {}
+    return form if len(form) == 4 or may_be_massless or name[0] in "la" else {}
 
 
 def _spelled_otherwise(view: View, name: str) -> Form:

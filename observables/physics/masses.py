@@ -36,8 +36,8 @@ def transverse_mass(
     return root(m_visible**2 + m_invisible**2 + 2 * (energies - transverse_dot(visible, met)))
 
 
-def mt2(a: Momentum, b: Momentum, met: Momentum) -> Floats:
-    """M_T2 of two decays into massless invisible particles."""
+def mt2(a: Momentum, b: Momentum, met: Momentum, m_invisible: float = 0.0) -> Floats:
+    """M_T2 of two decays, each into a visible system and an invisible particle of this mass."""
     from mt2 import mt2 as solve
 
     # The solver returns nonsense for parallel massless particles, and no lepton is that light.
@@ -45,9 +45,37 @@ def mt2(a: Momentum, b: Momentum, met: Momentum) -> Floats:
     inputs = np.array([m_a, a.px, a.py, m_b, b.px, b.py, met.px, met.py])
     known = np.isfinite(inputs).all(axis=0)
     values = np.full(len(a), np.nan)
-    values[known] = solve(*inputs[:, known], 0.0, 0.0)
+    values[known] = solve(*inputs[:, known], m_invisible, m_invisible)
     # The solver marks a failure with a negative value.
     return np.where(values < 0, np.nan, values)
+
+
+def contransverse_mass(a: Momentum, b: Momentum) -> Floats:
+    """M_CT = √((E_T,a + E_T,b)² − |p_T,a − p_T,b|²), after Tovey, arXiv:0802.2879."""
+    return root(a.m**2 + b.m**2 + 2 * (a.mt * b.mt + transverse_dot(a, b)))
+
+
+def total_transverse_mass(a: Momentum, b: Momentum, met: Momentum) -> Floats:
+    """The three massless transverse masses among two objects and `met`, added in quadrature."""
+    pairs = ((a, b), (a, met), (b, met))
+    return root(2 * np.sum([x.pt * y.pt - transverse_dot(x, y) for x, y in pairs], axis=0))
+
+
+def collinear_fraction(a: Momentum, b: Momentum, met: Momentum) -> Floats:
+    """The share of its parent's momentum that `a` has, if the neutrinos follow `a` and `b`.
+
+    It is NaN if the two are parallel or opposite in the transverse plane, since `met` cannot then
+    be divided between them.
+    """
+    cross = transverse_cross(a, b)
+    cross = np.where(abs(cross) > 1e-12 * a.pt * b.pt, cross, np.nan)
+    return ratio(cross, cross + transverse_cross(met, b))
+
+
+def collinear_mass(a: Momentum, b: Momentum, met: Momentum) -> Floats:
+    """m_ab / √(x_a x_b), which is NaN unless both `collinear_fraction`s are positive."""
+    x_a, x_b = collinear_fraction(a, b, met), collinear_fraction(b, a, met)
+    return (a + b).m / np.sqrt(np.where((x_a > 0) & (x_b > 0), x_a * x_b, np.nan))
 
 
 def maos_neutrinos(l1: Momentum, l2: Momentum, met: Momentum) -> tuple[Momentum, Momentum]:

@@ -40,6 +40,11 @@ def is_weak_b_hadron(codes: np.ndarray) -> np.ndarray:
     return np.isin(abs(codes), (511, 521, 531, 541, 5122, 5132, 5232, 5332))
 
 
+def is_visible(particles: Collection, pdgid: Floats) -> Mask:
+    """Which particles a detector could see."""
+    return ~np.isin(abs(pdgid), INVISIBLE) & (abs(particles.eta) < MAX_ETA)
+
+
 def sort_particles(
     particles: Collection, pdgid: Floats, identified: Collection | None
 ) -> SortedParticles:
@@ -47,7 +52,7 @@ def sort_particles(
 
     These stay out of the jets, unless the `identified` leptons and photons are known already.
     """
-    seen = ~np.isin(abs(pdgid), INVISIBLE) & (abs(particles.eta) < MAX_ETA)
+    seen = is_visible(particles, pdgid)
     visible, kind = particles.select(seen), abs(pdgid[seen])
 
     is_lepton = np.isin(kind, (ELECTRON, MUON)) & (visible.pt > MIN_LEPTON_PT)

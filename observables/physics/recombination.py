@@ -18,6 +18,8 @@ from observables.physics.kinematics import Floats
 PX, PY, PZ, E, Y, PHI, SCALE, GAP, NEAREST = range(9)
 WIDTH = NEAREST + 1
 BEAM, LOST = -1, -2
+# No two particles are this far apart, so none is left to the beam.
+UNLIMITED_RADIUS = 1000.0
 
 # Counting references to arrays would cost more than the arithmetic.
 _helper = numba.njit(error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
@@ -56,6 +58,41 @@ def recombine(particles: Floats, offsets: Rows, power: int, radius: float) -> tu
             _introduce(work, kept, left, power, radius)
         ends[number + 1] = found
     return jets[:, :found], ends
+
+
+@numba.njit(nogil=True, error_model="numpy")
+def merging_tree(particles: Floats, offsets: Rows, power: int) -> tuple[Floats, Rows]:
+    """Merge each list into one jet, and give the nodes of that history and each node's two parents.
+
+    The arguments are those of `recombine`. A node is a row of p_x, p_y, p_z, E, y and φ. The nodes
+    of a list start at twice its offset, with its n particles, whose parents are −1. The n − 1
+    mergers follow in their order, and the last row is unused.
+    """
+    nodes = np.zeros((2 * particles.shape[1], SCALE))
+    parents = np.full((len(nodes), 2), -1, np.intp)
+    work = np.empty((particles.shape[1], WIDTH))
+    node_of = np.empty(len(work), np.intp)
+    for number in range(len(offsets) - 1):
+        start, count = 2 * offsets[number], offsets[number + 1] - offsets[number]
+        for one in range(count):
+            for part in range(SCALE):
+                work[one, part] = nodes[start + one, part] = particles[part, offsets[number] + one]
+            node_of[one] = start + one
+            _introduce(work, one, one, power, UNLIMITED_RADIUS)
+        for left in range(count, 1, -1):
+            first = _next_step(work, left)
+            second = int(work[first, NEAREST])
+            # A protojet whose p_T has cancelled has no direction, and so no neighbour.
+            second = (first + 1) % left if second < 0 else second
+            kept, gone, new = min(first, second), max(first, second), start + 2 * count - left
+            _merge(work, kept, gone)
+            for part in range(SCALE):
+                nodes[new, part] = work[kept, part]
+            parents[new, 0], parents[new, 1] = node_of[kept], node_of[gone]
+            node_of[kept], node_of[gone] = new, node_of[left - 1]
+            _move(work, left - 1, gone, kept)
+            _introduce(work, kept, left - 1, power, UNLIMITED_RADIUS)
+    return nodes, parents
 
 
 @_helper
@@ -140,3 +177,4 @@ def _insert_by_pt(jets: Floats, start: int, place: int, work: Floats, one: int) 
 # With `cache=True`, a read-only installation without a home folder could not be imported.
 with suppress(RuntimeError):
     recombine.enable_caching()
+    merging_tree.enable_caching()

@@ -6,6 +6,7 @@ quickly.
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +21,7 @@ from observables.base.names import (
 from observables.base.options import Options
 from observables.expressions.columns import Column, renamed, schema_of
 from observables.expressions.operations import as_condition, constant
+from observables.expressions.pairs import BestPair
 from observables.expressions.parser import parse
 from observables.expressions.refusals import context
 from observables.formats.generation import SUM_OF_WEIGHTS
@@ -195,7 +197,10 @@ class Resolver:
         self.defining.append(name)
         try:
             with context("the definition", f"{name}={self.definitions[name]}"):
-                return renamed(self.expression(self.definitions[name]), name)
+                column = self.expression(self.definitions[name])
+                # A pair has to stay one, so that `NAME.pt` can be taken from it.
+                is_pair = isinstance(column, BestPair)
+                return replace(column, name=name) if is_pair else renamed(column, name)
         except RecursionError:
             raise ValueError("the brackets of these definitions are nested too deep") from None
         finally:
@@ -212,6 +217,10 @@ class Resolver:
             return renamed(parts[component], name)
         if name in self.stored and parts is None:
             return self.stored[name]
+        head, _, field = name.partition(".")
+        is_defined = field and head in self.definitions and head not in self.defining
+        if is_defined and isinstance(pair := self.column(head), BestPair):
+            return pair.part(name, field)
         if name == "weight" and self.default_weight.column is not None:
             return renamed(self.default_weight.column, name)
         if name.startswith("weight_") and name in self.source.weight_ids:

@@ -120,7 +120,8 @@ def test_a_formula_refuses_a_power_that_might_be_of_the_quantity(power, table, d
 
 
 def test_only_conditions_and_lists_are_kept_from_formulas():
-    assert {name for name, _ in FUNCTIONS} - set(ops.FUNCTIONS) == set(syntax.CUT_FUNCTIONS)
+    known = {syntax.BEST_PAIR, *(name for name, _ in FUNCTIONS)}
+    assert known - set(ops.FUNCTIONS) == set(syntax.CUT_FUNCTIONS)
 
 
 def test_a_stored_formula_may_name_columns_after_keywords():
