@@ -23,6 +23,10 @@ from observables.physics.kinematics import (
 )
 
 
+class UnknownRadiusError(ValueError):
+    """A shape depends on the radius of jets that do not state one."""
+
+
 class Correlators(NamedTuple):
     """The normalised energy correlators e₂ and e₃, with C₂ = e₃/e₂² and D₂ = e₃/e₂³."""
 
@@ -59,7 +63,7 @@ class Profile:
     def radius(self) -> float:
         """The radius that the jets were clustered with, for the shapes that depend on it."""
         if np.isnan(self.jets.radius):
-            raise ValueError(
+            raise UnknownRadiusError(
                 "needs the jet's radius, which the table does not state; "
                 "end the name with the jet definition, such as _ak08 for anti-kT with R = 0.8"
             )

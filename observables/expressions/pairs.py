@@ -46,6 +46,7 @@ class Pairs:
     def __init__(self, lists: list[str], lookup: Lookup) -> None:
         self.lists, self.lookup = (lists[0], lists[-1]), lookup
         self.known: dict[str, Column] = {}
+        compute: Callable[..., Lists]
         if len(set(lists)) == 1:
             inputs, compute = [_field(lookup, lists[0], "pt")], _pairs_within
         else:
@@ -162,7 +163,8 @@ def _field(lookup: Lookup, objects: str, field: str) -> Column:
         inputs = (_field(lookup, objects, "pt"),)
         return Column(field, "", "integer", True, inputs, lambda it: Lists(it.counts, _places(it)))
     raise ValueError(
-        f"the list {objects} has no {field!r}, since there is no list {objects}_{field}"
+        f"{objects} has no {field!r}, since there is no list {objects}_{field}; a standard list "
+        "has only the standard components, so pair the file's own, such as Muon, to use its others"
     )
 
 

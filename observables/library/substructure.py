@@ -23,12 +23,12 @@ OF_SOFT_DROP = {
     "zg": ("", "z_g", "soft-drop momentum fraction"),
     "rg": ("", "R_g", "soft-drop radius"),
 }
-_KEY = re.compile(r"([a-z]+\d*)(?:_z(0[0-4]\d{0,2}))?(?:_beta(\d{2,4}))?")
+_KEY = r"([a-z]+\d*)(?:_z(0[0-4]\d{0,2}))?(?:_beta(\d{2,4}))?"
 
 
 def shape_named(key: str) -> Property | None:
     """The function of a `Profile` that a key such as `tau32` or `msd_z005` describes, if any."""
-    if (match := _KEY.fullmatch(key)) is None:
+    if (match := re.fullmatch(_KEY, key)) is None:
         return None
     base, z_cut, beta = match.groups()
     if base in OF_SOFT_DROP:

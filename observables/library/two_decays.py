@@ -47,20 +47,21 @@ VARIABLES = {
 }
 _SIDE = rf"(?:(?!met){OBJECT}){{1,4}}"
 _INVISIBLE = r"(?:_inv(?P<mass>\d{1,5}(?:p\d{1,4})?))?"
-_OF_SIDES = re.compile(
+# These are compiled on first use, so that the catalogue loads no slower for them.
+_OF_SIDES = (
     rf"(?P<key>{'|'.join(VARIABLES)})_(?P<first>{_SIDE})(?:_(?P<second>{_SIDE}))?"
     rf"(?:_with_(?P<lost>{_SIDE}))?{_INVISIBLE}"
 )
-_OVER_PAIRINGS = re.compile(rf"m_l(?P<jets>[bj])_minimax|mt2_l(?P<mt2_jets>[bj])_min{_INVISIBLE}")
+_OVER_PAIRINGS = rf"m_l(?P<jets>[bj])_minimax|mt2_l(?P<mt2_jets>[bj])_min{_INVISIBLE}"
 
 Objects = tuple[str, ...]
 
 
 def build(name: str) -> Observable | None:
     """The variable of this name, if the name describes one."""
-    if match := _OF_SIDES.fullmatch(name):
+    if match := re.fullmatch(_OF_SIDES, name):
         return _of_sides(match)
-    if match := _OVER_PAIRINGS.fullmatch(name):
+    if match := re.fullmatch(_OVER_PAIRINGS, name):
         return _minimax(name, match["jets"]) if match["jets"] else _least_mt2(match)
     return None
 

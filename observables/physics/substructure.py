@@ -38,8 +38,8 @@ def subjettiness(nodes: Floats, parents: Rows, offsets: Rows, prongs: int, beta:
         total = sum_pt = 0.0
         for one in range(first, first + count):
             least = math.inf
-            for axis in axes:
-                least = min(least, _squared_distance(nodes, one, axis))
+            for axis in range(prongs):
+                least = min(least, _squared_distance(nodes, one, axes[axis]))
             total += _pt(nodes, one) * _power(least, beta)
             sum_pt += _pt(nodes, one)
         values[jet] = total / sum_pt

@@ -16,6 +16,7 @@ from observables.library.observable import Observable, clusterings, columns_read
 from observables.library.reconstruction import from_particles
 from observables.library.view import View
 from observables.objects.mapping import NUMBERED
+from observables.shapes import UnknownRadiusError
 
 
 def particle_component(name: str, owner: str, component: str) -> Observable | None:
@@ -37,6 +38,8 @@ def catalogue_column(
     try:
         names = tuple(columns_read([entry], available - {entry.name}))
     except ValueError as error:
+        if isinstance(error.__cause__, UnknownRadiusError):
+            raise ValueError(f"{source.path}: {error}") from None
         raise ParameterError(
             f"{source.path}: {error}; name its objects with ",
             Argument("mapping"),

@@ -150,6 +150,16 @@ def test_a_changed_list_is_paired_anew(mixed):
     assert_allclose(events.table(["z.m"], gev=True)["z.m"], expected)
 
 
+def test_a_variation_picks_its_own_pair(mixed):
+    read, _ = mixed
+    z = {"z": Z.format("lepton")}
+    varied = read(definitions=z).varied(
+        ["z.first.eta"], ["les: scale lepton by 30% with met fixed"]
+    )
+    scaled = read(definitions=z | {"lep_pt": "1.3*lep_pt"}).table(["z.first.eta"])
+    assert_allclose(varied.tables("les")[0][0]["z.first.eta"], scaled["z.first.eta"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
