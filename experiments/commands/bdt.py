@@ -46,8 +46,8 @@ def bdt(
     learns, searches = "--learn" in learning.flags, "--search" in search.flags
     if learning.flags and not learns:
         raise ValueError(f"{learning.flags[0]} needs --learn N")
-    if {"--always", "--exhaustive", "--resume"} & {*search.flags} and not searches:
-        raise ValueError("--always, --exhaustive and --resume need --search N")
+    for flag in (it for it in search.flags if it not in ranking.flags and not searches):
+        raise ValueError(f"{flag} needs --search N")
     has_steps = bool(files.look_alike) and "--signal-yield" in steps.flags
     if (files.look_alike or {*steps.flags} - {"--folds"}) and not has_steps:
         raise ValueError("the two-step BDT needs both --look-alike FILE and --signal-yield N")

@@ -228,6 +228,8 @@ def test_a_search_shows_progress_and_resumes(folder, cli, tmp_path):
         ([], ["--signal-yield", "3"], "needs both"),
         ([], ["--reference", "x"], "not a condition"),
         ([], ["--generations", "5"], "--generations needs --learn"),
+        ([], ["--beam", "5"], "--beam needs --search"),
+        ([], ["--shortlist", "5"], "--shortlist needs --search"),
         ([], ["--learn", "0"], "--learn: it should be greater than or equal to 1"),
         ([], ["--learn", "1", "--time", "0"], "--time: it should be greater than 0"),
         ([], ["--learn", "1", "--vector", "a=x"], "needs the columns (x, y)"),
