@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, TypeVar, get_args
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,13 @@ from stats.display import Row, Tabulated
 from stats.limits.candidates import candidate_table
 from stats.limits.confidence import DEFAULT_TOYS, HypothesisTest, Toys, hypothesis_test
 from stats.limits.scans import Scan, mass_scan, require_confidence, scan_of_masses, strength_scan
-from stats.profiling.likelihood import ProfileLikelihood
+from stats.profiling.likelihood import Method, ProfileLikelihood, require_method
 from stats.profiling.minimising import FitError
 from stats.profiling.results import ProfileFit
 from stats.templates.model import Normalisation, TemplateModel
 from stats.templates.regions import ProfileModel
 
 COMBINED = "Combined"
-Method = Literal["auto", "toys", "asymptotic"]
 T = TypeVar("T")
 
 
@@ -43,15 +42,13 @@ class LimitAnalysis(Tabulated):
     """The mass scan of each experiment, channel and group, if `scan_parts` asked for them."""
     candidates: pd.DataFrame | None
     yields: dict[str, YieldSummary]
-    """Each channel's fit of two yields, which takes the templates as exact. Only toys have it."""
+    """Each channel's fit of two yields, unless there are `fits`. It takes templates as exact."""
     fits: dict[Mass, ProfileFit] = field(default_factory=dict)
-    """The profile-likelihood fit at each mass that has limits, if they are asymptotic ones."""
+    """The profile-likelihood fit at each mass that has limits, if the search needs one."""
     notes: tuple[str, ...] = ()
     """What was done to the variations at `mass`, and which test masses could not be fitted."""
-
-    @property
-    def method(self) -> Method:
-        return "asymptotic" if self.fits else "toys"
+    method: Method = "toys"
+    """`"toys"` or `"asymptotic"`, whichever gave the levels at `mass`."""
 
     @property
     def fit(self) -> ProfileFit | None:
@@ -108,8 +105,8 @@ def analyse_limits(
     free, smooth
         As for `ProfileModel`.
     method
-        `"toys"` or `"asymptotic"`, which is a `ProfileLikelihood`. By default toys are used unless
-        there is a control region, a free background, or a variation that changes some yield.
+        `"toys"` or `"asymptotic"`. A control region, a free background, or a variation that changes
+        some yield needs a `ProfileLikelihood`, which by default chooses. Otherwise it is toys.
     mass
         The test mass for the detailed results. By default it is the most signal-like one, or the
         middle one if there are no data.
@@ -136,9 +133,9 @@ def analyse_limits(
     _require_testable(models)
     profiled = channels.profile_models(normalisations, free, smooth)
     parts = _parts(next(iter(profiled.values())), groups or {})
-    if _is_asymptotic(method, profiled, toys):
+    if _is_profiled(method, profiled, toys):
         require_confidence(confidence)
-        search = _ProfiledSearch(profiled, inject, confidence)
+        search = _ProfiledSearch(profiled, inject, confidence, method, toys)
         return search.analysis(channels, mass, at, every_strength, parts, scan_parts)
     injected = None if inject is None else models[inject]
     scan, part_scans = None, {}
@@ -175,34 +172,34 @@ def analyse_limits(
     )
 
 
-def _is_asymptotic(method: Method, models: Mapping[Mass, ProfileModel], toys: Toys) -> bool:
-    if method not in get_args(Method):
-        raise ParameterError(Argument("method"), f" is auto, toys or asymptotic, not {method!r}")
-    is_needed = any(model.needs_profiling for model in models.values())
-    if is_needed and method == "toys":
-        raise ParameterError(
-            Argument("method", "toys"),
-            " cannot fit variations, control regions or free normalisations; leave it out",
-        )
-    is_asymptotic = is_needed or method == "asymptotic"
-    if is_asymptotic and not toys.profile:
+def _is_profiled(method: Method, models: Mapping[Mass, ProfileModel], toys: Toys) -> bool:
+    require_method(method)
+    is_profiled = method == "asymptotic" or any(it.needs_profiling for it in models.values())
+    if is_profiled and not toys.profile:
         raise ParameterError(
             Argument("profile", False),
-            " is for toys; the asymptotic formulae fit every uncertainty",
+            " cannot go with variations, control regions, free normalisations or the asymptotic "
+            "formulae, where every uncertainty is fitted",
         )
-    return is_asymptotic
+    return is_profiled
 
 
 class _ProfiledSearch:
-    """A search by the asymptotic formulae, which leaves out a test mass whose fits fail."""
+    """A search with pyhf's profile likelihood, which leaves out a test mass whose fits fail."""
 
     def __init__(
-        self, models: Mapping[Mass, ProfileModel], inject: Mass, confidence: float
+        self,
+        models: Mapping[Mass, ProfileModel],
+        inject: Mass,
+        confidence: float,
+        method: Method,
+        toys: Toys,
     ) -> None:
         self.models, self.confidence = models, confidence
         self.injected = None if inject is None else models[inject]
-        self.likelihoods = {mass: ProfileLikelihood(model) for mass, model in models.items()}
-        self.failures: list[str] = []
+        self.likelihood_of = partial(ProfileLikelihood, method=method, toys=toys)
+        self.likelihoods = {mass: self.likelihood_of(model) for mass, model in models.items()}
+        self.notes: list[str] = []
 
     def each(
         self, masses: Iterable[Mass], compute: Callable[[Mass], T], what: str
@@ -212,7 +209,7 @@ class _ProfiledSearch:
             try:
                 results[mass] = compute(mass)
             except FitError as error:
-                self.failures.append(f"Mass {mass:g} has no {what}, because {error}.")
+                self.notes.append(f"Mass {mass:g} has no {what}, because {error}.")
         return results
 
     def scan(self, test: Callable[[Mass], HypothesisTest], what: str) -> Scan | None:
@@ -222,7 +219,7 @@ class _ProfiledSearch:
         return scan_of_masses(tested, [*tests.values()], self.confidence) if tested[1:] else None
 
     def part_test(self, members: Sequence[str], mass: Mass) -> HypothesisTest:
-        return ProfileLikelihood(self.models[mass].only(*members)).test()
+        return self.likelihood_of(self.models[mass].only(*members)).test()
 
     def analysis(
         self,
@@ -256,9 +253,13 @@ class _ProfiledSearch:
                 ):
                     part_scans[name] = own
             except ValueError as error:
-                self.failures.append(f"{name} alone has no levels: {error}.")
+                self.notes.append(f"{name} alone has no levels: {error}.")
         models = {point: model.nominal for point, model in self.models.items()}
         model, masses = models[mass], [it for it in models if it in found]
+        method = self.likelihoods[mass].method
+        if unlike := [f"{it:g}" for it in masses if self.likelihoods[it].method != method]:
+            other = "the asymptotic formulae" if method == "toys" else "toys"
+            self.notes.append(f"At mass {', '.join(unlike)} the levels come from {other}.")
         return LimitAnalysis(
             models,
             mass,
@@ -269,7 +270,8 @@ class _ProfiledSearch:
             None if model.observed is None else candidate_table(model, channels.candidates),
             {},
             {it: found[it][1] for it in masses},
-            (*self.likelihoods[mass].notes, *self.failures),
+            (*self.likelihoods[mass].notes, *self.notes),
+            method,
         )
 
 

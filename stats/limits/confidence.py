@@ -172,7 +172,9 @@ DEFAULT_TOYS = Toys()
 
 
 @dataclass(frozen=True)
-class _Tail:
+class Tail:
+    """The logarithm of a probability, and its error."""
+
     log: float
     error: float
     is_bound: bool = False
@@ -189,6 +191,29 @@ def _density(sigmas: float) -> float:
 def _log_slope(tail: float) -> float:
     """How fast the logarithm of a Gaussian tail of this size changes, per standard deviation."""
     return _density(ndtri(tail)) / tail
+
+
+def with_band_error(levels: Levels, sigmas: float, toys: int) -> Levels:
+    """The levels have the error of CL_b, but that of a band's quantile moves CL_s+b by more."""
+    share = ndtr(sigmas)
+    shift = np.sqrt(share * (1 - share) / toys) / _density(sigmas)
+    slopes = _log_slope(levels.cl_sb) ** 2 - _log_slope(levels.cl_b) ** 2
+    added = levels.cls * shift * np.sqrt(max(slopes, 0))
+    return replace(levels, cls_error=float(np.hypot(levels.cls_error, added)))
+
+
+def levels_of_tails(
+    minus_2_ln_q: float, cls: Tail, cl_sb: Tail, cl_b: Tail, p_value: Tail, untied: Tail
+) -> Levels:
+    tails = {"cls": cls, "cl_sb": cl_sb, "cl_b": cl_b, "p_value": p_value, "one_minus_cl_b": untied}
+    return Levels(
+        minus_2_ln_q=float(minus_2_ln_q),
+        **{name: tail.value for name, tail in tails.items()},
+        **{f"{name}_error": tail.value * tail.error for name, tail in tails.items()},
+        bounds=tuple(
+            name for name, tail in tails.items() if tail.is_bound or tail.value == SMALLEST
+        ),
+    )
 
 
 class Calculator:
@@ -218,61 +243,47 @@ class Calculator:
         """At a quantile of the background's distribution, which toys fix only roughly."""
         distribution, share = self.distributions[0], ndtr(sigmas)
         levels = self.levels(float(distribution.quantile(share)))
-        if distribution.probabilities is not None:
-            return levels
-        # `levels` has the error of CL_b, but the quantile's error moves CL_s+b by more.
-        shift = np.sqrt(share * (1 - share) / self.toys.size) / _density(sigmas)
-        slopes = _log_slope(levels.cl_sb) ** 2 - _log_slope(levels.cl_b) ** 2
-        added = levels.cls * shift * np.sqrt(max(slopes, 0))
-        return replace(levels, cls_error=float(np.hypot(levels.cls_error, added)))
+        is_exact = distribution.probabilities is not None
+        return levels if is_exact else with_band_error(levels, sigmas, self.toys.size)
 
     def levels(self, value: float) -> Levels:
         width = self.ensemble.tie_width(value)
         cl_b, cl_sb = (self._tail(hypothesis, value - width, upper=True) for hypothesis in (0, 1))
         if self.toys.exact and not self.ensemble.nuisances and value == 2 * self.signals[1].sum():
             # No events: the one outcome that can be summed in any number of bins.
-            cl_b, cl_sb = (_Tail(-(s + self.ensemble.background).sum(), 0.0) for s in self.signals)
+            cl_b, cl_sb = (Tail(-(s + self.ensemble.background).sum(), 0.0) for s in self.signals)
         p_value = self._tail(0, value + width, upper=False)
         # Found in its own right, because 1 − cl_b would round to zero.
         untied = self._tail(0, value - width, upper=False)
         error = float(np.hypot(cl_sb.error, cl_b.error))
         # A bound on the denominator says nothing about the ratio.
         log_cls = 0 if cl_b.is_bound else min(cl_sb.log - cl_b.log, 0)
-        cls = _Tail(log_cls, error, cl_sb.is_bound or cl_b.is_bound)
+        cls = Tail(log_cls, error, cl_sb.is_bound or cl_b.is_bound)
         if self.toys.exact and self.ensemble.is_empty_outcome(value):
             # The signal makes that outcome rarer by exp(−s), whatever the background is.
-            cls = _Tail(-self.signals[1].sum(), 0.0)
+            cls = Tail(-self.signals[1].sum(), 0.0)
             cl_sb = replace(cl_b, log=cl_b.log + cls.log)
-        tails = {"cls": cls, "cl_sb": cl_sb, "cl_b": cl_b, "p_value": p_value}
-        tails["one_minus_cl_b"] = untied
-        return Levels(
-            minus_2_ln_q=float(value),
-            **{name: tail.value for name, tail in tails.items()},
-            **{f"{name}_error": tail.value * tail.error for name, tail in tails.items()},
-            bounds=tuple(
-                name for name, tail in tails.items() if tail.is_bound or tail.value == SMALLEST
-            ),
-        )
+        return levels_of_tails(value, cls, cl_sb, cl_b, p_value, untied)
 
-    def _tail(self, hypothesis: int, value: float, upper: bool) -> _Tail:
+    def _tail(self, hypothesis: int, value: float, upper: bool) -> Tail:
         distribution = self.distributions[hypothesis]
         share, size = distribution.tail(value, upper), len(distribution.values)
         if distribution.probabilities is not None:
             if share > self.ensemble.exact_reach:
-                return _Tail(np.log(share), 0.0)
-            fallback = _Tail(np.log(self.ensemble.exact_reach), 0.0, is_bound=True)
+                return Tail(np.log(share), 0.0)
+            fallback = Tail(np.log(self.ensemble.exact_reach), 0.0, is_bound=True)
         elif share > 0:
-            fallback = _Tail(np.log(share), math.sqrt((1 - share) / (share * size)))
+            fallback = Tail(np.log(share), math.sqrt((1 - share) / (share * size)))
             if share * size >= min(FEW_TOYS, size / 10):
                 return fallback
         else:
             # No toy in `size` puts the probability below 3/size at 95% confidence.
-            fallback = _Tail(np.log(3 / size), 0.0, is_bound=True)
+            fallback = Tail(np.log(3 / size), 0.0, is_bound=True)
         signal, size = self.signals[hypothesis], int(np.clip(self.toys.size / 5, 2000, 50_000))
         # The same random numbers for every tail, so that their noise partly cancels in ratios.
         rng = np.random.default_rng([self.toys.seed, 1])
         reweighted = self.ensemble.far_tail(signal, value, upper, size, rng)
-        return fallback if reweighted is None else _Tail(*reweighted)
+        return fallback if reweighted is None else Tail(*reweighted)
 
 
 def hypothesis_test(

@@ -29,6 +29,8 @@ MAX_HALVINGS = 30
 KEPT_QUANTILES = 10_000
 BANDS = ("−2σ", "−1σ", "Expected", "+1σ", "+2σ")
 BEYOND_REACH = "CLs is beyond the toys' reach; use more toys"
+ScanRow = tuple[Levels | None, tuple[Levels, ...]]
+"""The observed levels at one point, if there are data, and those of each band."""
 
 
 @dataclass(frozen=True)
@@ -160,12 +162,26 @@ def strength_scan(
         raise ValueError("the signal is zero in every bin, so there is nothing to limit")
     # The limit of a search with no background, and that of one with plenty.
     guess = max(-np.log1p(-confidence) / model.signal.sum(), 2 / separation**0.5)
-    rows: dict[float, tuple[Levels | None, tuple[Levels, ...]]] = {}
+
+    def levels(strength: float) -> ScanRow:
+        calculator = Calculator(model.scaled(strength), toys)
+        return calculator.observed(), calculator.expected()
+
+    return scan_from(guess, levels, confidence)
+
+
+def scan_from(
+    guess: float,
+    levels_at: Callable[[float], ScanRow],
+    confidence: float,
+    max_steps: int = MAX_STRENGTH_STEPS,
+) -> Scan:
+    """Step the strength down and up from a `guess` until every limit lies between two steps."""
+    rows: dict[float, ScanRow] = {}
 
     def curves(step: float) -> list[Levels]:
         if step not in rows:
-            calculator = Calculator(model.scaled(guess * STRENGTH_STEP**step), toys)
-            rows[step] = calculator.observed(), calculator.expected()
+            rows[step] = levels_at(guess * STRENGTH_STEP**step)
         observed, expected = rows[step]
         return [*expected, observed] if observed else [*expected]
 
@@ -181,9 +197,9 @@ def strength_scan(
         return excluded(second) and not settled(first) and is_steep
 
     low = high = 0
-    while any(map(excluded, curves(low))) and low > -MAX_STRENGTH_STEPS:
+    while any(map(excluded, curves(low))) and low > -max_steps:
         low -= 1
-    while not all(map(settled, curves(high))) and high < MAX_STRENGTH_STEPS:
+    while not all(map(settled, curves(high))) and high < max_steps:
         high += 1
     # One point more on each side steadies the interpolation.
     added: list[float] = [low - 1, high + 1]
@@ -205,9 +221,7 @@ def strength_scan(
     return scan_of_strengths(strengths, [rows[step] for step in steps], confidence)
 
 
-def scan_of_strengths(
-    strengths: Floats, rows: list[tuple[Levels | None, tuple[Levels, ...]]], confidence: float
-) -> Scan:
+def scan_of_strengths(strengths: Floats, rows: list[ScanRow], confidence: float) -> Scan:
     """The scan that the observed and expected levels at some rising strengths make."""
     return _scan(strengths, rows, confidence, _upper_limit)
 
@@ -234,7 +248,7 @@ _Stretches = tuple[tuple[float, float], ...]
 
 def _scan(
     points: Floats,
-    rows: list[tuple[Levels | None, tuple[Levels, ...]]],
+    rows: list[ScanRow],
     confidence: float,
     choose: Callable[[_Stretches, Floats], tuple[float | None, str]],
 ) -> Scan:

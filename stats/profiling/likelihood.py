@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 from scipy.special import chdtrc
 
 from dcsr.tables.wording import Argument, ParameterError
-from stats.base.estimates import Estimate, Floats
-from stats.limits.confidence import SIGMAS, HypothesisTest, Levels
-from stats.limits.scans import Scan, require_confidence, scan_of_strengths
+from stats.base.estimates import Estimate, Flags, Floats
+from stats.limits.confidence import DEFAULT_TOYS, SIGMAS, HypothesisTest, Levels, Toys
+from stats.limits.scans import Scan, ScanRow, require_confidence, scan_from, scan_of_strengths
 from stats.limits.toys import Distribution
 from stats.profiling.asymptotics import (
     Profile,
@@ -22,11 +23,13 @@ from stats.profiling.asymptotics import (
 )
 from stats.profiling.minimising import Data, FitError, Likelihood, Minimum
 from stats.profiling.results import GoodnessOfFit, Impact, ProfileFit, RegionYields
+from stats.profiling.toys import FittedHypotheses
 from stats.templates.histfactory import free_parameter, profile_workspace
 from stats.templates.model import require_same_bins
 from stats.templates.nuisances import nuisances_of
 from stats.templates.regions import SIGNAL, ProfileModel
 
+Method = Literal["auto", "toys", "asymptotic"]
 MAX_BINS = 1000
 # With fewer background events than this under the signal, asymptotic limits are over 5% too
 # strong.
@@ -34,15 +37,26 @@ FEW_EVENTS = 20
 _MAX_REFINEMENTS = 24
 _POINTS = 48
 _REACH = 1000
+_MAX_TOY_STEPS = 23
+
+
+def require_method(method: Method) -> None:
+    if method not in get_args(Method):
+        raise ParameterError(Argument("method"), f" is auto, toys or asymptotic, not {method!r}")
 
 
 class ProfileLikelihood:
-    """A model as pyhf builds it, fitted with Minuit. Its levels come from asymptotic formulae.
+    """A model as pyhf builds it, fitted with Minuit.
 
     Parameters
     ----------
     model
         The regions, with their variations and free normalisations.
+    method
+        Whether the levels come from `"toys"` or from the `"asymptotic"` formulae. By default toys
+        are used where there are too few events for the formulae.
+    toys
+        The number of pseudo-experiments and their seed.
 
     >>> from stats import Region, Template
     >>> background = Template.of([100, 50], variations={"scale": ([105, 56], [96, 45])})
@@ -51,7 +65,11 @@ class ProfileLikelihood:
     1.8
     """
 
-    def __init__(self, model: ProfileModel) -> None:
+    def __init__(
+        self, model: ProfileModel, method: Method = "auto", toys: Toys = DEFAULT_TOYS
+    ) -> None:
+        require_method(method)
+        self._method, self.toys = method, toys
         self.model, nominal = model, model.nominal
         if len(nominal.signal) > MAX_BINS:
             raise ValueError(f"a profile likelihood may have at most {MAX_BINS:,} bins; use fewer")
@@ -94,13 +112,41 @@ class ProfileLikelihood:
         values = observed.fit(0).values if observed else likelihood.at(likelihood.start, 0)
         return Profile(likelihood, likelihood.asimov(values), values)
 
+    @cached_property
+    def method(self) -> Method:
+        """`"toys"` or `"asymptotic"`, whichever gives the levels."""
+        if self._method != "auto":
+            return self._method
+        background, share = self._skewness
+        # By this fraction the formulae undercut the exact limit of the one bin that matters most.
+        bias = share * 0.22 / background**0.5
+        # If the variations cost less than that, adding them would strengthen the limit.
+        cost = self._asimov_error / self._error_with(self._is_unvaried) - 1
+        return "toys" if background < FEW_EVENTS or bias > max(cost, 0.01) else "asymptotic"
+
     def _levels(self, profile: Profile) -> Levels:
         """Those of a data set at the nominal signal strength."""
+        if self.method == "toys":
+            return self._toy_levels(profile)
         ratio, one = 2 * (profile.fit(1).cost - profile.fit(0).cost), np.ones(1)
         self._expected.fit(1)
         separation = np.sqrt(self._expected.statistic(one))
         below = deficit(profile.statistic(one), separation)
         return asymptotic_levels(below[0], separation[0], ratio, profile.significance)
+
+    def _toy_levels(self, profile: Profile) -> Levels:
+        find = FittedHypotheses.observed if profile is self._observed else FittedHypotheses.median
+        levels = find(FittedHypotheses(profile, 1, self.toys))
+        # A fit of far too much signal, or of next to none, says little about an excess.
+        strength = min(max(1, self._asimov_error), max(profile.best, 3 * self._asimov_error))
+        if strength == 1:
+            return levels
+        near = find(FittedHypotheses(profile, strength, self.toys))
+        bounds = [it for it in levels.bounds if it != "p_value"]
+        bounds += [it for it in near.bounds if it == "p_value"]
+        return replace(
+            levels, p_value=near.p_value, p_value_error=near.p_value_error, bounds=tuple(bounds)
+        )
 
     def test(self, injected: ProfileModel | None = None) -> HypothesisTest:
         """The observed and expected levels of the nominal signal.
@@ -120,8 +166,11 @@ class ProfileLikelihood:
             counts = likelihood.expected(likelihood.at(values, 0))
             data = Data(np.maximum(counts, 0) + self._in_order(injected, "signal"), values)
             planted = self._levels(Profile(likelihood, data, values))
-        self._expected.fit(1)
-        bands = expected_levels(float(self._expected.statistic(np.ones(1))[0]) ** 0.5)
+        if self.method == "toys":
+            bands = FittedHypotheses(self._expected, 1, self.toys).expected()
+        else:
+            self._expected.fit(1)
+            bands = expected_levels(float(self._expected.statistic(np.ones(1))[0]) ** 0.5)
         seen, nothing = self._levels(observed) if observed else None, Distribution(np.empty(0))
         median = self._levels(with_signal)
         return HypothesisTest(seen, bands, median, planted, False, nothing, nothing)
@@ -135,6 +184,16 @@ class ProfileLikelihood:
             The confidence level of the limits.
         """
         require_confidence(confidence)
+        if self.method == "toys":
+            guess = max(2 * self._asimov_error, 3 / self.model.nominal.signal.sum())
+            return scan_from(guess, self._toy_row, confidence, _MAX_TOY_STEPS)
+        return self._asymptotic_scan(confidence)
+
+    def _toy_row(self, strength: float) -> ScanRow:
+        seen = self._observed and FittedHypotheses(self._observed, strength, self.toys).observed()
+        return seen, FittedHypotheses(self._expected, strength, self.toys).expected()
+
+    def _asymptotic_scan(self, confidence: float) -> Scan:
         expected, observed = self._expected, self._observed
         fitted: list[float] = []
         wanted = [2 * self._asimov_error + (observed.best if observed else 0)]
@@ -182,22 +241,33 @@ class ProfileLikelihood:
     @cached_property
     def _asimov_error(self) -> float:
         """The error of the signal strength, roughly, if there is no signal."""
-        likelihood, free = self._likelihood, ~self._likelihood.fixed
+        return self._error_with(np.ones(len(self._likelihood.start), bool))
+
+    @cached_property
+    def _is_unvaried(self) -> Flags:
+        """Marks the signal strength and the simulation errors among the parameters."""
+        likelihood = self._likelihood
+        named = [at for at in likelihood.named.values() if at != likelihood.strength]
+        return ~np.isin(np.arange(len(likelihood.start)), named)
+
+    def _error_with(self, floating: Flags) -> float:
+        likelihood, free = self._likelihood, floating & ~self._likelihood.fixed
         information = likelihood.information(self._expected.fit(0).values, self._expected.data)
         unit = likelihood.at(0 * likelihood.start, 1)[free]
         variance = unit @ np.linalg.solve(information[np.ix_(free, free)], unit)
         return max(float(variance**0.5), 1 / self.model.nominal.signal.sum())
 
     @cached_property
-    def effective_background(self) -> float:
-        """The background of the one bin whose counts would be as skewed as the test statistic.
-
-        The asymptotic formulae need `FEW_EVENTS` or more.
-        """
-        nominal = self.model.nominal
-        weights = nominal.scaled(2 * self._asimov_error).event_weights
-        second, third = (nominal.background @ weights**power for power in (2, 3))
-        return float(second**3 / third**2)
+    def _skewness(self) -> tuple[float, float]:
+        """The background of one bin whose count would be as skewed as the test statistic, and the
+        largest share that any bin has of the statistic's variance."""
+        # A free background may be far from its simulated size.
+        background = np.maximum(self._expected.data.counts, 1e-9)
+        signal = 2 * self._asimov_error * self._in_order(self.model, "signal")
+        weights = np.log1p(signal / background)
+        variances = background * weights**2
+        second, third = variances.sum(), variances @ weights
+        return float(second**3 / third**2), float(variances.max() / second)
 
     def fit(self, *, impacts: bool = True) -> ProfileFit:
         """The best fit, with its pulls, its goodness, and the yields before and after it.
@@ -278,9 +348,9 @@ class ProfileLikelihood:
 
     def _flags(self, best: Minimum, has_errors: bool, is_held: bool) -> Iterator[str]:
         likelihood, background = self._likelihood, self.model.nominal.background
-        if self.effective_background < FEW_EVENTS:
+        if self.method == "asymptotic" and self._skewness[0] < FEW_EVENTS:
             yield (
-                f"The signal lies on only about {self.effective_background:.2g} background events. "
+                f"The signal lies on only about {self._skewness[0]:.2g} background events. "
                 f"The asymptotic formulae need {FEW_EVENTS}, so the limits may be too strong and "
                 "the significances are rough."
             )

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
+from scipy.special import chdtrc
 
 from dcsr.tables.variations import sources
 from stats.base.estimates import Floats
-from stats.templates.regions import ProfileModel
+from stats.templates.model import Channel
+from stats.templates.regions import SIGNAL, ProfileModel
 from stats.templates.variations import Side, Template, Varied, without_negative_bins
 
 # Noise that gives a fit this much information on a parameter shrinks its error by a tenth.
 HARMFUL_NOISE = 0.25
+# A change of shape is real if noise would give one as large with less than this probability.
+SIGNIFICANT = 0.01
 _ROUNDING = 1e-9
 Place = tuple[str, str]
 """A region's full name, and a process."""
@@ -35,33 +40,43 @@ class Nuisances:
 def nuisances_of(model: ProfileModel) -> Nuisances:
     """Smooth the noisy members, combine those of sets, and mirror the one-sided variations."""
     templates: dict[Place, Template] = {}
-    variances: dict[Place, Floats] = {}
+    channels: dict[Place, Channel] = {}
     for region in model.regions:
         it = region.channel
         for process, template in region.processes.items():
             templates[it.full_name, process] = template
-            variances[it.full_name, process] = it.signal + it.background + it.background_errors**2
+            channels[it.full_name, process] = it
     result = Nuisances({place: {} for place in templates})
     for name in dict.fromkeys(name for it in templates.values() for name in it.variations):
         own = {at: it.variations[name] for at, it in templates.items() if name in it.variations}
-        members, smoothed = {}, []
-        for place, varied in own.items():
-            nominal = templates[place].yields
-            noisy = [model.smooth and _is_noisy(it, variances[place]) for it in varied.members]
-            rows = [
-                _smoothed(nominal, side) if is_noisy else side.yields
-                for side, is_noisy in zip(varied.members, noisy, strict=True)
-            ]
-            members[place] = varied.having(rows)
-            if not np.allclose(rows, [it.yields for it in varied.members], rtol=1e-6, atol=0):
-                smoothed.append(place[1])
-            if varied.independent:
-                result.notes.extend(_noisy_rate(name, place, nominal, varied))
-        if smoothed:
-            result.notes.append(
-                f"The shape of {name} was smoothed for {', '.join(dict.fromkeys(smoothed))}, "
-                "because the fit would take the noise of the simulation for a constraint on it."
+        members = {place: it.mapped(lambda side: side.yields) for place, it in own.items()}
+        noisy = [at for at, it in own.items() if _is_noisy(it, channels[at])]
+        processes = ", ".join(dict.fromkeys(process for _, process in noisy))
+        if noisy and model.smooth:
+            smoothed = members | {
+                at: own[at].mapped(partial(_smoothed, templates[at].yields)) for at in noisy
+            }
+            is_real = any(
+                _is_significant(templates[at].yields, side)
+                for at, varied in own.items()
+                for side in varied.members
             )
+            before, after = (_likeness(it, templates, channels) for it in (members, smoothed))
+            if not is_real and after > before:
+                members = smoothed
+                result.notes.append(
+                    f"The shape of {name} was smoothed for {processes}, because it cannot be told "
+                    "from the noise of the simulation, which the fit would take for a constraint."
+                )
+                noisy = []
+        if noisy:
+            result.notes.append(
+                f"The noise of the simulation in the shape of {name} may narrow that parameter; "
+                f"simulate more {processes}, or use fewer bins."
+            )
+        for place, varied in own.items():
+            if varied.independent:
+                result.notes.extend(_noisy_rate(name, place, templates[place].yields, varied))
         found = [
             (place, source, effect)
             for place, source, up, down in _sources(name, members, templates)
@@ -80,12 +95,58 @@ def nuisances_of(model: ProfileModel) -> Nuisances:
     return result
 
 
-def _is_noisy(side: Side, variances: Floats) -> bool:
-    if side.noise is None:
-        return False
-    return bool(
-        side.noise.diagonal() @ (1 / np.where(variances > 0, variances, np.inf)) > HARMFUL_NOISE
+def _inverse_variances(channel: Channel) -> Floats:
+    variances = channel.signal + channel.background + channel.background_errors**2
+    return 1 / np.where(variances > 0, variances, np.inf)
+
+
+def _is_noisy(varied: Varied[Side], channel: Channel) -> bool:
+    return len(channel.signal) > 2 and any(
+        side.noise.diagonal() @ _inverse_variances(channel) > HARMFUL_NOISE
+        for side in varied.members
+        if side.noise is not None
     )
+
+
+def _is_significant(nominal: Floats, side: Side) -> bool:
+    """Whether the shape changes beyond its noise: overall, in one bin, or in a run of bins."""
+    if side.noise is None or not min(nominal.sum(), side.yields.sum()) > 0:
+        return False
+    without_rate = np.eye(len(nominal)) - (nominal / nominal.sum())[:, None]
+    change = without_rate @ side.yields
+    noise = without_rate @ side.noise.toarray() @ without_rate.T
+    sizes, directions = np.linalg.eigh(noise)
+    if not (kept := sizes > 1e-9 * abs(sizes).max()).any():
+        return False
+    overall = chdtrc(kept.sum(), ((change @ directions[:, kept]) ** 2 / sizes[kept]).sum())
+    # The change in a run of bins is the difference of two cumulative sums.
+    sums, shared = np.r_[0, change.cumsum()], np.pad(noise.cumsum(0).cumsum(1), (1, 0))
+    variances = np.add.outer(shared.diagonal(), shared.diagonal()) - 2 * shared
+    pulls = np.subtract.outer(sums, sums) ** 2 / np.maximum(variances, 1e-9 * sizes.max())
+    # The runs overlap, so they count as about five independent trials for each bin.
+    return min(overall, 5 * len(nominal) * chdtrc(1, pulls.max())) < SIGNIFICANT / 2
+
+
+def _likeness(
+    members: dict[Place, Varied[Floats]],
+    templates: dict[Place, Template],
+    channels: dict[Place, Channel],
+) -> float:
+    """The information on the signal strength that a variation of the backgrounds takes away.
+
+    Smoothing that lowered it might have hidden a real feature beneath the signal.
+    """
+    shifts: dict[str, Floats] = {}
+    for place, varied in members.items():
+        rows = np.array(varied.members) - templates[place].yields
+        shift = (rows[0] - rows[1]) / 2 if len(rows) == 2 else rows[abs(rows).sum(axis=1).argmax()]
+        shifts[place[0]] = shifts.get(place[0], 0) + shift * (place[1] != SIGNAL)
+    overlap, size = 0.0, 1.0
+    for region, shift in shifts.items():
+        weighted = shift * _inverse_variances(channels[region, SIGNAL])
+        overlap += weighted @ channels[region, SIGNAL].signal
+        size += weighted @ shift
+    return overlap**2 / size
 
 
 def _smoothed(nominal: Floats, side: Side) -> Floats:

@@ -137,6 +137,22 @@ class Process:
         variations = {name: it.mapped(function) for name, it in self.variations.items()}
         return replace(function(self), variations=variations)
 
+    def shares_rows(self, member: "Process") -> bool:
+        """Whether a member has only other weights. A PDF set then needs no hundred tables."""
+        names = ("table", "masses", "events")
+        return all(getattr(member, name) is getattr(self, name) for name in names)
+
+    def where(self, chosen: Callable[[pd.DataFrame], Flags]) -> "Process":
+        """The events that a function of their table picks, nominally and under each variation."""
+        kept = self[rows := chosen(self.table)]
+        return self.mapped(
+            lambda it: (
+                replace(kept, weights=it.weights[rows])
+                if self.shares_rows(it)
+                else it[chosen(it.table)]
+            )
+        )
+
     def rows_of(self, member: "Process", independent: bool) -> Indices:
         """The nominal row of each of a member's events, or −1 if it has none."""
         if independent or not len(self.weights):
@@ -161,8 +177,10 @@ class Process:
         nominal = cells(self)
 
         def sides(varied: Varied[Process], member: Process) -> list[Side]:
-            index, noise = cells(member), None
-            if not varied.is_density_set:
+            is_reweighted = self.shares_rows(member) and not varied.independent
+            index, noise = nominal if is_reweighted else cells(member), None
+            # New weights for the same events are taken as they are.
+            if not (varied.is_density_set or is_reweighted):
                 noise = self._noise(member, varied.independent, np.r_[nominal, index], count * size)
             blocks = (slice(row * size, (row + 1) * size) for row in range(count))
             return [
@@ -246,22 +264,23 @@ class EventSamples:
         units = units_of(signal.table)
 
         def converted(process: Process) -> Process:
-            return replace(process, table=in_units(process.table, units))
+            table = in_units(process.table, units)
+            return process.mapped(
+                lambda it: replace(
+                    it, table=table if process.shares_rows(it) else in_units(it.table, units)
+                )
+            )
 
-        others = {name: it.mapped(converted) for name, it in (backgrounds or {}).items()}
+        others = {name: converted(it) for name, it in (backgrounds or {}).items()}
         observed = None if data is None else in_units(as_frame(data), units).reset_index(drop=True)
-        return cls(signal.mapped(converted), others, observed, event_number)
+        return cls(converted(signal), others, observed, event_number)
 
     def where(self, chosen: Callable[[pd.DataFrame], Flags]) -> "EventSamples":
         """The events that a function of their table picks, nominally and under each variation."""
-
-        def selected(process: Process) -> Process:
-            return process.mapped(lambda it: it[chosen(it.table)])
-
         return replace(
             self,
-            signal=selected(self.signal),
-            backgrounds={name: selected(it) for name, it in self.backgrounds.items()},
+            signal=self.signal.where(chosen),
+            backgrounds={name: it.where(chosen) for name, it in self.backgrounds.items()},
             data=None if self.data is None else self.data[chosen(self.data)],
         )
 

@@ -110,7 +110,7 @@ class ProfileModel(Tabulated):
     free
         The backgrounds whose normalisations the fit takes from the data alone.
     smooth
-        Smooth a variation's shape where the noise of the simulation would constrain it.
+        Smooth a variation whose change of shape cannot be told from the simulation's noise.
     """
 
     regions: Sequence[Region]

@@ -201,7 +201,7 @@ class Limit(TemplateStage, LimitSettings):
 
     def summary(self, result: Limits) -> list[str | TextTable]:
         tables = limit_report.summary_tables(result, self.yields)
-        method = [profile_report.METHOD] if result.analysis.fits else []
+        method = [profile_report.METHODS[result.analysis.method]] if result.analysis.fits else []
         return [*(it for table in tables for it in ("", table)), "", *method, *self._notes(result)]
 
     def _notes(self, result: Limits) -> list[str]:

@@ -89,7 +89,7 @@ def add_limits(report: Report, analysis: LimitAnalysis, mass_unit: str) -> None:
     report.add(_levels_table(analysis))
     combined = analysis.tests[COMBINED]
     source = "Exact sums over all outcomes." if combined.exact else "From pseudo-experiments."
-    if analysis.method == "toys":
+    if not analysis.fits:
         with report.figure("distributions", f"The distributions of −2 ln Q. {source}") as ax:
             stats.plot_distributions(combined, ax)
     with report.figure("cls against strength", f"CLs against the signal strength{at}.") as ax:
@@ -102,8 +102,8 @@ def add_limits(report: Report, analysis: LimitAnalysis, mass_unit: str) -> None:
 
 
 def _add_method(report: Report, analysis: LimitAnalysis) -> None:
-    if analysis.method == "asymptotic":
-        report.text(profile_report.METHOD)
+    if analysis.fits:
+        report.text(profile_report.METHODS[analysis.method])
         return
     report.formula(r"-2\ln Q = 2s - 2\sum_i N_i \ln\left(1 + \frac{s_i}{b_i}\right)")
     model = analysis.model
@@ -175,7 +175,7 @@ def _findings(analysis: LimitAnalysis) -> Iterator[str]:
     level, limits = f"{100 * scan.confidence:g}%", scan.limits
     kinds = [kind for kind in ("Observed", "Expected") if kind in limits]
     values = ", ".join(f"{kind.lower()} {limits[kind]}" for kind in kinds)
-    method = ", by the asymptotic formulae" if analysis.fits else ""
+    method = ", by the asymptotic formulae" if analysis.method == "asymptotic" else ""
     yield f"The {level} upper limit on the signal strength{at}{method}: {values}."
     if seen := analysis.tests[COMBINED].observed:
         yield f"The local significance of the data{at} is {seen.text('significance')}σ, one-sided."

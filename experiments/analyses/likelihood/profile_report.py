@@ -13,10 +13,13 @@ from stats.profile_plots import MAX_PARAMETERS
 from stats.profiling.results import GoodnessOfFit, ProfileFit
 from stats.style import plain
 
-METHOD = (
-    "Levels and limits come from the asymptotic formulae for the profile likelihood "
-    "(arXiv:1007.1727), with pyhf's model fitted by Minuit."
-)
+METHODS = {
+    "asymptotic": "Levels and limits come from the asymptotic formulae for the profile likelihood "
+    "(arXiv:1007.1727), with pyhf's model fitted by Minuit.",
+    "toys": "Levels and limits come from toys, which are drawn from pyhf's model as Minuit fits it "
+    "with and without the signal. With few events, the asymptotic limits of `pyhf cls` are too "
+    "strong.",
+}
 
 
 def at_mass(mass: Mass) -> str:

@@ -183,14 +183,14 @@ class LimitSettings(ControlRegions, TemplateSettings):
     """Fit the normalisations in every pseudo-experiment; --no-profile only draws them, as LEP
     did."""
     smooth: Annotated[bool, Option(group="Uncertainties")] = True
-    """Smooth a variation's shape where the noise of the simulation would constrain it."""
+    """Smooth a variation whose change of shape cannot be told from the simulation's noise."""
     control_bins: Annotated[PositiveInt, Option(group="Control regions")] = 1
     """Bins for each variable in a control region."""
     free: Annotated[Many[str], Option(several=True, group="Control regions")] = []  # noqa: RUF012
     """Backgrounds whose normalisations are taken from the data alone."""
     method: Literal["auto", "toys", "asymptotic"] = "auto"
-    """By default toys, unless variations, control regions or free normalisations need pyhf's
-    profile likelihood and its asymptotic formulae."""
+    """By default toys. With variations, control regions or free normalisations, the asymptotic
+    formulae are used if there are enough events for them."""
     confidence: Confidence = 0.95
     """The confidence level of the limits."""
     toys: int = Field(20_000, ge=100)

@@ -4,7 +4,7 @@ import numpy as np
 import pyhf
 import pytest
 from scipy.optimize import brentq
-from scipy.stats import chi2, norm
+from scipy.stats import chi2, norm, poisson
 
 import stats
 from experiments.benchmarks import systematics as reference
@@ -13,11 +13,12 @@ from stats.templates.nuisances import nuisances_of
 
 # pyhf 0.7.6 uses parts of jsonschema and NumPy that are deprecated.
 uses_pyhf = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+TOYS = stats.Toys(20_000)
 
 
-def likelihood_of(signal, background, observed=None, **options):
+def likelihood_of(signal, background, observed=None, method="auto", **options):
     region = stats.Region.of(signal, {"ww": background}, observed)
-    return stats.ProfileLikelihood(stats.ProfileModel([region], **options))
+    return stats.ProfileLikelihood(stats.ProfileModel([region], **options), method, TOYS)
 
 
 def effects_of(template, **options):
@@ -64,7 +65,7 @@ def test_the_exported_workspace_is_the_one_that_is_fitted(channels, analysis):
 
 
 def test_one_bin_has_the_closed_forms_of_cowan_et_al():
-    likelihood = likelihood_of([10.0], [100.0], [130])
+    likelihood = likelihood_of([10.0], [100.0], [130], "asymptotic")
 
     def q(count, mean):
         return 2 * (mean - count + count * np.log(count / mean))
@@ -98,8 +99,56 @@ def test_a_control_region_gives_the_significance_of_li_and_ma():
     assert found.fit.strength.error == pytest.approx(np.sqrt(90 + 150 / 9) / 5, rel=0.01)
     with pytest.raises(ValueError, match="cannot tell the signal and ww apart"):
         stats.analyse_limits(stats.Channels.of(regions[:1]), free=["ww"])
-    with pytest.raises(ValueError, match="cannot fit variations"):
-        stats.analyse_limits(stats.Channels.of(regions), method="toys")
+    toys = stats.analyse_limits(stats.Channels.of(regions), toys=TOYS, free=["ww"], method="toys")
+    assert toys.tests["Combined"].observed.significance == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize(("background", "count"), [(1, 0), (1, 1), (3, 9), (15, 0), (30, 30)])
+def test_a_tiny_variation_leaves_the_exact_poisson_limit(background, count):
+    def limit(count):
+        def cls(signal):
+            return poisson.cdf(count, background + signal) / poisson.cdf(count, background)
+
+        return brentq(lambda it: cls(it) - 0.05, 1, 50)
+
+    likelihood = likelihood_of(
+        [1], stats.Template.of([background], variations={"a": 1.001}), [count]
+    )
+    counts = [count, *poisson.ppf(norm.cdf([-2, -1, 0, 1, 2]), background)]
+    found = [it.value for it in likelihood.strength_scan().limits.values()]
+    assert found == pytest.approx(list(map(limit, counts)), rel=0.02)
+    p_value = poisson.sf(count - 1, background)
+    assert likelihood.test().observed.p_value == pytest.approx(p_value, rel=0.05)
+
+
+@pytest.mark.parametrize("counts", [(40, 5, 1), (30, 2, 0), (45, 8, 3)])
+def test_few_events_have_the_limit_of_toys_that_are_each_fitted(counts):
+    signal, background = np.array([0.1, 0.3, 0.6]), np.array([40, 4, 0.8])
+    up = background * [1.1, 1.3, 1.5]
+    template = stats.Template.of(background, variations={"a": up})
+    likelihood = likelihood_of(signal, template, counts)
+    limit = likelihood.strength_scan().observed_limit.value
+    # Each toy is fitted with the signal and without, on a grid of the nuisance parameter.
+    pulls, rate = np.linspace(-4, 4, 41), up.sum() / background.sum()
+    shapes = background + np.outer(pulls, up / rate - background)
+    means = (
+        np.array([0, limit])[:, None, None] * signal + shapes.clip(1e-6) * rate ** pulls[:, None]
+    )
+
+    def costs(counts, auxiliary):
+        constraint = (auxiliary[:, None, None] - pulls) ** 2 / 2
+        return means.sum(axis=2) - np.tensordot(counts, np.log(means), (1, 2)) + constraint
+
+    def statistic(costs):
+        return costs[:, -1].min(axis=1) - costs[:, 0].min(axis=1)
+
+    rng, seen, tails = np.random.default_rng(0), costs(np.array([counts]), np.zeros(1)), []
+    for row in (-1, 0):
+        best = seen[0, row].argmin()
+        toys = rng.poisson(means[row, best], (30_000, 3)), rng.normal(pulls[best], 1, 30_000)
+        tails.append(np.mean(statistic(costs(*toys)) >= statistic(seen)))
+    # A limit that is 4% off would move CLs by about 15%.
+    assert likelihood.method == "toys" and tails[0] / tails[1] == pytest.approx(0.05, rel=0.15)
 
 
 def test_errors_and_impacts_in_the_gaussian_limit():
@@ -166,25 +215,40 @@ def test_the_noise_of_another_sample_does_not_constrain_its_parameter():
     nominal, other = (
         stats.Process.of({"x": rng.uniform(size=20_000) ** power}) for power in (1, 1.01)
     )
-    shower = stats.Varied([other], independent=True)
+    shower = stats.Varied([replace(other, weights=1.02 * other.weights)], independent=True)
     samples = stats.EventSamples.of(
         stats.Process.of({"x": rng.normal(0.5, 0.05, 1000)}, np.full(1000, 0.1)),
         {"ww": stats.Process.of(nominal.table, variations={"shower": shower})},
     )
     channels = stats.channels_from_events(samples, "x", bins=edges)
     raw, smooth = (stats.analyse_limits(channels, smooth=it) for it in (False, True))
-    # The true difference is small enough to leave an error of 0.7.
-    assert raw.fit.pulls["shower"].error < 0.25 < 0.45 < smooth.fit.pulls["shower"].error
+    assert raw.fit.pulls["shower"].error < smooth.fit.pulls["shower"].error / 1.5
+    assert raw.strength.expected_limits[2].value < smooth.strength.expected_limits[2].value
     assert "smoothed" in smooth.notes[0]
 
 
-def test_smoothing_keeps_a_feature_that_stands_clear_of_the_noise():
-    nominal = np.full(20, 1e4)
-    bump = nominal * (1 + 0.3 * (np.arange(20) == 9))
+@pytest.mark.parametrize(("size", "place"), [(0.3, 9), (0.07, 3), (0.03, 9)])
+def test_smoothing_spares_a_significant_feature_and_one_beneath_the_signal(size, place):
+    nominal, bins = np.full(20, 1e4), np.arange(20)
+    bump = nominal * (1 + size * (bins == place))
     varied = stats.Varied([bump], independent=True)
     template = stats.Template.of(nominal, np.full(20, 100), variations={"model": varied})
-    effect = effects_of(template)["model"]
-    assert effect.shapes[0] * effect.rates[0] == pytest.approx(bump, rel=0.005)
+    model = stats.ProfileModel([stats.Region.of(100.0 * (bins == 9), {"ww": template})])
+    effect = nuisances_of(model).effects["channel", "ww"]["model"]
+    assert effect.shapes[0] * effect.rates[0] == pytest.approx(bump)
+
+
+def test_new_weights_are_never_smoothed():
+    rng = np.random.default_rng(0)
+    values, factors = rng.uniform(size=2000), rng.normal(1.1, 0.5, 2000)
+    samples = stats.EventSamples.of(
+        stats.Process.of({"x": rng.normal(0.5, 0.05, 1000)}),
+        {"ww": stats.Process.of({"x": values}, np.full(2000, 50), variations={"w": 50 * factors})},
+    )
+    channels = stats.channels_from_events(samples, "x", bins=(edges := np.linspace(0, 1, 21)))
+    effect = nuisances_of(channels.profile_models()[None]).effects["channel", "ww"]["w"]
+    raw = np.histogram(values, edges, weights=50 * factors)[0]
+    assert effect.shapes[0] * effect.rates[0] == pytest.approx(raw)
 
 
 def test_empty_and_negative_bins_and_few_events():
@@ -194,11 +258,12 @@ def test_empty_and_negative_bins_and_few_events():
     }
     region = stats.Region.of([1, 1, 2, 0], backgrounds, [0, 0, 0, 0])
     found = stats.analyse_limits(stats.Channels.of([region]))
-    # With no events the exact limit is 3 of the 4 signal events, which asymptotics undercut.
-    assert 0.3 < found.strength.observed_limit.value < 0.75
+    # With no events the exact limit is 3 of the 4 signal events.
+    assert found.strength.observed_limit.value == pytest.approx(0.75, rel=0.03)
     assert found.fit.strength.value == 0 and "held at zero" in found.fit.flags[-1]
-    assert any("background events" in flag for flag in found.fit.flags)
-    assert not any("events" in flag for flag in likelihood_of([5], [50], [50]).fit().flags)
+    for count in (5, 50):
+        flags = likelihood_of([5], [count], [count], "asymptotic").fit().flags
+        assert any("background events" in flag for flag in flags) == (count == 5)
     with pytest.raises(ValueError, match="bin 3 of channel has data but no background"):
         stats.ProfileModel([stats.Region.of([1, 1, 2, 0], backgrounds, [0, 0, 0, 1])])
 

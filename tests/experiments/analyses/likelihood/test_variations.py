@@ -35,6 +35,13 @@ def files(tmp_path_factory):
     return folder
 
 
+def test_few_events_with_a_variation_get_toys_and_a_report(cli, files, tmp_path):
+    options = ["--signal", f"{files}/h.parquet:m_h == 125", "--background", files / "ww.parquet"]
+    options += ["--variable", "x", "--signal-events", 3, "--background-events", 2, "--jobs", 1]
+    outcome = cli("limit", *options, "--vary", "a: scale x by 1%", "--out", tmp_path)
+    assert "come from toys" in outcome.out and results(tmp_path)["method"] == "toys"
+
+
 def test_a_limit_has_the_yields_that_varied_cuts_and_regions_give(cli, files, tmp_path):
     outcome = cli(
         *("limit", "--signal", files / "h.parquet", "--data", files / "data.parquet"),
@@ -111,7 +118,7 @@ def test_resolution_breaks_down_the_error_of_events_and_of_histograms(cli, files
     [
         (["--background", "wz"], "there is no histogram 'wz' among"),
         (["--background", "ww", "--free", "top"], "--free: there is no background 'top'"),
-        (["--background", "ww", "--method", "toys"], "--method toys cannot fit variations"),
+        (["--background", "ww", "--no-profile"], "cannot go with variations"),
         (["--background", "ww", "--vary", "a: scale jet by 1%"], "--vary: a needs events"),
         (["--background", "ww", "--vary", "a: normalise by 1% for w"], "there is no process 'w'"),
         (["--background", "ww", "--bins", "4"], "--bins is for samples of events"),
