@@ -31,7 +31,7 @@ from observables.base.varied_table import (
     with_same_members,
 )
 from observables.reading.variations.reading import Effects
-from stats.base.estimates import Flags
+from stats.base.estimates import Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,14 @@ class VariedRows:
     def members(self, name: str) -> list[Rows]:
         """For each member of a variation, the events that pass its cuts."""
         return [self._rows(it)[self.table.passed(it)] for it in self.table.variation(name).members]
+
+    def reweightings(self, name: str) -> list[Floats] | None:
+        """Each member's weights for the rows of `nominal`, if nothing else changes."""
+        table, members = self.table, self.table.variation(name).members
+        passed = table.passed()
+        if table.changed(name) or any((table.passed(it) != passed).any() for it in members):
+            return None
+        return [table.weights_of(it)[passed] for it in members]
 
     def changed(self, name: str) -> list[str]:
         """The columns that a variation changes."""

@@ -177,8 +177,21 @@ def _simulated(
         ]
 
     every = processes(varied.nominal, notes)
+    rows_of = [np.asarray(varied.nominal.sample.isin(names)) for names in groups]
+    has_every_row = sum(len(it.weights) for it in every) == len(varied.nominal)
+
+    def members_of(name: str) -> list[list[Process]] | list[list[Floats]]:
+        """For each member, every process's events, or their weights if only those differ."""
+        if (weights := varied.reweightings(name)) is None:
+            return [processes(rows, []) for rows in varied.members(name)]
+        if has_every_row:
+            return [[it[rows] for rows in rows_of] for it in weights]
+        # Training events are left out and copies are merged, which changes the weights.
+        reweighted = (processes(replace(varied.nominal, weights=it), []) for it in weights)
+        return [[it.weights for it in each] for each in reweighted]
+
     for variation in varied.variations:
-        members = [processes(rows, []) for rows in varied.members(variation.name)]
+        members = members_of(variation.name)
         for place, names in enumerate(groups):
             if any(applies := [inputs.samples[it].is_varied_by(variation) for it in names]):
                 sides = Varied(
