@@ -31,6 +31,8 @@ def as_flag(argument: Argument, names: Mapping[str, str] | None = None) -> str:
     if value is False and names and f"not {key}" in names:
         return names[f"not {key}"]
     flag = (names or {}).get(key) or USUAL_FLAGS.get(key) or f"--{key.replace('_', '-')}"
+    if value is False:
+        return f"--no-{flag.removeprefix('--')}"
     if value is None or value is True:
         return flag
     entries = list(value.items()) if isinstance(value, Mapping) else value

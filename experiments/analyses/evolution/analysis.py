@@ -235,9 +235,11 @@ class Evolve(Searching, DataSettings):
 
     def summary(self, result: Evolved) -> list[str | TextTable]:
         formula, scores, experiment = result.formula, result.scores, result.experiment
-        unit = "" if formula.unit in ("", "dimensionless") else f"  [{formula.unit}]"
         both = [formula, *[result.short] * (result.short.size < formula.size)]
-        parts: list[str | TextTable] = ["", *(f"{it.name} = {it}{unit}" for it in both)]
+        parts: list[str | TextTable] = [""]
+        for it in both:
+            unit = "" if it.unit in ("", "dimensionless") else f"  [{it.unit}]"
+            parts.append(f"{it.name} = {it}{unit}")
         definitions = {name: text for it in both for name, text in it.definitions.items()}
         parts += [f"  where {name} = {text}" for name, text in definitions.items()]
         tables = [scores.table()]
