@@ -49,7 +49,7 @@ def plot_fitted_yields(yields: RegionYields, ax: Axes | None = None, *, label: s
         style = {"fill": True, "baseline": floor} if yields.signal.sum() > 0 else {"lw": 1.5}
         upper.stairs(total, edges, color=SIGNAL_COLOUR, label="Signal", **style)
     # In the stack a large background hides the signal.
-    if 0 < (yields.signal / widths).max() < 0.05 * total.max():
+    if yields.signal.sum() > 0 and abs(yields.signal / widths).max() < 0.05 * total.max():
         draw_magnified(upper, yields.signal / widths, edges, total.max() / 2)
     draw_band(upper, total, yields.errors / widths, edges, "Uncertainty")
     if yields.observed is not None:

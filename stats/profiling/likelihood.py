@@ -190,7 +190,8 @@ class ProfileLikelihood:
         return self._asymptotic_scan(confidence)
 
     def _toy_row(self, strength: float) -> ScanRow:
-        seen = self._observed and FittedHypotheses(self._observed, strength, self.toys).observed()
+        data = self._observed
+        seen = FittedHypotheses(data, strength, self.toys).observed() if data else None
         return seen, FittedHypotheses(self._expected, strength, self.toys).expected()
 
     def _asymptotic_scan(self, confidence: float) -> Scan:

@@ -144,8 +144,8 @@ def _likeness(
     overlap, size = 0.0, 1.0
     for region, shift in shifts.items():
         weighted = shift * _inverse_variances(channels[region, SIGNAL])
-        overlap += weighted @ channels[region, SIGNAL].signal
-        size += weighted @ shift
+        overlap += float(weighted @ channels[region, SIGNAL].signal)
+        size += float(weighted @ shift)
     return overlap**2 / size
 
 

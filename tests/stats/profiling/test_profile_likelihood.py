@@ -268,6 +268,13 @@ def test_empty_and_negative_bins_and_few_events():
         stats.ProfileModel([stats.Region.of([1, 1, 2, 0], backgrounds, [0, 0, 0, 1])])
 
 
+def test_a_negative_fitted_signal_is_not_magnified():
+    yields = likelihood_of([5, 5], [50, 50], [40, 40]).fit().postfit["channel"]
+    # Interpolating a shape can leave a bin just beyond zero.
+    axes = stats.plot_fitted_yields(replace(yields, signal=np.array([-10, 1e-9])))
+    assert 50 < axes.child_axes[0].get_ylim()[1] < 100
+
+
 def test_a_free_normalisation_stops_at_zero():
     backgrounds = {"ww": [50.0, 50, 50], "top": [0, 0, 20.0]}
     model = stats.ProfileModel(

@@ -42,6 +42,23 @@ def test_few_events_with_a_variation_get_toys_and_a_report(cli, files, tmp_path)
     assert "come from toys" in outcome.out and results(tmp_path)["method"] == "toys"
 
 
+def test_the_members_of_a_reweighting_share_their_events(cli, files, tmp_path, monkeypatch):
+    members, templates = [], stats.Process.templates
+
+    def recorded(self, *arguments):
+        members.extend(map(self.shares_rows, self.variations["w"].members))
+        return templates(self, *arguments)
+
+    monkeypatch.setattr(stats.Process, "templates", recorded)
+    options = ["--signal", f"{files}/h.parquet:m_h == 125", "--background", files / "top.parquet"]
+    options += ["--variable", "x", "--cut", "x > 70", "--control-region", "tagged=n_b >= 1"]
+    cli("limit", *options, "--vary", "w: multiply weight by x/100", "--jobs", 1, "--out", tmp_path)
+    workspace = json.loads((tmp_path / "workspaces/mass-125.json").read_text())
+    rate = workspace["channels"][1]["samples"][1]["modifiers"][0]["data"]["hi"]
+    tagged = pd.read_parquet(files / "top.parquet").query("x > 70 and n_b == 1")
+    assert members == [True] * 4 and rate == pytest.approx(tagged["x"].mean() / 100)
+
+
 def test_a_limit_has_the_yields_that_varied_cuts_and_regions_give(cli, files, tmp_path):
     outcome = cli(
         *("limit", "--signal", files / "h.parquet", "--data", files / "data.parquet"),
@@ -118,7 +135,7 @@ def test_resolution_breaks_down_the_error_of_events_and_of_histograms(cli, files
     [
         (["--background", "wz"], "there is no histogram 'wz' among"),
         (["--background", "ww", "--free", "top"], "--free: there is no background 'top'"),
-        (["--background", "ww", "--no-profile"], "cannot go with variations"),
+        (["--background", "ww", "--no-profile"], "--no-profile cannot go with variations"),
         (["--background", "ww", "--vary", "a: scale jet by 1%"], "--vary: a needs events"),
         (["--background", "ww", "--vary", "a: normalise by 1% for w"], "there is no process 'w'"),
         (["--background", "ww", "--bins", "4"], "--bins is for samples of events"),
