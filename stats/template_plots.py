@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # They load numba, which limits have no use for.
 
 # As a share of the axes.
 _ROOM_FOR_A_NUMBER = 0.025
+# Bins are drawn to scale unless their mean width is over this many times the median one.
+_LONGEST_AXIS = 8
 
 
 @hep_style()
@@ -113,7 +115,7 @@ def plot_data_comparison(
     ax = axes_or_new(ax)
     edges, expected, errors = comparison.edges, comparison.expected, comparison.errors
     upper, lower = ratio_panels(ax)
-    bin_frame(lower, edges, len(expected), label)
+    lower.set(xlabel=plain(label or "Variable"), xlim=edges[[0, -1]])
     # A merged bin is drawn at the height of the even bins that it replaces.
     step = np.diff(edges).min()
     widths = np.diff(edges) / step
@@ -304,6 +306,12 @@ def bin_frame(ax: Axes, edges: Floats | None, bins: int, label: str) -> tuple[Fl
         edges = np.arange(-0.5, bins, dtype=np.float64)
         label = f"Bin of {label}" if label else "Bin"
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    elif np.ptp(edges) > _LONGEST_AXIS * bins * np.median(np.diff(edges)):
+        # A long tail would squeeze most bins into a line, so each gets the same room.
+        ticks = np.arange(1, bins, -(-bins // 6))
+        ax.set_xticks(ticks, [f"{edge:.4g}".replace("-", "−") for edge in edges[ticks]])
+        edges = np.arange(bins + 1.0)
+        label = f"{label or 'Variable'}, in bins of unequal width"
     ax.set(xlabel=plain(label or "Variable"), xlim=edges[[0, -1]])
     widths = np.diff(edges)
     return edges, np.ones(bins) if np.allclose(widths, widths[0], atol=0) else widths

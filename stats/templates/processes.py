@@ -312,7 +312,7 @@ class EventSamples:
     def label(self, variables: Sequence[str]) -> str:
         """The title of a template's axis."""
         unit = units_of(self.signal.table).get(variables[0]) if len(variables) == 1 else None
-        return ", ".join(variables) + (f" [{unit}]" if unit else "")
+        return ", ".join(variables) + (f" [{unit}]" if unit and unit != "dimensionless" else "")
 
     def background_yields(self, binning: Binning, variables: Sequence[str]) -> dict[str, Floats]:
         """The yield in each bin, for each background that has events."""

@@ -110,6 +110,14 @@ def test_a_faint_signal_is_also_drawn_enlarged():
     assert drawn["Signal × 100"] == [100, 300]
 
 
+def test_a_long_tail_does_not_squeeze_the_other_bins():
+    channel = stats.Channel.of([1] * 4, [9] * 4, edges=[-500, -3, -2, -1, 0])
+    ax = stats.plot_templates(channel, Figure().subplots())
+    assert np.diff(ax.patches[0].get_data().edges).tolist() == [1] * 4
+    assert ax.get_xticks().tolist() == [1, 2, 3]
+    assert [it.get_text() for it in ax.get_xticklabels()] == ["−3", "−2", "−1"]
+
+
 @pytest.mark.parametrize("width", [0.1, 0.5, 2, 10])
 def test_default_bins_keep_the_significance_of_a_peak_at_every_mass(width):
     rng, points = np.random.default_rng(0), np.arange(120, 201, 10)
