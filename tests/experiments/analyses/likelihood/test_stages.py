@@ -50,7 +50,9 @@ def test_higgs_mass(tmp_path, stored_study):
     assert within(done.numbers["linearity.relative_error.s_mass.lhc"], 0.196)
     assert load_formula(tmp_path / "out/stages/learned") == done.results["learned"].formula
     for claim in load_study("higgs-mass", "tiny").heading.claims:
-        assert all(test.number in done.numbers or "ratio" in test.number for test in claim.tests)
+        # So few events give no resolution, and thus no mean over the masses.
+        tests = (it for it in claim.tests if not it.number.endswith((".ratio", ".total")))
+        assert all(test.number in done.numbers for test in tests)
     stored_study("higgs-mass", done)
 
 
