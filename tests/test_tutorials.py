@@ -11,6 +11,8 @@ import uproot
 from dcsr import Formula
 from experiments.samples import HWW
 
+from .regression.stored import platform_differences
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -25,15 +27,20 @@ def with_short_searches(text):
 
 
 def run_blocks(text, cli, **namespace):
+    """Besides dcsr's commands, a shell block may set and use arrays. `printed` is their output."""
+    arrays, printed = {}, namespace.setdefault("printed", [])
     for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             exec(block, namespace)
             continue
         for line in block.replace("\\\n", " ").splitlines():
-            if words := shlex.split(line, comments=True):
+            if array := re.fullmatch(r"(\w+)=\((.*)\)", line):
+                arrays[f"${{{array[1]}[@]}}"] = shlex.split(array[2])
+            elif words := shlex.split(line, comments=True):
                 assert words[0] == "dcsr"
-                outcome = cli(*words[1:])
+                outcome = cli(*(it for word in words[1:] for it in arrays.get(word, [word])))
                 assert outcome.status == 0, outcome.err
+                printed.append(outcome.out)
     return namespace
 
 
@@ -83,3 +90,15 @@ def test_export_to_sympy(cli):
 def test_learned_variables_in_a_bdt(cli):
     follow("tutorial-bdt.md", cli)
     assert list(Path().glob("*/report.html"))
+
+
+def test_a_limit_with_systematics(cli):
+    text = (DOCS / "tutorial-systematics.md").read_text("utf-8")
+    printed = "".join(run_blocks(text.replace("--out", "--jobs 1 --out"), cli)["printed"])
+    # The fit must find what the tutorial hid in its data.
+    for name, truth in {r"mu_top \(free\)": 1.3, "met": 2 / 3, "ww_xs": 0}.items():
+        value, error = map(float, re.findall(rf"^{name} +(\S+) ± (\S+)", printed, re.M)[-1])
+        assert abs(value - truth) < 2.5 * error
+    if not platform_differences():
+        quoted = "".join(re.findall(r"^```text\n(.*?)^```", text, re.S | re.M))
+        assert [line for line in quoted.splitlines() if line not in printed] == []
