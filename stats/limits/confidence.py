@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import gammainc, ndtr, ndtri
 
 from stats.base.estimates import Estimate, Floats
 from stats.display import Row, Tabulated, with_error
@@ -283,7 +283,14 @@ class Calculator:
         # The same random numbers for every tail, so that their noise partly cancels in ratios.
         rng = np.random.default_rng([self.toys.seed, 1])
         reweighted = self.ensemble.far_tail(signal, value, upper, size, rng)
-        return fallback if reweighted is None else Tail(*reweighted)
+        if reweighted is None:
+            return fallback
+        # Reweighting follows one way into the tail, but the plain toys may show another.
+        if distribution.probabilities is None and share > 0:
+            drawn = len(distribution.values)
+            if gammainc(share * drawn, drawn * np.exp(reweighted[0] + 3 * reweighted[1])) < 1e-5:
+                return fallback
+        return Tail(*reweighted)
 
 
 def hypothesis_test(

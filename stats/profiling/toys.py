@@ -52,6 +52,7 @@ class FittedHypotheses:
         step = (with_signal - without) / likelihood.widths
         self.variance = float(step @ step)
         """That of the Gaussian term, which is centred on zero for the background."""
+        self.signal = strength * likelihood.slopes(likelihood.start)[likelihood.strength].sum()
         self.offset = self._cumulant(1)
         self.auxiliary = float(step @ ((self.data.auxiliary - without) / likelihood.widths))
 
@@ -122,6 +123,8 @@ class FittedHypotheses:
         cl_b, cl_sb = (tail(it, below | ties, True) for it in (0, 1))
         p_value, untied = (tail(0, it, False) for it in (~below | ties, ~below & ~ties))
         log_cls = 0 if cl_b.is_bound else min(cl_sb.log - cl_b.log, 0)
+        # With the probability exp(−s) the signal adds no event, so CLs cannot lie below that.
+        log_cls = max(log_cls, -self.signal)
         cls = Tail(log_cls, np.hypot(cl_sb.error, cl_b.error), cl_sb.is_bound or cl_b.is_bound)
         return levels_of_tails(-2 * outcome.log_q, cls, cl_sb, cl_b, p_value, untied)
 

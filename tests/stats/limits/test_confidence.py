@@ -433,3 +433,13 @@ def test_a_bound_on_cls_at_a_strong_signal_moves_no_band(monkeypatch):
             assert "more toys" in limit.flag
         else:
             assert limit.value == pytest.approx(truth.value, abs=3 * limit.error)
+
+
+def test_reweighting_that_misses_a_way_into_the_tail_gives_way_to_the_count():
+    # Most outcomes have no event under the signal, so no band can exclude far fewer than three.
+    signal, background = np.array([0.001, 1]) / 1.001, np.array([7.129649, 0.10517035])
+    channel = stats.Channel.of(
+        signal, background, signal_errors=0.05 * signal, background_errors=background * [0.2, 1]
+    )
+    limits = stats.strength_scan(stats.TemplateModel([channel]), stats.Toys(20_000)).expected_limits
+    assert limits[0].value == pytest.approx(3, abs=0.6)

@@ -121,6 +121,13 @@ def test_a_tiny_variation_leaves_the_exact_poisson_limit(background, count):
     assert likelihood.test().observed.p_value == pytest.approx(p_value, rel=0.05)
 
 
+def test_no_band_excludes_fewer_than_three_signal_events():
+    signal = stats.Template.of([0.001, 0.999], [0, 0.05])
+    background = stats.Template.of([7, 0.1], [1.4, 0.1], variations={"a": 1.3})
+    limits = likelihood_of(signal, background).strength_scan().limits
+    assert min(it.value for it in limits.values()) == pytest.approx(-np.log(0.05), rel=0.002)
+
+
 @pytest.mark.parametrize("counts", [(40, 5, 1), (30, 2, 0), (45, 8, 3)])
 def test_few_events_have_the_limit_of_toys_that_are_each_fitted(counts):
     signal, background = np.array([0.1, 0.3, 0.6]), np.array([40, 4, 0.8])
