@@ -1,4 +1,6 @@
 from .base.names import find_vectors as find_vectors
+from .base.variation import Variation as Variation
+from .base.varied_table import VariedTable as VariedTable
 from .formats.writing import write as write
 from .inspection.overview import Inspection as Inspection
 from .inspection.overview import inspect as inspect
@@ -8,5 +10,3 @@ from .library.catalogue import register as register
 from .library.observable import Observable as Observable
 from .reading.events import Events as Events
 from .reading.events import read as read
-from .base.variation import Variation as Variation
-from .base.varied_table import VariedTable as VariedTable
