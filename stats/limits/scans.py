@@ -201,8 +201,8 @@ def scan_from(
         low -= 1
     while not all(map(settled, curves(high))) and high < max_steps:
         high += 1
-    # One point more on each side steadies the interpolation.
-    added: list[float] = [low - 1, high + 1]
+    # The interpolation needs three points to follow a curve. More would cost toys and gain nothing.
+    added: list[float] = [high - 2, high - 1]
     for _ in range(MAX_HALVINGS):
         for step in added:
             curves(step)
