@@ -165,7 +165,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         named = data.inputs([*final.variables, *rivals, *filter(None, [self.flat_in])]).iloc[rows]
         samples = [inputs.samples[name] for name in self.samples]
         entries = known.catalogue_values(samples, data.table, rows)
-        variables = {inputs.name: final.scores[rows]}
+        variables: dict[str, Any] = {inputs.name: final.scores[rows]}
         variables |= {it.name: it(data.table.iloc[rows]) for it in formulas}
         return known.resemblances(variables, [named, entries], weights, groups=data.first_row[rows])
 
