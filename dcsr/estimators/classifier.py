@@ -26,6 +26,7 @@ from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, SignificanceLoss, objective_of
 from dcsr.objectives.classification import METRICS
 from dcsr.objectives.objective import Objective
+from dcsr.objectives.significance import FIT_BINS
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
@@ -53,6 +54,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
     expected_events : float
         Under "significance": both classes' weights are scaled so that the signal's sum to this. By
         default, the weights are the expected yields as they are.
+    fit_bins : int
+        Under "significance": the number of bins of the fit, which hold equal shares of the signal.
+        By default 10. With 2, the fit is to the counts on either side of a cut.
     metric : "auc" or "sic"
         What the formula is chosen by on validation events: AUC or maximum SIC. The significance
         loss chooses by the significance.
@@ -73,6 +77,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
     loss: str | Objective | Callable[[Floats, Floats], Floats] | None = None
     expected_events: float | None = None
+    fit_bins: int | None = None
     metric: str = "auc"
     decorrelate: Any = None
 
@@ -98,7 +103,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
             raise ValueError(f"unknown metric {self.metric!r}; choose from {', '.join(METRICS)}")
         loss = objective_of(self.loss or "log_loss", CLASSIFICATION_LOSSES)
         is_built_in = isinstance(loss, LogLoss | SignificanceLoss)
-        is_binned = wants_significance(self.loss, variations, self.expected_events)
+        is_binned = wants_significance(self.loss, variations, self.expected_events, self.fit_bins)
         if is_binned and self.metric != METRICS[0]:
             raise ValueError(f"the significance loss chooses by itself, and not by {self.metric!r}")
         if self.decorrelate is not None and not is_built_in:
@@ -126,7 +131,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
         def build() -> Problem:
             objective = (
-                significance_of(sample, self.expected_events, sample.extra.get("nuisance"))()
+                significance_of(sample, self.expected_events, sample.extra.get("nuisance"))(
+                    bins=self.fit_bins or FIT_BINS
+                )
                 if is_binned
                 else loss._for_classes(events, self.metric)
             )

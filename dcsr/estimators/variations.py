@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from dcsr.tables.roles import IDENTITY_COLUMNS
 from dcsr.tables.wording import Argument, ParameterError
 
 WEIGHT = "@weight"
-MOST_SOURCES = 100
+MOST_SOURCES, MOST_BINS = 100, 50
 # The front has columns of these names beside those of the variations.
 _RESERVED = ("statistical", "simulation")
 _PASSES: VariedKey = ("", 0, "@passes")
@@ -53,12 +54,19 @@ def refuse_unused(loss: object, wanted: str, **given: object) -> None:
             )
 
 
-def wants_significance(loss: Any, variations: Any, expected_events: Any) -> bool:
+def wants_significance(
+    loss: Any, variations: Any, expected_events: Any, fit_bins: Any = None
+) -> bool:
     """Whether a discriminant's loss is the significance. No other takes the further parameters."""
     check_expected_events(expected_events)
+    if fit_bins is not None and not (
+        isinstance(fit_bins, Integral) and 2 <= int(fit_bins) <= MOST_BINS
+    ):
+        limits = f" must be a whole number from 2 to {MOST_BINS}, not {fit_bins!r}"
+        raise ParameterError(Argument("fit_bins"), limits)
     if isinstance(loss, str) and loss == "significance":
         return True
-    unused = {"variations": variations, "expected_events": expected_events}
+    unused = {"variations": variations, "expected_events": expected_events, "fit_bins": fit_bins}
     refuse_unused(loss or "log_loss", "significance", **unused)
     return False
 

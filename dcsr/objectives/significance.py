@@ -16,18 +16,20 @@ from dcsr.tables.information import population_edges
 from dcsr.tables.spectra import effective_events
 
 SIMULATION = "simulation"
-_BINS, _LEAST_BINS, _EVENTS_PER_BIN = 10, 3, 100
+FIT_BINS, _LEAST_BINS, _EVENTS_PER_BIN = 10, 3, 100
+# Bins that overlap in more of the signal than this would no longer stand for sharp ones.
+_WIDEST_RAMP = 0.15
 # With a baseline classifier, each of its bins is divided into the second number of bins.
 _BASELINE_BINS, _BINS_BESIDE_BASELINE = 8, 3
 # A bin's Gaussian constraint holds only with about this many effective background events.
 _LEAST_BACKGROUND = 10
-_GROUPS = 40
+_GROUPS, _CELLS = 40, 512
 
 
 class BinnedFit:
     """The expected significance of a fit to a discriminant, in bins with sharp edges.
 
-    Ten bins hold equal shares of the signal, and any with too little simulated background joins its
+    The `bins` hold equal shares of the signal, and any with too little background joins its
     neighbour. `weight` are expected yields, and `varied` has the values and weights of the same
     rows for each source: up, and then down if there is such a side. The variance of a bin is
     `variance_factor` times its sum of squared weights. A missing value counts as the lowest.
@@ -40,10 +42,11 @@ class BinnedFit:
         weight: Floats,
         varied: Mapping[str, Sequence[tuple[Floats, Floats]]],
         variance_factor: float = 1.0,
+        bins: int = FIT_BINS,
     ) -> None:
         signal, background = weight * is_signal, weight * (1 - is_signal)
         self.names, values = list(varied), np.where(np.isnan(values), -np.inf, values)
-        edges = population_edges(values, signal, np.arange(1, _BINS) / _BINS)
+        edges = population_edges(values, signal, np.arange(1, bins) / bins)
         self.edges = _merged(edges, values, background)
         nominal = self._bins_of(values)
         self._terms = [
@@ -133,6 +136,7 @@ class Significance(VariedObjective, TwoClasses):
     """
 
     yields: Sequence[float] = (1.0, 1.0)
+    bins: int = FIT_BINS
     baseline: Floats | None = None
 
     kernel = "significance"
@@ -147,7 +151,7 @@ class Significance(VariedObjective, TwoClasses):
         self._reference = self.yields[1] ** 2 / (self.yields[0] * (1 + variance) + self.yields[1])
         self._signal_share = effective_events(signal) / len(signal)
         affordable = min(effective_events(signal), effective_events(background)) / _EVENTS_PER_BIN
-        self._bins = int(np.clip(affordable, _LEAST_BINS, _BINS))
+        self._bins = min(int(max(affordable, _LEAST_BINS)), self.bins)
         self._edges: Floats = np.zeros(0)
         if self.baseline is not None:
             count = int(np.clip(affordable / _BINS_BESIDE_BASELINE, 1, _BASELINE_BINS))
@@ -167,7 +171,9 @@ class Significance(VariedObjective, TwoClasses):
             "groups": len(self._edges) + 1,
             "least_knots": self._bins,
             "most_knots": self._bins,
-            "cells_per_knot": 48,
+            "cells_per_knot": max(_CELLS // (len(self._edges) + 1) // self._bins, 32),
+            "edge": 0.5 / self._bins,
+            "widest_ramp": _WIDEST_RAMP,
             "numbers": [self.yields[1], self.yields[0], self._reference, typical],
         }
         features = [weight * is_signal, background, variance, background**2]
@@ -218,7 +224,7 @@ class Significance(VariedObjective, TwoClasses):
             for side in variations.sides:
                 own = varied[variations.names[side.number // 2]]
                 own.append((values[:, side.layer], size * side.ratio[events]))
-            found = BinnedFit(values[:, 0], is_signal, weight, varied, factor).figures()
+            found = BinnedFit(values[:, 0], is_signal, weight, varied, factor, self.bins).figures()
             return {"validation_significance": found.pop("significance")} | found
 
         return breakdown

@@ -75,6 +75,9 @@ class TotalError(VariedObjective, Resolution):
             "least_knots": 4,
             "most_knots": 16,
             "cells_per_knot": 16,
+            # The outer knots lie in the middles of the outer bins of a fit with 25.
+            "edge": 0.02,
+            "widest_ramp": 1,
             "numbers": [self.expected_events, 0, 0, 0],
         }
         return VariedRows(rows, group, features, weight, varied, settings)

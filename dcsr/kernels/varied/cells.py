@@ -25,11 +25,14 @@ FEATURES, SIGNAL, _WITH_SLOPES = 8, 0, 3
 _ADDRESSES = ("features", "group", "origin", "moved", "moving", "reweights", "reweighted", "paired")
 _COUNTS = ("layers", "movers", "reweighters", "sources", "groups", "per_window")
 _SETTINGS = ("least_knots", "most_knots", "cells_per_knot", "itemsize")
-# What the kernels' `context` points to. The meaning of `numbers` is up to the loss.
+# What the kernels' `context` points to. `edge` is the share of the signal beyond each outer knot,
+# `widest_ramp` the largest share that two bins overlap in, and `numbers` are the loss's own.
 CONTEXT = np.empty(
     0,
     [
         *((name, np.int64) for name in (*_ADDRESSES, *_COUNTS, *_SETTINGS)),
+        ("edge", np.float64),
+        ("widest_ramp", np.float64),
         ("numbers", np.float64, 4),
     ],
 )
@@ -111,8 +114,8 @@ def _reweights(own: Any, block: int, index: int) -> Any:
 
 
 @allocating
-def _histograms(own: Any, first: int, cell_of: Any, knots: int, edge: float) -> Histograms:
-    cells = knots * own.cells_per_knot
+def _histograms(own: Any, first: int, cell_of: Any, knots: int) -> Histograms:
+    cells, edge = knots * own.cells_per_knot, own.edge
     sums = np.zeros((own.groups * cells, FEATURES), np.float32)
     changes = np.zeros((2 * own.sources, len(sums)))
     for block in range(len(cell_of)):
@@ -130,27 +133,32 @@ def _histograms(own: Any, first: int, cell_of: Any, knots: int, edge: float) -> 
             for j in range(BLOCK):
                 changes[side, cell[j]] += weight[j]
     lower, upper = np.empty(len(sums), np.uint32), np.empty(len(sums))
-    places = np.empty(knots)
+    # A ramp leads from each knot to the next. These are the shares of the signal below its ends.
+    shares, ends = np.empty((2, 2 * knots - 2))
+    step = (1 - 2 * edge) / (knots - 1)
+    for end in range(len(shares)):
+        shares[end] = edge + step * (end // 2 + 0.5) + min(step, own.widest_ramp) * (end % 2 - 0.5)
     for start in range(0, len(sums), cells):
-        _quantiles(sums[start : start + cells], edge, places)
+        _quantiles(sums[start : start + cells], shares, ends)
         knot = 0
         for centre in range(cells):
-            while knot < knots - 2 and places[knot + 1] < centre + 0.5:
+            while knot < knots - 2 and ends[2 * knot + 1] < centre + 0.5:
                 knot += 1
-            share = (centre + 0.5 - places[knot]) / max(places[knot + 1] - places[knot], 1e-9)
+            low, high = ends[2 * knot], ends[2 * knot + 1]
+            share = (centre + 0.5 - low) / max(high - low, 1e-9)
             lower[start + centre], upper[start + centre] = knot, min(max(share, 0.0), 1.0)
     return Histograms(sums, changes, lower, upper, knots, cells)
 
 
 @helper
-def _quantiles(sums: Any, edge: float, places: Any) -> None:
-    """Places that divide the signal evenly, with the share `edge` beyond each outer one."""
+def _quantiles(sums: Any, shares: Any, places: Any) -> None:
+    """The places below which these rising shares of the signal lie."""
     total = 0.0
     for cell in range(len(sums)):
         total += sums[cell, SIGNAL]
     cell, below = 0, 0.0
     for knot in range(len(places)):
-        wanted = total * (edge + (1 - 2 * edge) * knot / (len(places) - 1))
+        wanted = total * shares[knot]
         while cell < len(sums) - 1 and below + sums[cell, SIGNAL] < wanted:
             below += sums[cell, SIGNAL]
             cell += 1
@@ -297,12 +305,11 @@ def _write(rows: Any, figures: Any, work: Any) -> None:
         work[SPARE, index] = figures[index]
 
 
-def assessor(loss_of_histograms: Any, edge_share: Any) -> Any:
+def assessor(loss_of_histograms: Any) -> Any:
     """The body of a loss's callback, which stands in for `losses.assess`.
 
     `loss_of_histograms` returns the loss, fills in its `Derivatives` if slopes are wanted, and
-    writes the figures that are left at the start of `work[SPARE]`. `edge_share(knots)` is the share
-    of the signal that lies beyond each outer knot.
+    writes the figures that are left at the start of `work[SPARE]`.
     """
 
     @allocating
@@ -320,7 +327,7 @@ def assessor(loss_of_histograms: Any, edge_share: Any) -> Any:
         ):
             return np.inf
         first, cell_of = start // width, flat.reshape((length // width, width))
-        histograms = _histograms(own, first, cell_of, knots, edge_share(knots))
+        histograms = _histograms(own, first, cell_of, knots)
         size = own.groups * cells
         derivatives = Derivatives(
             np.zeros(size),

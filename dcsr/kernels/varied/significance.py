@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.kernels.compiling import allocating, helper, loss_callback
+from dcsr.kernels.compiling import allocating, loss_callback
 from dcsr.kernels.varied import cells, profiling
 from dcsr.kernels.varied.cells import Derivatives, Histograms
 from dcsr.kernels.varied.profiling import BACKGROUND, CHANGE, LOSS_SCALE, SIGNAL, VARIANCE
@@ -85,13 +85,7 @@ def _loss(
     return -LOSS_SCALE * np.log1p(statistic / reference)
 
 
-@helper
-def _edge_share(knots: int) -> float:
-    """The knots lie in the middles of bins that hold equal shares of the signal."""
-    return 0.5 / knots
-
-
-_assess = cells.assessor(_loss, _edge_share)
+_assess = cells.assessor(_loss)
 
 
 @loss_callback

@@ -182,13 +182,7 @@ def _loss(
     return loss
 
 
-@helper
-def _edge_share(knots: int) -> float:
-    """The middle of an outer bin of a fit with 25 bins."""
-    return 0.02
-
-
-_assess = cells.assessor(_loss, _edge_share)
+_assess = cells.assessor(_loss)
 
 
 @loss_callback
