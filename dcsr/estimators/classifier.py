@@ -1,7 +1,9 @@
 """`SymbolicClassifier`."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dcsr.estimators.base import SymbolicSearch, balanced
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
-from dcsr.estimators.tables import remember_events
+from dcsr.estimators.tables import FitData, remember_events
 from dcsr.estimators.variations import (
     VariedTable,
     nominal_weights,
@@ -21,13 +23,13 @@ from dcsr.estimators.variations import (
     with_variations,
 )
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, substituted
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, SignificanceLoss, objective_of
 from dcsr.objectives.classification import METRICS
 from dcsr.objectives.objective import Objective
 from dcsr.objectives.significance import FIT_BINS
-from dcsr.search.checkpoint import holding_checkpoint
+from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
 from dcsr.tables import operators as ops
@@ -35,6 +37,8 @@ from dcsr.tables.arrays import Floats, Table
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
 _CALIBRATION_EVENTS = 100_000
+# What a search for the significance first spends on the log-loss: generations, or a share of time.
+_FIRST_GENERATIONS, _FIRST_SHARE = 40, 0.4
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -56,7 +60,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         default, the weights are the expected yields as they are.
     fit_bins : int
         Under "significance": the number of bins of the fit, which hold equal shares of the signal.
-        By default 10. With 2, the fit is to the counts on either side of a cut.
+        By default 10. With 1, it counts the events above the cut that keeps half of the signal.
     metric : "auc" or "sic"
         What the formula is chosen by on validation events: AUC or maximum SIC. The significance
         loss chooses by the significance.
@@ -130,17 +134,14 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         events = LossEvents(sample.target, balanced(sample).weight, tuple(sample.extra.values()))
 
         def build() -> Problem:
-            objective = (
-                significance_of(sample, self.expected_events, sample.extra.get("nuisance"))(
-                    bins=self.fit_bins or FIT_BINS
-                )
-                if is_binned
-                else loss._for_classes(events, self.metric)
-            )
+            objective = loss._for_classes(events, self.metric)
             vocabulary = prepare_leaves(self, self._vocabulary(sample), objective.protected)
             return self._problem(vocabulary, objective, None)
 
-        problem, outcome = self._search(build, start, checkpoint)
+        builder = (
+            self._significance_search(sample, events, start, checkpoint) if is_binned else build
+        )
+        problem, outcome = self._search(builder, start, checkpoint)
         warn_of_sculpting(self.name, outcome.chosen)
         figures = {f"validation_{self.metric}": [-each.scores[0] for each in outcome.front]}
         figures = {} if is_binned else figures
@@ -168,6 +169,37 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         return float(super().score(X, y, self._scoring_weights(X, sample_weight)))
+
+    def _significance_search(
+        self, sample: FitData, events: LossEvents, start: float, checkpoint: Checkpoint
+    ) -> Callable[[], Problem]:
+        """What builds the search for the significance, which starts from one for the log-loss.
+
+        A significance rests on the few background events in the best bins. The log-loss learns from
+        all events, so it finds the structure of a good discriminant far sooner.
+        """
+        bind = significance_of(sample, self.expected_events, sample.extra.get("nuisance"))
+        objective = bind(bins=self.fit_bins or FIT_BINS)
+        vocabulary = prepare_leaves(self, self._vocabulary(sample), objective.protected)
+        if not checkpoint.searches:
+            # A fixed number keeps a search that is resumed with more generations exact.
+            budget: dict[str, Any] = {"generations": _FIRST_GENERATIONS, "max_time": None}
+            if self.max_time is not None:
+                budget["max_time"] = _FIRST_SHARE * self.max_time
+                budget["generations"] = self.generations and _FIRST_GENERATIONS
+            first = copy(self).set_params(callback=None, **budget)
+            log_loss = LogLoss("log_loss")._for_classes(events, self.metric)
+            build = partial(self._problem, vocabulary, log_loss, None)
+            problem, outcome = first._search(
+                build, start, Checkpoint(checkpoint.identity, [], None)
+            )
+            if outcome.interrupted:
+                raise KeyboardInterrupt
+            added = [leaf for leaf in problem.vocabulary.leaves if leaf not in vocabulary.leaves]
+            branches = {leaf: leaf.definition or [leaf] for leaf in added}
+            found = [substituted(log_loss.body(each.fitted), branches) for each in outcome.front]
+            vocabulary.starts += [it for it in found if vocabulary.size(it) <= self.max_size]
+        return partial(self._problem, vocabulary, objective, None)
 
     def _calibration(self, problem: Problem, discriminant: Nodes, weight: Floats) -> Formula:
         target = problem.objective.target

@@ -60,9 +60,9 @@ def wants_significance(
     """Whether a discriminant's loss is the significance. No other takes the further parameters."""
     check_expected_events(expected_events)
     if fit_bins is not None and not (
-        isinstance(fit_bins, Integral) and 2 <= int(fit_bins) <= MOST_BINS
+        isinstance(fit_bins, Integral) and 1 <= int(fit_bins) <= MOST_BINS
     ):
-        limits = f" must be a whole number from 2 to {MOST_BINS}, not {fit_bins!r}"
+        limits = f" must be a whole number from 1 to {MOST_BINS}, not {fit_bins!r}"
         raise ParameterError(Argument("fit_bins"), limits)
     if isinstance(loss, str) and loss == "significance":
         return True

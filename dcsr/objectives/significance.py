@@ -30,7 +30,8 @@ class BinnedFit:
     """The expected significance of a fit to a discriminant, in bins with sharp edges.
 
     The `bins` hold equal shares of the signal, and any with too little background joins its
-    neighbour. `weight` are expected yields, and `varied` has the values and weights of the same
+    neighbour. A single bin is the count above the cut that keeps half of the signal.
+    `weight` are expected yields, and `varied` has the values and weights of the same
     rows for each source: up, and then down if there is such a side. The variance of a bin is
     `variance_factor` times its sum of squared weights. A missing value counts as the lowest.
     """
@@ -46,8 +47,9 @@ class BinnedFit:
     ) -> None:
         signal, background = weight * is_signal, weight * (1 - is_signal)
         self.names, values = list(varied), np.where(np.isnan(values), -np.inf, values)
-        edges = population_edges(values, signal, np.arange(1, bins) / bins)
+        edges = population_edges(values, signal, np.arange(1, max(bins, 2)) / max(bins, 2))
         self.edges = _merged(edges, values, background)
+        self._first_bin = len(self.edges) if bins == 1 else 0
         nominal = self._bins_of(values)
         self._terms = [
             (nominal, it) for it in (signal, background, variance_factor * background**2)
@@ -83,7 +85,7 @@ class BinnedFit:
     def _sums(self, group: Indices, groups: int) -> Floats:
         size = len(self.edges) + 1
         sums = [np.bincount(group * size + place, it, groups * size) for place, it in self._terms]
-        return np.reshape(sums, (len(sums), groups, size))
+        return np.reshape(sums, (len(sums), groups, size))[..., self._first_bin :].copy()
 
     def _as_changes(self, bins: Floats) -> Floats:
         bins[0] = np.maximum(bins[0], 0)
@@ -151,7 +153,7 @@ class Significance(VariedObjective, TwoClasses):
         self._reference = self.yields[1] ** 2 / (self.yields[0] * (1 + variance) + self.yields[1])
         self._signal_share = effective_events(signal) / len(signal)
         affordable = min(effective_events(signal), effective_events(background)) / _EVENTS_PER_BIN
-        self._bins = min(int(max(affordable, _LEAST_BINS)), self.bins)
+        self._bins = min(int(max(affordable, _LEAST_BINS)), max(self.bins, 2))
         self._edges: Floats = np.zeros(0)
         if self.baseline is not None:
             count = int(np.clip(affordable / _BINS_BESIDE_BASELINE, 1, _BASELINE_BINS))
@@ -172,6 +174,7 @@ class Significance(VariedObjective, TwoClasses):
             "least_knots": self._bins,
             "most_knots": self._bins,
             "cells_per_knot": max(_CELLS // (len(self._edges) + 1) // self._bins, 32),
+            "is_count": self.bins == 1,
             "edge": 0.5 / self._bins,
             "widest_ramp": _WIDEST_RAMP,
             "numbers": [self.yields[1], self.yields[0], self._reference, typical],
@@ -232,4 +235,10 @@ class Significance(VariedObjective, TwoClasses):
     def is_upside_down(self, nodes: Nodes, events: Indices, evaluate: Evaluate) -> bool:
         weight, is_signal = abs(self.weight[events]), self.target[events]
         classes = weight * is_signal, weight * (1 - is_signal)
-        return figure_of_merit("auc", evaluate(nodes, events), *classes) < 0.5
+        values = evaluate(nodes, events)
+        if self.bins == 1:
+            is_high = values >= population_edges(values, classes[0], np.array([0.5])).min(
+                initial=np.inf
+            )
+            return bool(classes[1] @ is_high > classes[1] @ ~is_high)
+        return figure_of_merit("auc", values, *classes) < 0.5

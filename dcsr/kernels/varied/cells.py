@@ -24,7 +24,7 @@ from dcsr.kernels.varied.lanes import add_eight, dot_three
 FEATURES, SIGNAL, _WITH_SLOPES = 8, 0, 3
 _ADDRESSES = ("features", "group", "origin", "moved", "moving", "reweights", "reweighted", "paired")
 _COUNTS = ("layers", "movers", "reweighters", "sources", "groups", "per_window")
-_SETTINGS = ("least_knots", "most_knots", "cells_per_knot", "itemsize")
+_SETTINGS = ("least_knots", "most_knots", "cells_per_knot", "is_count", "itemsize")
 # What the kernels' `context` points to. `edge` is the share of the signal beyond each outer knot,
 # `widest_ramp` the largest share that two bins overlap in, and `numbers` are the loss's own.
 CONTEXT = np.empty(

@@ -57,6 +57,10 @@ def _loss(
                 bins[CHANGE + 2 * source + 1, index] = -bins[CHANGE + 2 * source, index]
         for row in range(len(bins)):
             bins[row, index] *= factors[row]
+    if own.is_count:
+        # Only the purer of two bins is counted, so the other shows and constrains nothing.
+        other = int(bins[BACKGROUND, 1] > bins[BACKGROUND, 0])
+        bins[SIGNAL, other] = bins[CHANGE:, other] = 0
     statistic, derivatives, pulls, curvatures = profiling.profile(bins)
     noise = 1e-300
     for index in range(len(squares)):
