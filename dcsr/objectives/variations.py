@@ -18,8 +18,11 @@ from dcsr.kernels import layout
 from dcsr.kernels.layout import BLOCK
 from dcsr.kernels.varied.cells import CONTEXT, FEATURES
 from dcsr.objectives.base import Evaluate, HistogramObjective
-from dcsr.objectives.scoring import Callback, LossData, LossEvaluator
+from dcsr.objectives.scoring import Callback, LossData, LossEvaluator, Scorer
 from dcsr.tables.arrays import Floats, Indices
+
+# Fitting a constant to the noise of n rows gains about this number ÷ n, as a share of the loss.
+_NOISE_ROWS, _MOST_TOLERANCE = 40, 5e-3
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,22 @@ class VariedRows:
     settings: dict[str, Any]
 
 
+class _VariedScorer(Scorer):
+    """It ends a fit once a step promises no more than the noise of the events in the window."""
+
+    def run(
+        self,
+        programs: layout.Programs,
+        iterations: int = 0,
+        window: range | None = None,
+        tolerance: float = 1e-4,
+        climbs: int = 0,
+    ) -> Floats:
+        rows = BLOCK * (len(window) if window else self.blocks)
+        noise = min(_NOISE_ROWS / rows, _MOST_TOLERANCE)
+        return super().run(programs, iterations, window, max(tolerance, noise), climbs)
+
+
 @dataclass
 class VariedObjective(HistogramObjective):
     """A histogram loss that takes a formula's values as `values[event, layer]`."""
@@ -91,6 +110,9 @@ class VariedObjective(HistogramObjective):
 
     def varied_rows(self, events: Indices, scale: float) -> VariedRows:
         raise NotImplementedError
+
+    def scorer_class(self) -> type[Scorer]:
+        return _VariedScorer
 
     def rows_of(self, events: Indices) -> Indices:
         return events[:, None] + len(self.target) * np.arange(self.variations.layers)
