@@ -37,7 +37,8 @@ from dcsr.tables.arrays import Floats, Table
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
 _CALIBRATION_EVENTS = 100_000
-# What a search for the significance first spends on the log-loss: generations, or a share of time.
+# A search for the significance first spends these generations on the log-loss, within this share
+# of its time.
 _FIRST_GENERATIONS, _FIRST_SHARE = 40, 0.4
 
 
@@ -182,12 +183,11 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         objective = bind(bins=self.fit_bins or FIT_BINS)
         vocabulary = prepare_leaves(self, self._vocabulary(sample), objective.protected)
         if not checkpoint.searches:
-            # A fixed number keeps a search that is resumed with more generations exact.
-            budget: dict[str, Any] = {"generations": _FIRST_GENERATIONS, "max_time": None}
-            if self.max_time is not None:
-                budget["max_time"] = _FIRST_SHARE * self.max_time
-                budget["generations"] = self.generations and _FIRST_GENERATIONS
-            first = copy(self).set_params(callback=None, **budget)
+            # A fixed number lets a search be repeated, or resumed with more generations, exactly.
+            seconds = self.max_time and _FIRST_SHARE * self.max_time
+            first = copy(self).set_params(
+                callback=None, generations=_FIRST_GENERATIONS, max_time=seconds
+            )
             log_loss = LogLoss("log_loss")._for_classes(events, self.metric)
             build = partial(self._problem, vocabulary, log_loss, None)
             problem, outcome = first._search(

@@ -16,6 +16,7 @@ from dcsr import SymbolicClassifier
 from dcsr.objectives.significance import BinnedFit, jackknife_error
 from experiments.benchmarks.base.hww_trials import QUICK_BUDGET
 from experiments.benchmarks.base.measurement import Measurement, Setup
+from experiments.benchmarks.base.variation_cost import cost_of_variations
 from experiments.simulation import DETECTORS, Simulation, generate
 from observables import catalogue, find_vectors
 from stats.base.estimates import Flags, Floats
@@ -72,10 +73,25 @@ def measure(setup: Setup) -> Iterator[Measurement]:
                 own[~training] = np.searchsorted(known, score(table)[~training]) / len(known)
         return ranks
 
-    shared = {"formula trained on the log-loss": scored(formula), "BDT": scored(trees)}
-    for fit in setup.problem or list(FITS)[: 1 if setup.quick else None]:
-        if fit not in FITS:
-            raise ValueError(f"there is no problem {fit!r}; choose from {', '.join(FITS)}")
+    problems = setup.problem or (["count"] if setup.quick else [*FITS, "cost"])
+    for name in set(problems) - {*FITS, "cost"}:
+        raise ValueError(f"there is no problem {name!r}; choose from {', '.join(FITS)}, cost")
+    if "cost" in problems:
+        jets = tuple(
+            it.assign(**{"@weight": w}) for it, w in zip(tables[1:], weights[1:], strict=True)
+        )
+        variations = {
+            "jes": jets,
+            "leptons": (1.01 * tables[0][RAW[:8]], 0.99 * tables[0][RAW[:8]]),
+        }
+        model = new_search(loss="significance", n_jobs=1, generations=2 if setup.quick else 10)
+        parts = tables[0], is_signal, weights[0]
+        yield from cost_of_variations(model, parts, {"up and down": variations})
+    fits = [name for name in problems if name in FITS]
+    shared = (
+        {"formula trained on the log-loss": scored(formula), "BDT": scored(trees)} if fits else {}
+    )
+    for fit in fits:
         signal_yield = weights[0][is_signal].sum()
         options = {"loss": "significance", "fit_bins": FITS[fit], "expected_events": signal_yield}
         own = {

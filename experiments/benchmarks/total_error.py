@@ -1,6 +1,5 @@
 """The total error on the Higgs mass from a formula that was learned with two variations."""
 
-import time
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -19,6 +18,7 @@ from experiments.benchmarks.base.hww_trials import (
     training_events,
 )
 from experiments.benchmarks.base.measurement import Measurement, Setup, timed
+from experiments.benchmarks.base.variation_cost import cost_of_variations
 from experiments.benchmarks.information import HYPOTHESES
 from observables import catalogue, compute
 
@@ -94,20 +94,9 @@ def _cost(setup: Setup) -> Iterator[Measurement]:
     training = training_events(setup)
     up, down = _varied(training), _varied(training, -1)
 
-    def per_candidate(variations: Any) -> float:
-        """CPU seconds on one core. The first generation is left out, since it fits the guesses."""
-        marks: list[tuple[float, int]] = []
-        model = _search(setup, n_jobs=1, max_time=None, generations=2 if setup.quick else 20)
-        model.callback = lambda progress: marks.append((time.process_time(), progress.candidates))
-        model.fit(training, training["m_h"], 1, variations=variations)
-        seconds, candidates = np.subtract(marks[-1], marks[0])
-        return float(seconds / candidates)
-
-    plain = per_candidate(None)
-    yield Measurement("CPU time per candidate, no variations", 1e3 * plain, "ms")
-    for name, variations in {"up": up, "up and down": {k: (up[k], down[k]) for k in up}}.items():
-        ratio = per_candidate(variations) / plain
-        yield Measurement(f"With two variations, {name}", ratio, "times as long", at_most=3)
+    model = _search(setup, n_jobs=1, max_time=None, generations=2 if setup.quick else 20)
+    choices = {"up": up, "up and down": {name: (up[name], down[name]) for name in up}}
+    yield from cost_of_variations(model, (training, training["m_h"], 1), choices)
 
 
 def _detector(setup: Setup) -> Iterator[Measurement]:

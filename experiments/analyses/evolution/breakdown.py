@@ -114,7 +114,9 @@ def figures_on_test_events(
     # Each class is scaled to its whole yield.
     factors = np.array([background, signal]) / np.bincount(~test.is_background, test.weight)
     test = test.times(scale * factors[1 * ~test.is_background])
-    return lambda variable: estimates(test.binned_fit(variable, 1 / factors[0]), test.event)
+    return lambda variable: estimates(
+        test.binned_fit(variable, 1 / factors[0], settings.fit_bins), test.event
+    )
 
 
 def estimates(fit: BinnedFit, event: Indices) -> Figures:

@@ -60,6 +60,7 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
         # The search does without the test events, so the rest have to make up the yields.
         whole = float(events.weight[~events.is_background].sum())
         parameters |= {"loss": "significance", "expected_events": settings.expected_events or whole}
+        parameters["fit_bins"] = settings.fit_bins
     if settings.target is None:
         mass = settings.decorrelate and str(settings.decorrelate)
         return dcsr.SymbolicClassifier(metric=settings.metric, decorrelate=mass, **parameters)

@@ -114,6 +114,9 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, 
     a discriminant of --signal against --background."""
     metric: Literal["auc", "sic"] = "auc"
     """What a discriminant is chosen by."""
+    fit_bins: Annotated[PositiveInt | None, Field(exclude_if=lambda it: not it)] = None
+    """The bins of the fit whose significance a discriminant maximises; 10 by default. One bin is
+    the count above the cut that keeps half of the signal."""
     decorrelate: Variable | None = None
     """A variable, such as a mass, in which cuts must leave the background's spectrum as it is."""
 
@@ -141,6 +144,7 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, 
                 f"{resolution} or {significance}",
                 ["vary", "expected_events"],
             ),
+            (self.wants_significance, f"{significance}", ["fit_bins"]),
             (not self.wants_significance, f"the log-loss, and not {significance}", ["metric"]),
             (is_resolution, f"{resolution}", ["hypothesis", "window", "given"]),
             (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcsr.estimators.variations import WEIGHT
-from dcsr.objectives.significance import BinnedFit
+from dcsr.objectives.significance import FIT_BINS, BinnedFit
 from experiments.samples.varied import VariedRows
 from stats.base.estimates import Flags, Floats
 
@@ -113,7 +113,10 @@ class VariedEvents:
         return np.column_stack([nominal, *others])
 
     def binned_fit(
-        self, variable: Callable[[pd.DataFrame], Any], variance_factor: float = 1.0
+        self,
+        variable: Callable[[pd.DataFrame], Any],
+        variance_factor: float = 1.0,
+        bins: int | None = None,
     ) -> BinnedFit:
         columns = iter(self.values(variable).T)
         nominal = next(columns)
@@ -121,4 +124,11 @@ class VariedEvents:
             name: [(next(columns), side[WEIGHT].to_numpy()) for side in sides]
             for name, sides in self.sides.tables.items()
         }
-        return BinnedFit(nominal, 1.0 * ~self.is_background, self.weight, varied, variance_factor)
+        return BinnedFit(
+            nominal,
+            1.0 * ~self.is_background,
+            self.weight,
+            varied,
+            variance_factor,
+            bins or FIT_BINS,
+        )

@@ -214,6 +214,23 @@ def test_a_discriminant_avoids_what_a_variation_can_mimic():
     assert knowing.short_formula().size <= knowing.formula_.size
 
 
+def test_a_count_is_made_insensitive_to_a_scale():
+    table, is_signal, weight = two_classes(40_000)
+    moves = np.array([0.15, 0.05])
+    model = SymbolicClassifier(loss="significance", fit_bins=1, **SUMS | {"max_size": 5})
+    model.fit(table, is_signal, weight, {"scale": (table + moves, table - moves)})
+    origin, *ends = model.formula_(pd.DataFrame({"a": [0.0, 1, 0], "b": [0.0, 0, 1]}))
+
+    def significance(slopes):
+        """Of the count above the signal's median, in the Gaussian limit."""
+        slopes = slopes / np.linalg.norm(slopes)
+        background, moved = 10_000 * norm.sf(slopes.sum() - np.array([0, abs(slopes @ moves)]))
+        return 50 / np.sqrt(1.5 * background + (moved - background) ** 2)
+
+    best = max(significance(np.array([np.cos(it), np.sin(it)])) for it in np.arange(0, 6.3, 0.01))
+    assert significance(ends - origin) > 0.85 * best > 1.5 * significance(np.ones(2))
+
+
 def test_a_learned_variable_adds_significance_to_a_classifier():
     table, is_signal, weight = two_classes(8000)
     model = SymbolicFeatures(loss="significance", baseline=["a"], n_formulas=1, **SUMS)

@@ -236,16 +236,19 @@ def test_an_empty_file_and_a_missing_run(cli, tmp_path):
         "discriminant",
         "scorer",
         "detector-resolution",
+        "total-error",
+        "profiled-significance",
     ],
 )
 def test_the_benchmarks_run(cli, request, monkeypatch, tmp_path, name):
-    needs = {"scorer": "pyoperon", "detector-resolution": "pythia8mc"}
+    simulated = ("detector-resolution", "total-error", "profiled-significance")
+    needs = {"scorer": "pyoperon"} | dict.fromkeys(simulated, "pythia8mc")
     pytest.importorskip(needs.get(name, "dcsr"))
     monkeypatch.setenv("DCSR_CACHE", str(tmp_path))
     data = ("--data", request.getfixturevalue("data")) if name == "discriminant" else ()
     assert cli("bench", name, "--quick", *data, "--out", "figures.json").status == 0
     figures = json.loads((tmp_path / "figures.json").read_text())["figures"]
-    assert len(figures) > 1 and all(figure["value"] >= 0 for figure in figures)
+    assert len(figures) > 1 and all(it["value"] >= 0 or "lead" in it["name"] for it in figures)
 
 
 def test_events_that_a_starting_run_saw_are_no_test_events(cli, events):

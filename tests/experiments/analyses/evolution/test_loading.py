@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from experiments.analyses.checks.settings import ComparedSamples
 from experiments.analyses.evolution import loading
 from experiments.analyses.evolution.run import EvolveRun, open_files
 from experiments.analyses.inputs import StageInputs
-from experiments.samples.options import SampleOptions
 from experiments.samples.reading import Reading
 
 
@@ -28,7 +28,7 @@ def save(path, **columns):
 def loaded(file, samples=None, cut=(), seed=0, **keys):
     """The events as `dcsr evolve FILE --target y` loads them."""
     settings = EvolveRun.model_construct(target="y", signal=["signal"], **keys)
-    opened = open_files([file], SampleOptions(**samples or {}), settings, Reading(cut=list(cut)))
+    opened = open_files([file], ComparedSamples(**samples or {}), settings, Reading(cut=list(cut)))
     by_name = {sample.name: sample for sample in opened}
     return loading.load(settings, StageInputs("f", seed, 1, by_name, {}, {}, {}, Path(), Path()))
 

@@ -61,7 +61,19 @@ def test_evolve_varies_the_cuts_and_the_background(files):
 
 def test_a_discriminant_with_variations_maximises_the_significance(files):
     vary = ["--vary", "scale: scale x by 2%", "--vary", "gen: use sample other.parquet for bkg"]
-    results = run("evolve", *CLASSES, *vary, "--cut", "x > 3.5", "--compare", "y", "--runs", "2")
+    results = run(
+        "evolve",
+        *CLASSES,
+        *vary,
+        "--cut",
+        "x > 3.5",
+        "--compare",
+        "y",
+        "--runs",
+        "2",
+        "--fit-bins",
+        "6",
+    )
     rival = results["sources"]["rivals"]["y"]
     assert rival["lost.scale"]["value"] < 0.1 < rival["lost.simulation"]["value"]
     assert 1 < results["sources"]["front"][-1]["significance"]["value"] < 3
