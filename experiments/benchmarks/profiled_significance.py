@@ -25,6 +25,7 @@ OPTIONS = ("seed", "jobs", "problem")
 RAW = [f"{name}_{part}" for name in ("l1", "l2", "b1", "b2") for part in ("px", "py", "pz", "e")]
 # The lower cuts in GeV lie well above those of the simulation, so that events can cross them.
 LEAST_PT, LEAST_MASS = 22, 65
+JET_RESOLUTION = 0.1
 LUMINOSITY, SCALES, FOLDS, GENERATIONS = 30, (1, 1.03, 0.97), 3, 30
 # The bins of each fit. The sidebands of a shape fit measure the scale, and a count has none.
 FITS = {"count": 1, "shape": 10}
@@ -138,6 +139,10 @@ def _events(setup: Setup) -> tuple[pd.DataFrame, Flags]:
     )
     signal, background = (generate(each, jobs=setup.workers)[[*RAW, "weight"]] for each in runs)
     events = pd.concat([signal, background], ignore_index=True).astype(float)
+    # The detector is perfect. Beside so sharp a peak, a 3% shift would be mostly simulation noise.
+    rng = np.random.default_rng(0)
+    for jet in (RAW[8:12], RAW[12:]):
+        events[jet] *= rng.normal(1, JET_RESOLUTION, (len(events), 1))
     return events, np.arange(len(events)) < len(signal)
 
 

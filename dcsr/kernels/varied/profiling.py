@@ -67,7 +67,10 @@ def _statistic(bins: Any, pulls: Any, derivatives: Any, precision: Any) -> float
 
 @allocating
 def profile(bins: Any) -> Any:
-    """q₀, its derivatives, the fitted parameters, and each one's curvature, which is 1 if free."""
+    """q₀, its derivatives, the fitted parameters, and their curvatures beside a free signal.
+
+    A curvature is 1 if only the parameter's constraint tells it from the signal.
+    """
     sources, count = (len(bins) - CHANGE) // 2, bins.shape[1]
     pulls, curvatures = np.zeros(sources), np.ones(sources)
     derivatives, precision = np.zeros((CHANGE + 1, count)), np.zeros(count)
@@ -85,7 +88,11 @@ def profile(bins: Any) -> Any:
                 step[source] += effect * derivatives[CHANGE, index] / 2
                 for other in range(source + 1):
                     hessian[source, other] += effect * effects[other, index] * precision[index]
-            curvatures[source] = hessian[source, source]
+            likeness, signal = 0.0, 1e-300
+            for index in range(count):
+                likeness += effects[source, index] * bins[SIGNAL, index] * precision[index]
+                signal += bins[SIGNAL, index] ** 2 * precision[index]
+            curvatures[source] = max(hessian[source, source] - likeness**2 / signal, 1.0)
         lower = cholesky(hessian, 1e-12)
         solve_lower(lower, step)
         promised = 0.0

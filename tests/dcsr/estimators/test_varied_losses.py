@@ -219,16 +219,19 @@ def test_a_count_is_made_insensitive_to_a_scale():
     moves = np.array([0.15, 0.05])
     model = SymbolicClassifier(loss="significance", fit_bins=1, **SUMS | {"max_size": 5})
     model.fit(table, is_signal, weight, {"scale": (table + moves, table - moves)})
-    origin, *ends = model.formula_(pd.DataFrame({"a": [0.0, 1, 0], "b": [0.0, 0, 1]}))
+    test, labels, _ = two_classes(400_000, seed=1)
 
-    def significance(slopes):
+    def significance(variable):
         """Of the count above the signal's median, in the Gaussian limit."""
-        slopes = slopes / np.linalg.norm(slopes)
-        background, moved = 10_000 * norm.sf(slopes.sum() - np.array([0, abs(slopes @ moves)]))
-        return 50 / np.sqrt(1.5 * background + (moved - background) ** 2)
+        cut = np.median(variable(test[labels == 1]))
+        counts = [
+            10_000 * np.mean(variable(test[labels == 0] + k * moves) > cut) for k in (0, 1, -1)
+        ]
+        return 50 / np.sqrt(1.5 * counts[0] + (max(counts) - counts[0]) ** 2)
 
-    best = max(significance(np.array([np.cos(it), np.sin(it)])) for it in np.arange(0, 6.3, 0.01))
-    assert significance(ends - origin) > 0.85 * best > 1.5 * significance(np.ones(2))
+    # The scale leaves 3b − a as it is, and the log-loss would choose a + b.
+    steady = significance(lambda it: 3 * it["b"] - it["a"])
+    assert significance(model.formula_) > 0.9 * steady > 2 * significance(lambda it: it.sum(axis=1))
 
 
 def test_a_learned_variable_adds_significance_to_a_classifier():
