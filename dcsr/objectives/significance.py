@@ -85,7 +85,7 @@ class BinnedFit:
     def _sums(self, group: Indices, groups: int) -> Floats:
         size = len(self.edges) + 1
         sums = [np.bincount(group * size + place, it, groups * size) for place, it in self._terms]
-        return np.reshape(sums, (len(sums), groups, size))[..., self._first_bin :].copy()
+        return np.array(sums, float).reshape(len(sums), groups, size)[..., self._first_bin :].copy()
 
     def _as_changes(self, bins: Floats) -> Floats:
         bins[0] = np.maximum(bins[0], 0)

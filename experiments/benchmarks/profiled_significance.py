@@ -14,7 +14,6 @@ import pandas as pd
 import stats
 from dcsr import SymbolicClassifier
 from dcsr.objectives.significance import BinnedFit, jackknife_error
-from experiments.benchmarks.base.hww_trials import QUICK_BUDGET
 from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.benchmarks.base.variation_cost import cost_of_variations
 from experiments.simulation import DETECTORS, Simulation, generate
@@ -30,6 +29,7 @@ LUMINOSITY, SCALES, FOLDS, GENERATIONS = 30, (1, 1.03, 0.97), 3, 30
 # The bins of each fit. The sidebands of a shape fit measure the scale, and a count has none.
 FITS = {"count": 1, "shape": 10}
 KNOWING = "formula that knew the scale"
+_QUICK: dict[str, Any] = {"generations": 1, "population_size": 4, "islands": 1}
 
 Learner = Callable[[Flags], Callable[[pd.DataFrame], Floats]]
 
@@ -38,7 +38,7 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     events, is_signal = _events(setup)
     tables = [_scaled(events, factor) for factor in SCALES]
     weights = [LUMINOSITY * events["weight"].to_numpy() * _passes(table) for table in tables]
-    budget = QUICK_BUDGET | {"islands": 1} if setup.quick else {"generations": GENERATIONS}
+    budget: dict[str, Any] = _QUICK if setup.quick else {"generations": GENERATIONS}
     new_search = partial(
         SymbolicClassifier,
         vectors=find_vectors(RAW),
