@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from stats.base.estimates import Floats
+from stats.mass.interpolation import require_close_masses
 from stats.templates.histograms import Bins
 from stats.templates.model import Channel, Normalisation, TemplateModel, require_same_bins
 from stats.templates.morphing import morph_signal
@@ -137,6 +138,7 @@ class Channels:
         signals = np.array([model.signal for model in models.values()])
         variances = np.array([model.signal_errors**2 for model in models.values()])
         morph = morph_signal(list(models), signals, variances)
+        require_close_masses(np.array(list(models)), signals, variances, test_masses)
         starts = np.cumsum([len(channel.signal) for channel in channels])[:-1]
         by_mass: dict[Mass, list[Channel]] = {}
         for mass in sorted(set(test_masses)):

@@ -13,6 +13,7 @@ from dcsr.tables.frames import units_of
 from dcsr.tables.wording import Argument, ParameterError
 from stats.analyses.channels import ChannelEvents, Channels, Mass, interpolated_errors
 from stats.base.estimates import Flags, Floats
+from stats.mass.interpolation import require_close_masses
 from stats.templates.histograms import Binning, Bins, Sample, choose_binning
 from stats.templates.model import Channel, Plane
 from stats.templates.morphing import MAX_MASSES, morph_signal
@@ -324,6 +325,7 @@ def _signals(
             morphed = make_interp_spline(simulated, np.maximum(yields, 0), k=1)(test_masses)
         else:
             morphed = morph_signal(simulated, yields, errors**2)(test_masses)
+            require_close_masses(simulated, yields, errors**2, test_masses)
         nominal = {
             mass: Template(row, interpolated_errors(row, mass, simulated, yields, errors**2))
             for row, mass in zip(morphed, test_masses, strict=True)

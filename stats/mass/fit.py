@@ -116,8 +116,8 @@ class MassModel:
 
         `auxiliary` is each experiment's own measurement of the normalisation, in σ from nominal.
         """
-        # The first scan takes about one hypothesis for each simulated mass, and at least 32.
-        stride = 2 ** int(np.log2(STEPS / max(len(self.signal.masses) - 1, 32)))
+        # The first scan takes about one hypothesis for each distinct shape, and at least 32.
+        stride = 2 ** int(np.log2(STEPS / max(self.signal.distinct_shapes, 32)))
         rows = np.ascontiguousarray(data, dtype=float)
         fits = mass_kernel.fit_parabolas((use_rate, *self._tables), rows, auxiliary, stride)
         step = self.hypotheses[1] - self.hypotheses[0]

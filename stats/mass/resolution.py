@@ -10,8 +10,20 @@ from numpy.typing import ArrayLike
 from stats.base.estimates import Flags, Floats, Indices
 from stats.display import Row, Tabulated
 from stats.mass.fit import MassFit, MassModel
+from stats.mass.interpolation import (
+    UNUSABLE,
+    Interpolation,
+    choose_interpolation,
+    events_between,
+    misfits,
+)
 from stats.mass.pseudo_experiments import fit_pseudo_data, summarise_fits
-from stats.mass.resolution_curve import NO_INFORMATION, ResolutionCurve, resolution_curve
+from stats.mass.resolution_curve import (
+    NO_INFORMATION,
+    TOO_FAR_APART,
+    ResolutionCurve,
+    resolution_curve,
+)
 from stats.mass.split_templates import GROUPS, SplitSimulation, SplitYields, jackknife_error
 from stats.templates.histograms import (
     Binning,
@@ -23,7 +35,7 @@ from stats.templates.histograms import (
     finite_array,
     splitting_rng,
 )
-from stats.templates.morphing import morph_signal, require_mass_points
+from stats.templates.morphing import require_mass_points
 
 MAX_TOYS = 1_000_000
 MAX_BINS = 500
@@ -40,14 +52,17 @@ class ResolutionStudy(Tabulated):
     model: MassModel
     """Made from the whole simulation."""
     _simulation: SplitSimulation = field(repr=False)
+    _misfits: Floats = field(repr=False)
     binning: Binning | None = None
 
     def measure(self, observed: Yields, *, use_rate: bool = True) -> MassFit:
         """Fit observed counts, such as `binning.fill(values)`, with the study's own fit."""
         fit = self.model.fit(observed, use_rate=use_rate)
+        nearest = np.array([abs(self.model.signal.masses - fit.mass).argmin()])
+        if self._misfits[nearest[0]] > UNUSABLE:
+            return replace(fit, error=np.inf, flags=(*fit.flags, TOO_FAR_APART))
         if np.isinf(fit.error):
             return fit
-        nearest = np.array([abs(self.model.signal.masses - fit.mass).argmin()])
         linear = self._simulation.sensitivity(nearest, np.array([fit.error]), use_rate)
         curve = self.shape_and_rate if use_rate else self.shape
         if not linear.informative(established=bool(curve.response.any()))[0]:
@@ -104,24 +119,37 @@ def mass_resolution(
     halves = [backgrounds[background_part // GROUPS == half] for half in (0, 1)]
     if background is not None and min(np.count_nonzero(half.weights) for half in halves) < 5:
         raise ValueError("the background has too few events to split in two; simulate more")
-    # Each mass is weighted in the choice of edges without regard to its cross section. The outer
-    # masses get more weight, because no further mass puts bins where their end points lie.
-    place = (np.arange(len(points)) + 0.5) / len(points)
-    sizes = np.maximum(np.bincount(point, abs(signals.weights)), np.finfo(float).tiny)
-    levelled = Sample(signals.values, signals.weights / (sizes * place * (1 - place))[point])
-    binning = choose_binning(levelled, halves if background is not None else (), bins, masses=point)
-    _require_few_bins(binning.size)
+
+    def bins_for(sample: Sample, mass: Indices) -> Binning:
+        # Each mass is weighted in the choice of edges without regard to its cross section. The
+        # outer masses get more weight, because no further mass puts bins at their end points.
+        sizes = np.maximum(np.bincount(mass, abs(sample.weights)), np.finfo(float).tiny)
+        place = (np.arange(len(sizes)) + 0.5) / len(sizes)
+        levelled = Sample(sample.values, sample.weights / (sizes * place * (1 - place))[mass])
+        found = choose_binning(levelled, () if background is None else halves, bins, masses=mass)
+        _require_few_bins(found.size)
+        return found
 
     def split(sample: Sample, part: Indices, mass: Indices, rows: int) -> SplitYields:
         index = binning.index(sample.values)
         return SplitYields.from_events(part, mass, index, sample.weights, (rows, binning.size))
 
+    binning = bins_for(signals, point)
+    binned = split(signals, signal_part, point, len(points))
+    interpolation = choose_interpolation(points, signals, point, signal_part, binned, binning)
+    if interpolation.moving:
+        # A sharp feature needs bins along its whole path, and not only where it was simulated.
+        values, between = events_between(interpolation.moving.shape)
+        binning = bins_for(Sample.of("signal", values), between)
+        binned = split(signals, signal_part, point, len(points))
+        interpolation = interpolation.with_bins(binning)
     study = _study(
         points,
-        split(signals, signal_part, point, len(points)),
+        binned,
         split(backgrounds, background_part, 0 * background_part, 1),
         _Settings(normalisation, at, toys, seed, jobs),
         _wide_bins(signals, point, binning),
+        interpolation,
     )
     return replace(study, binning=binning)
 
@@ -215,12 +243,16 @@ def _study(
     background: SplitYields,
     settings: _Settings,
     wide_bins: Flags | None = None,
+    interpolation: Interpolation | None = None,
 ) -> ResolutionStudy:
     require_toys(settings.toys)
     rows = _true_rows(masses, settings.at)
-    morph = morph_signal(masses, signal.total, signal.variances.sum(axis=0))
-    whole = MassModel(morph, background.total[0], settings.normalisation)
-    simulation = SplitSimulation(masses, signal, background, settings.normalisation)
+    if interpolation is None:
+        interpolation = Interpolation(misfits(masses, signal.total, signal.variances.sum(axis=0)))
+    simulation = SplitSimulation(
+        masses, signal, background, settings.normalisation, interpolation.moving
+    )
+    whole = MassModel(simulation.morph, background.total[0], settings.normalisation)
     models = [
         MassModel(simulation.morphs[half][0], background.half(half)[0], settings.normalisation)
         for half in (0, 1)
@@ -238,7 +270,7 @@ def _study(
         return {use: summarise_fits(fits[:, int(use)], masses[row]) for use in (False, True)}
 
     summaries = Parallel(settings.jobs, prefer="threads")(delayed(experiments)(r) for r in rows)
-    coarse = _coarse_steps(signal.total)[rows]
+    coarse = interpolation.misfits[rows] > UNUSABLE
     wide = np.zeros(len(rows), bool) if wide_bins is None else wide_bins[rows]
 
     def curve(use_rate: bool) -> ResolutionCurve:
@@ -246,7 +278,7 @@ def _study(
         linear = simulation.sensitivity(rows, toys["parabola"].to_numpy(), use_rate)
         return resolution_curve(masses[rows], toys, linear, coarse, wide)
 
-    return ResolutionStudy(curve(False), curve(True), whole, simulation)
+    return ResolutionStudy(curve(False), curve(True), whole, simulation, interpolation.misfits)
 
 
 def _true_rows(masses: Floats, at: ArrayLike | None) -> Indices:
@@ -256,10 +288,3 @@ def _true_rows(masses: Floats, at: ArrayLike | None) -> Indices:
         known = ", ".join(f"{each:g}" for each in masses)
         raise ValueError(f"no signal is simulated at mass {mass:g}; choose from {known}")
     return rows
-
-
-def _coarse_steps(signal: Floats) -> Flags:
-    """At which masses the shape shares too little with a neighbour's to interpolate."""
-    roots = np.sqrt(np.maximum(signal, 0) / signal.sum(axis=1, keepdims=True))
-    apart = (roots[:-1] * roots[1:]).sum(axis=1) < 0.75
-    return np.r_[apart, False] | np.r_[False, apart]

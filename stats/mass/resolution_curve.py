@@ -10,6 +10,10 @@ from stats.display import Row, Tabulated, with_error
 from stats.mass.split_templates import Sensitivity, jackknife_error
 
 NO_INFORMATION = "no resolution: the mass dependence is within the noise of the simulation"
+TOO_FAR_APART = (
+    "no resolution: the simulated masses are too far apart to interpolate so sharp a shape; "
+    "simulate closer ones"
+)
 
 
 @dataclass(frozen=True)
@@ -115,8 +119,8 @@ class ResolutionCurve(Tabulated):
 def resolution_curve(
     masses: Floats, toys: pd.DataFrame, linear: Sensitivity, coarse: Flags, wide_bins: Flags
 ) -> ResolutionCurve:
-    """`toys` has a row of `summarise_fits` for each mass."""
-    informative = linear.informative()
+    """`toys` has a row of `summarise_fits` for each mass. Those that are `coarse` get no figure."""
+    informative = linear.informative() & ~coarse
     confirmed, apparent = (
         np.where(informative, each, 1) for each in (linear.confirmed, linear.apparent)
     )
@@ -136,7 +140,7 @@ def resolution_curve(
     column["bias_error"] = if_informative(np.hypot(column["bias_error"], closure_error))
     usable = np.isfinite(resolution)
     problems = {
-        NO_INFORMATION: ~informative,
+        NO_INFORMATION: ~informative & ~coarse,
         "no resolution: most likelihood scans are flat": informative & ~usable,
         "over 10% of fits failed: a flat scan, or a minimum at the edge of the range": (
             column["failed"] > 0.1
@@ -149,7 +153,7 @@ def resolution_curve(
         "the simulation is small for these yields: its noise is over a third of the resolution": (
             usable & (3 * template_error > resolution)
         ),
-        "the simulated masses are too far apart to interpolate this narrow peak": coarse,
+        TOO_FAR_APART: coarse,
         "the bins are too wide for this peak: one holds over half of the signal": wide_bins,
     }
     return ResolutionCurve(

@@ -8,7 +8,8 @@ import numpy as np
 
 from stats.base.estimates import Flags, Floats, Indices
 from stats.mass import kernel as mass_kernel
-from stats.templates.morphing import SignalMorph, morph_signal
+from stats.templates.morphing import SignalMorph, morph_quantiles, morph_signal
+from stats.templates.quantiles import MovingShape
 
 GROUPS = 32
 """Each half is cut into this many groups, which a jackknife leaves out in turn."""
@@ -66,6 +67,14 @@ class SplitYields:
     def replicas(self) -> Floats:
         """The yields of each jackknife replica, indexed by omission, half, mass and bin."""
         return np.array([[self.half(half, without) for half in (0, 1)] for without in OMISSIONS])
+
+
+@dataclass(frozen=True)
+class MovingSignal:
+    """A signal whose quantiles move with the mass, with its yields in the cells between them."""
+
+    shape: MovingShape
+    cells: SplitYields
 
 
 def plain_variance(replicas: Floats) -> Floats:
@@ -126,14 +135,29 @@ class SplitSimulation:
     signal: SplitYields
     background: SplitYields
     normalisation: float
+    moving: MovingSignal | None = None
+
+    @cached_property
+    def morph(self) -> SignalMorph:
+        """The interpolated signal of the whole simulation."""
+        return self._morph(self._source.total, self._source.variances.sum(axis=0))
+
+    @property
+    def _source(self) -> SplitYields:
+        return self.moving.cells if self.moving else self.signal
+
+    def _morph(self, yields: Floats, variances: Floats) -> SignalMorph:
+        if self.moving:
+            return morph_quantiles(self.moving.shape, yields, variances)
+        return morph_signal(self.masses, yields, variances)
 
     @cached_property
     def morphs(self) -> list[list[SignalMorph]]:
         """The interpolated signal of each replica, indexed by half and omission."""
         morphs = []
-        for half, variances in enumerate(self.signal.variances):
-            whole = morph_signal(self.masses, self.signal.half(half), 4 * variances)
-            refits = (whole.refit(self.signal.half(half, without)) for without in OMISSIONS[1:])
+        for half, variances in enumerate(self._source.variances):
+            whole = self._morph(self._source.half(half), 4 * variances)
+            refits = (whole.refit(self._source.half(half, without)) for without in OMISSIONS[1:])
             morphs.append([whole, *refits])
         return morphs
 

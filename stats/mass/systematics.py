@@ -154,13 +154,16 @@ class Shifts:
     def __init__(self, study: ResolutionStudy, changes: Changes) -> None:
         self.study, self.simulation = study, study._simulation
         nominal = self.simulation.signal
-        raw, base = _replicas(nominal), self._smoothed(nominal)
+        # Moving quantiles cannot be refitted to bins, so with them the changes stay as they are.
+        self._smooths = self.simulation.moving is None
+        raw = _replicas(nominal)
+        base = self._smoothed(nominal) if self._smooths else raw
 
         def yields(smooth: bool, change: tuple[Floats, Floats]) -> Floats:
             """Δν, by replica, half, mass and bin."""
             signal, background = (_replicas(replace(nominal, parts=it)) for it in change)
             own = base if smooth else raw
-            if smooth and signal.any():
+            if smooth and self._smooths and signal.any():
                 signal = self._smoothed(replace(nominal, parts=nominal.parts + change[0])) - base
             # A change of the rate scales the very templates that are fitted, noise included.
             rate = signal.sum(axis=-1, keepdims=True) / own.sum(axis=-1, keepdims=True)
@@ -187,7 +190,10 @@ class Shifts:
         rows = abs(self.simulation.masses - masses[:, None]).argmin(axis=1)
         linear, kept = self.simulation.sensitivity(rows, widths, use_rate), slice(len(_REPLICAS))
         model = self.study.model
-        expected = model.signal(linear.masses) + model.background
+        signal = (
+            model.signal(linear.masses) if self._smooths else self.simulation.signal.total[rows]
+        )
+        expected = np.maximum(signal + model.background, 0)
         # The whole simulation has half the noise of the halves.
         response = 2 / (1 + linear.apparent[0] / linear.confirmed[0])
 

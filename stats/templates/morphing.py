@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from stats.base.estimates import Floats
 from stats.templates.histograms import finite_array
+from stats.templates.quantiles import MovingShape
 
 MAX_MASSES = 200
 MAX_KNOTS = 50
@@ -121,7 +122,14 @@ class SignalMorph:
 
     masses: Floats
     _rate: _LogSplines = field(repr=False)
-    _shape: _LogSplines = field(repr=False)
+    _shape: _LogSplines | MovingShape = field(repr=False)
+
+    @property
+    def distinct_shapes(self) -> int:
+        """About how many masses a scan must try so as not to step over a narrow peak."""
+        if isinstance(self._shape, MovingShape):
+            return len(self._shape.edges)
+        return len(self.masses) - 1
 
     def __call__(self, mass: ArrayLike) -> Floats:
         masses = finite_array(mass, "the masses")
@@ -170,6 +178,12 @@ def morph_signal(
         _LogSplines.fit(masses, rates, events / rates[:, 0]),
         _LogSplines.fit(masses, shapes, events),
     )
+
+
+def morph_quantiles(shape: MovingShape, yields: Floats, variances: Floats) -> SignalMorph:
+    """The morph for `yields` in the cells of `shape`, which are also what its `refit` takes."""
+    rate = morph_signal(shape.masses, *(it.sum(axis=1)[:, None] for it in (yields, variances)))
+    return replace(rate, _shape=shape.refit(_rates_and_shapes(shape.masses, yields)[1]))
 
 
 def require_mass_points(masses: Floats, at_least: int) -> None:

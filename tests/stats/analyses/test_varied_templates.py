@@ -159,11 +159,12 @@ def test_histograms_keep_their_flows_errors_and_variations(tmp_path):
     assert found.notes[1] == "These histograms are not used: tt_pileup."
 
 
-def test_the_shift_of_a_sharp_end_point_is_that_of_a_real_fit():
+def test_the_shift_of_an_end_point_is_that_of_a_real_fit():
     edges, masses = np.linspace(0, 160, 33), np.arange(120.0, 141, 2.5)
 
     def triangle(end):
-        return 1000 * np.diff(np.minimum(edges / end, 1) ** 2)
+        values = end * np.linspace(0, 1, 500) ** 0.5
+        return 1000 * np.mean([stats.peak_shares(edges, it, 2) for it in values], axis=0)
 
     signals = {
         it: stats.Template.of(triangle(it), variations={"a": triangle(1.03 * it)}) for it in masses
@@ -172,3 +173,4 @@ def test_the_shift_of_a_sharp_end_point_is_that_of_a_real_fit():
     found = stats.compare_resolutions({"m": channels}, toys=20, at=[127.5]).studies["m"]
     shift = found.study.measure(triangle(1.03 * 127.5), use_rate=False).mass - 127.5
     assert found.errors["shape"].mean.systematic["a"].value == pytest.approx(shift, rel=0.05)
+    assert shift == pytest.approx(0.03 * 127.5, rel=0.03)

@@ -129,13 +129,12 @@ def test_negative_weights_drawn_with_the_same_seed_are_split_evenly():
     assert curve.resolution[0] == pytest.approx(2, abs=3 * curve.error[0])
 
 
-@pytest.mark.parametrize(("width", "too_narrow"), [(10, False), (3, True)])
-def test_three_masses_with_empty_bins_suffice_unless_the_peaks_are_apart(width, too_narrow):
+@pytest.mark.parametrize("width", [10, 3])
+def test_three_masses_with_empty_bins_suffice(width):
     masses = np.repeat([100.0, 110, 120], 1000)
     values, weights = np.random.default_rng(0).normal(masses, width), np.full(3000, 0.1)
     curve = stats.mass_resolution(values, masses, signal_weights=weights, toys=200, at=[110]).shape
-    assert any("too far apart" in flag for flag in curve.flags[0]) == too_narrow
-    assert too_narrow or curve.resolution[0] == pytest.approx(1, rel=0.15)
+    assert curve.resolution[0] == pytest.approx(width / 10, rel=0.15)
 
 
 def test_results_do_not_depend_on_threads():
