@@ -125,7 +125,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
             extra = self._variable(table, self.decorrelate, "the variable to decorrelate from")
             sample = replace(sample, extra={"nuisance": extra})
         if is_binned:
-            own = self._columns, self._weight_column, self._columns_of_y()
+            own = self._columns, self._weight_column, self._columns_of_y(), self.inputs_
             sample = with_variations(sample, [VariedTable(table, variations, *own)])
             weights = sample.weight
         checkpoint = self._checkpoint(

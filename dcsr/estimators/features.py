@@ -148,8 +148,8 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             def read(varied: pd.DataFrame) -> dict[str, Floats]:
                 return {name: column_of(varied, name) for name in known}
 
-            part = VariedTable(table, variations, read, self._weight_column, self._columns_of_y())
-            given = with_variations(given, [part])
+            own = read, self._weight_column, self._columns_of_y(), units
+            given = with_variations(given, [VariedTable(table, variations, *own)])
         sample, vectors, masses = self._complete_sample(table, offered, given)
         shares = balanced(replace(sample, weight=nominal_weights(sample))) if is_binned else sample
         shares = balanced(replace(shares, weight=without_outliers(shares.weight, sample.target)))

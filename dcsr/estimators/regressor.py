@@ -197,8 +197,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             roles = tables.event_weights(parts[1], background_weight, self.inputs_)[1]
             own = with_role(roles, "weight") if background_weight is None else []
             holders.append(next(iter(own), None))
+        shared = self._columns_of_y(), self.inputs_
         varied = [
-            VariedTable(table, given[parameter], read, holder, self._columns_of_y(), parameter)
+            VariedTable(table, given[parameter], read, holder, *shared, parameter)
             for table, parameter, holder in zip(parts, given, holders, strict=False)
         ]
         return with_variations(sample, varied)

@@ -1,7 +1,7 @@
 """From the `variations` that users pass to `fit` to checked arrays that follow the events."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -26,6 +26,8 @@ _PASSES: VariedKey = ("", 0, "@passes")
 _OWN_WEIGHT: VariedKey = ("", 0, WEIGHT)
 # In so many rows, the same events show a correlation above this under any sensible variation.
 _COMPARED_ROWS, _LEAST_ROWS, _LEAST_CORRELATION = 2000, 200, 0.25
+# No uncertainty changes most events by this factor, but another unit or normalisation does.
+_LARGEST_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class VariedTable:
 
     `read` takes from such a table the columns of `FitData`, and its extra values as @name.
     `weight_column` is the column that the weights came from. The `fixed` ones may not vary.
+    `units` are those of the inputs, which hold wherever the table states none.
     """
 
     table: pd.DataFrame
@@ -41,6 +44,7 @@ class VariedTable:
     read: Callable[[pd.DataFrame], Mapping[str, Floats]]
     weight_column: str | None = None
     fixed: Sequence[str] = ()
+    units: Mapping[str, str | None] = field(default_factory=dict)
     parameter: str = "variations"
 
 
@@ -93,8 +97,10 @@ def with_variations(sample: FitData, parts: Sequence[VariedTable]) -> FitData:
             if counts.setdefault(name, len(sides)) != len(sides):
                 raise ValueError(f"the variation {name!r} has a side down for only some events")
             for number, side in enumerate(sides):
-                for column, values in _read(side, part, _label(name, number, len(sides))).items():
+                label = _label(name, number, len(sides))
+                for column, values in _read(side, part, label).items():
                     if not np.array_equal(values, nominal[column][rows], equal_nan=True):
+                        _check_size(values, nominal[column][rows], column, label)
                         key = name, number, column
                         varied.setdefault(key, nominal[column].copy())[rows] = values
     if len(counts) > MOST_SOURCES:
@@ -225,7 +231,7 @@ def _read(side: Any, part: VariedTable, label: str) -> dict[str, Floats]:
                 f"not {type(side).__name__} of shape {np.shape(side)}"
             )
     _check_rows(side, part, label)
-    varied, units = table.copy(deep=False), stated_units(table)
+    varied, units = table.copy(deep=False), {**part.units, **stated_units(table)}
     try:
         for name in (name for name in side if name != WEIGHT):
             is_number = np.asarray(bare(side[name])).dtype.kind in "biuf"
@@ -241,6 +247,20 @@ def _read(side: Any, part: VariedTable, label: str) -> dict[str, Floats]:
     return found
 
 
+def _check_size(varied: Floats, nominal: Floats, column: str, label: str) -> None:
+    both = (varied != 0) & (nominal != 0) & np.isfinite(varied) & np.isfinite(nominal)
+    if not both.any():
+        return
+    factor = np.median(abs(varied[both])) / np.median(abs(nominal[both]))
+    if not 1 / _LARGEST_FACTOR <= factor <= _LARGEST_FACTOR:
+        what, advice = (
+            ("the weights", "pass the varied weights in full, and not as factors")
+            if column == WEIGHT
+            else (repr(column.removeprefix("@")), "give it in the table's unit, or state its own")
+        )
+        raise ValueError(f"{label} changes {what} by a factor of {factor:.3g}; {advice}")
+
+
 def _check_rows(side: Any, part: VariedTable, label: str) -> None:
     table = part.table
     advice = "it must hold the same events in the same order, with weight 0 for any that fail a cut"
@@ -252,9 +272,9 @@ def _check_rows(side: Any, part: VariedTable, label: str) -> None:
                 f"{label} has {np.size(side[name]):,} rows, but the table has {len(table):,}; "
                 + advice
             )
-    index = getattr(side, "index", table.index)
-    if not (index.equals(table.index) or index.equals(pd.RangeIndex(len(table)))):
-        raise ValueError(f"{label} has another index than the table; {advice}")
+        index = side[name].index if isinstance(side[name], pd.Series) else table.index
+        if not (index.equals(table.index) or index.equals(pd.RangeIndex(len(table)))):
+            raise ValueError(f"{label} has another index than the table; {advice}")
     step = max(len(table) // _COMPARED_ROWS, 1)
     correlations = []
     for name in (name for name in side if name not in (WEIGHT, part.weight_column)):

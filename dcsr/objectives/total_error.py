@@ -1,7 +1,9 @@
 """The objective of a variable that is to measure the target with the least total error."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from dcsr.objectives.base import Evaluate, Guide
 from dcsr.objectives.resolution import GIVEN_BINS, Resolution
 from dcsr.objectives.variations import VariedObjective, VariedRows
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.information import mass_variance, population_edges
+from dcsr.tables.information import mass_variance, population_edges, with_nominal_rates
+from dcsr.tables.narrow_peaks import Peak
 
 STATISTICAL = "statistical"
 # With a smaller χ² of its information, a formula is not known to measure anything.
@@ -44,8 +47,9 @@ class TotalError(VariedObjective, Resolution):
             totals = [each[is_signal].sum() for each in (weight, *varied)]
             if min(totals) <= 0 or not mass_variance(mass, signal) > 0:
                 continue
-            for each, total in zip(varied, totals[1:], strict=True):
-                each[is_signal] *= totals[0] / total
+            for each in varied:
+                if (each[is_signal] != signal).any():
+                    each[is_signal] = with_nominal_rates(mass, signal, each[is_signal])
             score = (mass - np.average(mass, weights=signal)) / mass_variance(mass, signal)
             group = np.full((len(rows), variations.layers), len(parts) * per_window)
             if self.given is not None:
@@ -101,8 +105,32 @@ class TotalError(VariedObjective, Resolution):
         }
 
     def errors_on(self, events: Indices) -> Callable[[Floats], list[float]]:
-        """The total error, the statistical one, and that from each source."""
-        figures = self.figures_on(events)
+        """The total error, the statistical one, and that from each source.
+
+        Unlike the search's loss, they hold for a peak that is narrower than the windows.
+        """
+        whole, masses = self.figures_on(events), self.target[events]
+        weight = self.weight[events] * self.variations.passes[events]
+        alone = [copy(self) for _ in self._centres]
+        for each, centre in zip(alone, self._centres, strict=True):
+            each._centres = np.array([centre])
+        windows = [(each, rows) for each in alone for rows in each._windows(events)]
+        in_window = cache(lambda place: windows[place][0].figures_on(events))
+
+        def figures(values: Floats) -> Floats:
+            peaks = [Peak.of(values[it, 0], masses[it], weight[it]) for _, it in windows]
+            # A wider copy would change how much the formula counts beside the given variable.
+            if self.given is not None or not any(peaks):
+                return whole(values)
+            found = []
+            for place, peak in enumerate(peaks):
+                factor, copied = (
+                    (peak.factor, peak.widened(values, masses)) if peak else (1, values)
+                )
+                total, chi2, *parts = in_window(place)(copied)
+                if total:
+                    found.append([total / factor, chi2 * len(peaks), *np.divide(parts, factor)])
+            return np.mean(found, axis=0) if found else whole(values)
 
         def errors(values: Floats) -> list[float]:
             total, chi2, *parts = figures(values).tolist()

@@ -87,6 +87,18 @@ def mass_variance(masses: Floats, weights: Floats) -> float:
     return float(np.average(offsets**2, weights=weights))
 
 
+def with_nominal_rates(masses: Floats, weights: Floats, varied: Floats) -> Floats:
+    """The `varied` weights, with the sum and the mean mass of the nominal `weights`.
+
+    A measurement sees one mass, and fits its shape. A variation that changes the rate more at one
+    mass than at another would otherwise seem to move the mass, by tilting the window's mixture.
+    """
+    offsets = masses - np.average(masses, weights=weights)
+    mean, variance = np.average(offsets, weights=varied), mass_variance(offsets, varied)
+    tilt = mean / variance if variance > 0 else 0.0
+    return varied * (1 - tilt * (offsets - mean)) * (weights.sum() / varied.sum())
+
+
 def narrowness(explained_share: float) -> float:
     """How far to replace the straight-line fit, from 0 where it holds to 1 where it fails."""
     return float(np.interp(explained_share, [_LINEAR_SHARE, _NARROW_SHARE], [0, 1]))
@@ -123,7 +135,8 @@ def mass_shifts(
         return [Measured(np.nan, 0 * weights) for _ in varied]
     score, shifts = fit.scores[fit.index], []
     for new_values, new_weights in varied:
-        index, new_shares = fit.bins_of(new_values), new_weights / new_weights.sum()
+        index = fit.bins_of(new_values)
+        new_shares = with_nominal_rates(masses, weights, new_weights) / weights.sum()
         change = np.bincount(index, new_shares, len(fit.shares)) - fit.shares
         moved = fit.scores @ change
         shift = moved / information.value

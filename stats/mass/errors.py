@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dcsr.tables.information import mass_shifts
+from dcsr.tables.narrow_peaks import Peak
 from stats.base.estimates import Estimate, Floats, Tally
 from stats.display import Row, Tabulated
 from stats.mass.information import local_information, mass_windows
@@ -51,7 +52,8 @@ def mass_errors(
     """The errors of a fit to the shape of a variable, with no background.
 
     The statistical error is 1/√(N·I). A variation that changes the shares of the bins by Δp moves
-    the fitted mass by Σ (∂p/∂M)·Δp/p ÷ I.
+    the fitted mass by Σ (∂p/∂M)·Δp/p ÷ I. For a peak that is narrower than the window, the shift
+    is measured on a wider copy of it. A change in the rate at each mass is no change of shape.
 
     Parameters
     ----------
@@ -89,14 +91,20 @@ def mass_errors(
     # There is a row for the statistical error, for each source and for the two totals.
     means, influences = np.zeros(len(sources) + 3), np.zeros((len(sources) + 3, len(values)))
     for rows in windows:
-        nominal, own = (values[rows], masses[rows], weights[rows]), weights[rows] != 0
+        own = weights[rows] != 0
         kept = rows[own]
         information = local_information(values[kept], masses[kept], weights[kept], bins, True)
         errors, effects = np.zeros(len(means)), np.zeros((len(means), len(rows)))
+        peak = Peak.of(values[rows], masses[rows], weights[rows]) if sources else None
         for place, sides in enumerate(sources.values(), start=1):
-            shifts = mass_shifts(*nominal, [(v[rows], w[rows]) for v, w in sides], bins)
+            layers, factor = np.column_stack([values[rows], *(v[rows] for v, _ in sides)]), 1.0
+            if peak:
+                layers, factor = peak.widened(layers, masses[rows]), peak.factor
+            varied = [(v, w[rows]) for v, (_, w) in zip(layers.T[1:], sides, strict=True)]
+            shifts = mass_shifts(layers[:, 0], masses[rows], weights[rows], varied, bins)
             shift = max(shifts, key=lambda it: abs(it.value))
-            errors[place], effects[place] = abs(shift.value), np.sign(shift.value) * shift.influence
+            errors[place] = abs(shift.value) / factor
+            effects[place] = np.sign(shift.value) * shift.influence / factor
         if not information.value > 0 or np.isnan(errors).any():
             unknown = Estimate(np.inf, 0.0)
             return MassErrors(unknown, dict.fromkeys(sources, unknown), unknown, unknown)

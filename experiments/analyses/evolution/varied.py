@@ -31,8 +31,12 @@ class Sides:
             # The values are in the nominal table's units, which a search may have set aside.
             return pd.DataFrame({WEIGHT: nominal} | {it: side[it].to_numpy() for it in side})
 
-        given = varied.for_fit().items()
-        return cls({k: [*map(table, it if isinstance(it, tuple) else [it])] for k, it in given})
+        given = varied.for_fit()
+        # A variation that changes nothing still has its place in the report, where it costs 0.
+        for name in (it.name for it in varied.variations if it.combination == "pair"):
+            given.setdefault(name, nominal)
+        pairs = given.items()
+        return cls({k: [*map(table, it if isinstance(it, tuple) else [it])] for k, it in pairs})
 
     def __getitem__(self, rows: Any) -> "Sides":
         return self._changed(lambda side: side[rows].reset_index(drop=True))

@@ -61,7 +61,7 @@ def mass_breakdown(values, mass, variations, events=1000, weight=1.0):
     return loss.breakdown_on(rows)(layered(sample, sample.columns)["v"][loss.rows_of(rows)])
 
 
-@pytest.mark.parametrize("width", [3, 20])
+@pytest.mark.parametrize("width", [0.3, 3, 20])
 @pytest.mark.parametrize("negative_share", [0, 0.15])
 def test_the_errors_of_a_gaussian_are_its_width_and_its_larger_shift(width, negative_share):
     rng = np.random.default_rng(1)
@@ -70,12 +70,31 @@ def test_the_errors_of_a_gaussian_are_its_width_and_its_larger_shift(width, nega
         rng.normal(mass, width),
         np.where(rng.random(len(mass)) < negative_share, -1, 1),
     )
-    variations = {"scale": ({"v": values + 0.2}, {"v": values - 0.5}), "rate": 1.3 * weight}
+    # The rate changes by another factor at each mass, which a fit to the shape does not notice.
+    shift, rate = min(width / 6, 0.5), weight * (1.3 + (mass - 100) / 50)
+    variations = {"scale": ({"v": values + 0.4 * shift}, {"v": values - shift}), "rate": rate}
     found = mass_breakdown(values, mass, variations, weight=weight)
     assert found["error_statistical"] == pytest.approx(width / 1000**0.5, rel=0.06)
-    # The straight line in the mass flattens at the window's ends if the variable is narrow.
-    assert found["error_scale"] == pytest.approx(0.5, rel=0.04 if width > 10 else 0.12)
-    assert found["error_rate"] < 1e-4
+    assert found["error_scale"] == pytest.approx(shift, rel=0.04)
+    assert found["error_rate"] < 0.01 * shift
+
+
+def test_a_narrow_peak_keeps_its_errors_under_a_cube_and_over_a_background():
+    rng = np.random.default_rng(4)
+    mass = rng.choice([90.0, 100, 110], 30_000)
+    values = rng.normal(mass, 1)
+    found = mass_breakdown(values**3, mass, {"scale": {"v": (values + 0.1) ** 3}})
+    assert found["error_statistical"] == pytest.approx(1000**-0.5, rel=0.05)
+    assert found["error_scale"] == pytest.approx(0.1, rel=0.05)
+
+    # The background has as many events in each unit as the signal has in all at one mass.
+    flat, grid = rng.uniform(70, 130, 60_000), np.linspace(-8, 8, 801)
+    information = np.trapezoid((grid * norm.pdf(grid)) ** 2 / (norm.pdf(grid) + 1), grid)
+    moved, weight = np.r_[values + 0.1, flat], np.r_[np.ones(30_000), np.full(60_000, 10)]
+    values, mass = np.r_[values, flat], np.r_[mass, flat * np.nan]
+    found = mass_breakdown(values, mass, {"scale": {"v": moved}}, weight=weight)
+    assert found["error_statistical"] == pytest.approx((1000 * information) ** -0.5, rel=0.12)
+    assert found["error_scale"] == pytest.approx(0.1, rel=0.1)
 
 
 def test_the_kernel_agrees_with_the_shared_shift_when_events_cross_a_cut():
@@ -98,7 +117,8 @@ def test_the_noise_of_a_variation_does_not_add_to_its_squared_shift():
     rng = np.random.default_rng(0)
     mass = rng.choice(np.arange(90, 111.0, 2), 10_000)
     values = rng.normal(mass, 10)
-    tilted = 1 + 0.6 * (values - 100) / 140
+    # This moves a Gaussian by its variance times the slope, at any one mass.
+    tilted = 1 + 0.6 * (values - 100) / 100
     clean = mass_breakdown(values, mass, {"tilt": tilted})["error_tilt"]
     squares = []
     for _ in range(200):
@@ -265,6 +285,27 @@ def test_a_seed_fixes_the_result_and_a_checkpoint_notices_other_variations(tmp_p
             SymbolicRegressor(**options).fit(table, mass, variations=other)
 
 
+@pytest.mark.parametrize("kind", [SymbolicRegressor, SymbolicClassifier, SymbolicFeatures])
+def test_a_varied_table_is_converted_to_the_units_that_a_parameter_declares(kind):
+    table, mass, variations = two_measurements(2000)
+    in_mev = 1000 * variations["scale"]
+    in_mev.attrs["units"] = {"a": "MeV", "b": "MeV"}
+    options = SUMS | {"units": {"a": "GeV", "b": "GeV"}, "expected_events": 1000, "generations": 1}
+    if kind is SymbolicRegressor:
+        options |= {"loss": "resolution", "window": 10, "target_unit": "GeV"}
+    else:
+        options, mass = options | {"loss": "significance"}, mass > 100
+    options |= {"n_formulas": 1, "baseline": ["b"]} if kind is SymbolicFeatures else {}
+    ours, theirs = (
+        kind(**options).fit(table, mass, variations={"scale": it})
+        for it in (in_mev, variations["scale"])
+    )
+    if kind is SymbolicFeatures:
+        assert ours.gains_ == pytest.approx(theirs.gains_, rel=1e-3)
+    else:
+        assert ours.front_["loss"].min() == pytest.approx(theirs.front_["loss"].min(), rel=1e-3)
+
+
 TABLE, MASS, _ = two_measurements(500)
 
 
@@ -273,6 +314,10 @@ TABLE, MASS, _ = two_measurements(500)
     [
         (TABLE[:400] + 1, "has 400 rows, but the table has 500"),
         (TABLE[::-1] + 1, "another index"),
+        (pd.Series(np.linspace(1, 2, 500))[::-1], "another index"),
+        ({"a": TABLE["a"] + 1, "b": TABLE["b"][::-1]}, "another index"),
+        (1000 * TABLE, "changes 'a' by a factor of 1e.03; give it in the table's unit"),
+        (np.full(500, 0.01), "changes the weights by a factor of 0.01"),
         (TABLE[::-1].reset_index(drop=True), "unrelated to the table's, row by row"),
         ({"c": TABLE["a"]}, "changes 'c', but the table has no column 'c'"),
         ((TABLE, np.ones(500)), "changes neither an input nor the weights"),

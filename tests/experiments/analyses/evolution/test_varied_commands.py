@@ -42,8 +42,9 @@ CLASSES = ["--signal", "sig.parquet", "--background", "bkg.parquet"]
 
 def test_evolve_breaks_the_error_of_each_formula_down_on_test_events(files):
     options = ["--expected-events", "10000", "--compare", "a", "--test-fraction", "0.4"]
-    results = run(*MASS, "--vary", SCALE, *options)
+    results = run(*MASS, "--vary", SCALE, "--vary", "zero: scale b by 0%", *options)
     rival = results["sources"]["rivals"]["a"]
+    assert rival["error.zero"]["value"] == 0
     for name, truth in (("error.statistical", 0.2), ("error.scale", 1), ("total_error", 1.02)):
         assert rival[name]["value"] == pytest.approx(truth, abs=3 * rival[name]["error"])
         assert rival[name]["error"] < 0.1 * truth
