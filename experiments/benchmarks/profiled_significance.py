@@ -2,6 +2,8 @@
 
 Every event is scored by a learner that never saw it. The scores of the folds are made comparable
 as ranks among their training signal, and then fill one fit with the whole sample's errors.
+The learners see one draw of each event's jet resolution. The fit averages over several, which
+lowers the noise of the figures, but it keeps the simulation errors of one.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +26,7 @@ OPTIONS = ("seed", "jobs", "problem")
 RAW = [f"{name}_{part}" for name in ("l1", "l2", "b1", "b2") for part in ("px", "py", "pz", "e")]
 # The lower cuts in GeV lie well above those of the simulation, so that events can cross them.
 LEAST_PT, LEAST_MASS = 22, 65
-JET_RESOLUTION = 0.1
+JET_RESOLUTION, DRAWS = 0.1, 8
 LUMINOSITY, SCALES, FOLDS, GENERATIONS = 30, (1, 1.03, 0.97), 3, 30
 # The bins of each fit. The sidebands of a shape fit measure the scale, and a count has none.
 FITS = {"count": 1, "shape": 10}
@@ -36,8 +38,11 @@ Learner = Callable[[Flags], Callable[[pd.DataFrame], Floats]]
 
 def measure(setup: Setup) -> Iterator[Measurement]:
     events, is_signal = _events(setup)
-    tables = [_scaled(events, factor) for factor in SCALES]
-    weights = [LUMINOSITY * events["weight"].to_numpy() * _passes(table) for table in tables]
+    draws = 1 if setup.quick else DRAWS
+    smeared, count = _smeared(events, draws), len(events)
+    all_tables = [_scaled(smeared, factor) for factor in SCALES]
+    all_weights = [LUMINOSITY * smeared["weight"].to_numpy() * _passes(it) for it in all_tables]
+    tables, weights = [it[:count] for it in all_tables], [it[:count] for it in all_weights]
     budget: dict[str, Any] = _QUICK if setup.quick else {"generations": GENERATIONS}
     new_search = partial(
         SymbolicClassifier,
@@ -65,13 +70,13 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         return lambda table: model.decision_function(search.leaves(table))
 
     def scored(learner: Learner) -> Floats:
-        ranks, fold = np.empty((len(SCALES), len(events))), np.arange(len(events)) % FOLDS
+        ranks, fold = np.empty((len(SCALES), len(smeared))), np.arange(count) % FOLDS
         for held_out in range(FOLDS):
-            training = fold != held_out
+            training, rows = fold != held_out, np.tile(fold == held_out, draws)
             score = learner(training)
-            known = np.sort(score(tables[0])[training & is_signal & (weights[0] != 0)])
-            for own, table in zip(ranks, tables, strict=True):
-                own[~training] = np.searchsorted(known, score(table)[~training]) / len(known)
+            known = np.sort(score(tables[0][training & is_signal & (weights[0] != 0)]))
+            for own, table in zip(ranks, all_tables, strict=True):
+                own[rows] = np.searchsorted(known, score(table[rows])) / len(known)
         return ranks
 
     problems = setup.problem or (["count"] if setup.quick else [*FITS, "cost"])
@@ -99,19 +104,21 @@ def measure(setup: Setup) -> Iterator[Measurement]:
             KNOWING: scored(partial(formula, knows=True, **options)),
             "formula that did not": scored(partial(formula, **options)),
         }
-        yield from _comparison(fit, own | shared, is_signal, weights)
+        yield from _comparison(fit, own | shared, is_signal, all_weights)
 
 
 def _comparison(
     fit: str, scores: dict[str, Floats], is_signal: Flags, weights: list[Floats]
 ) -> Iterator[Measurement]:
-    found, replicas = {}, {}
+    draws = len(weights[0]) // len(is_signal)
+    event, labels = (np.tile(it, draws) for it in (np.arange(len(is_signal)), 1.0 * is_signal))
+    weights, found, replicas = [each / draws for each in weights], {}, {}
     for name, (nominal, *moved) in scores.items():
         varied = {"jes": list(zip(moved, weights[1:], strict=True))}
-        binned = BinnedFit(nominal, 1.0 * is_signal, weights[0], varied, bins=FITS[fit])
+        binned = BinnedFit(nominal, labels, weights[0], varied, draws, FITS[fit])
         figures = binned.figures()
         found[name] = figures["significance"]
-        replicas[name] = binned.jackknife(np.arange(len(is_signal)))["significance"]
+        replicas[name] = binned.jackknife(event)["significance"]
         note = f"{found[name] + figures['lost_jes']:.2f} without the scale"
         error = jackknife_error(replicas[name])
         yield Measurement(f"{fit.capitalize()}: {name}", found[name], "σ", error, note=note)
@@ -139,11 +146,16 @@ def _events(setup: Setup) -> tuple[pd.DataFrame, Flags]:
     )
     signal, background = (generate(each, jobs=setup.workers)[[*RAW, "weight"]] for each in runs)
     events = pd.concat([signal, background], ignore_index=True).astype(float)
-    # The detector is perfect. Beside so sharp a peak, a 3% shift would be mostly simulation noise.
-    rng = np.random.default_rng(0)
-    for jet in (RAW[8:12], RAW[12:]):
-        events[jet] *= rng.normal(1, JET_RESOLUTION, (len(events), 1))
     return events, np.arange(len(events)) < len(signal)
+
+
+def _smeared(events: pd.DataFrame, draws: int) -> pd.DataFrame:
+    """The events so many times in turn, with jet resolution, which their detector lacks."""
+    rng, copies = np.random.default_rng(0), [events.copy() for _ in range(draws)]
+    for table in copies:
+        for jet in (RAW[8:12], RAW[12:]):
+            table[jet] *= rng.normal(1, JET_RESOLUTION, (len(events), 1))
+    return pd.concat(copies, ignore_index=True)
 
 
 def _scaled(events: pd.DataFrame, factor: float) -> pd.DataFrame:
