@@ -142,7 +142,6 @@ class Significance(VariedObjective, TwoClasses):
     baseline: Floats | None = None
 
     kernel = "significance"
-    varied_share = 0.5
     screening_events = 8192
     tolerance = 0.002
 

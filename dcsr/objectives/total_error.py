@@ -32,7 +32,6 @@ class TotalError(VariedObjective, Resolution):
     expected_events: float = 1.0
 
     kernel = "total_error"
-    varied_share = 0.25
 
     def varied_rows(self, events: Indices, scale: float) -> VariedRows:
         variations, background = self.variations, events[np.isnan(self.target[events])]

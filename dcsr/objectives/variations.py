@@ -21,6 +21,9 @@ from dcsr.objectives.base import Evaluate, HistogramObjective
 from dcsr.objectives.scoring import Callback, LossData, LossEvaluator, Scorer
 from dcsr.tables.arrays import Floats, Indices
 
+# The search varies at least this share of the events for each side. A shift compares each event
+# with itself, so it needs fewer events than the histogram does.
+_VARIED_SHARE = 0.25
 # Fitting a constant to the noise of n rows gains about this number ÷ n, as a share of the loss.
 _NOISE_ROWS, _MOST_TOLERANCE = 40, 5e-3
 
@@ -99,9 +102,6 @@ class VariedObjective(HistogramObjective):
 
     # The module of `dcsr.kernels.varied` that computes the loss.
     kernel: ClassVar[str]
-    # The search varies at least this share of the events for each side. A shift compares each
-    # event with itself, so it needs fewer events than the histogram does.
-    varied_share: ClassVar[float]
 
     # Validation alone measures these losses so roughly that it would give real gains away.
     standard_errors = 0.0
@@ -118,10 +118,10 @@ class VariedObjective(HistogramObjective):
         return events[:, None] + len(self.target) * np.arange(self.variations.layers)
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
-        return self._laid_out(self.varied_rows(events, scale), self.varied_share)
+        return self._laid_out(self.varied_rows(events, scale), _VARIED_SHARE)
 
     def score_on(self, events: Indices) -> Callable[[Floats], float]:
-        evaluator, order = self._evaluator(events, self.varied_share)
+        evaluator, order = self._evaluator(events, _VARIED_SHARE)
         return lambda values: evaluator.loss_of(values[order])
 
     def figures_on(self, events: Indices) -> Callable[[Floats], Floats]:
