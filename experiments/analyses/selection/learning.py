@@ -89,7 +89,7 @@ class Variations:
     expected_events: float | None
 
     def learn(
-        self, features: dcsr.SymbolicFeatures, variables: list[str], classifier: Any, seed: int
+        self, features: "dcsr.SymbolicFeatures", variables: list[str], classifier: Any, seed: int
     ) -> stats.LearnedVariables:
         events = self.events
         sides = events.sides.acting_on(
@@ -99,7 +99,7 @@ class Variations:
         whole = self.expected_events or float(events.weight[~events.is_background].sum())
         features.set_params(loss="significance", expected_events=whole)
 
-        def fitted(rows: Flags) -> dcsr.SymbolicFeatures:
+        def fitted(rows: Flags) -> "dcsr.SymbolicFeatures":
             table = events.table.loc[rows, [*variables, *IDENTITY_COLUMNS]]
             parts = ~events.is_background[rows], events.weight[rows], sides[rows].for_fit()
             return copy(features).fit(table, *parts)
