@@ -15,6 +15,7 @@ from experiments.analyses.compatibility import require_distinct, require_same_un
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.report.page import Report
+from experiments.samples.options import vary_of
 from experiments.samples.rows import Rows
 from experiments.samples.varied import VariedRows
 from stats.base.estimates import Estimate, Flags, Floats
@@ -185,7 +186,7 @@ class DataCheck:
             own = replace(inputs, samples=quiet, learned={**inputs.learned, name: run})
             columns = [name, *self.settings.control_regions.values()]
             # Each region is compared on its own, so a control region can keep all its events.
-            vary = getattr(self.settings, "vary", [])
+            vary = vary_of(self.settings)
             varied = own.read_varied(samples, columns, vary, only_seen=True)
             for region in self._regions:
                 try:
