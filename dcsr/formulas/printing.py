@@ -8,7 +8,6 @@ from typing import NamedTuple
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, branch_end, fold
 from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import exponent_text
-from dcsr.tables.syntax import quoted
 from dcsr.tables.units import ENERGY_UNIT
 
 
@@ -76,7 +75,7 @@ def with_plain_zeros(nodes: Nodes) -> Nodes:
 
 def _terminal(node: Leaf | Constant) -> Piece:
     if isinstance(node, Leaf):
-        return Piece(quoted(node.name))
+        return Piece(node.text)
     if node is PI:
         return Piece("pi")
     number = number_text(node.value)

@@ -13,6 +13,7 @@ from deap import base, gp
 from dcsr.tables.arrays import Columns, Floats
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 from dcsr.tables.operators import Operator
+from dcsr.tables.syntax import quoted
 
 Result = TypeVar("Result")
 
@@ -68,6 +69,20 @@ class Leaf(_ByIdentity, gp.Terminal):
 
     def format(self) -> str:
         return str(self.name)
+
+    @property
+    def text(self) -> str:
+        """How it is written in a formula."""
+        return quoted(self.name)
+
+    @property
+    def sources(self) -> "Nodes":
+        """The nodes that it is computed from. A column has none."""
+        return self.definition or []
+
+    def rewritten(self, change: Callable[["Nodes"], "Nodes"]) -> "Leaf":
+        """The leaf after a change to the tree that is written inside it, if there is one."""
+        return self
 
 
 class Constant(gp.Terminal):
@@ -203,11 +218,16 @@ def leaves_of(nodes: Iterable[Node]) -> list[Leaf]:
     def visit(branch: Iterable[Node]) -> None:
         for node in branch:
             if isinstance(node, Leaf) and node not in found:
-                visit(node.definition or ())
+                visit(node.sources)
                 found[node] = None
 
     visit(nodes)
     return list(found)
+
+
+def columns_of(nodes: Iterable[Node]) -> list[Leaf]:
+    """The columns that the nodes read, lists among them."""
+    return [leaf for leaf in leaves_of(nodes) if not leaf.sources]
 
 
 def on_leaves(nodes: Nodes, known: Mapping[Leaf, Floats], length: int) -> Floats:
