@@ -11,12 +11,14 @@ from dcsr.estimators.tables import FitData
 from dcsr.formulas.formula import Formula
 from dcsr.search.checkpoint import ROWS, Identity
 from dcsr.tables.arrays import blocks
+from dcsr.tables.identity import signature
 from dcsr.tables.operators import Operator, operator_set
 
 # A resumed fit may change these. Those of the second row show in the seed and in the data.
 _FREE = (
     *("generations", "max_time", "n_jobs", "callback", "checkpoint", "warm_start", "n_formulas"),
     *("name", "genuine", "random_state", "inputs", "units", "given", "decorrelate", "baseline"),
+    "over",
 )
 
 
@@ -41,6 +43,7 @@ def identity_of(model: Any, sample: FitData, **derived: Any) -> Identity:
     for (name, side, column), values in sample.varied.items():
         source = f"the variation {name!r}{' (down)' * side}" if name else "the nominal events"
         parts[f"{column!r} of {source}"] = values
+    parts = {name: signature(values) for name, values in parts.items()}
     # Sums do not depend on the order of the rows.
     data = dict.fromkeys([*sorted(parts), ROWS], 0)
     for batch in blocks(len(counted)):

@@ -19,7 +19,10 @@ from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, blocks, stated_units
 from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
-from dcsr.tables.identity import events_of, first_rows, original_rows
+from dcsr.tables.fields import list_without_over
+from dcsr.tables.identity import events_of, first_rows, original_rows, signature
+from dcsr.tables.jagged import to_lists
+from dcsr.tables.lists import concatenated
 from dcsr.tables.patterns import Described, declared_unit
 from dcsr.tables.roles import (
     EVENT,
@@ -49,12 +52,13 @@ class FitData:
     `varied` holds what the systematic variations change; see `variations.py`.
     """
 
-    columns: dict[str, Floats]
+    # A list column is a `Lists`, which is indexed by event as an array is.
+    columns: dict[str, Any]
     target: Floats
     weight: Floats
     extra: dict[str, Floats] = field(default_factory=dict)
     event: Indices | None = None
-    varied: dict[VariedKey, Floats] = field(default_factory=dict)
+    varied: dict[VariedKey, Any] = field(default_factory=dict)
 
     def take(self, events: Indices) -> "FitData":
         columns, extra = (
@@ -72,7 +76,7 @@ class FitData:
 
     def joined(self, other: "FitData") -> "FitData":
         def join(ours: dict[str, Floats], theirs: dict[str, Floats]) -> dict[str, Floats]:
-            return {name: np.append(values, theirs[name]) for name, values in ours.items()}
+            return {name: concatenated([values, theirs[name]]) for name, values in ours.items()}
 
         event = None
         if self.event is not None or other.event is not None:
@@ -110,7 +114,7 @@ class FitData:
         return replace(self.take(np.flatnonzero(drawn)), weight=weight)
 
     def _shuffled(self, seed: int) -> "FitData":
-        values = [*self.columns.values(), self.target]
+        values = [*map(signature, self.columns.values()), self.target]
         prints = np.zeros(len(self.target), dtype=np.uint64)
         for part in blocks(len(prints)):
             for column in values:
@@ -120,7 +124,7 @@ class FitData:
         rows, weight = np.argsort(prints), self.weight
         if not np.diff(prints[rows]).all():
             # Rows that differ in what the loss reads are no copies of one another.
-            others = [*self.extra.values(), *self.varied.values()]
+            others = [*self.extra.values(), *map(signature, self.varied.values())]
             originals = original_rows([*values, *others])
             weight = np.bincount(originals, weight, len(rows)).astype(float)
             rows = np.lexsort((*others, weight, prints))
@@ -175,10 +179,12 @@ def column_roles(
     has_classes: bool,
     is_named: bool,
     side: Collection[str] = (),
+    of_lists: Roles | None = None,
 ) -> tuple[Roles, Floats]:
     """Each column's role, and the event weights.
 
-    `answers` are the columns that hold `y`, and `side` those that the loss reads.
+    `answers` are the columns that hold `y`, and `side` those that the loss reads. `of_lists` has
+    the roles of the columns of the lists that formulas sum over.
     """
     if len(repeated := table.columns[table.columns.duplicated()]):
         raise ValueError(f"the table has several columns called {repeated[0]!r}")
@@ -189,6 +195,7 @@ def column_roles(
     if inputs is None and isinstance(units, Mapping):
         # A unit that is given by name says that the column is a measured quantity.
         named = [name for name in units if name in table and name not in uses and schema.role(name)]
+    uses |= of_lists or {}
     weights, holders = event_weights(table, sample_weight, {*named, *uses, *side})
     roles = assign_roles(
         schema,
@@ -199,9 +206,16 @@ def column_roles(
         has_classes=has_classes,
     )
     for name in (name for name, role in roles.items() if role == NOT_A_NUMBER and inputs is None):
+        if name in schema.lists:
+            if not of_lists:
+                raise list_without_over(name, schema)
+            continue
         # Text may be numbers that were misread, which must not go unnoticed.
         column_of(table, name)
         roles[name] = Role("input", "has no other role")
+    for name in with_role(roles, "input"):
+        if name in schema.lists and name not in uses:
+            raise list_without_over(name, schema)
     others = [name for name in with_role(roles, "input") if not schema.may_be_data(name)]
     if inputs is None and input_units(table, others, units):
         spared = set(with_role(roles, "input")) - {*others, *named, *stated_units(table)}
@@ -295,6 +309,9 @@ def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict
         units = dict(zip(table.columns, units, strict=True))
     given, schema = units or {}, Schema.of(table)
     kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
+    kinds |= {
+        it: to_lists(table[it][:1], it).values.dtype.kind for it in names if it in schema.lists
+    }
     found = {}
     for name in names:
         column = Described(name, stated.get(name), kinds[name], schema.is_counter(name))

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Floats, Table, bare, stated_units
+from dcsr.tables.jagged import flattened, is_jagged, to_lists
+from dcsr.tables.lists import Lists, Values
 from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.units import conversion
 
@@ -41,15 +43,33 @@ def finite(values: Any, name: str, length: int | None = None) -> NDArray[np.floa
 
 def column_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Floats:
     """A column, converted to `unit` if the table states another."""
+    return _converted(numbers(_stored(table, name, what), f"column {name!r}"), table, name, unit)
+
+
+def lists_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Lists:
+    """As `column_of`, for a column that holds a list for each event."""
+    lists = to_lists(bare(_stored(flattened(table), name, what)), f"column {name!r}")
+    return Lists(
+        lists.counts, _converted(lists.values.astype(float, copy=False), table, name, unit)
+    )
+
+
+def values_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Values:
+    """A column of numbers or of lists, whichever the table holds."""
+    table = flattened(table)
+    read = lists_of if is_jagged(_stored(table, name, what)) else column_of
+    return read(table, name, unit, what)
+
+
+def _stored(table: Table, name: str, what: str) -> Any:
     try:
-        column = table[name]
+        return table[name]
     except (LookupError, ValueError):
         known = [each for each in getattr(table, "keys", tuple)() if isinstance(each, str)]
         close = difflib.get_close_matches(name, known, 1)
         raise ValueError(
             f"{what} has no column {name!r}" + (f"; did you mean {close[0]!r}?" if close else "")
         ) from None
-    return _converted(numbers(column, f"column {name!r}"), table, name, unit)
 
 
 def measured(
@@ -66,6 +86,26 @@ def measured(
     # Before the conversion, which would disguise −999 MeV as −0.999 GeV.
     refuse_placeholders(values, label, genuine, name, only_nines)
     return _converted(values, table, name, unit)
+
+
+def measured_lists(
+    table: Table,
+    name: str,
+    unit: str | None,
+    genuine: Collection[float],
+    what: str = "the table",
+    only_nines: bool = False,
+) -> Lists:
+    """As `lists_of`, with neither gaps nor placeholders."""
+    lists, label = lists_of(table, name, None, what), f"column {name!r}"
+    if len(bad := np.flatnonzero(~np.isfinite(lists.values))):
+        kind = "NaN" if np.isnan(lists.values[bad[0]]) else "infinity"
+        raise ValueError(
+            f"{label} holds {kind} in the list of row {lists.owners[bad[0]]}, and {len(bad)} such "
+            "value(s) in all; remove those objects or leave the column out"
+        )
+    refuse_placeholders(lists.values, label, genuine, name, only_nines, "objects")
+    return Lists(lists.counts, _converted(lists.values, table, name, unit))
 
 
 def _converted(values: Floats, table: Table, name: str, unit: str | None) -> Floats:

@@ -1,11 +1,14 @@
 """Tables as DataFrames that state their units."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dcsr.tables.arrays import Table, bare, stated_units, unit_of
+from dcsr.tables.columns import lists_of
+from dcsr.tables.jagged import flattened, for_frame, is_jagged
 from dcsr.tables.units import conversion
 
 
@@ -13,9 +16,8 @@ def as_frame(table: Table) -> pd.DataFrame:
     """A DataFrame from one, from a mapping of arrays, or from an array, as x0, x1, ..."""
     if isinstance(table, pd.DataFrame):
         frame = table.rename(columns=str)
-    elif isinstance(table, Mapping):
-        frame = pd.DataFrame({str(name): bare(it) for name, it in table.items()}, copy=False)
-        frame.attrs["units"] = dict(stated_units(table))
+    elif isinstance(table := flattened(table), Mapping):
+        frame = frame_of(table).rename(columns=str)
     else:
         frame = pd.DataFrame(np.asarray(bare(table), float)).add_prefix("x")
         frame.attrs["units"] = (
@@ -23,6 +25,14 @@ def as_frame(table: Table) -> pd.DataFrame:
         )
     if frame.columns.has_duplicates:
         raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
+    return frame
+
+
+def frame_of(table: Mapping[str, Any]) -> pd.DataFrame:
+    """A mapping's columns, of numbers or of lists, with their units."""
+    columns = {name: for_frame(it, f"column {name!r}") for name, it in table.items()}
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs["units"] = dict(stated_units(table))
     return frame
 
 
@@ -36,6 +46,10 @@ def in_units(table: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame:
     converted = table.copy(deep=False)
     for name, unit in own.items():
         if (factor := conversion(name, unit, units.get(name))) != 1:
-            converted[name] = table[name].astype(float) * factor
+            converted[name] = (
+                for_frame(lists_of(table, name, units[name]), name)
+                if is_jagged(table[name])
+                else table[name].astype(float) * factor
+            )
     converted.attrs["units"] = own | {name: unit for name, unit in units.items() if name in table}
     return converted

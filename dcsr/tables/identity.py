@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Floats, Indices, blocks
+from dcsr.tables.lists import Lists, Values
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER, SOURCE, Schema
 
 Hashes = NDArray[np.uint64]
@@ -204,6 +205,17 @@ def row_hashes(columns: Sequence[np.ndarray]) -> Hashes:
             bits = own.view(f"u{own.itemsize}") if is_plain else pd.util.hash_array(own)
             prints[part] = _mixed(prints[part] + bits + np.uint64(1))
     return prints
+
+
+def signature(column: Values) -> np.ndarray:
+    """A number for each event, which is equal where the events' values or lists are.
+
+    The order within a list does not count, as it changes no formula.
+    """
+    if not isinstance(column, Lists):
+        return column
+    running = np.append(np.uint64(0), np.cumsum(row_hashes([column.values])))
+    return (np.diff(running[column.offsets]) >> np.uint64(11)).astype(float)
 
 
 def original_rows(columns: Sequence[np.ndarray]) -> Indices:

@@ -102,9 +102,18 @@ class Lists(ListLayout):
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, events: Mask) -> "Lists":
-        """The lists of the events that a mask keeps."""
-        return Lists(self.counts[events], self.values[np.repeat(events, self.counts)])
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def __getitem__(self, events: np.ndarray | slice) -> "Lists":
+        """The lists of some events, chosen by a mask, a slice or their indices."""
+        if isinstance(events, slice):
+            events = np.arange(*events.indices(len(self)))
+        if events.dtype == bool:
+            return Lists(self.counts[events], self.values[np.repeat(events, self.counts)])
+        rows, counts = self.rows_of(events)
+        return Lists(counts, self.values[rows])
 
     @property
     def real_type(self) -> type:
@@ -163,6 +172,11 @@ def flat(column: Values) -> np.ndarray:
 def shaped_like(column: Values, values: np.ndarray) -> Values:
     """Flat values divided among the events as those of `column` are. This undoes `flat`."""
     return Lists(column.counts, values) if isinstance(column, Lists) else values
+
+
+def totals(column: Values) -> np.ndarray:
+    """One number per event, which is the sum for a list. It moves when the values are shifted."""
+    return column.sum(column.values) if isinstance(column, Lists) else column
 
 
 def as_lists(column: Values) -> Lists:

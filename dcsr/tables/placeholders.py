@@ -41,6 +41,7 @@ def refuse_placeholders(
     genuine: Collection[float],
     name: str = "",
     only_nines: bool = False,
+    entries: str = "events",
 ) -> None:
     """Raise an error that names `label` if a column holds a placeholder that is not `genuine`.
 
@@ -51,7 +52,7 @@ def refuse_placeholders(
         if value in NINES or not only_nines:
             raise ValueError(
                 f"{label} holds {spelled(value)}, which looks like a missing value; remove those "
-                f"events, leave the column out, or pass genuine=[{spelled(value)}]"
+                f"{entries}, leave the column out, or pass genuine=[{spelled(value)}]"
             )
 
 

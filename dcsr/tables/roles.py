@@ -7,7 +7,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+from dcsr.tables.jagged import is_jagged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,7 +154,7 @@ class Schema:
         """A table states roles in `attrs["roles"]`, as those from `observables.read` do."""
         types = {name: it for name, it in table.dtypes.items() if name not in IDENTITY_COLUMNS}
         others = [name for name, dtype in types.items() if dtype.kind not in "biuf"]
-        lists = {name for name in others if len(table) and _is_list(table[name].iloc[0])}
+        lists = {name for name in others if is_jagged(table[name])}
         stated, units = (table.attrs.get(it, {}) for it in ("roles", "units"))
         return cls(list(types), lists, set(others) - lists, stated, units)
 
@@ -241,10 +243,6 @@ class Schema:
 
 def _prefixes(name: str) -> list[str]:
     return [name[: match.start()] for match in re.finditer(r"[_.]", name)]
-
-
-def _is_list(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
 def assign_roles(

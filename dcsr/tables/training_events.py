@@ -18,9 +18,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Indices
-from dcsr.tables.columns import column_of
+from dcsr.tables.columns import values_of
 from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
 from dcsr.tables.identity import Hashes, Identity, events_of, original_rows
+from dcsr.tables.lists import totals
 from dcsr.tables.stored import formats
 
 _IDENTITY_TYPES = {"source": np.int32, "entry": np.int64, "number": np.uint64}
@@ -355,9 +356,12 @@ class TrainingEvents:
 
 
 def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.float32]:
-    """A column in single precision, in which its values survive a change of unit or file type."""
+    """A column in single precision, in which its values survive a change of unit or file type.
+
+    A list is recorded by its sum, so that a record stays small.
+    """
     with np.errstate(over="ignore"):
-        return column_of(table, name, unit).astype(np.float32)
+        return totals(values_of(table, name, unit)).astype(np.float32)
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
