@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -45,11 +45,16 @@ from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_s
 from dcsr.search.tuning import Tuning
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import MAX_LEAVES, PROBE_EVENTS, Vocabulary, VocabularyOptions
-from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
-from dcsr.tables.columns import column_of, finite, measured
+from dcsr.tables.arrays import Floats, Table, bare, unit_of
+from dcsr.tables.columns import column_of, finite, measured, measured_lists, values_of
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.fields import Over, chosen_lists, fields_of, require_aligned
+from dcsr.tables.frames import frame_of
+from dcsr.tables.jagged import flattened, is_jagged
+from dcsr.tables.lists import Values, totals
 from dcsr.tables.operators import Operator, operator_set
 from dcsr.tables.roles import role_table, with_role
+from dcsr.tables.wording import Argument, ParameterError
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {
     "max_size": (Integral, 1, 200),
@@ -73,6 +78,12 @@ class SymbolicSearch(BaseEstimator):
         units, or False, it is ordinary symbolic regression.
     inputs : sequence of str
         The columns to learn from. By default all that have no other role; see `roles_`.
+    over : str, sequence of str or mapping
+        Lists of objects that formulas may sum over: "Jet" for the columns `Jet_pt`, `Jet_eta` and
+        so on, which hold a list for each event. `{"Jet": ["pt", "eta", "phi"]}` chooses the fields.
+        By default they are all but truth, indices and codes such as `pdgId`.
+    irc_safe : bool
+        Allow only infrared- and collinear-safe sums over those lists.
     genuine : sequence of float
         Values such as -999 that are measured, and no placeholders for missing ones.
     vectors : mapping
@@ -129,6 +140,8 @@ class SymbolicSearch(BaseEstimator):
 
     units: Units = None
     inputs: Sequence[str] | None = None
+    over: Over = None
+    irc_safe: bool = False
     genuine: Sequence[float] = ()
     vectors: Vectors | None = None
     constants: Mapping[str, str | float] | None = None
@@ -156,6 +169,8 @@ class SymbolicSearch(BaseEstimator):
     _reached = b""
     # The column that the last fit took its weights from, if it was given none.
     _weight_column = None
+    # The columns of the lists that the last fit summed over.
+    _list_columns = cast(tuple[str, ...], ())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.3.0 recorded no roles, so of its fits only the inputs are known."""
@@ -195,6 +210,9 @@ class SymbolicSearch(BaseEstimator):
         if not isinstance(self.tuning, Tuning | None):
             raise ValueError(f"tuning must be a dcsr.search.tuning.Tuning, not {self.tuning!r}")
         operator_set(self.operators)
+        if not chosen_lists(self.over) and self.irc_safe:
+            needs = " restricts sums over lists, so name a list with "
+            raise ParameterError(Argument("irc_safe"), needs, Argument("over"))
 
     def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
         """Check the parameters and fix the seed. Returns the table, and when the clock starts."""
@@ -231,10 +249,8 @@ class SymbolicSearch(BaseEstimator):
 
     def _table(self, X: Table, reset: bool) -> pd.DataFrame:
         """Named columns as they are; an array's by position, as x0, x1, … if it has no names."""
-        if isinstance(X, Mapping) and not issparse(X):
-            units = dict(stated_units(X))
-            X = pd.DataFrame({name: bare(values) for name, values in X.items()}, copy=False)
-            X.attrs["units"] = units
+        if isinstance(X := flattened(X), Mapping) and not issparse(X):
+            X = frame_of(X)
         is_named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         if is_named and reset:
             if X.empty:
@@ -269,7 +285,15 @@ class SymbolicSearch(BaseEstimator):
         is_named = hasattr(self, "feature_names_in_")
         answers = tables.columns_of_target(y, table, has_classes) if is_named else {}
         roles, weights = tables.column_roles(
-            table, self.inputs, self.units, answers, sample_weight, has_classes, is_named, side
+            table,
+            self.inputs,
+            self.units,
+            answers,
+            sample_weight,
+            has_classes,
+            is_named,
+            side,
+            self.over,
         )
         # As plain tuples, which a saved selection can hold.
         self._roles: dict[str, tuple[str, str]] = {
@@ -278,6 +302,9 @@ class SymbolicSearch(BaseEstimator):
         own = with_role(roles, "weight") if sample_weight is None else []
         self._weight_column = own[0] if own else None
         names = with_role(roles, "input")
+        self._list_columns = (
+            tuple(it for it in names if is_jagged(table.get(it))) if self.over else ()
+        )
         if len(names) > MAX_LEAVES:
             raise ValueError(
                 f"the search has {len(names)} inputs, and the limit is {MAX_LEAVES}; "
@@ -324,8 +351,8 @@ class SymbolicSearch(BaseEstimator):
         """
         check_is_fitted(self, "inputs_")
         table = self._table(X, reset=False)
-        columns = {name: column_of(table, name, unit) for name, unit in self.inputs_.items()}
-        complete = np.flatnonzero(np.isfinite(list(columns.values())).all(axis=0))
+        columns = {name: values_of(table, name, unit) for name, unit in self.inputs_.items()}
+        complete = np.flatnonzero(np.isfinite(list(map(totals, columns.values()))).all(axis=0))
         if not len(complete):
             raise ValueError("no event of X has all of the inputs")
         # The vocabulary judges the leaves on its first events, so those should span the table.
@@ -356,9 +383,30 @@ class SymbolicSearch(BaseEstimator):
         self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
         return FitData(self._columns(table), target, weight, event=tables.repeated_events(table))
 
-    def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Floats]:
-        units = self.inputs_.items()
-        return {name: measured(table, name, unit, self.genuine, what) for name, unit in units}
+    def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Any]:
+        columns = {it: self._measured(table, it, unit, what) for it, unit in self.inputs_.items()}
+        for name, fields in self._fields().items():
+            require_aligned({f"{name}_{it}": columns[f"{name}_{it}"] for it in fields})
+        return columns
+
+    def _measured(
+        self,
+        table: Table,
+        name: str,
+        unit: str | None,
+        what: str = "the table",
+        only_nines: bool = False,
+    ) -> Values:
+        read = measured_lists if name in self._list_columns else measured
+        return read(table, name, unit, self.genuine, what, only_nines)
+
+    def _fields(self) -> dict[str, tuple[str, ...]]:
+        """The fields of each list that are among the inputs."""
+        lists, columns = (
+            chosen_lists(self.over),
+            [it for it in self._list_columns if it in self.inputs_],
+        )
+        return {name: tuple(fields_of(name, columns, lists)) for name in lists}
 
     def _variable(self, table: pd.DataFrame, variable: Any, what: str) -> Floats:
         """A column or an observable that the loss needs beside the inputs."""
@@ -381,6 +429,8 @@ class SymbolicSearch(BaseEstimator):
             self.symmetric,
             self.name,
             self.forbid or (),
+            over=self._fields(),
+            safe=bool(self.irc_safe),
         )
         operators = operator_set(self.operators)
         columns = layered(sample, sample.columns)
@@ -463,7 +513,7 @@ class SymbolicSearch(BaseEstimator):
         check_is_fitted(self, "formula_")
         table = self._table(X, reset=False)
         for name in self.formula_.inputs:
-            measured(table, name, None, self.genuine, only_nines=True)
+            self._measured(table, name, None, only_nines=True)
         return self.formula_(table)
 
     def _labels(self, y: Any, length: int) -> Floats:

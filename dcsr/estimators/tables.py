@@ -19,10 +19,10 @@ from dcsr.search.vocabulary import is_constant
 from dcsr.tables.arrays import Floats, Indices, blocks, stated_units
 from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
-from dcsr.tables.fields import list_without_over
+from dcsr.tables.fields import Over, field_roles, list_without_over
 from dcsr.tables.identity import events_of, first_rows, original_rows, signature
 from dcsr.tables.jagged import to_lists
-from dcsr.tables.lists import concatenated
+from dcsr.tables.lists import Lists, concatenated
 from dcsr.tables.patterns import Described, declared_unit
 from dcsr.tables.roles import (
     EVENT,
@@ -179,12 +179,11 @@ def column_roles(
     has_classes: bool,
     is_named: bool,
     side: Collection[str] = (),
-    of_lists: Roles | None = None,
+    over: Over = None,
 ) -> tuple[Roles, Floats]:
     """Each column's role, and the event weights.
 
-    `answers` are the columns that hold `y`, and `side` those that the loss reads. `of_lists` has
-    the roles of the columns of the lists that formulas sum over.
+    `answers` are the columns that hold `y`, and `side` those that the loss reads.
     """
     if len(repeated := table.columns[table.columns.duplicated()]):
         raise ValueError(f"the table has several columns called {repeated[0]!r}")
@@ -195,7 +194,8 @@ def column_roles(
     if inputs is None and isinstance(units, Mapping):
         # A unit that is given by name says that the column is a measured quantity.
         named = [name for name in units if name in table and name not in uses and schema.role(name)]
-    uses |= of_lists or {}
+    of_lists = field_roles(schema, over, () if inputs is None else named)
+    uses |= of_lists
     weights, holders = event_weights(table, sample_weight, {*named, *uses, *side})
     roles = assign_roles(
         schema,
@@ -265,12 +265,14 @@ def scales_among(
         name
         for name in names
         if units.get(name)
+        and not isinstance(columns[name], Lists)
         and np.isfinite(columns[name]).all()
         and is_constant(columns[name])
         and UnitSystem().resolve(units[name])[0].powers
     ]
     if not steady:
         return []
+    columns = {name: it for name, it in columns.items() if not isinstance(it, Lists)}
     scope = Scope({name: units.get(name) for name in columns})
     trees: dict[object, Nodes] = {name: [scope.leaf(name)] for name in columns}
     for name, quantity in constants.items():

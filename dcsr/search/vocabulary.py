@@ -44,6 +44,9 @@ class VocabularyOptions:
     symmetric: Sequence[Sequence[str]] = ()
     name: str = "learned"
     forbid: Sequence[str] | str = ()
+    # Each list with the fields that may be used, whose columns are `Lists`.
+    over: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    safe: bool = False
 
 
 class Vocabulary:
@@ -68,6 +71,7 @@ class Vocabulary:
         self._unnamed: dict[Leaf, Nodes] = {}
 
         raw = self._components(options.vectors) | self._light_masses(options.vectors)
+        raw |= {f"{name}_{each}" for name, fields in options.over.items() for each in fields}
         self.leaves = [self._scope.leaf(name) for name in columns if name not in raw]
         self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}

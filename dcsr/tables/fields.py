@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
+from dcsr.tables.lists import Lists
 from dcsr.tables.roles import Role, Roles, Schema, is_identifier
 from dcsr.tables.wording import Argument, ParameterError
 
@@ -93,6 +96,18 @@ def fields_of(name: str, columns: Collection[str], lists: Collection[str] = ()) 
     longer = tuple(f"{it}_" for it in lists if it.startswith(f"{name}_"))
     own = (it for it in columns if it.startswith(f"{name}_") and not it.startswith(longer))
     return [it.removeprefix(f"{name}_") for it in own]
+
+
+def require_aligned(columns: Mapping[str, Lists]) -> None:
+    """Refuse fields of one list that do not have a value for each of the same objects."""
+    (first, lists), *others = columns.items()
+    for name, other in others:
+        if len(rows := np.flatnonzero(lists.counts != other.counts)):
+            raise ParameterError(
+                f"{first!r} has {lists.counts[rows[0]]} value(s) in row {rows[0]} and {name!r} has "
+                f"{other.counts[rows[0]]}, so they are not of one list; choose its fields with ",
+                Argument("over"),
+            )
 
 
 def list_names(columns: Collection[str]) -> list[str]:
