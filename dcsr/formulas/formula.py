@@ -1,6 +1,7 @@
 """`Formula`: a dimensionally correct expression of named columns."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,16 @@ from numpy.typing import NDArray
 from dcsr.formulas import code, latex
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
-from dcsr.formulas.trees import Call, DimensionError, Nodes, evaluate, expanded, leaves_of
+from dcsr.formulas.reductions import ListColumn, size_of
+from dcsr.formulas.trees import (
+    Call,
+    DimensionError,
+    Nodes,
+    columns_of,
+    evaluate,
+    expanded,
+    leaves_of,
+)
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of
 from dcsr.tables.files import atomic_write, note_input, write_bytes
@@ -54,7 +64,12 @@ class Formula:
         if unit is not None and dimension is not wanted:
             raise DimensionError(f"the formula has the unit {dimension}, not {unit or wanted}")
         self._factor = 1 / factor
-        self._columns = [leaf for leaf in leaves_of(self._nodes) if not leaf.definition]
+        self._columns = columns_of(self._nodes)
+        if twice := [name for name, count in Counter(self.inputs).items() if count > 1]:
+            raise ValueError(
+                f"the column {twice[0]!r} is a field of a list, so it needs an index wherever it "
+                "is used, as in sum(pt[i] for i in Jet) for Jet_pt"
+            )
         has_units = dimension.powers or any(leaf.unit is not None for leaf in self._columns)
         self.name = name
         self.unit = unit if unit is not None else str(dimension) if has_units else ""
@@ -97,6 +112,12 @@ class Formula:
         return {leaf.name: leaf.unit for leaf in self._columns}
 
     @property
+    def lists(self) -> dict[str, tuple[str, ...]]:
+        """The lists of objects that it runs over, each with the inputs that hold its fields."""
+        fields = [leaf for leaf in self._columns if isinstance(leaf, ListColumn)]
+        return {it.over: tuple(f.name for f in fields if f.over == it.over) for it in fields}
+
+    @property
     def definitions(self) -> dict[str, str]:
         """The named constants, invariants and blocks that it uses."""
         return dict(_parts(self._nodes)["definitions"])
@@ -108,8 +129,8 @@ class Formula:
 
     @property
     def size(self) -> int:
-        """The number of nodes; a name counts as one."""
-        return len(self._nodes)
+        """The number of nodes; a name counts as one, and a sum as one more than its body."""
+        return size_of(self._nodes)
 
     @property
     def training_events(self) -> "TrainingEvents | None":
@@ -260,11 +281,11 @@ _FIELDS = {
 def _parts(nodes: Nodes) -> dict[str, Any]:
     """The arguments of `Formula.parse` that give these nodes."""
     leaves = leaves_of(nodes)
-    every_node = [node for leaf in leaves for node in leaf.definition or ()] + nodes
+    every_node = [node for leaf in leaves for node in leaf.sources] + nodes
     operators = {node.name: node.token for node in every_node if isinstance(node, Call)}
     return {
         "text": to_text(nodes),
-        "units": {leaf.name: leaf.unit for leaf in leaves if not leaf.definition},
+        "units": {leaf.name: leaf.unit for leaf in leaves if not leaf.sources},
         "definitions": {leaf.name: to_text(leaf.definition) for leaf in leaves if leaf.definition},
         "operators": [each for each in operators.values() if each.definition is not None],
     }

@@ -4,7 +4,18 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import NamedTuple
 
+from dcsr.formulas.reductions import (
+    DERIVED,
+    KINDS,
+    OBJECTS,
+    OTHERS,
+    PAIRS,
+    Indices,
+    ObjectList,
+    Reduction,
+)
 from dcsr.formulas.trees import PI, Constant, DimensionError, Leaf, Nodes, apply, evaluate, expanded
 from dcsr.tables import operators as ops
 from dcsr.tables import syntax
@@ -13,6 +24,14 @@ from dcsr.tables.syntax import MAX_NODES, NUMBER, Step
 from dcsr.tables.units import as_fraction
 
 MAX_NESTED_DEFINITIONS = 60
+
+
+class _Loop(NamedTuple):
+    """An open `for` clause. `bound` has every index as it is typed, with its name in the tree."""
+
+    objects: ObjectList
+    indices: Indices
+    bound: dict[str, str]
 
 
 class Scope:
@@ -31,6 +50,9 @@ class Scope:
         self._functions = {(name, each.arity): each for name, each in (ops.FUNCTIONS | own).items()}
         self._leaves: dict[str, Leaf] = {}
         self._being_defined: list[str] = []
+        # A caller may put a list here, to choose its fields.
+        self.lists: dict[str, ObjectList] = {}
+        self._loops: list[_Loop] = []
 
     def knows(self, name: str) -> bool:
         return name in self.definitions or name in (self.units or ())
@@ -42,10 +64,32 @@ class Scope:
             )
         return self._leaves[name]
 
+    def objects(self, name: str) -> ObjectList:
+        """The list whose fields are the columns `name_pt`, `name_eta` and so on."""
+        if name not in self.lists:
+            prefix = f"{name}_"
+            units = self.units
+            if units is None:
+                units = dict.fromkeys(prefix + each for each in DERIVED["dr", 1])
+            fields = {k.removeprefix(prefix): v for k, v in units.items() if k.startswith(prefix)}
+            if not fields:
+                close = get_close_matches(name, {each.rpartition("_")[0] for each in units}, 1)
+                raise ValueError(
+                    f"there is no list {name!r}, since no column such as '{prefix}pt' has a unit "
+                    "or is an input" + (f"; did you mean {close[0]!r}?" if close else "")
+                )
+            self.lists[name] = ObjectList(name, fields, self.system)
+        return self.lists[name]
+
     def parse(self, text: str) -> Nodes:
         if not isinstance(text, str):
             raise ValueError(f"a formula is text, not {type(text).__name__}")
-        nodes = syntax.read(text, self._build, self._may_be_column, self.knows)
+        # A definition does not see the indices of the body that uses it.
+        outer, self._loops = self._loops, []
+        try:
+            nodes = syntax.read(text, self._build, self._may_be_column, self.knows)
+        finally:
+            self._loops = outer
         if _expanded_size(nodes, {}) > MAX_NODES:
             raise ValueError(f"the formula has more than {MAX_NODES} nodes when written out")
         return nodes
@@ -89,7 +133,25 @@ class Scope:
                     raise ValueError(f"the number {step.place} is too large")
                 return [Constant(value, dimension)]
             case "name" | "quoted", name, _:
+                self._refuse_missing_index(step)
                 return [self.leaf(name)]
+            case "field", _, _:
+                return [self._field(step)]
+            case "for", _, _:
+                self._loops.append(self._loop(step))
+                return []
+            case "reduce", kind, _:
+                if kind.lower() not in KINDS:
+                    raise ValueError(
+                        f"{step.place} cannot run over a list; choose from {', '.join(KINDS)}"
+                    )
+                objects, indices, _ = self._loops.pop()
+                return [objects.reduction(kind.lower(), indices, branches[1])]
+            case "call", "sum" | "mean" | "min" | "max", 1 if (step.text, 1) not in self._functions:
+                need = "takes 2 arguments or" if step.text in ops.FUNCTIONS else "needs"
+                raise ValueError(
+                    f"{step.place} {need} a for clause, as in {step.text}(pt[i] for i in Jet)"
+                )
             case "call", name, arity if (name, arity) in self._functions or (
                 name not in syntax.CUT_FUNCTIONS
             ):
@@ -101,9 +163,59 @@ class Scope:
             case "sign", sign, _ if sign in ops.INFIX:
                 return _applied(step, ops.INFIX[sign], *branches)
         raise ValueError(
-            f"a formula cannot use {step.place}, since it has no conditions, lists or text; "
+            f"a formula cannot use {step.place}, since it has no conditions, indexing or text; "
             "define that part as a column when the events are read, and use the column"
         )
+
+    def _loop(self, clause: Step) -> _Loop:
+        names, where = clause.names, f"at character {clause.span.start + 1}"
+        if clause.members:
+            raise ValueError(f"{clause.place} is no list; write 'for i in Jet' to use Jet_pt")
+        if len(names) > 2:
+            raise ValueError(f"a for clause has one index or two, not {len(names)} ({where})")
+        bound = self._loops[-1].bound if self._loops else {}
+        if len(bound) + len(names) > 2:
+            raise ValueError(
+                f"the for clause {where} is nested too deep, since two indices may be in use at "
+                "once; a part that uses none of the outer ones can be named in definitions"
+            )
+        if len({*bound, *names}) < len(bound) + len(names):
+            raise ValueError(
+                f"the index {names[0]!r} {where} is in use already; another one runs over the "
+                "other objects, and a total over all of them can be named in definitions"
+            )
+        objects = self.objects(clause.text)
+        if self._loops and objects is not self._loops[-1].objects:
+            raise ValueError(
+                f"the inner for clause {where} must run over {self._loops[-1].objects.name!r} "
+                f"too; a total over {clause.text!r} can be named in definitions"
+            )
+        indices = OTHERS if bound else PAIRS if len(names) == 2 else OBJECTS
+        return _Loop(objects, indices, bound | dict(zip(names, indices, strict=True)))
+
+    def _field(self, step: Step) -> Leaf:
+        bound = self._loops[-1].bound if self._loops else {}
+        if unknown := [name for name in step.names if name not in bound]:
+            raise ValueError(
+                f"no for clause gives the index {unknown[0]!r} of {step.place}; "
+                "write a sum over a list like sum(pt[i] for i in Jet)"
+            )
+        if len(set(step.names)) < len(step.names):
+            raise ValueError(f"{step.place} has the same index twice, and needs two objects")
+        objects = self._loops[-1].objects
+        if self.units is None and (step.text, len(step.names)) not in DERIVED:
+            objects.units.setdefault(step.text, None)
+        return objects.field(step.text, *(bound[name] for name in step.names))
+
+    def _refuse_missing_index(self, name: Step) -> None:
+        if not self._loops or self.knows(name.text):
+            return
+        objects, _, bound = self._loops[-1]
+        index = next(iter(bound))
+        if name.text in bound:
+            raise ValueError(f"{name.place} is an object; use a field, as in pt[{name.text}]")
+        if self.units is not None and name.text in objects.quantities():
+            raise ValueError(f"{name.place} needs an index, as in {name.text}[{index}]")
 
 
 def _refuse_ambiguous_power(number: Step) -> None:
@@ -131,6 +243,8 @@ def _expanded_size(nodes: Nodes, known: dict[Leaf, int]) -> int:
             if node not in known:
                 known[node] = _expanded_size(node.definition, known)
             size += known[node]
+        elif isinstance(node, Reduction):
+            size += 1 + _expanded_size(node.body, known)
         else:
             size += 1
     return size

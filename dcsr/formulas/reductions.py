@@ -53,6 +53,7 @@ def _identity(node: Node) -> Any:
 
 
 class _ByValue(Leaf):
+    over: str
     _parts: tuple[Any, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -54,6 +54,8 @@ class Leaf(_ByIdentity, gp.Terminal):
     """A column, in `unit` and taken to working units by `factor`, or a named `definition`."""
 
     arity = 0
+    # The list of objects that it belongs to or runs over; see `dcsr.formulas.reductions`.
+    over: str | None = None
 
     def __init__(
         self,
@@ -203,12 +205,19 @@ def substituted(nodes: Nodes, replacements: dict[Leaf, Nodes]) -> Nodes:
     return result
 
 
-def expanded(nodes: Nodes) -> Nodes:
-    """The same formula with every definition written out."""
-    named = (node for node in nodes if isinstance(node, Leaf))
-    return substituted(
-        nodes, {leaf: expanded(leaf.definition) for leaf in named if leaf.definition}
-    )
+def expanded(nodes: Nodes, is_body: bool = False) -> Nodes:
+    """The same formula with every definition written out.
+
+    Within a sum, the name of another sum stays: written there, it would leave out the object i.
+    """
+
+    def written_out(leaf: Leaf) -> Nodes:
+        if leaf.definition and not (is_body and any(it.over for it in leaves_of([leaf]))):
+            return expanded(leaf.definition)
+        return [leaf.rewritten(lambda inner: expanded(inner, is_body or bool(leaf.over)))]
+
+    named = {node for node in nodes if isinstance(node, Leaf)}
+    return substituted(nodes, {leaf: written_out(leaf) for leaf in named})
 
 
 def leaves_of(nodes: Iterable[Node]) -> list[Leaf]:
@@ -244,10 +253,21 @@ def on_leaves(nodes: Nodes, known: Mapping[Leaf, Floats], length: int) -> Floats
 def evaluate(nodes: Nodes, columns: Columns, length: int) -> Floats:
     """Values in working units, from columns in their leaves' units."""
     known: dict[Leaf, Floats] = {}
+
+    def value(branch: Nodes) -> Floats:
+        if sums := [it for it in branch if isinstance(it, Leaf) and it.over and it not in known]:
+            # Imported here, so that only formulas over lists wait for numba.
+            from dcsr.formulas.summation import Summation
+
+            named = {leaf.name: values for leaf, values in known.items() if leaf.definition}
+            summation = Summation({**columns, **named}, exact=True)
+            known.update(zip(sums, summation.values(sums), strict=True))
+        return on_leaves(branch, known, length)
+
     for leaf in leaves_of(nodes):
         if leaf.definition:
-            known[leaf] = on_leaves(leaf.definition, known, length)
-        else:
+            known[leaf] = value(leaf.definition)
+        elif not leaf.over:
             column = columns[leaf.name]
             known[leaf] = column if leaf.factor == 1 else column * leaf.factor
-    return on_leaves(nodes, known, length)
+    return value(nodes)

@@ -29,7 +29,7 @@ _NAME = rf"{_WORD}(?:\[\d+\][\w.]*)?"
 _KEYWORDS = ("and", "or", "not")
 # The power in `4 GeV^2` belongs to the unit alone.
 _EXPONENT = rf"[-+−]?{NUMBER}|\(\s*[-+−]?{NUMBER}(?:\s*/\s*{NUMBER})?\s*\)"
-_UNIT = rf"(?!(?:and|or|not)\b)(?>{_WORD})(?!\()(?:\s*(?:\*\*|\^)\s*(?:{_EXPONENT}))?"
+_UNIT = rf"(?!(?:and|or|not|for)\b)(?>{_WORD})(?!\()(?:\s*(?:\*\*|\^)\s*(?:{_EXPONENT}))?"
 _TIGHT = re.compile(rf"{_WORD}(?:(?:\*\*|\^)(?:[-−]?\d+(?:\.\d+)?|\([-−]?\d+(?:/\d+)?\)))?")
 _TOKEN = re.compile(
     rf"(?P<number>{NUMBER})(?:\s*+(?:\[(?P<bracketed>[^\[\]]*)\]|(?P<unit>{_UNIT})))?"
@@ -45,13 +45,20 @@ _NEGATION, _COMPARISON = 3, 4
 _BINDING = {"or": 1, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%": 6}
 _BINDING |= dict.fromkeys(COMPARISONS, _COMPARISON)
 
-Kind = Literal["number", "name", "quoted", "text", "sign", "call", "index", "chained", "end"]
+Kind = Literal[
+    "number", "name", "quoted", "text", "sign", "call", "index", "chained", "end",
+    "field", "for", "reduce",
+]  # fmt: skip
 
 
 class Step(NamedTuple):
     """A token, which the parser gives its `arity` and the `span` of text that it is the value of.
 
     A "chained" step is the second comparison in `a < b < c`. Its arguments are `a < b` and `c`.
+
+    `sum(dr[i,j] for i, j in Jet)` has three steps. The "for" step comes first, so that its reader
+    knows the indices before the body uses them. `dr[i,j]` is a "field" step. The "reduce" step is
+    the call, and its arguments are the clause and the body.
     """
 
     kind: Kind
@@ -68,6 +75,9 @@ class Step(NamedTuple):
     is_enclosed: bool = False
     # What is taken from the result of a call, as `pt` is in `best_pair(...).pt`.
     field: str = ""
+    # The indices of a "field" or "for" step, and the arguments in `for a, b in name(x, y)`.
+    names: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
 
     @property
     def place(self) -> str:
@@ -273,8 +283,13 @@ class _Parser:
             self.fail("a number, a name or '('")
         token = self.take()
         if token.kind == "name" and self.accept("("):
-            arity = 1
+            arity, start = 1, len(self.steps)
             self.expression()
+            if self.next_sign == "for":
+                self.clause(start)
+                self.expect(")")
+                self.add(token, "reduce", token, 2)
+                return
             while self.accept(","):
                 self.expression()
                 arity += 1
@@ -284,7 +299,47 @@ class _Parser:
                     self.fail("a quantity of the pair, such as pt")
                 token = token._replace(field=self.take().text)
             self.add(token, "call", token, arity)
+        elif token.kind in ("name", "quoted") and self.has_indices_next():
+            self.take()
+            token = token._replace(names=self.names())
+            self.expect("]")
+            self.add(token, "field", token)
         elif token.kind == "name" and token.text == "pi" and not self.is_column("pi"):
             self.add(token, "number", token)
         else:
             self.add(token, token.kind, token)
+
+    def has_indices_next(self) -> bool:
+        """Whether `[i]` or `[i,` follows, and not a position or a condition."""
+        if self.next_sign != "[" or len(self.tokens) < 4:
+            return False
+        after, index = self.tokens[-3:-1]
+        return index.kind == "name" and after.kind == "sign" and after.text in ("]", ",")
+
+    def name(self) -> Step:
+        if self.next.kind not in ("name", "quoted"):
+            self.fail("a name")
+        return self.take()
+
+    def names(self) -> tuple[str, ...]:
+        names = [self.name().text]
+        while self.accept(","):
+            names.append(self.name().text)
+        return tuple(names)
+
+    def clause(self, start: int) -> None:
+        """Read `for i, j in NAME`, and put its step before the body's, which begin at `start`."""
+        first = self.take()
+        names = self.names()
+        self.expect("in")
+        source = self.name()._replace(names=names)
+        if self.accept("("):
+            source = source._replace(members=self.names())
+            self.expect(")")
+        if self.next_sign in ("for", "if"):
+            raise ValueError(
+                f"{self.next.place} cannot follow a for clause; pairs are written "
+                "'for i, j in LIST', and every object of the list counts"
+            )
+        self.add(source, "for", first)
+        self.steps.insert(start, self.steps.pop())

@@ -44,6 +44,13 @@ def parse(text: str, lookup: Callable[[str], Column]) -> Column:
                 return _quoted(step.text, lookup)
             case "index":
                 return indexed(*arguments)
+            case "field" if len(step.names) == 1:
+                return indexed(_quoted(step.text, lookup), _named(step.names[0], lookup))
+            case "field" | "for":
+                raise ValueError(
+                    f"{name!r} belongs to a formula; save that with Formula.parse(...).save(...) "
+                    "and apply its file, or use whole lists here, as in sum(Jet_pt*Jet_eta)"
+                )
             case "call" if step.text.lower() == syntax.BEST_PAIR:
                 _, texts = pair_calls[step.position]
                 return _of_pair(best_pair(name, texts, lookup, parse), step.field)
