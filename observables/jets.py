@@ -65,10 +65,18 @@ def cluster(
 
     `algorithm` is "ak" (anti-k_T), "kt" or "ca" (Cambridge/Aachen).
     """
+    return cluster_with_rows(particles, algorithm, radius, min_pt)[0]
+
+
+def cluster_with_rows(
+    particles: Collection, algorithm: str, radius: float, min_pt: float
+) -> tuple[Jets, Rows]:
+    """The jets of `cluster`, and the row in `particles` of each of their constituents."""
     _check(algorithm, radius)
+    usable = np.flatnonzero(_is_usable(particles))
     particles = _usable(particles)
     if not len(particles):
-        return Jets(particles.lists(np.arange(0)), particles.offsets, radius)
+        return Jets(particles.lists(np.arange(0)), particles.offsets, radius), usable
     import awkward as ak
 
     rows, sizes, counts = [], [], []
@@ -78,9 +86,11 @@ def cluster(
         counts.append(ak.num(found).to_numpy())
         sizes.append(ak.num(by_jet).to_numpy())
         rows.append(ak.flatten(by_jet).to_numpy() + starts.repeat(counts[-1]).repeat(sizes[-1]))
-    constituents = particles.regroup(np.concatenate(rows), np.concatenate(sizes))
+    members = np.concatenate(rows)
+    constituents = particles.regroup(members, np.concatenate(sizes))
     jets = Jets(constituents, offsets_from(np.concatenate(counts)), radius)
-    return jets.regroup(jets.falling_pt, jets.counts)
+    in_order, _ = constituents.rows_of(jets.falling_pt)
+    return jets.regroup(jets.falling_pt, jets.counts), usable[members[in_order]]
 
 
 def as_jets(particles: Collection, radius: float = np.nan) -> Jets:
@@ -121,9 +131,13 @@ def _check(algorithm: str, radius: float) -> None:
         raise ValueError(f"a jet radius must lie between 0 and 10, not {radius}")
 
 
+def _is_usable(particles: Collection) -> Mask:
+    """Which particles FastJet can take. NaN can crash it, and it needs a rapidity."""
+    return np.isfinite(particles.pt + particles.pz + particles.e) & (particles.pt > 0)
+
+
 def _usable(particles: Collection) -> Collection:
-    """Only the particles that FastJet can take. NaN can crash it, and it needs a rapidity."""
-    usable = np.isfinite(particles.pt + particles.pz + particles.e) & (particles.pt > 0)
+    usable = _is_usable(particles)
     return particles if usable.all() else particles.select(usable)
 
 

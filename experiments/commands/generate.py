@@ -14,6 +14,7 @@ from experiments.samples.generating import SimulationSettings
 from experiments.samples.reading import Flag, Several
 from experiments.simulation import PROCESSES
 from experiments.simulation.plan import input_files
+from experiments.simulation.scans import column_of
 from experiments.store.output import output_file
 from observables.formats.writing import write, writer_for
 
@@ -69,7 +70,8 @@ def generate(
             ]
         table = kept(table, keep or ["*"])
         write(table, out, overwrite=overwrite)
-    print(f"Wrote {len(table):,} events with {table.shape[1]} columns to {out}")
+    rows = "jets" if settings.definition.radius else "events"
+    print(f"Wrote {len(table):,} {rows} with {table.shape[1]} columns to {out}")
 
 
 def source(process: str, card: Path | None) -> dict[str, Any]:
@@ -89,10 +91,11 @@ def kept(table: pd.DataFrame, patterns: list[str]) -> pd.DataFrame:
         if not any(fnmatchcase(name, pattern) for name in table):
             raise ValueError(f"--keep {pattern} matches none of the columns {', '.join(table)}")
     masses = table.get("m_h", table.get("m_w", 0 * table["weight"]))
-    weights = table["weight"].groupby(masses)
+    scanned = table.attrs.get("simulation", {}).get("settings", {}).get("scan", {})
+    weights = table["weight"].groupby([masses, *(table[column_of(it)] for it in scanned)])
     # Without weights that differ, the events would have other distributions.
     if (weights.std() > MOST_SPREAD * weights.mean().abs()).any():
         patterns = [*patterns, "weight"]
     table = table[[name for name in table if any(fnmatchcase(name, one) for one in patterns)]]
-    table.attrs["units"] = {name: table.attrs["units"][name] for name in table}
+    table.attrs["units"] = {name: it for name, it in table.attrs["units"].items() if name in table}
     return table

@@ -8,7 +8,8 @@ require_own("observables")
 from experiments.simulation.detector import DETECTORS, Detector
 from experiments.simulation.processes import PROCESSES
 from experiments.simulation.sample import generate
+from experiments.simulation.scans import Scan
 from experiments.simulation.settings import Simulation
 from experiments.simulation.summary import summary
 
-__all__ = ["DETECTORS", "PROCESSES", "Detector", "Simulation", "generate", "summary"]
+__all__ = ["DETECTORS", "PROCESSES", "Detector", "Scan", "Simulation", "generate", "summary"]

@@ -95,7 +95,7 @@ def named_files(commands: Sequence[str]) -> list[Path]:
 
 def setting(commands: Sequence[str], name: str) -> str | None:
     """The last value that the commands give to a setting."""
-    pattern = re.compile(rf"\s*{name.replace(':', '::?')}[\s=]+(\S+)", re.IGNORECASE)
+    pattern = re.compile(rf"\s*{re.escape(name).replace(':', '::?')}[\s=]+(\S+)", re.IGNORECASE)
     values = [found[1] for command in commands if (found := pattern.match(command))]
     return values[-1] if values else None
 

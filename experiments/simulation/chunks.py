@@ -13,12 +13,15 @@ import pyarrow.parquet as pq
 
 from dcsr.tables.files import atomic_write
 from dcsr.tables.stored import formats
+from experiments.simulation.boosted_jets import BoostedJets
 from experiments.simulation.cards import named_files
-from experiments.simulation.columns import Content, tabulate
-from experiments.simulation.detector import Detector
+from experiments.simulation.columns import Columns, Content, tabulate
+from experiments.simulation.detector import Detector, settings_in_use
 from experiments.simulation.processes import Requirement
 from experiments.simulation.pythia import pythia_version, started
 from experiments.simulation.reconstruction import reconstruct
+from experiments.simulation.record import Record
+from experiments.simulation.scans import Point, require_obeyed, require_within_limits
 from experiments.store.caching import file_digest, source_digest
 from observables.formats.parquet import ATTRIBUTES
 
@@ -49,11 +52,22 @@ class Chunk:
     detector: Detector
     content: Content
     lhe: Path | None = None
+    point: Point = ()
+    boosted: BoostedJets | None = None
 
     @cached_property
     def file_name(self) -> str:
         # A piece of an LHE file is named after its content, in a folder that changes.
         settings = asdict(self) | {"lhe": self.lhe and self.lhe.name}
+        settings["detector"] = settings_in_use(self.detector, bool(self.content.taus))
+        # A feature that a chunk does not use has no part in its name, so caches outlive new ones.
+        for table, key in (
+            (settings, "point"),
+            (settings, "boosted"),
+            (settings["content"], "taus"),
+        ):
+            if not table[key]:
+                del table[key]
         if self.content.observables:
             settings["catalogue"] = source_digest("observables")
         if files := named_files(self.commands):
@@ -67,15 +81,16 @@ class Chunk:
         if self.lhe:
             commands += ("Beams:frameType = 4", f"Beams:LHEF = {self.lhe}")
         rng = np.random.default_rng(self.seed)
-        batches = []
+        batches, weights = [], np.empty(0)
         with started(commands, self.requirements, self.seed) as generator:
+            require_obeyed(generator.pythia, self.point)
+            require_within_limits(generator.pythia, self.point)
             for record in generator.records(self.events):
-                objects = reconstruct(record, self.detector, self.content.jets, rng)
-                columns = tabulate(record, objects, self.content, self.detector)
-                batches.append(pa.table(columns.arrays | {"weight": record.weights}))
+                columns, more = self._tabulated(record, len(weights), rng)
+                batches.append(pa.table(columns.arrays | more))
+                weights = np.append(weights, record.weights)
             table = pa.concat_tables(batches)
-            weights = float(np.sum(table["weight"].to_numpy()))
-            totals = Totals(len(table), weights, *generator.cross_section())
+            totals = Totals(len(weights), float(weights.sum()), *generator.cross_section())
         attributes = {
             "units": columns.units,
             "jets": self.detector.jet_definition,
@@ -86,6 +101,19 @@ class Chunk:
         )
         with storing(folder / self.file_name) as file:
             pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
+
+    def _tabulated(
+        self, record: Record, first_event: int, rng: np.random.Generator
+    ) -> tuple[Columns, dict[str, np.ndarray]]:
+        """A batch's columns and weights, with the event of each row if the rows are jets."""
+        content = self.content
+        if self.boosted is None:
+            objects = reconstruct(record, self.detector, content.jets, rng, bool(content.taus))
+            return tabulate(record, objects, content, self.detector), {"weight": record.weights}
+        columns, events = self.boosted.tabulate(record, content.particles)
+        if content.observables:
+            columns.add_observables(content.observables, self.detector.jet_definition, columns)
+        return columns, {"weight": record.weights[events], "event": first_event + events}
 
 
 def storing(path: Path) -> Any:

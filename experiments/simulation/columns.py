@@ -28,6 +28,7 @@ class Content:
     jets: bool
     particles: bool
     observables: Sequence[str]
+    taus: int = 0
 
 
 class Columns:
@@ -59,6 +60,14 @@ class Columns:
     def add_count(self, name: str, objects: Collection, among: Mask) -> None:
         self.add(name, objects.sum(among).astype(int), "")
 
+    def add_observables(self, names: Sequence[str], jets: str, more: "Columns") -> None:
+        """Add catalogue entries, computed from these columns and `more` that are not kept."""
+        table = as_frame(pa.table(self.arrays | more.arrays))
+        table.attrs = {"units": self.units | more.units, "jets": jets}
+        computed = compute(table, names)
+        for name in computed.columns.difference(table.columns, sort=False):
+            self.add(name, computed[name].to_numpy(), computed.attrs["units"][name])
+
 
 def tabulate(record: Record, objects: Objects, content: Content, detector: Detector) -> Columns:
     columns = Columns()
@@ -70,6 +79,13 @@ def tabulate(record: Record, objects: Objects, content: Content, detector: Detec
         columns.add(f"{name}_charge", -np.sign(pdgid), "")
         columns.add(f"{name}_pdgid", pdgid, "")
     columns.add_family("a", content.photons, objects.prompt, is_photon)
+    if taus := objects.taus:
+        for rank in range(content.taus):
+            name, rows = f"tau{rank + 1}", taus.measured.nth_row(rank)
+            columns.add_leading(name, taus.measured, rows)
+            columns.add(f"{name}_charge", np.append(taus.charge, np.nan)[rows], "")
+            columns.add(f"{name}_prongs", np.append(taus.prongs, np.nan)[rows], "")
+        columns.add("n_taus", taus.measured.counts, "")
     columns.add("met", np.hypot(objects.met_x, objects.met_y), "GeV")
     columns.add("met_x", objects.met_x, "GeV")
     columns.add("met_y", objects.met_y, "GeV")
@@ -106,8 +122,4 @@ def _add_from_particles(
     particles.add("particle_pdgid", record.pdgid, "", of=record.particles)
     particles.add_lists("bhadron", record.b_hadrons)
     if content.observables:
-        table = as_frame(pa.table(columns.arrays | particles.arrays))
-        table.attrs = {"units": columns.units | particles.units, "jets": detector.jet_definition}
-        computed = compute(table, content.observables)
-        for name in computed.columns.difference(table.columns, sort=False):
-            columns.add(name, computed[name].to_numpy(), computed.attrs["units"][name])
+        columns.add_observables(content.observables, detector.jet_definition, particles)

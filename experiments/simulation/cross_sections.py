@@ -30,7 +30,7 @@ def k_factor(simulation: Simulation, mass: float | None, leading_order: float) -
     # The user's commands may cut the phase space or change a decay, which the table cannot know.
     as_tabulated = (
         (simulation.beams, simulation.energy) == ("pp", 14000)
-        and not simulation.pythia
+        and not (simulation.pythia or simulation.scan)
         and simulation.card is None
     )
     if as_tabulated and MASSES[0] <= mass <= MASSES[-1]:

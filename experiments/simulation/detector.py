@@ -1,7 +1,7 @@
 """A parametric detector: its numbers, and the response curves that they set."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ class Detector:
     """The defaults describe a general-purpose LHC detector. Momenta are in GeV.
 
     `*_pt` and `*_eta` bound the acceptance. Relative resolutions add a `*_constant` term in
-    quadrature to `em_stochastic`/√E, `muon_curvature`·p_T or `jet_stochastic`/√p_T.
+    quadrature to `em_stochastic`/√E, `muon_curvature`·p_T, `jet_stochastic`/√p_T or
+    `tau_stochastic`/√p_T.
     """
 
     electron_pt: float = 10.0
@@ -57,6 +58,14 @@ class Detector:
     b_efficiency: float | None = None
     mistag_efficiency: float = 0.002
 
+    # These describe the visible products of a tau's decay to hadrons.
+    tau_pt: float = 20.0
+    tau_eta: float = 2.5
+    tau_efficiency: float = 0.75
+    tau_three_prong_efficiency: float = 0.60
+    tau_stochastic: float = 0.30
+    tau_constant: float = 0.05
+
     def __post_init__(self) -> None:
         if self.jet_algorithm not in ALGORITHMS:
             raise ValueError(
@@ -90,6 +99,9 @@ class Detector:
     def jet_resolution(self, pt: Floats) -> Floats:
         return np.hypot(self.jet_stochastic / np.sqrt(pt), self.jet_constant)
 
+    def tau_resolution(self, pt: Floats) -> Floats:
+        return np.hypot(self.tau_stochastic / np.sqrt(pt), self.tau_constant)
+
     def met_resolution(self, soft_pt: Floats) -> Floats:
         """The resolution of each component of the missing momentum, in GeV."""
         return np.hypot(self.met_stochastic * np.sqrt(soft_pt), self.met_noise)
@@ -116,6 +128,10 @@ _PERFECT = Detector(
     met_stochastic=0,
     b_efficiency=1,
     mistag_efficiency=0,
+    tau_efficiency=1,
+    tau_three_prong_efficiency=1,
+    tau_stochastic=0,
+    tau_constant=0,
 )
 # Gallicchio et al., arXiv:1010.3698, table 1: thresholds, and no other detector effect.
 _VH = replace(_PERFECT, electron_pt=20, muon_pt=6, jet_radius=0.5, jet_pt=15)
@@ -132,11 +148,19 @@ DETECTORS = {
         dressing_radius=0,
         jet_eta=5,
         b_eta=5,
+        tau_pt=0,
+        tau_eta=EVERYWHERE,
     ),
     "lhc": Detector(),
     "vh": _VH,
     "vh-tevatron": replace(_VH, electron_pt=10),
 }
+
+
+def settings_in_use(detector: Detector, with_taus: bool) -> dict[str, Any]:
+    """The settings that affect a sample, by which its cache and its other runs know it."""
+    settings = asdict(detector).items()
+    return {name: it for name, it in settings if with_taus or not name.startswith("tau_")}
 
 
 def named_detector(name: str) -> Detector:

@@ -13,11 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from experiments.simulation.record import TAU
+from experiments.simulation.record import DECAY_PRODUCTS, TAU
 from observables.physics.kinematics import Floats
 
-# Pythia's status codes for the products of a tau's or a hadron's decay.
-DECAY_PRODUCTS = range(91, 98)
 # These mark the products of a neutral B meson that had turned into its antiparticle.
 AFTER_MIXING = (92, 94, 96)
 # The values of a channel's onMode that open it for a particle and for its antiparticle.

@@ -1,30 +1,35 @@
 """From a sample's settings to the chunks that make it up."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 from dcsr.tables.wording import Argument
+from experiments.simulation.boosted_jets import BoostedJets
 from experiments.simulation.cards import card_commands, is_off, named_files, setting
 from experiments.simulation.chunks import Chunk, digest
 from experiments.simulation.columns import Content
 from experiments.simulation.lhe import split_lhe
 from experiments.simulation.processes import HIGGS, Channel
-from experiments.simulation.pythia import check_commands
+from experiments.simulation.pythia import check_commands, check_points
+from experiments.simulation.scans import Point, commands_at, points, scanned_masses
 from experiments.simulation.settings import BEAMS, DEFAULT_EVENTS, MOST_EVENTS, Simulation
 from observables.library.catalogue import catalogue
 
 # Each chunk starts Pythia afresh, since Pythia adapts to the events that it has made.
 EVENTS_A_CHUNK = 2500
 PYTHIA_SEEDS = 900_000_000
+TAU_COLUMNS = 2
 
 
 @dataclass(frozen=True)
 class Part:
-    """One channel at one mass, whose weights sum to one cross section."""
+    """One channel at one mass and point of a scan, whose weights sum to one cross section."""
 
     mass: float | None
+    point: Point
     chunks: list[Chunk]
     correction: float
     """The factor that turns Pythia's cross section into the one that an LHE file states."""
@@ -33,20 +38,23 @@ class Part:
 def plan(simulation: Simulation, scratch: Path) -> list[Part]:
     """The parts of a sample. Pieces of an LHE file are put in `scratch`."""
     card = card_of(simulation)
-    given = (*card, *simulation.pythia)
+    given, scanned = (*card, *simulation.pythia), points(simulation.scans)
     _refuse_conflicts(simulation, given)
     if placed := _users_commands(simulation):
         check_commands(placed)
-    content = _content(simulation)
+    if simulation.scan:
+        check_points(scanned, given)
+    content, detector = _content(simulation), simulation.jet_detector
     split = None
     if simulation.lhe:
         split = split_lhe(simulation.lhe, given, simulation.events, EVENTS_A_CHUNK, scratch)
+        _refuse_stated_masses(split.pieces[0][0], scanned[0])
     by_channel = [split.pieces] if split else _pieces(simulation, card)
     channels = list(zip(simulation.definition.channels, by_channel, strict=True))
     masses: list[float | None] = [*simulation.masses] or [None]
     parts = []
-    for mass, (channel, pieces) in product(masses, channels):
-        commands = _commands(simulation, channel, mass, card)
+    for mass, point, (channel, pieces) in product(masses, scanned, channels):
+        commands = _commands(simulation, channel, mass, point, card)
         first_seed = _first_seed(simulation, commands)
         if split:
             # These come first, so that the user's own commands can change them.
@@ -54,10 +62,9 @@ def plan(simulation: Simulation, scratch: Path) -> list[Part]:
         chunks = []
         for number, (lhe, size) in enumerate(pieces, first_seed):
             seed = number % PYTHIA_SEEDS + 1
-            chunks.append(
-                Chunk(commands, channel.requirements, seed, size, simulation.detector, content, lhe)
-            )
-        parts.append(Part(mass, chunks, split.correction if split else 1))
+            run = commands, channel.requirements, seed, size
+            chunks.append(Chunk(*run, detector, content, lhe, point, _boosted(simulation)))
+        parts.append(Part(mass, point, chunks, split.correction if split else 1))
     return parts
 
 
@@ -66,8 +73,9 @@ def streams(simulation: Simulation) -> set[int]:
     masses: list[float | None] = [*simulation.masses] or [None]
     card = card_of(simulation)
     return {
-        _first_seed(simulation, _commands(simulation, channel, mass, card))
-        for mass, channel in product(masses, simulation.definition.channels)
+        _first_seed(simulation, _commands(simulation, channel, mass, point, card))
+        for mass in masses
+        for point, channel in product(points(simulation.scans), simulation.definition.channels)
     }
 
 
@@ -99,7 +107,8 @@ def _pieces(
 ) -> Sequence[Sequence[tuple[Path | None, int]]]:
     """For each channel, the event count of each chunk, paired with None for its LHE file."""
     events = simulation.events or _default_events(simulation, card)
-    if (total := events * max(len(simulation.masses), 1)) > MOST_EVENTS:
+    runs = max(len(simulation.masses), 1) * len(points(simulation.scans))
+    if (total := events * runs) > MOST_EVENTS:
         raise ValueError(f"a sample may have {MOST_EVENTS:,} events, and this one has {total:,}")
     return [
         [(None, min(EVENTS_A_CHUNK, count - start)) for start in range(0, count, EVENTS_A_CHUNK)]
@@ -127,7 +136,11 @@ def _shares(simulation: Simulation, events: int) -> list[int]:
 
 
 def _commands(
-    simulation: Simulation, channel: Channel, mass: float | None, card: tuple[str, ...]
+    simulation: Simulation,
+    channel: Channel,
+    mass: float | None,
+    point: Point,
+    card: tuple[str, ...],
 ) -> tuple[str, ...]:
     options = []
     if simulation.beams:
@@ -148,19 +161,35 @@ def _commands(
             options.append(f"25:mMin = {min(50, mass / 2)}")
         if simulation.decay == "ww" and mass < 100:
             options.append(f"24:mMin = {mass / 10}")
+    if boosted := _boosted(simulation):
+        options += boosted.commands
+    last = (*simulation.pythia, *commands_at(point))
     if simulation.process == "card":
-        commands = (*card, *options, *simulation.pythia)
+        commands = (*card, *options, *last)
     else:
         own = (*channel.commands, *simulation.higgs_decay.commands)
-        commands = (*own, *options, *card, *simulation.pythia)
-    # HadronLevel:all also stops taus from decaying. Only the user's own input can ask for taus.
-    if (card or simulation.lhe or simulation.pythia) and is_off(commands, "HadronLevel:all"):
+        commands = (*own, *options, *card, *last)
+    # HadronLevel:all also stops taus from decaying. The user's own input may ask for taus too.
+    has_taus = simulation.definition.taus or simulation.higgs_decay.taus
+    if (has_taus or card or simulation.lhe or simulation.pythia) and is_off(
+        commands, "HadronLevel:all"
+    ):
         commands += ("HadronLevel:all = on", "HadronLevel:Hadronize = off")
     return commands
 
 
 def _refuse_conflicts(simulation: Simulation, commands: tuple[str, ...]) -> None:
     """Refuse commands that would repeat events, or make a sample's recorded settings untrue."""
+    for scan in simulation.scans:
+        name = scan.setting.lower()
+        if setting(simulation.pythia, scan.setting) or (name == "beams:ecm" and simulation.energy):
+            raise ValueError(f"{scan.setting} is both scanned and set; leave one of them out")
+        if name.startswith(("random:", "main:", "beams:frametype")) or (
+            simulation.lhe and name.startswith("beams:")
+        ):
+            raise ValueError(f"{scan.setting} cannot be scanned, since dcsr sets it itself")
+        if name != "beams:ecm":
+            commands += commands_at(((scan.setting, scan.values[0]),))
     if not simulation.lhe and setting(commands, "Beams:frameType") in ("4", "5"):
         raise ValueError(
             f"to shower an LHE file, give it as the process, and the card with {Argument('card')}"
@@ -180,6 +209,24 @@ def _refuse_conflicts(simulation: Simulation, commands: tuple[str, ...]) -> None
             raise ValueError(f"for {simulation.process}, use {option} in place of {name}")
 
 
+def _refuse_stated_masses(piece: Path, point: Point) -> None:
+    """Refuse to scan the mass of a particle whose momentum an LHE file has fixed."""
+    for code, _ in scanned_masses(point):
+        # A particle's line has 13 numbers, of which its code is the first.
+        if re.search(
+            rf"(?m)^[ \t]*-?{code}(?:[ \t]+\S+){{12}}[ \t]*\r?$".encode(), piece.read_bytes()
+        ):
+            raise ValueError(
+                f"the LHE file fixes the mass of particle {code}, so a scan would change nothing; "
+                "make a file for each mass"
+            )
+
+
+def _boosted(simulation: Simulation) -> BoostedJets | None:
+    radius = simulation.radius
+    return BoostedJets(float(radius), tuple(simulation.pt_range)) if radius else None
+
+
 def _content(simulation: Simulation) -> Content:
     for name in catalogue.expand(simulation.observables):
         # Workers do not know a registered observable, and the cache would not see it change.
@@ -192,4 +239,5 @@ def _content(simulation: Simulation) -> Content:
         jets=bool(simulation.jets),
         particles=simulation.particles,
         observables=tuple(simulation.observables),
+        taus=TAU_COLUMNS if simulation.taus else 0,
     )

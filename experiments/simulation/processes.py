@@ -35,7 +35,10 @@ class Resonance:
 
 @dataclass(frozen=True)
 class Process:
-    """`leptons` and `photons` count those of the hard process, apart from the Higgs decay's."""
+    """`leptons`, `photons` and `taus` count those of the hard process, less the Higgs decay's.
+
+    A process with a `radius` has a row for each boosted jet of that radius, not for each event.
+    """
 
     summary: str
     channels: tuple[Channel, ...]
@@ -45,6 +48,8 @@ class Process:
     photons: int = 0
     jets: bool = True
     k_factor: float = 1.0
+    taus: int = 0
+    radius: float | None = None
 
 
 @dataclass(frozen=True)
@@ -52,12 +57,15 @@ class Decay:
     commands: tuple[str, ...]
     leptons: int = 0
     photons: int = 0
+    taus: int = 0
 
 
 HIGGS = Resonance(25, "m_h", 125.0)
 W_BOSON = Resonance(24, "m_w", 80.4)
 
 LEPTONIC_W = ("24:onMode = off", "24:onIfAny = 11 13")
+HADRONIC_W = ("24:onMode = off", "24:onIfAny = 1 2 3 4 5")
+TOP_PAIRS = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
 LEPTONIC_Z = ("23:onMode = off", "23:onIfAny = 11 13", "WeakZ0:gmZmode = 2")
 # Otherwise the shower turns some of the hard photons into fermion pairs.
 STABLE_PHOTONS = ("TimeShower:QEDshowerByGamma = off",)
@@ -71,6 +79,7 @@ DECAYS = {
     "ww": Decay(("25:onMode = off", "25:onIfMatch = 24 -24", *LEPTONIC_W), leptons=2),
     "bb": Decay(("25:onMode = off", "25:onIfMatch = 5 -5")),
     "aa": Decay(("25:onMode = off", "25:onIfMatch = 22 22", *STABLE_PHOTONS), photons=2),
+    "tautau": Decay(("25:onMode = off", "25:onIfMatch = 15 -15"), leptons=2, taus=2),
 }
 
 
@@ -91,7 +100,7 @@ PROCESSES = {
     ),
     "ttbar": Process(
         "tt̄ → bb ℓνℓν",
-        _only("Top:gg2ttbar = on", "Top:qqbar2ttbar = on", *LEPTONIC_W),
+        _only(*TOP_PAIRS, *LEPTONIC_W),
         leptons=2,
         k_factor=1.5,
     ),
@@ -195,7 +204,45 @@ PROCESSES = {
         ),
         photons=2,
     ),
+    "htautau": Process(
+        "gg → H → ττ", _only("HiggsSM:gg2H = on"), HIGGS, decay="tautau", k_factor=1.7
+    ),
+    "ztautau": Process(
+        "Z/γ* → ττ, m > 60 GeV",
+        _only(
+            "WeakSingleBoson:ffbar2gmZ = on",
+            "PhaseSpace:mHatMin = 60",
+            "23:onMode = off",
+            "23:onIfAny = 15",
+        ),
+        leptons=2,
+        taus=2,
+        k_factor=1.2,
+    ),
+    "jet-quark": Process(
+        "A row for each boosted quark jet",
+        _only("HardQCD:qq2qq = on", "HardQCD:gg2qqbar = on", "HardQCD:qqbar2qqbarNew = on"),
+        radius=0.4,
+    ),
+    "jet-gluon": Process(
+        "A row for each boosted gluon jet",
+        _only("HardQCD:gg2gg = on", "HardQCD:qqbar2gg = on"),
+        radius=0.4,
+    ),
+    "jet-w": Process(
+        "A row for each boosted W → qq̄′ jet",
+        _only("WeakDoubleBoson:ffbar2WW = on", *HADRONIC_W),
+        radius=0.8,
+    ),
+    "jet-top": Process(
+        "A row for each boosted t → bqq̄′ jet", _only(*TOP_PAIRS, *HADRONIC_W), radius=0.8
+    ),
+    "jet-qcd": Process(
+        "A row for each wide boosted jet of a quark or gluon", _only("HardQCD:all = on"), radius=0.8
+    ),
 }
+# These processes are named after their decay.
+FIXED_DECAY = ("hww", "htautau")
 
 # A card or an LHE file may hold anything, so every object gets its columns.
 FROM_FILE = Process("the user's own", (Channel(()),), leptons=4, photons=2)

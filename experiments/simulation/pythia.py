@@ -20,6 +20,7 @@ from experiments.simulation.forced_decays import ForcedDecays, decay_table
 from experiments.simulation.merging import require_supported_merging
 from experiments.simulation.processes import Requirement
 from experiments.simulation.record import TAU, Record
+from experiments.simulation.scans import Point, commands_at, require_obeyed
 from observables.physics.kinematics import Floats
 
 # A batch is large enough to hide the cost of a call, and small enough to need little memory.
@@ -98,7 +99,7 @@ class Generator:
         return total * factor, math.hypot(total_error * factor, total * error)
 
     def _weighted_record(self, batch: Any) -> Record:
-        record = Record.from_batch(batch, self.pythia.particleData.isVisible)
+        record = Record.from_batch(batch, self.pythia.particleData)
         # Pythia's cross section includes the hard process's weights, but not the shower's.
         enhanced = self.pythia.flag("Enhancements:doEnhance")
         self.included.append(np.ones(len(batch)) if enhanced else record.weights)
@@ -159,6 +160,20 @@ def check_commands(commands: Mapping[str, str]) -> None:
                 _read(pythia, command)
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from None
+
+
+def check_points(points: Sequence[Point], commands: Sequence[str]) -> None:
+    """Refuse a scan that Pythia, after these commands, rejects or would move into its range."""
+    pythia_version()
+    with _logged():
+        pythia = import_pythia().Pythia("", False)
+        for command in commands:
+            _read(pythia, command)
+        for point in points:
+            for command in commands_at(point):
+                require_read_as_meant(command, pythia.settings)
+                _read(pythia, command)
+            require_obeyed(pythia, point)
 
 
 def _read(pythia: Any, command: str) -> None:

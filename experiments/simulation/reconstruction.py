@@ -1,10 +1,10 @@
-"""Generated particles through the detector: leptons, photons, jets and missing momentum."""
+"""Generated particles through the detector: leptons, photons, taus, jets and missing momentum."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.tables.lists import Mask, Rows
+from dcsr.tables.lists import Mask, Rows, offsets_from
 from experiments.simulation.detector import Detector
 from experiments.simulation.record import Record
 from observables.jets import Jets, b_tagged, cluster
@@ -19,6 +19,17 @@ JET_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
+class Taus:
+    """The identified hadronic taus. `is_used` flags their products among the stable particles."""
+
+    true: Collection
+    measured: Collection
+    charge: Rows
+    prongs: Rows
+    is_used: Mask
+
+
+@dataclass(frozen=True)
 class Objects:
     """What the detector reports for a batch. `pdgid` goes with `prompt`, `tagged` with `jets`."""
 
@@ -28,10 +39,15 @@ class Objects:
     tagged: Mask
     met_x: Floats
     met_y: Floats
+    taus: Taus | None
 
 
 def reconstruct(
-    record: Record, detector: Detector, with_jets: bool, rng: np.random.Generator
+    record: Record,
+    detector: Detector,
+    with_jets: bool,
+    rng: np.random.Generator,
+    with_taus: bool = False,
 ) -> Objects:
     particles, species = record.particles, abs(record.pdgid)
     seen = record.visible & ~(abs(particles.eta) > detector.calorimeter_eta)
@@ -49,6 +65,9 @@ def reconstruct(
 
     # An unidentified electron or photon still deposits its energy; a muon escapes.
     used = np.append(identified, False)[part_of]
+    taus = _taus(record, seen & (part_of < 0), detector, rng) if with_taus else None
+    if taus:
+        used |= taus.is_used
     escaped = ~used & (~seen | (record.prompt & (species == MUON)))
     deposits = particles.select(~used & ~escaped)
 
@@ -73,6 +92,8 @@ def reconstruct(
         + _transverse_sum(true_jets)
         - _transverse_sum(jets)
     )
+    if taus:
+        missing += _transverse_sum(taus.true) - _transverse_sum(taus.measured)
     soft_pt = np.maximum(deposits.sum(deposits.pt) - true_jets.sum(true_jets.pt), 0)
     met_x, met_y = rng.normal(missing, detector.met_resolution(soft_pt))
     return Objects(
@@ -82,7 +103,31 @@ def reconstruct(
         tagged[accepted],
         met_x,
         met_y,
+        taus,
     )
+
+
+def _taus(record: Record, seen: Mask, detector: Detector, rng: np.random.Generator) -> Taus:
+    """The sum of each hadronic tau's `seen` products, if the detector identifies it."""
+    particles, decays = record.particles, record.taus
+    is_product = seen & (decays.of_particle >= 0)
+    # A tau with no product in sight has no momentum to measure.
+    rows, owner = np.unique(decays.of_particle[is_product], return_inverse=True)
+    px, py, pz, e = (
+        np.bincount(owner, it[is_product]).astype(float) for it in particles.components
+    )
+    counts = np.bincount(decays.event[rows], minlength=len(particles.counts))
+    true = Collection(px, py, pz, e, offsets_from(counts))
+    measured = _smeared(true, detector.tau_resolution(true.pt), rng)
+    efficiency = np.where(
+        decays.prongs[rows] == 1, detector.tau_efficiency, detector.tau_three_prong_efficiency
+    )
+    found = (rng.random(len(rows)) < efficiency) & (measured.pt > detector.tau_pt)
+    found &= abs(measured.eta) < detector.tau_eta
+    found &= _isolated(true, particles.select(seen & ~is_product), detector)
+    is_used = np.isin(decays.of_particle, rows[found]) & is_product
+    charge, prongs = decays.charge[rows[found]], decays.prongs[rows[found]]
+    return Taus(true.select(found), measured.select(found), charge, prongs, is_used)
 
 
 def _dressed(record: Record, radius: float) -> tuple[Collection, Rows]:

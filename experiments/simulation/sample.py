@@ -16,8 +16,10 @@ from dcsr.tables.stored import formats
 from experiments.simulation.chunks import Totals, load
 from experiments.simulation.columns import as_frame
 from experiments.simulation.cross_sections import k_factor
+from experiments.simulation.detector import settings_in_use
 from experiments.simulation.plan import Part, plan
 from experiments.simulation.pythia import pythia_version
+from experiments.simulation.scans import column_of
 from experiments.simulation.settings import Simulation
 from experiments.simulation.workers import cached_files
 from experiments.store.caching import cache_root
@@ -27,11 +29,11 @@ from observables.reading.tally import CutStep
 
 @dataclass(frozen=True)
 class Selected:
-    """A chunk after the cuts. `rows` are the places that its events had in the chunk."""
+    """A chunk after the cuts. `events` has the number in the chunk of each row's event."""
 
     table: pa.Table
     units: dict[str, str]
-    rows: np.ndarray
+    events: np.ndarray
     totals: Totals
     cut_flow: list[CutStep]
 
@@ -43,10 +45,11 @@ def generate(
     cache: Path | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """The simulated events, in random order if there are several masses or channels.
+    """The simulated events, in random order if there are several masses, points or channels.
 
-    For each mass, `weight` sums to the cross section after the cuts, in fb. `attrs["units"]` has
-    the units, and `attrs["simulation"]` the settings, versions, cross sections and cut flow.
+    For each mass and point of a scan, `weight` sums to the cross section after the cuts, in fb.
+    `attrs["units"]` has the units, and `attrs["simulation"]` the settings, versions, cross
+    sections and cut flow.
 
     Parameters
     ----------
@@ -74,15 +77,19 @@ def generate(
 
 def _select(path: Path, simulation: Simulation) -> Selected:
     table, units, totals = load(path)
-    if not simulation.cuts:
-        everything = [CutStep("all events", totals.events, totals.weights)]
-        return Selected(table, units, np.arange(len(table)), totals, everything)
+    numbers = np.arange(len(table))
+    if "event" in table.column_names:
+        numbers, table = table["event"].to_numpy(), table.drop_columns("event")
+    if not (simulation.cuts and len(table)):
+        weights = float(np.sum(table["weight"].to_numpy()))
+        flow = [CutStep(cut, len(table), weights) for cut in ("all events", *simulation.cuts)]
+        return Selected(table, units, numbers, totals, flow)
     try:
         events = read(path, cuts=simulation.cuts)
         rows = np.concatenate([piece.index for piece in events.chunks([])])
     except ValueError as error:
         raise ValueError(str(error).replace(str(path), "the sample")) from error
-    return Selected(table.take(rows), units, rows, totals, events.tally.cut_flow)
+    return Selected(table.take(rows), units, numbers[rows], totals, events.tally.cut_flow)
 
 
 def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selected]) -> pd.DataFrame:
@@ -94,12 +101,17 @@ def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selecte
         totals = _combined([piece.totals for piece in pieces], part.correction)
         factor = k_factor(simulation, part.mass, totals.cross_section)
         scale = factor * totals.cross_section / totals.weights
+        point = {column_of(setting): value for setting, value in part.point}
+        stated = ({resonance.column: part.mass} if resonance else {}) | point
+        # Every point showers the same events of an LHE file, which must keep their numbers.
+        number = 0 if simulation.lhe else simulated
         for piece in pieces:
             table = piece.table.drop_columns("weight")
-            if resonance:
-                table = table.append_column(resonance.column, [np.full(len(table), part.mass)])
+            for name, value in stated.items():
+                table = table.append_column(name, [np.full(len(table), value)])
             table = table.append_column("weight", [scale * piece.table["weight"].to_numpy()])
-            tables.append(table.append_column("event", [simulated + piece.rows]))
+            tables.append(table.append_column("event", [number + piece.events]))
+            number += piece.totals.events
             simulated += piece.totals.events
             flows.append(
                 [
@@ -110,6 +122,7 @@ def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selecte
         cross_sections.append(
             {
                 "mass": part.mass,
+                **({"point": dict(part.point)} if point else {}),
                 "events": totals.events,
                 "pythia_fb": totals.cross_section,
                 "pythia_error_fb": totals.error,
@@ -122,14 +135,16 @@ def _join(simulation: Simulation, parts: list[Part], selected: dict[str, Selecte
         table = table.take(np.random.default_rng(simulation.seed).permutation(len(table)))
     frame = as_frame(table)
     units = pieces[0].units | {"weight": "fb", "event": ""}
+    units |= {column_of(it.setting): it.unit for it in simulation.scans if it.unit is not None}
     frame.attrs = {
         "units": units | ({resonance.column: "GeV"} if resonance else {}),
-        "jets": simulation.detector.jet_definition,
+        "jets": simulation.jet_detector.jet_definition,
         "simulation": {
             **formats.SIMULATION.header,
             "settings": _recorded(simulation),
             "commands": [
-                list(part.chunks[0].commands) for part in parts if part.mass == parts[0].mass
+                list(part.chunks[0].commands)
+                for part in parts[: len(simulation.definition.channels)]
             ],
             "versions": {"dcsr": version("dcsr"), "pythia8mc": pythia_version()},
             "failed": sum(chunk.events for part in parts for chunk in part.chunks) - simulated,
@@ -161,6 +176,12 @@ def _summed(steps: tuple[CutStep, ...]) -> dict[str, object]:
 def _recorded(simulation: Simulation) -> dict[str, object]:
     """The settings as JSON. Samples get passed on, so files appear without their folders."""
     settings = asdict(simulation)
+    settings["detector"] = settings_in_use(simulation.detector, bool(simulation.taus))
+    settings["scan"] = {it.setting: list(it.values) for it in simulation.scans}
+    # Runs with equal records are averaged, so unused features must not tell a run from an old one.
+    for name in ("scan", "taus", "pt_range", "radius"):
+        if not settings[name]:
+            del settings[name]
     lists = {name: list(value) for name, value in settings.items() if isinstance(value, tuple)}
     files = {name: value.name for name, value in settings.items() if isinstance(value, Path)}
     return settings | lists | files

@@ -2,19 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dcsr.tables.wording import Argument, ParameterError
 from experiments.simulation.detector import DETECTORS, Detector, named_detector
-from experiments.simulation.processes import DECAYS, FROM_FILE, PROCESSES, Decay, Process
+from experiments.simulation.processes import (
+    DECAYS,
+    FIXED_DECAY,
+    FROM_FILE,
+    PROCESSES,
+    Decay,
+    Process,
+)
+from experiments.simulation.scans import Scan, as_scans
 
 BEAMS = {"pp": 2212, "ppbar": -2212}
 DEFAULT_EVENTS = 10_000
 MOST_EVENTS = 100_000_000
+DEFAULT_PT_RANGE = (550.0, 650.0)
 # Below half the W mass, Pythia has no H → WW.
 LEAST_MASS, LEAST_MASS_FOR_WW = 15, 45
 
@@ -28,12 +38,12 @@ class Simulation:
     process
         A name from `PROCESSES`, or "card" or "lhe" with the file in the field of that name.
     events
-        Events to simulate for each mass, before `cuts`. By default 10,000, a card's
+        Events to simulate for each mass or point, before `cuts`. By default 10,000, a card's
         `Main:numberOfEvents`, or all of an LHE file.
     masses
         Pole masses of the Higgs boson, or of the W in "wlv".
     decay
-        The Higgs decay: "ww", "bb" or "aa".
+        The Higgs decay: "ww", "bb", "aa" or "tautau".
     beams, energy
         "pp" or "ppbar", and √s. By default pp at 14 TeV, or what a card or an LHE file says.
     detector
@@ -53,6 +63,14 @@ class Simulation:
         Multiplies Pythia's cross section, in place of the process's own normalisation.
     card, pythia
         A file of Pythia commands, and single commands, applied in this order after the process's.
+    scan
+        Pythia settings with the values that each takes in turn, as in `{"6:m0": [170, 175]}`, or
+        a list of `Scan`s. Every combination is simulated, and each setting becomes a column.
+    taus
+        Whether hadronic taus are objects of their own, and not jets. By default only in the
+        built-in processes that have taus.
+    pt_range, radius
+        The least and greatest p_T of boosted jets, by default 550 and 650 GeV, and their radius.
     """
 
     process: str
@@ -73,9 +91,15 @@ class Simulation:
     card: Path | None = None
     lhe: Path | None = None
     pythia: Sequence[str] = ()
+    scan: Mapping[str, Sequence[float]] | Sequence[Scan] = ()
+    taus: bool | None = None
+    pt_range: Sequence[float] = ()
+    radius: float | None = None
 
     def __post_init__(self) -> None:
-        values: dict[str, object] = {"masses": tuple(map(float, np.ravel(self.masses)))}
+        values: dict[str, object] = {"scan": self.scans}
+        for name in ("masses", "pt_range"):
+            values[name] = tuple(map(float, np.ravel(getattr(self, name))))
         if isinstance(self.detector, str):
             values["detector"] = named_detector(self.detector)
         if self.events is not None:
@@ -96,6 +120,7 @@ class Simulation:
             object.__setattr__(self, name, value)
         self._check_process()
         self._check_values()
+        self._check_boosted_jets()
 
     def with_defaults(self) -> "Simulation":
         """The same sample, with the defaults that depend on other settings spelled out."""
@@ -106,11 +131,26 @@ class Simulation:
             defaults["hadronise"] = jets if self.jets is None else self.jets
             defaults["underlying_event"] = False
         if self.process in PROCESSES:
-            defaults |= {"beams": "pp", "energy": 14000.0}
+            scans_energy = any(it.setting.lower() == "beams:ecm" for it in self.scans)
+            defaults |= {"beams": "pp", "energy": None if scans_energy else 14000.0}
+        if process.taus or (self.decay or process.decay) == "tautau":
+            defaults["taus"] = True
+        defaults["radius"] = process.radius
         values = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         if process.resonance and not self.masses:
             values["masses"] = (process.resonance.mass,)
+        if process.radius and not self.pt_range:
+            values["pt_range"] = DEFAULT_PT_RANGE
         return replace(self, **values)
+
+    @property
+    def scans(self) -> tuple[Scan, ...]:
+        return as_scans(self.scan)
+
+    @property
+    def jet_detector(self) -> Detector:
+        """The detector, with the radius of boosted jets if the rows are such jets."""
+        return replace(self.detector, jet_radius=self.radius) if self.radius else self.detector
 
     @property
     def definition(self) -> Process:
@@ -133,15 +173,43 @@ class Simulation:
         if self.lhe and (self.beams or self.energy is not None):
             raise ValueError("an LHE file fixes the beams and their energy; leave those out")
         if self.masses and self.definition.resonance is None:
-            raise ValueError(f"{self.process} has no mass to vary; leave the masses out")
+            raise ParameterError(
+                f"{self.process} has no mass to vary; leave the masses out, or name the particle, "
+                "as for the top quark in ",
+                Argument("scan", {"6:m0": "170:175:1"}),
+            )
         if self.decay is not None:
             if self.definition.decay is None:
                 raise ValueError(f"{self.process} has no Higgs decay to choose")
-            choices = ("ww",) if self.process == "hww" else tuple(DECAYS)
+            choices = (self.definition.decay,) if self.process in FIXED_DECAY else tuple(DECAYS)
             if self.decay not in choices:
                 raise ValueError(
                     f"{self.process} has no decay {self.decay!r}; choose from {', '.join(choices)}"
                 )
+
+    def _check_boosted_jets(self) -> None:
+        if self.definition.radius is None:
+            if self.pt_range or self.radius is not None:
+                raise ParameterError(
+                    Argument("pt_range"),
+                    " and ",
+                    Argument("radius"),
+                    " belong to boosted jets, such as jet-top; for the jets of whole events, set "
+                    "the detector's jet_pt and jet_radius",
+                )
+            return
+        if self.detector != DETECTORS["none"] or self.taus or self.jets is False:
+            raise ValueError(
+                f"{self.process} lists the generated particles of jets, so it takes no detector "
+                "or taus, and cannot do without jets"
+            )
+        bounds = self.pt_range or DEFAULT_PT_RANGE
+        if len(bounds) != 2 or not 10 <= bounds[0] < bounds[1] < math.inf:
+            raise ParameterError(
+                Argument("pt_range"), " needs the least and the greatest p_T, from 10 GeV upwards"
+            )
+        if self.radius is not None and not 0.01 <= self.radius <= 2:
+            raise ValueError(f"the radius must lie in 0.01…2, not {self.radius:g}")
 
     def _check_values(self) -> None:
         if self.beams not in (None, *BEAMS):

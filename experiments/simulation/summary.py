@@ -7,21 +7,24 @@ from typing import Any
 import pandas as pd
 
 from dcsr.tables.display import TextTable, as_html
+from experiments.simulation.scans import Point, commands_at
 
 
 @dataclass(frozen=True)
 class CrossSection:
-    """One mass's cross section before cuts, in fb. `pythia` and `error` omit the K-factor."""
+    """A cross section before cuts, in fb. `pythia` and `error` omit the K-factor."""
 
     mass: float | None
     events: int
     total: float
     pythia: float
     error: float
+    point: Point = ()
 
     def cells(self) -> tuple[str, ...]:
+        mass = [] if self.mass is None else [f"{self.mass:g}" + " GeV" * bool(self.point)]
         return (
-            "" if self.mass is None else f"{self.mass:g}",
+            ", ".join([*mass, *commands_at(self.point)]),
             f"{self.events:,}",
             f"{self.total:.4g}",
             f"{self.pythia:.4g} ± {self.error:.2g}",
@@ -37,7 +40,7 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [
-            (f"{mass:>7} GeV: " if mass else "")
+            (f"{mass:>7}{'' if self._is_scan else ' GeV'}: " if mass else "")
             + f"{events} events, {total} fb (Pythia's {pythia} fb × {factor})"
             for mass, events, total, pythia, factor in map(CrossSection.cells, self.cross_sections)
         ]
@@ -46,11 +49,21 @@ class Summary:
         return "\n".join(filter(None, [*lines, self._losses, *flow]))
 
     def _repr_html_(self) -> str:
-        header = ("Mass [GeV]", "Events", "σ [fb]", "Pythia's σ [fb]", "K")
+        header = (
+            "Point" if self._is_scan else "Mass [GeV]",
+            "Events",
+            "σ [fb]",
+            "Pythia's σ [fb]",
+            "K",
+        )
         tables = [TextTable(header, map(CrossSection.cells, self.cross_sections), self._losses)]
         if self._steps:
             tables.append(TextTable(("Cut", "Events", "σ of all masses [fb]"), self._steps))
         return as_html(tables)
+
+    @property
+    def _is_scan(self) -> bool:
+        return any(it.point for it in self.cross_sections)
 
     @property
     def _steps(self) -> list[tuple[str, str, str]]:
@@ -71,9 +84,10 @@ def summary(table: pd.DataFrame) -> Summary:
     """Summarise a table from `generate`, or one read from a Parquet file of `dcsr generate`."""
     if (record := table.attrs.get("simulation")) is None:
         raise ValueError("this table has no record of its simulation; only Parquet files keep one")
-    by_mass: dict[float | None, list[dict[str, Any]]] = {}
+    by_point: dict[tuple[float | None, Point], list[dict[str, Any]]] = {}
     for channel in record["cross_sections"]:
-        by_mass.setdefault(channel["mass"], []).append(channel)
+        point = tuple(channel.get("point", {}).items())
+        by_point.setdefault((channel["mass"], point), []).append(channel)
     cross_sections = [
         CrossSection(
             mass,
@@ -81,7 +95,8 @@ def summary(table: pd.DataFrame) -> Summary:
             sum(it["pythia_fb"] * it["k_factor"] for it in channels),
             sum(it["pythia_fb"] for it in channels),
             math.hypot(*(it["pythia_error_fb"] for it in channels)),
+            point,
         )
-        for mass, channels in by_mass.items()
+        for (mass, point), channels in by_point.items()
     ]
     return Summary(cross_sections, record["cut_flow"], record["failed"])

@@ -30,6 +30,7 @@ SOURCES, NORMALISATIONS = {"files", "process"}, {"cross_section", "expected_even
 OF_THE_EVENTS = {*SOURCES, *NORMALISATIONS, "k_factor", "scale", "observed"}
 # Keys that change the rate of a sample's events, so that another's normalisation cannot hold.
 OF_THE_RATE = {"masses", "decay", "beams", "energy", "pythia", "card", "lhe", "tree"}
+OF_THE_RATE |= {"scan", "pt_range", "radius"}
 MOST_TABLES = 500
 
 

@@ -102,6 +102,10 @@ class GeneratedSampleKeys(SimulationSettings, SampleKeys):
             raise ValueError(unknown("process", self.process, known))
         if len(self.masses) > 1 and (self.cross_section or self.expected_events):
             raise ValueError("each mass has its own cross section; use k_factor or scale")
+        if self.scan and (self.cross_section or self.expected_events):
+            raise ValueError(
+                "each point of a scan has its own cross section; use k_factor or scale"
+            )
         return self
 
     def simulation(self, folder: Path) -> Simulation:

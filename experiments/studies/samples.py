@@ -43,6 +43,8 @@ from stats.base.estimates import Floats
 
 # Enough to show which columns a generated sample will have.
 PROBE_EVENTS = 4
+# Only some collisions have a boosted jet.
+PROBE_COLLISIONS = 60
 
 
 class StudySample(EventSample):
@@ -78,7 +80,11 @@ class StudySample(EventSample):
         if self.simulation is None:
             return Events(self.files, self.options)
         few = replace(
-            self.simulation, events=PROBE_EVENTS, masses=self.simulation.masses[:1], cuts=()
+            self.simulation,
+            events=PROBE_COLLISIONS if self.simulation.definition.radius else PROBE_EVENTS,
+            masses=self.simulation.masses[:1],
+            scan=[replace(it, values=it.values[:1]) for it in self.simulation.scans],
+            cuts=(),
         )
         cuts = [*self.simulation.cuts, *self.options.cuts]
         return Events([self._generated(few, 1)], replace(self.options, cuts=cuts))
@@ -232,7 +238,14 @@ class StudySample(EventSample):
         # The detector draws its random numbers for many events at once.
         events = None if whole.detector == DETECTORS["none"] else whole.events
         return replace(
-            whole, events=events, masses=(), cuts=(), k_factor=None, particles=False, observables=()
+            whole,
+            events=events,
+            masses=(),
+            scan=(),
+            cuts=(),
+            k_factor=None,
+            particles=False,
+            observables=(),
         )
 
     @property

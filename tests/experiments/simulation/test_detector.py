@@ -37,6 +37,9 @@ def observe(detector, hard=(), soft=(), b_hadrons=(), copies=1, jets=False):
         prompt=np.tile(np.arange(len(particles)) < len(hard), copies),
         b_hadrons=repeated(b_hadrons, copies),
         weights=np.ones(copies),
+        charge=np.zeros_like(pdgid),
+        hard=None,
+        taus=None,
     )
     return reconstruct(record, detector, jets, np.random.default_rng(0))
 
