@@ -1,5 +1,6 @@
 from .estimators.classifier import SymbolicClassifier as SymbolicClassifier
 from .estimators.features import SymbolicFeatures as SymbolicFeatures
+from .estimators.optimal import OptimalObservable as OptimalObservable
 from .estimators.regressor import SymbolicRegressor as SymbolicRegressor
 from .estimators.repetition import repeat as repeat
 from .estimators.repetition import scan as scan

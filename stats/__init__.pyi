@@ -27,6 +27,10 @@ from .classifiers.validation import CrossValidation as CrossValidation
 from .classifiers.validation import Gain as Gain
 from .classifiers.validation import cross_validate as cross_validate
 from .classifiers.validation import paired_gain as paired_gain
+from .couplings.information import CouplingInformation as CouplingInformation
+from .couplings.information import coupling_ceiling as coupling_ceiling
+from .couplings.information import coupling_information as coupling_information
+from .couplings.information import reweighting as reweighting
 from .cuts.curves import Efficiencies as Efficiencies
 from .cuts.curves import SicCurve as SicCurve
 from .cuts.curves import auc as auc

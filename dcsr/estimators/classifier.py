@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
 from dcsr.estimators.base import SymbolicSearch, balanced
+from dcsr.estimators.calibration import line_in
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import FitData, remember_events
 from dcsr.estimators.variations import (
@@ -23,7 +24,7 @@ from dcsr.estimators.variations import (
     with_variations,
 )
 from dcsr.formulas.formula import Formula
-from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, substituted
+from dcsr.formulas.trees import Nodes, substituted
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import CLASSIFICATION_LOSSES, LogLoss, SignificanceLoss, objective_of
 from dcsr.objectives.classification import METRICS
@@ -32,7 +33,6 @@ from dcsr.objectives.significance import FIT_BINS
 from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
-from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Table
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
@@ -214,16 +214,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         slope = line.coef_[0, 0] / width
         prior = np.log(weight @ target / (weight @ (1 - target)))
         offset = line.intercept_[0] - slope * centre + prior
-
-        name = self.name
-        while name in self.formula_.inputs or name in self.formula_.definitions:
-            name += "_"
-        leaf = Leaf(name, discriminant[0].ret, definition=discriminant)
-        scaled = apply(ops.MUL, [Constant(float(f"{slope:.6g}"), leaf.ret**-1)], [leaf])
-        shift: Nodes = [Constant(float(f"{abs(offset):.6g}"))]
-        return Formula.from_tree(
-            apply(ops.SUB if offset < 0 else ops.ADD, scaled, shift), "log_odds"
-        )
+        return line_in(self.formula_, discriminant, slope, offset, "log_odds")
 
 
 def _ordered_class(

@@ -17,6 +17,7 @@ from sklearn.base import clone
 
 from dcsr.estimators.base import seed_of
 from dcsr.estimators.classifier import SymbolicClassifier
+from dcsr.estimators.optimal import OptimalObservable
 from dcsr.estimators.regressor import SymbolicRegressor
 from dcsr.estimators.runs import Runs
 from dcsr.parallel.cluster import active_cluster
@@ -49,7 +50,7 @@ def repeat(
     on_run: Callable[[Any], object] | None = None,
     **fit_parameters: Any,
 ) -> Runs:
-    """Fit independent copies of a regressor or classifier, `model.n_jobs` at a time.
+    """Fit independent copies of an estimator of one formula, `model.n_jobs` at a time.
 
     Parameters
     ----------
@@ -124,9 +125,12 @@ def _share_events(model: Any, shared: dict[Any, Any]) -> None:
 
 def _grid_points(model: Any, grid: Mapping[str, Sequence[Any]], runs: int) -> list[dict[str, Any]]:
     """Every combination of the grid's values, checked."""
-    if not isinstance(model, SymbolicRegressor | SymbolicClassifier):
+    if not isinstance(model, SymbolicRegressor | SymbolicClassifier | OptimalObservable):
         kind = type(model).__name__
-        raise ValueError(f"runs need a SymbolicRegressor or a SymbolicClassifier, not a {kind}")
+        raise ValueError(
+            "runs need an OptimalObservable, a SymbolicRegressor or a SymbolicClassifier, "
+            f"not a {kind}"
+        )
     if model.checkpoint is not None:
         raise ValueError("each run needs its own checkpoint; give a folder instead")
     if not isinstance(runs, Integral) or runs < 1:

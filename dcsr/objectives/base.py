@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from dcsr.formulas.algebra import Frame, simplified
-from dcsr.formulas.trees import Constant, Leaf, Nodes
+from dcsr.formulas.algebra import FRAME_SIZE, Frame, simplified
+from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
 from dcsr.objectives.scoring import LossData, LossEvaluator, Scorer
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.dimensions import Dimension
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 if TYPE_CHECKING:
     from dcsr.objectives.variations import Variations
@@ -222,6 +222,26 @@ class BoundObjective:
     def shares(self, events: Indices) -> Floats:
         weight = self.weight[events]
         return weight / (weight.sum() if weight.sum() > 0 else abs(weight).sum())
+
+
+class FittedLine(BoundObjective):
+    """A loss of a straight line in the formula, whose slope and offset the user never sees."""
+
+    frame = "fitted"
+    frame_size = FRAME_SIZE
+    reserved_size = -FRAME_SIZE
+
+    def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
+        if nodes[0].token is ops.ADD and isinstance(nodes[1], Constant) and has_factor(nodes[2:4]):
+            return nodes
+        scaled = apply(ops.MUL, [Constant(1.0, nodes[0].ret ** -1)], nodes)
+        return apply(ops.ADD, [Constant(0.0)], scaled)
+
+    def root_dimension(self, target: Dimension | None) -> Dimension:
+        return DIMENSIONLESS
+
+    def seen_by_loss(self, fitted: Nodes, calibrated: Nodes) -> Nodes:
+        return fitted
 
 
 class HistogramObjective(BoundObjective):

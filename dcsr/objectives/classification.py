@@ -5,16 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcsr.formulas.algebra import FRAME_SIZE
-from dcsr.formulas.trees import Constant, Nodes, apply
 from dcsr.kernels import layout
-from dcsr.objectives.base import has_factor
+from dcsr.objectives.base import FittedLine
 from dcsr.objectives.custom import CustomObjective
 from dcsr.objectives.decorrelation import TwoClasses
 from dcsr.objectives.scoring import LossData
-from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 METRICS = ("auc", "sic")
 # Beyond a cut that leaves fewer effective background events, SIC is mostly noise.
@@ -22,14 +18,11 @@ _LEAST_BACKGROUND = 25
 
 
 @dataclass
-class Classification(TwoClasses):
+class Classification(FittedLine, TwoClasses):
     """The log-loss of a straight line in the formula."""
 
     metric: str = "auc"
 
-    frame = "fitted"
-    frame_size = FRAME_SIZE
-    reserved_size = -FRAME_SIZE
     tolerance = 0.001
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
@@ -45,18 +38,6 @@ class Classification(TwoClasses):
         if signal.sum() <= 0 or background.sum() <= 0:
             return lambda values: 0.0
         return lambda values: -figure_of_merit(self.metric, values, signal, background)
-
-    def framed(self, nodes: Nodes, can_multiply: bool) -> Nodes:
-        if nodes[0].token is ops.ADD and isinstance(nodes[1], Constant) and has_factor(nodes[2:4]):
-            return nodes
-        scaled = apply(ops.MUL, [Constant(1.0, nodes[0].ret ** -1)], nodes)
-        return apply(ops.ADD, [Constant(0.0)], scaled)
-
-    def root_dimension(self, target: Dimension | None) -> Dimension:
-        return DIMENSIONLESS
-
-    def seen_by_loss(self, fitted: Nodes, calibrated: Nodes) -> Nodes:
-        return fitted
 
 
 @dataclass
