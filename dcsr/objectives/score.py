@@ -51,6 +51,14 @@ class ScoreRegression(FittedLine):
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         return precision**2
 
+    def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
+        """Fewer than the weights suggest, if a few events in a tail hold most of the noise."""
+        parts = self.shares(events) * (evaluate(nodes, events) - self.target[events]) ** 2
+        if not 0 < parts @ parts < np.inf:
+            return len(events)
+        # The 3 is the kurtosis of Gaussian noise, which so counts every event.
+        return float(np.clip(3 * parts.sum() ** 2 / (parts @ parts), 1, len(events)))
+
     def guides(self, events: Indices) -> Iterator[Guide]:
         yield Guide(events, self.shares(events))
 
