@@ -43,7 +43,10 @@ from dcsr.search.running import Outcome, load_kernels
 from dcsr.search.subsampling import Subsample
 from dcsr.search.vectors import Vectors
 from dcsr.tables.arrays import Floats, Table, stated_units
-from dcsr.tables.columns import column_of
+from dcsr.tables.columns import column_of, values_of
+from dcsr.tables.frames import frame_of
+from dcsr.tables.jagged import flattened
+from dcsr.tables.lists import flat, mixed, totals
 from dcsr.tables.placeholders import refuse_placeholders
 
 MAX_FORMULAS = 100
@@ -66,7 +69,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
     n_formulas : int
         How many to learn. There are fewer if a search only repeats an earlier formula.
     baseline : sequence of str
-        The columns that the classifier has already. By default, the inputs.
+        The columns that the classifier has already. By default, the inputs that are no lists.
     decorrelate : str or observable
         A column or formula, such as a mass. Formulas then gain only by what they add at equal
         values of it, and the background's efficiency for cuts on each is flat in it. Events in
@@ -129,13 +132,19 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         offered, weight = self._assign_roles(table, y, sample_weight, has_classes=True)
         baseline = [self.baseline] if isinstance(self.baseline, str) else self.baseline
         units = {**stated_units(table), **(tables.input_units(table, offered, self.units) or {})}
+        ordinary = [name for name in offered if name not in self._list_columns]
         self.baseline_: dict[str, str | None] = {
-            name: units.get(name) for name in (offered if baseline is None else baseline)
+            name: units.get(name) for name in (ordinary if baseline is None else baseline)
         }
         names = [f"{self.name}_{number}" for number in range(1, self.n_formulas + 1)]
         if taken := next((name for name in names if name in table), None):
             raise ValueError(f"the table has a column {taken!r} already; choose another name")
-        known = {name: column_of(table, name) for name in (*offered, *self.baseline_)}
+
+        def read(events: pd.DataFrame) -> dict[str, Any]:
+            inputs = {name: values_of(events, name) for name in offered}
+            return inputs | {name: column_of(events, name) for name in self.baseline_}
+
+        known = read(table)
         self._roles |= {it: ("input", "of the baseline") for it in known if it not in offered}
         given = FitData(known, labels, weight, event=tables.repeated_events(table))
         if (variable := self.decorrelate) is not None:
@@ -144,10 +153,6 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             refuse_placeholders(values, "the variable to decorrelate from", self.genuine)
             given = replace(given, extra={"nuisance": values})
         if is_binned:
-
-            def read(varied: pd.DataFrame) -> dict[str, Floats]:
-                return {name: column_of(varied, name) for name in known}
-
             own = read, self._weight_column, self._columns_of_y(), units
             given = with_variations(given, [VariedTable(table, variations, *own)])
         sample, vectors, masses = self._complete_sample(table, offered, given)
@@ -172,6 +177,9 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         features = list(layered(sample, sample.extra).values())
         for number, name in enumerate(names):
             logits = out_of_fold_logits(features, sample.target, emphasis)
+            if not features:
+                # With no baseline, the log-odds are zero under each variation too.
+                logits = np.zeros(len(next(iter(vocabulary.columns.values()))))
             objective = bind(baseline=logits)
             build = partial(self._problem, vocabulary, objective, None)
             problem, outcome = self._search(build, start, checkpoint, number)
@@ -213,12 +221,12 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         columns = {name: column_of(table, name, unit) for name, unit in self.baseline_.items()}
         for formula in self.formulas_:
             for name in formula.inputs:
-                values, label = column_of(table, name), f"column {name!r}"
+                values, label = flat(values_of(table, name)), f"column {name!r}"
                 refuse_placeholders(values, label, self.genuine, name, only_nines=True)
             values = formula(table)
             # Boosted trees take a missing value, but not an infinite one.
             columns[formula.name] = np.where(np.isinf(values), np.nan, values)
-        if not isinstance(X, pd.DataFrame | Mapping):
+        if not isinstance(flattened(X), pd.DataFrame | Mapping):
             return np.column_stack(list(columns.values()))
         result = pd.DataFrame(columns, index=table.index)
         result.attrs["units"] = {
@@ -285,11 +293,11 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
         sample = sample.take(np.flatnonzero(complete))
         units = tables.input_units(table, names, self.units)
         self.inputs_ = units or dict.fromkeys(names)
-        columns = self._columns(pd.DataFrame({name: sample.columns[name] for name in names}))
+        columns = self._columns(frame_of({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
         # An input that only a variation leaves missing keeps its nominal value.
         varied = {
-            key: np.where(np.isfinite(values), values, columns.get(key[2], values))
+            key: mixed(np.isfinite(totals(values)), values, columns.get(key[2], values))
             for key, values in sample.varied.items()
         }
         masses = sample.extra.get("nuisance")
@@ -324,7 +332,7 @@ def _in_one_order(first: Floats, second: Floats) -> bool:
 
 def _seldom_missing(sample: FitData, offered: list[str]) -> tuple[list[str], Any]:
     """As many columns as leave most events of each class complete, and those events."""
-    gaps = {name: ~np.isfinite(sample.columns[name]) for name in offered}
+    gaps = {name: ~np.isfinite(totals(sample.columns[name])) for name in offered}
     incomplete, kept = np.zeros(len(sample.target), dtype=bool), set()
     for name in sorted(offered, key=lambda name: gaps[name].sum()):
         lost = np.bincount(sample.target.astype(int), sample.weight * (incomplete | gaps[name]))

@@ -14,7 +14,9 @@ from dcsr.objectives.decorrelation import Protected
 from dcsr.objectives.significance import Significance
 from dcsr.objectives.variations import Side, Variations
 from dcsr.tables.arrays import Floats, bare, stated_units
-from dcsr.tables.columns import column_of, finite
+from dcsr.tables.columns import column_of, finite, lists_of
+from dcsr.tables.jagged import flattened, for_frame, is_jagged
+from dcsr.tables.lists import concatenated, differences, totals
 from dcsr.tables.roles import IDENTITY_COLUMNS
 from dcsr.tables.wording import Argument, ParameterError
 
@@ -85,7 +87,7 @@ def check_expected_events(value: Any) -> None:
 def with_variations(sample: FitData, parts: Sequence[VariedTable]) -> FitData:
     """The sample, whose rows are those of the parts in turn, with what each side changes."""
     nominal = _values(sample) | {WEIGHT: sample.weight}
-    varied: dict[VariedKey, Floats] = {}
+    varied: dict[VariedKey, Any] = {}
     counts: dict[str, int] = {}
     start = 0
     for part in parts:
@@ -99,10 +101,11 @@ def with_variations(sample: FitData, parts: Sequence[VariedTable]) -> FitData:
             for number, side in enumerate(sides):
                 label = _label(name, number, len(sides))
                 for column, values in _read(side, part, label).items():
-                    if not np.array_equal(values, nominal[column][rows], equal_nan=True):
-                        _check_size(values, nominal[column][rows], column, label)
-                        key = name, number, column
-                        varied.setdefault(key, nominal[column].copy())[rows] = values
+                    if differences(values, own := nominal[column][rows]).any():
+                        _check_size(totals(values), totals(own), column, label)
+                        whole = varied.get((name, number, column), nominal[column])
+                        pieces = [whole[: rows.start], values, whole[rows.stop :]]
+                        varied[name, number, column] = concatenated(pieces)
     if len(counts) > MOST_SOURCES:
         raise ValueError(f"there are {len(counts)} variations, and the limit is {MOST_SOURCES}")
     for name in sorted(counts.keys() - {key[0] for key in varied}):
@@ -139,7 +142,7 @@ def variations_of(sample: FitData, factor: float = 1.0) -> Variations:
             moves = np.zeros(len(ratio), dtype=bool)
             for each, values in nominal.items():
                 if (name, number, each) in sample.varied:
-                    moves |= sample.varied[name, number, each] != values
+                    moves |= differences(sample.varied[name, number, each], values)
             layer = layers.index((name, number)) + 1 if (name, number) in layers else 0
             sides.append(Side(2 * names.index(name) + number, ratio, layer, moves))
     own_weight = sample.varied[_OWN_WEIGHT] * factor
@@ -175,11 +178,11 @@ def nominal_weights(sample: FitData) -> Floats:
     return sample.weight * sample.varied[_PASSES] if sample.varied else sample.weight
 
 
-def layered(sample: FitData, columns: Mapping[str, Floats]) -> dict[str, Floats]:
+def layered(sample: FitData, columns: Mapping[str, Any]) -> dict[str, Any]:
     """Some of the sample's columns, each followed by its values under every side that moves any."""
     layers = _layers(sample)
     return {
-        name: np.concatenate([values, *(sample.varied.get((*it, name), values) for it in layers)])
+        name: concatenated([values, *(sample.varied.get((*it, name), values) for it in layers)])
         if layers
         else values
         for name, values in columns.items()
@@ -214,7 +217,7 @@ def _sides(name: Any, value: Any, part: VariedTable) -> list[Any]:
 
 def _read(side: Any, part: VariedTable, label: str) -> dict[str, Floats]:
     """One side's weights, if it has any, and all that the fit reads from its varied table."""
-    table = part.table
+    table, side = part.table, flattened(side)
     if isinstance(side, pd.Series) and side.name in table and side.name != part.weight_column:
         raise ValueError(
             f"{label} is one array, which stands for weights, but it has the name of the column "
@@ -234,6 +237,9 @@ def _read(side: Any, part: VariedTable, label: str) -> dict[str, Floats]:
     varied, units = table.copy(deep=False), {**part.units, **stated_units(table)}
     try:
         for name in (name for name in side if name != WEIGHT):
+            if is_jagged(side[name]):
+                varied[name] = for_frame(lists_of(side, name, units.get(name)), name)
+                continue
             is_number = np.asarray(bare(side[name])).dtype.kind in "biuf"
             varied[name] = (
                 column_of(side, name, units.get(name)) if is_number else np.asarray(side[name])
@@ -261,15 +267,21 @@ def _check_size(varied: Floats, nominal: Floats, column: str, label: str) -> Non
         raise ValueError(f"{label} changes {what} by a factor of {factor:.3g}; {advice}")
 
 
+def _per_event(table: Any, name: str) -> np.ndarray:
+    column = table[name]
+    return totals(lists_of(table, name)) if is_jagged(column) else np.asarray(bare(column))
+
+
 def _check_rows(side: Any, part: VariedTable, label: str) -> None:
     table = part.table
     advice = "it must hold the same events in the same order, with weight 0 for any that fail a cut"
     for name in side:
         if name != WEIGHT and name not in table:
             column_of(table, name, what=f"{label} changes {name!r}, but the table")
-        if np.ndim(side[name]) != 1 or len(side[name]) != len(table):
+        shape = (len(side[name]),) if is_jagged(side[name]) else np.shape(side[name])
+        if shape != (len(table),):
             raise ValueError(
-                f"{label} has {np.size(side[name]):,} rows, but the table has {len(table):,}; "
+                f"{label} has {int(np.prod(shape)):,} rows, but the table has {len(table):,}; "
                 + advice
             )
         index = side[name].index if isinstance(side[name], pd.Series) else table.index
@@ -278,7 +290,7 @@ def _check_rows(side: Any, part: VariedTable, label: str) -> None:
     step = max(len(table) // _COMPARED_ROWS, 1)
     correlations = []
     for name in (name for name in side if name not in (WEIGHT, part.weight_column)):
-        ours, theirs = (pd.Series(np.asarray(bare(it[name]))[::step]) for it in (table, side))
+        ours, theirs = (pd.Series(_per_event(it, name)[::step]) for it in (table, side))
         if name in IDENTITY_COLUMNS and not ours.equals(theirs):
             raise ValueError(f"{label} has other events than the table; {advice}")
         if not all(it.dtype.kind in "biuf" for it in (ours, theirs)) or ours.equals(theirs):

@@ -1,6 +1,6 @@
 """Tables as DataFrames that state their units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from dcsr.tables.arrays import Table, bare, stated_units, unit_of
 from dcsr.tables.columns import lists_of
 from dcsr.tables.jagged import flattened, for_frame, is_jagged
+from dcsr.tables.lists import totals
 from dcsr.tables.units import conversion
 
 
@@ -34,6 +35,13 @@ def frame_of(table: Mapping[str, Any]) -> pd.DataFrame:
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs["units"] = dict(stated_units(table))
     return frame
+
+
+def with_totals(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Some columns, with each list replaced by its sum, which is missing if any value is."""
+    part = table[list(names)]
+    lists = [name for name in part if part[name].dtype.kind not in "biuf" and is_jagged(part[name])]
+    return part.assign(**{name: totals(lists_of(part, name)) for name in lists})
 
 
 def units_of(table: pd.DataFrame) -> dict[str, str]:

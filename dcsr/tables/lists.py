@@ -179,6 +179,21 @@ def totals(column: Values) -> np.ndarray:
     return column.sum(column.values) if isinstance(column, Lists) else column
 
 
+def differences(first: Values, second: Values) -> Mask:
+    """The events in which two columns differ. A missing value equals another."""
+    ours, theirs = as_lists(first), as_lists(second)
+    differ = ours.counts != theirs.counts
+    ours, theirs = ours[~differ], theirs[~differ]
+    is_missing = np.isnan(ours.values) & np.isnan(theirs.values)
+    differ[~differ] = ours.counts_where((ours.values != theirs.values) & ~is_missing) > 0
+    return differ
+
+
+def mixed(keep: Mask, first: Values, second: Values) -> Values:
+    """The events of `first` where `keep` holds, and those of `second` elsewhere."""
+    return concatenated([first, second])[np.arange(len(keep)) + len(keep) * ~keep]
+
+
 def as_lists(column: Values) -> Lists:
     """A column as lists, in which a single value becomes a list of one."""
     return column if isinstance(column, Lists) else Lists(np.ones(len(column), np.intp), column)
