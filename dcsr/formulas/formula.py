@@ -24,8 +24,9 @@ from dcsr.formulas.trees import (
     leaves_of,
 )
 from dcsr.tables.arrays import Floats, Table
-from dcsr.tables.columns import column_of
+from dcsr.tables.columns import column_of, lists_of
 from dcsr.tables.files import atomic_write, note_input, write_bytes
+from dcsr.tables.jagged import flattened
 from dcsr.tables.operators import Operator
 from dcsr.tables.stored import formats
 
@@ -167,10 +168,21 @@ class Formula:
 
     def __call__(self, table: Table) -> Floats:
         """One value per event, in `unit`. Columns stated in other units are converted."""
-        columns = {leaf.name: column_of(table, leaf.name, leaf.unit) for leaf in self._columns}
+        table = flattened(table)
+        columns: dict[str, Any] = {
+            leaf.name: (lists_of if leaf.over else column_of)(table, leaf.name, leaf.unit)
+            for leaf in self._columns
+        }
         lengths = {name: len(values) for name, values in columns.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
+        for first, *others in self.lists.values():
+            for other in others:
+                if len(rows := np.flatnonzero(columns[first].counts != columns[other].counts)):
+                    raise ValueError(
+                        f"the lists {first!r} and {other!r} differ in length in row {rows[0]}; "
+                        "keep the same objects in every field of a list"
+                    )
         result = np.empty(next(iter(lengths.values())) if lengths else _length(table))
         for start in range(0, len(result), _CHUNK):
             part = result[start : start + _CHUNK]
@@ -197,10 +209,13 @@ class Formula:
         return Formula.from_dict, (self.to_dict(),), {"_training": self._training}
 
     def to_sympy(self, expand: bool = True) -> "sympy.Expr":
-        """In plain symbols named as the columns; `expand=False` keeps defined names as symbols."""
+        """In plain symbols named as the columns; `expand=False` keeps defined names as symbols.
+
+        A field of the list `Jet` is an `IndexedBase` with the indices 0 to `n_Jet - 1`.
+        """
         from dcsr.formulas.symbolic import to_sympy
 
-        return to_sympy(expanded(self._nodes) if expand else self._nodes, self._factor)
+        return to_sympy(expanded(self._nodes) if expand else self._nodes, self._factor, expand)
 
     def to_latex(self, expand: bool = False) -> str:
         """Maths without the surrounding dollar signs."""

@@ -13,13 +13,16 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from dcsr.formulas.printing import to_text
-from dcsr.formulas.trees import PI, Constant, DimensionError, Leaf, Node, Nodes, leaves_of
+from dcsr.formulas.trees import PI, Constant, DimensionError, Leaf, Node, Nodes, apply, leaves_of
+from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension, UnitSystem
 from dcsr.tables.syntax import quoted
 
 KINDS = ("sum", "mean", "min", "max")
 # The indices of a reduction over objects, over ordered pairs, and over the objects other than i.
 OBJECTS, PAIRS, OTHERS = ("i",), ("i", "j"), ("j",)
+# The index of a list's first object, which only the derivation of a field uses.
+FIRST = "0"
 # The stored fields that each derived one is computed from, by its name and number of indices.
 DERIVED = {
     ("z", 1): ("pt",),
@@ -30,6 +33,7 @@ DERIVED = {
     ("dphi", 2): ("phi",),
     ("dr", 2): ("eta", "phi"),
 }
+_DELTA_PHI = ops.BUILT_IN["deltaphi"]
 
 Indices = tuple[str, ...]
 Interned = TypeVar("Interned", bound=Leaf)
@@ -87,6 +91,40 @@ class Field(_ByValue):
     @property
     def sources(self) -> Nodes:
         return list(self.columns.values())
+
+    def derivation(self) -> Nodes:
+        """A derived field of the object i, or of the pair i, j, as a body of simpler fields.
+
+        The axis lies at the p_T-weighted mean η, and along the summed transverse momentum. Angles
+        are first taken from one of the objects, so that a lone object lies exactly on the axis.
+        """
+        is_pair = len(self.indices) == 2
+
+        def field(quantity: str, *indices: str) -> Nodes:
+            needed = DERIVED.get((quantity, len(indices)), (quantity,))
+            return [_interned(Field, quantity, indices, [self.columns[it] for it in needed])]
+
+        def total(body: Nodes) -> Nodes:
+            return [_interned(Reduction, "sum", self.columns["pt"], OBJECTS, body)]
+
+        def named(name: str, definition: Nodes) -> Nodes:
+            return [Leaf(f"{self.over}_{name}", definition[0].ret, definition=definition)]
+
+        if self.quantity == "z":
+            return apply(ops.DIV, field("pt", "i"), total(field("pt", "i")))
+        if self.quantity == "dr":
+            parts = (field(it, *(PAIRS if is_pair else OBJECTS)) for it in ("deta", "dphi"))
+            return apply(ops.SQRT, apply(ops.ADD, *(apply(ops.SQUARE, it) for it in parts)))
+        angle, minus = ("eta", ops.SUB) if self.quantity == "deta" else ("phi", _DELTA_PHI)
+        if is_pair:
+            return apply(minus, field(angle, "i"), field(angle, "j"))
+        offset = apply(ops.SUB, field(angle, "i"), field(angle, FIRST))
+        if angle == "eta":
+            axis = total(apply(ops.MUL, field("z", "i"), offset))
+        else:
+            parts = (apply(ops.MUL, field("pt", "i"), apply(f, offset)) for f in (ops.SIN, ops.COS))
+            axis = apply(ops.BUILT_IN["atan2"], *map(total, parts))
+        return apply(minus, offset, named(f"axis_{angle}", axis))
 
 
 class Reduction(_ByValue):

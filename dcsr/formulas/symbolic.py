@@ -3,20 +3,130 @@
 import builtins
 import keyword
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import sympy
+from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.printing.str import StrPrinter
 
-from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
+from dcsr.formulas.reductions import FIRST, OBJECTS, PAIRS, Field, Reduction
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold, leaves_of
 from dcsr.tables.operators import Operator
 
 
-def to_sympy(nodes: Nodes, factor: float) -> sympy.Expr:
-    return _number(factor) * fold(nodes, _terminal, applied)
+class _Extremum(ExprWithLimits):
+    """The least or greatest term over a range, or 0 if that is empty. SymPy has only sums."""
+
+    choose: Any
+
+    def __new__(cls, term: Any, limits: Any) -> Any:
+        return sympy.Expr.__new__(cls, sympy.sympify(term, strict=True), sympy.Tuple(*limits))
+
+    @property
+    def is_commutative(self) -> bool:
+        return True
+
+    def doit(self, **hints: Any) -> Any:
+        index, first, last = self.limits[0]
+        if not (last - first).is_Integer:
+            return self
+        places = (first + step for step in range(last - first + 1))
+        terms = [self.function.subs(index, place).doit(**hints) for place in places]
+        return (
+            self.choose(*terms, evaluate=all(it.is_number for it in terms))
+            if terms
+            else sympy.S.Zero
+        )
+
+    def _eval_rewrite_as_Limit(self, term: Any, limits: Any, **_: Any) -> Any:
+        """The same value in SymPy's own classes, as the limit of a soft minimum or maximum."""
+        sign, (_, first, last) = 1 if self.choose is sympy.Max else -1, limits
+        taken = {symbol.name for symbol in self.atoms(sympy.Symbol)}
+        t = sympy.Symbol(_unused("t", taken))
+        total = sympy.Sum(sympy.exp(sign * t * term), limits)
+        # For an empty range, the logarithm is of 1.
+        empty = sympy.Max(0, first - last)
+        return sign * sympy.Limit(sympy.log(total + empty) / t, t, sympy.oo)
+
+    def _pythoncode(self, printer: Any) -> str:
+        term, index, first, last = map(printer._print, (self.function, *self.limits[0]))
+        terms = f"({term} for {index} in range({first}, {last} + 1))"
+        return f"builtins.{self.choose.__name__.lower()}({terms}, default=0)"
+
+    _numpycode = _mpmathcode = _lambdacode = _pythoncode
+
+    def _latex(self, printer: Any) -> str:
+        term, index, first, last = map(printer._print, (self.function, *self.limits[0]))
+        name = self.choose.__name__.lower()
+        return rf"\{name}_{{{first} \le {index} \le {last}}}\left({term}\right)"
+
+
+class MinOver(_Extremum):
+    """`MinOver(term, (i, first, last))` is the least term, as `Sum` is their sum."""
+
+    choose = sympy.Min
+
+
+class MaxOver(_Extremum):
+    """`MaxOver(term, (i, first, last))` is the greatest term, as `Sum` is their sum."""
+
+    choose = sympy.Max
+
+
+def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
+    """With `expand`, the definitions that could not be written out in the tree are so here."""
+    columns = {leaf.name for leaf in leaves_of(nodes)}
+
+    def expression(branch: Nodes, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
+        """`bound` gives the object of each index, and `depth` counts the sums around the branch."""
+
+        def terminal(node: Leaf | Constant) -> Any:
+            if isinstance(node, Reduction):
+                return reduced(node, bound, depth, inline)
+            if isinstance(node, Field):
+                objects = [0 if index == FIRST else bound[index] for index in node.indices]
+                if node.is_derived:
+                    own = dict(zip(PAIRS, objects, strict=False))
+                    return expression(node.derivation(), own, depth, True)
+                column = node.columns[node.quantity]
+                return _number(column.factor) * sympy.IndexedBase(column.name)[objects[0]]
+            if isinstance(node, Leaf) and node.definition and inline:
+                return expression(node.definition, {}, depth, inline)
+            return _terminal(node)
+
+        return fold(branch, terminal, applied)
+
+    def reduced(node: Reduction, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
+        n = sympy.Symbol(_unused(f"n_{node.over}", columns))
+        bound, ranges = dict(bound), []
+        for place, name in enumerate(node.indices, depth):
+            index = sympy.Symbol(_unused("ijkl"[place] if place < 4 else f"k{place}", columns))
+            # Counting on from i, and round the end of the list, reaches every other object once.
+            is_first = (name,) == OBJECTS
+            bound[name] = index if is_first else sympy.Mod(bound["i"] + index, n, evaluate=False)
+            ranges.append((index, 0 if is_first else 1, n - 1))
+        value = expression(node.body, bound, depth + len(ranges), inline)
+        for limits in reversed(ranges):
+            value = {"min": MinOver, "max": MaxOver}.get(node.kind, sympy.Sum)(value, limits)
+        if node.kind == "mean":
+            value /= sympy.Max(1, sympy.prod(n - first for _, first, _ in ranges))
+        return value
+
+    return _number(factor) * expression(nodes, {}, 0, expand)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def sympy_text(expression: sympy.Expr) -> str:
     """Text that SymPy reads back, even with a column called `E`, `lambda` or `p T`."""
+    expression = expression.replace(
+        lambda it: isinstance(it, _Extremum), lambda it: it._eval_rewrite_as_Limit(*it.args)
+    )
     return str(_Printer({"full_prec": False}).doprint(expression))
 
 
@@ -26,6 +136,9 @@ class _Printer(StrPrinter):
         is_taken = keyword.iskeyword(name) or hasattr(sympy, name) or hasattr(builtins, name)
         is_plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
         return name if is_plain and not is_taken else f"Symbol({name!r})"
+
+    def _print_IndexedBase(self, base: sympy.IndexedBase) -> str:
+        return f"IndexedBase({str(base.name)!r})"
 
 
 def _number(value: float) -> sympy.Expr:

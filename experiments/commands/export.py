@@ -60,7 +60,7 @@ def _text(run: Path, to: str, expand: bool | None, size: int | None) -> str:
     if to == "sympy":
         from dcsr.formulas.symbolic import sympy_text
 
-        text = sympy_text(formula.to_sympy(expand=False))
+        text = sympy_text(formula.to_sympy(expand is not False))
     elif to == "json":
         text = json.dumps(formula.to_dict(), indent=2)
     else:

@@ -206,7 +206,7 @@ def test_latex(formulas):
         ("__import__(pt)", "unknown function"),
         ("pt > met", "cannot use '>' at character 4"),
         ("not pt", "cannot use 'not'"),
-        ("sum(pt)", "cannot use 'sum'"),
+        ("sum(pt)", "needs a for clause"),
         ("pt[-1]", r"cannot use '\['"),
         ("pt + 'a'", "no conditions, indexing or text"),
         ("2 GeV**2**2", "in brackets"),
