@@ -6,7 +6,7 @@ import numpy as np
 
 from dcsr.kernels import losses, machine
 from dcsr.kernels.compiling import NO, YES, allocating, helper, kernel, pointer
-from dcsr.kernels.layout import BLOCK, CURVATURE, FITTED, HOLE, MODES, PREDICTION, SLOPE
+from dcsr.kernels.layout import BLOCK, CURVATURE, FITTED, HOLE, MODES, PREDICTION, SLOPE, TIED
 from dcsr.kernels.linear import add_products, cholesky, solve_lower, solve_upper
 
 # A pole among the events will meet a new event sooner or later, so it has to earn its place.
@@ -100,6 +100,16 @@ def linearise(
                 source, copy = pointer(address, rows), rows[row, offset:]
                 for j in range(BLOCK):
                     copy[j] = source[j]
+            # The derivative by a constant includes those by its copies.
+            for node in range(len(codes)):
+                if codes[node] == TIED:
+                    row = 0
+                    while free[row] != node - int(values[node]):
+                        row += 1
+                    source = pointer(plan[node, machine.ADJOINT], rows)
+                    copy = jacobian[row, offset:]
+                    for j in range(BLOCK):
+                        copy[j] += source[j]
         curvature = work[CURVATURE, start:]
         for row in range(len(free)):
             derivative = jacobian[row]

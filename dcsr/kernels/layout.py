@@ -9,7 +9,8 @@ BLOCK = 512
 
 # A node's code. The binary operators come first, then the powers, which read an exponent, and then
 # the other unary ones. Users' operators follow CUSTOM, and the leaves follow LEAF.
-FITTED, FIXED, HOLE = 0, 1, 2
+# A TIED constant is a copy of a fitted one, and its value says how many nodes earlier that stands.
+FITTED, FIXED, TIED, HOLE = range(4)
 # One power stands for all those that have no record of their own.
 _COMPILED = [each for each in (*operators.BUILT_IN.values(), operators.power(3)) if each.kernel]
 OPERATORS = dict(

@@ -6,7 +6,7 @@ import numpy as np
 
 from dcsr.kernels import loops
 from dcsr.kernels.compiling import allocating, call_address, helper, inlined, pointer, summing
-from dcsr.kernels.layout import BLOCK, CUSTOM, DIV, FITTED, HOLE, LEAF, POW, UNARY
+from dcsr.kernels.layout import BLOCK, CUSTOM, DIV, FITTED, HOLE, LEAF, POW, TIED, UNARY
 
 # A plan has a row for each node. Its values for block b lie at ADDRESS + b * STRIDE. ADJOINT is
 # where the output's derivative by this node lies, or 0 if no fitted constant is below it.
@@ -53,7 +53,7 @@ def link(codes: Any, values: Any, inputs: Any, plan: Any, registers: Any, keep: 
     for node in range(len(codes) - 1, -1, -1):
         code = codes[node]
         plan[node, CODE], plan[node, END] = code, node + 1
-        plan[node, ADJOINT] = code in (FITTED, HOLE)
+        plan[node, ADJOINT] = code in (FITTED, TIED, HOLE)
         if code >= LEAF:
             plan[node, ADDRESS] = np.int64(columns.ctypes.data) + (code - LEAF) * row
             plan[node, STRIDE] = columns.shape[1] * row
@@ -66,7 +66,8 @@ def link(codes: Any, values: Any, inputs: Any, plan: Any, registers: Any, keep: 
             free += row
         plan[node, STRIDE] = plan[node, SIGNS] = 0
         if code <= HOLE:
-            _fill(pointer(plan[node, ADDRESS], registers), values[node])
+            original = node - int(values[node]) if code == TIED else node
+            _fill(pointer(plan[node, ADDRESS], registers), values[original])
             continue
         is_binary = inputs.functions[code - CUSTOM, 0] == 2 if code >= CUSTOM else code < UNARY
         left = node + 1
