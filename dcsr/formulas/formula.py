@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr.formulas import code, latex
+from dcsr.formulas.exchanges import Exchange, Image
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.reductions import ListColumn, size_of
@@ -22,6 +23,7 @@ from dcsr.formulas.trees import (
     evaluate,
     expanded,
     leaves_of,
+    unrolled,
 )
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.columns import column_of, lists_of
@@ -88,14 +90,18 @@ class Formula:
         constants: Mapping[str, str | float] | None = None,
         definitions: Mapping[str, str] | None = None,
         operators: Iterable[Operator] = (),
+        vectors: Mapping[str, Sequence[str]] | None = None,
     ) -> "Formula":
         """Read a formula and check its dimensions. Without `units`, all is a pure number.
 
         `unit` is the unit to give results in, `constants` are named quantities such as
         `{"m_W": "80.4 GeV"}`, and `definitions` are named formulas that the text may use.
+        `vectors` has the columns that swap under `for b1 <-> b2`, if their names do not say so:
+        `{"b1": ("px1", "py1"), "b2": ("px2", "py2")}`.
         """
         named = {key: constant_text(key, value) for key, value in (constants or {}).items()}
-        return cls(text, Scope(units, named | dict(definitions or {}), operators), name, unit)
+        scope = Scope(units, named | dict(definitions or {}), operators, vectors)
+        return cls(text, scope, name, unit)
 
     @classmethod
     def from_tree(cls, nodes: Nodes, name: str = "formula", unit: str | None = None) -> "Formula":
@@ -215,7 +221,7 @@ class Formula:
         """
         from dcsr.formulas.symbolic import to_sympy
 
-        return to_sympy(expanded(self._nodes) if expand else self._nodes, self._factor, expand)
+        return to_sympy((expanded if expand else unrolled)(self._nodes), self._factor, expand)
 
     def to_latex(self, expand: bool = False) -> str:
         """Maths without the surrounding dollar signs."""
@@ -244,6 +250,7 @@ class Formula:
     @classmethod
     def from_dict(cls, stored: Any) -> "Formula":
         stored = formats.FORMULA.upgraded(stored)
+        stored = {"vectors": {}} | stored
         for field, kind in _FIELDS.items():
             if not isinstance(stored.get(field), kind):
                 raise ValueError(f"the formula's field {field!r} is missing or damaged")
@@ -290,6 +297,7 @@ _FIELDS = {
     "units": dict,
     "definitions": dict,
     "operators": list,
+    "vectors": dict,
 }
 
 
@@ -298,11 +306,20 @@ def _parts(nodes: Nodes) -> dict[str, Any]:
     leaves = leaves_of(nodes)
     every_node = [node for leaf in leaves for node in leaf.sources] + nodes
     operators = {node.name: node.token for node in every_node if isinstance(node, Call)}
+    named = [leaf for leaf in leaves if not isinstance(leaf, Image)]
+    vectors = {
+        name: list(columns)
+        for each in operators.values()
+        if isinstance(each, Exchange)
+        for name, columns in each.objects.components.items()
+        if any(name in group for group in each.groups)
+    }
     return {
         "text": to_text(nodes),
         "units": {leaf.name: leaf.unit for leaf in leaves if not leaf.sources},
-        "definitions": {leaf.name: to_text(leaf.definition) for leaf in leaves if leaf.definition},
+        "definitions": {leaf.name: to_text(leaf.definition) for leaf in named if leaf.definition},
         "operators": [each for each in operators.values() if each.definition is not None],
+        **({"vectors": vectors} if vectors else {}),
     }
 
 

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from dcsr.formulas import exchanges
 from dcsr.formulas.reductions import (
     DERIVED,
     KINDS,
@@ -42,6 +43,7 @@ class Scope:
         units: Mapping[str, str | None] | None,
         definitions: Mapping[str, str] | None = None,
         operators: Iterable[ops.Operator] = (),
+        vectors: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.system = UnitSystem()
         self.units = units
@@ -53,6 +55,8 @@ class Scope:
         # A caller may put a list here, to choose its fields.
         self.lists: dict[str, ObjectList] = {}
         self._loops: list[_Loop] = []
+        self.exchanged = exchanges.Objects(self.leaf, units, self.definitions, vectors or {})
+        self._groups: list[exchanges.Groups] = []
 
     def knows(self, name: str) -> bool:
         return name in self.definitions or name in (self.units or ())
@@ -92,6 +96,8 @@ class Scope:
             self._loops = outer
         if _expanded_size(nodes, {}) > MAX_NODES:
             raise ValueError(f"the formula has more than {MAX_NODES} nodes when written out")
+        if self.exchanged.images:
+            exchanges.check_size(nodes)
         return nodes
 
     def _read(self, name: str) -> Leaf:
@@ -137,6 +143,16 @@ class Scope:
                 return [self.leaf(name)]
             case "field", _, _:
                 return [self._field(step)]
+            case "for", _, _ if step.groups:
+                if self._loops:
+                    raise ValueError(
+                        f"the exchange {step.place} stands within a sum over a list; put it "
+                        "around that sum, or name it in definitions"
+                    )
+                self._groups.append(step.groups)
+                return []
+            case "reduce", _, _ if not self._loops:
+                return self._exchange(step, self._groups.pop(), branches[1])
             case "for", _, _:
                 self._loops.append(self._loop(step))
                 return []
@@ -167,10 +183,17 @@ class Scope:
             "define that part as a column when the events are read, and use the column"
         )
 
+    def _exchange(self, step: Step, groups: exchanges.Groups, body: Nodes) -> Nodes:
+        if (kind := step.text.lower()) not in exchanges.KINDS:
+            kinds = ", ".join(exchanges.KINDS)
+            raise ValueError(f"{step.place} cannot run over exchanges; choose from {kinds}")
+        nodes = apply(self.exchanged.exchange(kind, groups), body)
+        exchanges.check_size(nodes)
+        self.exchanged.require_used(body, groups)
+        return nodes
+
     def _loop(self, clause: Step) -> _Loop:
         names, where = clause.names, f"at character {clause.span.start + 1}"
-        if clause.members:
-            raise ValueError(f"{clause.place} is no list; write 'for i in Jet' to use Jet_pt")
         if len(names) > 2:
             raise ValueError(f"a for clause has one index or two, not {len(names)} ({where})")
         bound = self._loops[-1].bound if self._loops else {}

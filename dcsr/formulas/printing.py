@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, branch_end, fold
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, Shorthand, branch_end, fold
 from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import exponent_text
 from dcsr.tables.units import ENERGY_UNIT
@@ -88,6 +88,8 @@ def _terminal(node: Leaf | Constant) -> Piece:
 
 
 def _function(operator: ops.Operator, *arguments: Piece) -> Piece:
+    if isinstance(operator, Shorthand):
+        return Piece(operator.text(arguments[0].text))
     if operator.sign:
         left, right = arguments[0].within(Binding.PRODUCT), arguments[1].within(Binding.POWER)
         return Piece(left + operator.sign + right, Binding.PRODUCT)

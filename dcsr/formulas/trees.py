@@ -25,6 +25,17 @@ class DimensionError(ValueError):
     """An operator was given dimensions that its unit rule forbids."""
 
 
+class Shorthand(Operator):
+    """An operator that stands for a larger tree; see `dcsr.formulas.exchanges`."""
+
+    def unrolled(self, body: "Nodes") -> "Nodes":
+        """That tree, given an argument that holds no shorthand. The argument itself comes first."""
+        raise NotImplementedError
+
+    def text(self, body: str) -> str:
+        raise NotImplementedError
+
+
 class _ByIdentity:
     __slots__ = ()
     __hash__ = object.__hash__
@@ -205,6 +216,14 @@ def substituted(nodes: Nodes, replacements: dict[Leaf, Nodes]) -> Nodes:
     return result
 
 
+def unrolled(nodes: Nodes) -> Nodes:
+    """The same tree with each `Shorthand` replaced by what it stands for."""
+    sites = [site for site, node in enumerate(nodes) if isinstance(node.token, Shorthand)]
+    for site in reversed(sites):
+        nodes = grafted(nodes, site, nodes[site].token.unrolled(branch_at(nodes, site + 1)))
+    return nodes
+
+
 def expanded(nodes: Nodes, is_body: bool = False) -> Nodes:
     """The same formula with every definition written out.
 
@@ -216,6 +235,7 @@ def expanded(nodes: Nodes, is_body: bool = False) -> Nodes:
             return expanded(leaf.definition)
         return [leaf.rewritten(lambda inner: expanded(inner, is_body or bool(leaf.over)))]
 
+    nodes = unrolled(nodes)
     named = {node for node in nodes if isinstance(node, Leaf)}
     return substituted(nodes, {leaf: written_out(leaf) for leaf in named})
 
@@ -225,7 +245,7 @@ def leaves_of(nodes: Iterable[Node]) -> list[Leaf]:
     found: dict[Leaf, None] = {}
 
     def visit(branch: Iterable[Node]) -> None:
-        for node in branch:
+        for node in unrolled(list(branch)):
             if isinstance(node, Leaf) and node not in found:
                 visit(node.sources)
                 found[node] = None
@@ -243,7 +263,7 @@ def on_leaves(nodes: Nodes, known: Mapping[Leaf, Floats], length: int) -> Floats
     """A tree's values in float64, from those of its leaves."""
     with np.errstate(all="ignore"):
         values = fold(
-            nodes,
+            unrolled(nodes),
             lambda node: known[node] if isinstance(node, Leaf) else node.value,
             lambda operator, *arguments: operator.function(*arguments),
         )
@@ -255,6 +275,7 @@ def evaluate(nodes: Nodes, columns: Columns, length: int) -> Floats:
     known: dict[Leaf, Floats] = {}
 
     def value(branch: Nodes) -> Floats:
+        branch = unrolled(branch)
         if sums := [it for it in branch if isinstance(it, Leaf) and it.over and it not in known]:
             # Imported here, so that only formulas over lists wait for numba.
             from dcsr.formulas.summation import Summation

@@ -1,17 +1,22 @@
 """The invariants of declared vectors and of their sums, as named formulas of their components.
 
-None changes under a rotation about the beam, or a boost along it.
+None changes under a rotation about the beam. Only triple products and helicity angles change under
+a boost along it.
 """
 
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from dcsr.tables.syntax import quoted
 
 MAX_VECTORS = 12
 # With more objects than this, their triples and the products of two pairs grow too many.
 _FEW = 4
+# With more four-vectors than this, a search gets only the signed invariants of pairs in the
+# laboratory. The others can still be named in a block.
+_SEVERAL = 6
 # The catalogue of observables gives these names to other quantities, as `mt_w` to the transverse
 # mass of a lepton and the missing momentum. An invariant of such a name gets an underscore.
 _RESERVED = {"mt_w", "mt_true", "mt_approx", "mt_cms", "pt_sum", "pt_imbalance"}
@@ -24,7 +29,7 @@ def invariants(vectors: Vectors) -> dict[str, str]:
     """Names such as `pt_l1`, `m_l1l2` and `dotT_l1l2_met`, with their definitions."""
     if len(vectors) > MAX_VECTORS:
         raise ValueError(f"{len(vectors)} vectors are declared, and the limit is {MAX_VECTORS}")
-    labels = {name: re.sub(r"[\W_]", "", name) for name in vectors}
+    labels = {name: _label(name) for name in vectors}
     if len(set(labels.values()) - {""}) < len(vectors):
         raise ValueError(
             f"the vectors need names that differ in letters or digits: {list(vectors)}"
@@ -63,6 +68,69 @@ def invariants(vectors: Vectors) -> dict[str, str]:
         if rest:
             found[f"dot_{pair}"] = f"{rest[1]} - {rest[0]} - {x} - {y}"
     return {name + "_" * (name in _RESERVED): text for name, text in found.items()}
+
+
+class Signed(NamedTuple):
+    """An invariant that takes both signs. One that `may_be_undefined` holds a quotient."""
+
+    text: str
+    objects: Group
+    is_offered: bool = True
+    may_be_undefined: bool = False
+
+
+def signed_invariants(vectors: Vectors) -> dict[str, Signed]:
+    """Names such as `crossT_l1_met` and `coscs_l1_l2`, with their definitions."""
+    parts = {name: [quoted(column) for column in columns] for name, columns in vectors.items()}
+    visible = [name for name in vectors if len(vectors[name]) == 4]
+    is_offered = len(visible) <= _SEVERAL
+    found = {}
+
+    def add(key: str, group: Group, text: str, *facts: bool) -> None:
+        found["_".join((key, *map(_label, group)))] = Signed(text, group, *facts)
+
+    for pair in combinations(vectors, 2):
+        (ax, ay, *_), (bx, by, *_) = (parts[name] for name in pair)
+        add("crossT", pair, f"{ax}*{by} - {ay}*{bx}")
+        add("sdphi", pair, f"atan2({ay}*{bx} - {ax}*{by}, {ax}*{bx} + {ay}*{by})")
+    for pair in combinations(visible, 2):
+        a, b = (parts[name] for name in pair)
+        (*_, az, ae), (*_, bz, be) = a, b
+        forward, backward = f"({ae} + {az})*({be} - {bz})", f"({ae} - {az})*({be} + {bz})"
+        add("sdy", pair, f"log({forward}/({backward}))/2", True, True)
+        both = [f"({first} + {second})" for first, second in zip(a, b, strict=True)]
+        # The root of this is the pair's mass times either momentum in the pair's rest frame.
+        kallen = f"({_minkowski(a, b)})**2 - ({_minkowski(a, a)})*({_minkowski(b, b)})"
+        below = f"({both[3]}**2 - {both[2]}**2)*({kallen})"
+        text = f"({az}*{be} - {bz}*{ae})*sqrt(({_minkowski(both, both)})/({below}))"
+        add("coscs", pair, text, is_offered, True)
+        along = " + ".join(f"({a[k]}*{be} - {b[k]}*{ae})*{both[k]}" for k in range(3))
+        text = f"({along})/sqrt(({' + '.join(f'{it}**2' for it in both[:3])})*({kallen}))"
+        first, second = map(_label, pair)
+        found[f"costheta_{first}_along_{first}{second}"] = Signed(text, pair, is_offered, True)
+    for key, axes in (("triple", (0, 1, 2)), ("eps", (3, 0, 1, 2))):
+        for group in combinations(visible, len(axes)):
+            rows = [[parts[name][axis] for axis in axes] for name in group]
+            add(key, group, _determinant(rows), is_offered)
+    return found
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[\W_]", "", name)
+
+
+def _minkowski(a: Sequence[str], b: Sequence[str]) -> str:
+    return " - ".join(f"{a[k]}**2" if a is b else f"{a[k]}*{b[k]}" for k in (3, 0, 1, 2))
+
+
+def _determinant(rows: Sequence[Sequence[str]]) -> str:
+    """Its expansion along the first row."""
+    text = ""
+    for place, entry in enumerate(rows[0]):
+        rest = [[*row[:place], *row[place + 1 :]] for row in rows[1:]]
+        minor = rest[0][0] if len(rest) == 1 else f"({_determinant(rest)})"
+        text += f" {'+-'[place % 2]} {entry}*{minor}"
+    return text.removeprefix(" + ")
 
 
 def former_name(name: str) -> str | None:

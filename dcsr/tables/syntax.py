@@ -34,11 +34,11 @@ _TIGHT = re.compile(rf"{_WORD}(?:(?:\*\*|\^)(?:[-−]?\d+(?:\.\d+)?|\([-−]?\d+
 _TOKEN = re.compile(
     rf"(?P<number>{NUMBER})(?:\s*+(?:\[(?P<bracketed>[^\[\]]*)\]|(?P<unit>{_UNIT})))?"
     rf"|(?P<name>{_NAME})|`(?P<quoted>(?:[^`]|``)*)`"
-    r"""|(?P<text>'[^']*'|"[^"]*")|(?P<sign>\*\*|&&|\|\||[<>=!]=|\S)"""
+    r"""|(?P<text>'[^']*'|"[^"]*")|(?P<sign><->|\*\*|&&|\|\||[<>=!]=|\S)"""
 )
 _SPELLINGS = PLAIN_SIGNS | {
     **{"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "~": "not"},
-    **{"≤": "<=", "≥": ">=", "≠": "!="},
+    **{"≤": "<=", "≥": ">=", "≠": "!=", "↔": "<->"},
 }
 # Precedence is Python's, except that `&` and `|` bind as loosely as `and` and `or`.
 _NEGATION, _COMPARISON = 3, 4
@@ -75,9 +75,9 @@ class Step(NamedTuple):
     is_enclosed: bool = False
     # What is taken from the result of a call, as `pt` is in `best_pair(...).pt`.
     field: str = ""
-    # The indices of a "field" or "for" step, and the arguments in `for a, b in name(x, y)`.
+    # The indices of a "field" or "for" step, or else the objects in `for l1 <-> l2, b1 <-> b2`.
     names: tuple[str, ...] = ()
-    members: tuple[str, ...] = ()
+    groups: tuple[tuple[str, ...], ...] = ()
 
     @property
     def place(self) -> str:
@@ -327,15 +327,25 @@ class _Parser:
             names.append(self.name().text)
         return tuple(names)
 
+    def group(self, first: str) -> tuple[str, ...]:
+        self.expect("<->")
+        names = [first, self.name().text]
+        while self.accept("<->"):
+            names.append(self.name().text)
+        return tuple(names)
+
     def clause(self, start: int) -> None:
-        """Read `for i, j in NAME`, and put its step before the body's, which begin at `start`."""
+        """Read a `for` clause, and put its step before the body's, which begin at `start`."""
         first = self.take()
         names = self.names()
-        self.expect("in")
-        source = self.name()._replace(names=names)
-        if self.accept("("):
-            source = source._replace(members=self.names())
-            self.expect(")")
+        if len(names) == 1 and self.next_sign == "<->":
+            groups = [self.group(names[0])]
+            while self.accept(","):
+                groups.append(self.group(self.name().text))
+            source = first._replace(groups=tuple(groups))
+        else:
+            self.expect("in")
+            source = self.name()._replace(names=names)
         if self.next_sign in ("for", "if"):
             raise ValueError(
                 f"{self.next.place} cannot follow a for clause; pairs are written "

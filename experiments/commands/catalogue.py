@@ -76,6 +76,7 @@ def overview() -> str:
     rules = {
         "of one object, or of the sum of several": " ".join(menu.OF_ONE),
         "of two objects": " ".join(menu.OF_TWO),
+        "of three, and of four": " ".join(menu.OF_THREE | menu.OF_FOUR),
         "objects": "l1 l2 lp lm a1 a2 b1 b2 j1 j2 j3 nu met ll lnu bb jj aa llbb lnubb",
     }
     return "\n".join(

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 from observables.library.observable import Observable
-from observables.library.reconstruction import CHARGES, SYSTEMS, momentum, transverse
+from observables.library.reconstruction import CHARGES, SYSTEMS, momentum, total, transverse
 from observables.library.view import View, shared
 from observables.physics import kinematics
 from observables.physics.kinematics import Floats, Momentum, delta_phi, ratio
 
 SOURCE = "Gallicchio et al., arXiv:1010.3698"
+_ALGEBRA = "vector algebra"
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,40 @@ OF_TWO = {
     "vdp": Property(
         "GeV", r"|\Delta\vec{p}_{#}|", "|p| of the vector difference", lambda a, b: (a - b).p
     ),
+    "dot": Property(
+        "GeV**2", r"(p\cdot p)_{#}", "Minkowski product", kinematics.minkowski_dot, _ALGEBRA
+    ),
+    "dotT": Property(
+        "GeV**2",
+        r"(p_T\cdot p_T)_{#}",
+        "transverse dot product",
+        kinematics.transverse_dot,
+        _ALGEBRA,
+    ),
+    "crossT": Property(
+        "GeV**2",
+        r"(p_T\times p_T)_{#}",
+        "transverse cross product",
+        kinematics.transverse_cross,
+        _ALGEBRA,
+    ),
+    "coscs": Property(
+        "",
+        r"\cos\theta^\mathrm{CS}_{#}",
+        "Collins–Soper cos θ",
+        kinematics.collins_soper,
+        "Collins and Soper, Phys. Rev. D16 (1977) 2219",
+    ),
 }
+OF_THREE = {
+    "triple": Property(
+        "GeV**3", r"(p\cdot p\times p)_{#}", "triple product", kinematics.triple_product, _ALGEBRA
+    )
+}
+OF_FOUR = {"eps": Property("GeV**4", r"\epsilon_{#}", "ε tensor", kinematics.epsilon, _ALGEBRA)}
 # In the laboratory these need only p_x and p_y, so `met` can take part.
 TRANSVERSE = {"pt", "px", "py", "phi", "dphi", "sdphi", "sumpt", "dpt", "adpt", "vdpt"}
+TRANSVERSE |= {"dotT", "crossT"}
 
 _SYMBOLS = {
     "lp": r"\ell^+",
@@ -87,7 +119,8 @@ _SYMBOLS = {
     "met": r"\mathrm{miss}",
 }
 OBJECT = rf"(?:[labj][1-9]|nu|met|{'|'.join([*SYSTEMS, *CHARGES])})"
-_NAME = re.compile(rf"([a-z]+)((?:_{OBJECT}){{1,8}})(?:_(in|along)_({OBJECT}))?")
+_FRAME = rf"{OBJECT}|(?:[labj][1-9]){{2,4}}"
+_NAME = re.compile(rf"([a-z]+T?)((?:_{OBJECT}){{1,8}})(?:_(in|along)_({_FRAME}))?")
 
 
 def symbol(name: str) -> str:
@@ -104,26 +137,27 @@ def build(name: str) -> Observable | None:
     objects = written
     if key in OF_TWO and len(written) == 1:
         objects = list(SYSTEMS.get(written[0], ()))
-    if key not in OF_ONE and not (key in OF_TWO and len(objects) == 2):
+    chosen = OF_ONE.get(key) or {2: OF_TWO, 3: OF_THREE, 4: OF_FOUR}.get(len(objects), {}).get(key)
+    if chosen is None:
         return None
     flat = key in TRANSVERSE and frame is None
     if ("met" in (*objects, frame) and not flat) or frame in objects:
         return None
-    chosen = OF_ONE.get(key) or OF_TWO[key]
 
     def function(view: View) -> Floats:
         parts = [
             transverse(view, one) if flat else _seen(view, one, relation, frame) for one in objects
         ]
-        return chosen.function(*parts if key in OF_TWO else [reduce(operator.add, parts)])
+        return chosen.function(*[reduce(operator.add, parts)] if key in OF_ONE else parts)
 
     label = chosen.label.replace("#", ",".join(map(symbol, written)))
-    description = f"{chosen.description} of {(' and ' if key in OF_TWO else ' + ').join(objects)}"
+    description = f"{chosen.description} of {(' + ' if key in OF_ONE else ' and ').join(objects)}"
     if frame:
         rotated = relation == "along"
         label += rf"\ ({symbol(frame)}\ \mathrm{{{'axis' if rotated else 'frame'}}})"
         description += f" in the {frame} rest frame{', about its flight' if rotated else ''}"
-    return Observable(name, chosen.unit, label, f"{SOURCE}, §3.1–3.4", description, function)
+    source = chosen.source or f"{SOURCE}, §3.1–3.4"
+    return Observable(name, chosen.unit, label, source, description, function)
 
 
 def names(boson: str) -> list[str]:
@@ -135,9 +169,10 @@ def names(boson: str) -> list[str]:
 def _seen(view: View, name: str, relation: str | None, frame: str) -> Momentum:
     if relation is None:
         return momentum(view, name)
+    system = total(view, tuple(re.findall("[labj][1-9]", frame)) or (frame,))
     if relation == "in":
-        return momentum(view, name).in_rest_frame_of(momentum(view, frame))
-    return _seen(view, name, "in", frame).aligned_with(momentum(view, frame))
+        return momentum(view, name).in_rest_frame_of(system)
+    return _seen(view, name, "in", frame).aligned_with(system)
 
 
 def _menu(boson: str) -> Iterator[str]:

@@ -146,6 +146,35 @@ def transverse_cross(a: Momentum, b: Momentum) -> Floats:
     return a.px * b.py - a.py * b.px
 
 
+def minkowski_dot(a: Momentum, b: Momentum) -> Floats:
+    return a.e * b.e - a.pz * b.pz - transverse_dot(a, b)
+
+
+def triple_product(a: Momentum, b: Momentum, c: Momentum) -> Floats:
+    """a · (b × c) of the three-momenta."""
+    return (
+        a.pz * transverse_cross(b, c)
+        + b.pz * transverse_cross(c, a)
+        + c.pz * transverse_cross(a, b)
+    )
+
+
+def epsilon(a: Momentum, b: Momentum, c: Momentum, d: Momentum) -> Floats:
+    """The determinant with the rows (E, px, py, pz), which is ε_μνρσ contracted for ε_0123 = +1."""
+    return (
+        a.e * triple_product(b, c, d)
+        - b.e * triple_product(a, c, d)
+        + c.e * triple_product(a, b, d)
+        - d.e * triple_product(a, b, c)
+    )
+
+
+def collins_soper(a: Momentum, b: Momentum) -> Floats:
+    """cos θ of `a` in the pair's rest frame, about the bisector of the beams that points to +z."""
+    pair = a + b
+    return ratio(a.pz * b.e - b.pz * a.e, pair.mt * a.in_rest_frame_of(pair).p)
+
+
 def delta_phi(a: Momentum, b: Momentum) -> Floats:
     """φ_a − φ_b, from −π to π."""
     return wrap(a.phi - b.phi)
