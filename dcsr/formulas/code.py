@@ -3,9 +3,16 @@
 import json
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from dcsr.formulas.list_code import (
+    RESERVED,
+    CppStatements,
+    ListStatements,
+    NumPyStatements,
+    indented,
+)
 from dcsr.formulas.printing import Piece, infix, number_piece
 from dcsr.formulas.trees import Constant, Leaf, Nodes, leaves_of
 from dcsr.tables.operators import Operator
@@ -39,81 +46,95 @@ class Function:
 
 
 def to_python(function: Function) -> str:
-    name, names = _identifiers(function, _PYTHON_WORDS)
-    steps, result = _statements(function, names, "python")
-    steps[:0] = [
-        (names[leaf], f"np.asarray({names[leaf]}, dtype=float)") for leaf in function.inputs
-    ]
-    body = [f"# {line}" for line in _legend(function, names)]
-    body += [f"{variable} = {value}" for variable, value in steps] + [f"return {result}"]
-    code = " ".join([result, *(value for _, value in steps)])
+    source = _Source(function, "python", _PYTHON_WORDS, NumPyStatements)
+    arrays = [f"{it} = np.asarray({it}, dtype=float)" for it in source.arguments.values()]
+    body = source.enclosed([*arrays, *source.lines, f"return {source.result}"])
+    code = " ".join(body)
     imports = [f"import {module}\n" for module in ("functools", "math") if f"{module}." in code]
-    arguments = ", ".join(names[leaf] for leaf in function.inputs)
-    header = f"{''.join(imports)}import numpy as np\n\n\ndef {name}({arguments}):\n"
-    return header + "".join(f"    {line}\n" for line in body)
+    signature = f"def {source.name}({', '.join(source.arguments.values())}):"
+    comments = [f"# {line}" for line in _legend(function, source.arguments)]
+    lines = "\n".join(indented([*comments, *body]))
+    return f"{''.join(imports)}import numpy as np\n\n\n{signature}\n{lines}\n"
 
 
 def to_cpp(function: Function) -> str:
-    name, names = _identifiers(function, _CPP_WORDS.split())
-    steps, result = _statements(function, names, "cpp")
-    arguments = [names[leaf] for leaf in function.inputs]
-    body = [
-        f"{'' if variable in arguments else 'const double '}{variable} = {value};"
-        for variable, value in steps
-    ] + [f"return {result};"]
+    source = _Source(function, "cpp", _CPP_WORDS.split(), CppStatements, ";")
+    body = source.enclosed([*source.lines, f"return {source.result};"])
     body[:0] = [
         f"const auto {helper} = [](double a, double b) "
         f"{{ return a {sign} b || std::isnan(a) ? a : b; }};"
         for helper, sign in _CPP_HELPERS.items()
         if any(f"{helper}(" in line for line in body)
     ]
-    columns = ", ".join(leaf.name for leaf in function.inputs)
-    usage = f"RDataFrame: Define({json.dumps(function.name)}, {json.dumps(f'{name}({columns})')})"
-    comments = "".join(f"// {line}\n" for line in (*_legend(function, names), usage))
-    signature = f"inline double {name}({', '.join(f'double {each}' for each in arguments)})"
-    lines = "".join(f"    {line}\n" for line in body)
-    return f"#include <algorithm>\n#include <cmath>\n\n{comments}{signature} {{\n{lines}}}\n"
+    call = f"{source.name}({', '.join(leaf.name for leaf in function.inputs)})"
+    usage = f"RDataFrame: Define({json.dumps(function.name)}, {json.dumps(call)})"
+    comments = "".join(f"// {line}\n" for line in (*_legend(function, source.arguments), usage))
+    # An RVec of floats or integers converts itself.
+    arguments = ", ".join(
+        f"{'ROOT::RVec<double>' if leaf.over else 'double'} {name}"
+        for leaf, name in source.arguments.items()
+    )
+    headers = ["algorithm", "cmath", *(["stdexcept", "ROOT/RVec.hxx"] if source.has_lists else [])]
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    lines = "\n".join(indented(body))
+    return f"{includes}\n{comments}inline double {source.name}({arguments}) {{\n{lines}\n}}\n"
 
 
-def _identifiers(function: Function, reserved: Sequence[str]) -> tuple[str, dict[Leaf, str]]:
-    """Distinct, legal names for the function and its leaves. A legal name stays as it is."""
-    taken = set(reserved)
+class _Source:
+    """A function in one language: the `lines` that convert units and work out parts, then `result`.
 
-    def claim(name: str) -> str:
+    The function and its leaves get distinct, legal names. A legal name stays as it is.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        language: str,
+        reserved: Sequence[str],
+        statements: Callable[..., ListStatements],
+        end: str = "",
+    ) -> None:
+        self.has_lists = any(leaf.over for leaf in function.inputs)
+        self._language, self._taken = language, {*reserved, *(RESERVED if self.has_lists else ())}
+        every = leaves_of([*function.inputs, *function.nodes])
+        leaves = [leaf for leaf in every if leaf.definition or not leaf.sources]
+        legal_first = sorted(leaves, key=lambda leaf: not leaf.name.isidentifier())
+        names = {leaf: self._claim(leaf.name) for leaf in legal_first}
+        self.name = self._claim(function.name)
+        self.arguments = {leaf: names[leaf] for leaf in function.inputs}
+        self.lines: list[str] = []
+        self._statements = statements(names, self._claim, self._text, self.lines)
+        for leaf in leaves_of(function.nodes):
+            if leaf.definition:
+                value = self._text(leaf.definition)
+                self.lines.append(self._statements.assignment(names[leaf], value))
+            elif leaf.factor != 1:
+                self.lines.append(f"{names[leaf]} = {names[leaf]}*{leaf.factor!r}{end}")
+        result = self._text(function.nodes)
+        self.result = result if function.factor == 1 else f"({result})*{function.factor!r}"
+
+    def enclosed(self, body: list[str]) -> list[str]:
+        return self._statements.enclosed(body, self.arguments) if self.has_lists else body
+
+    def _claim(self, name: str) -> str:
         legal = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         legal = legal if legal[:1].isalpha() else f"x{legal}"
-        while legal in taken:
+        while legal in self._taken:
             legal += "_"
-        taken.add(legal)
+        self._taken.add(legal)
         return legal
 
-    leaves = leaves_of([*function.inputs, *function.nodes])
-    legal_first = sorted(leaves, key=lambda leaf: not leaf.name.isidentifier())
-    names = {leaf: claim(leaf.name) for leaf in legal_first}
-    return claim(function.name), names
+    def _text(self, nodes: Nodes) -> str:
+        # In the order of reading, which is then the order of the statements.
+        pieces = {node: self._statements.piece(node) for node in nodes if isinstance(node, Leaf)}
 
+        def terminal(node: Leaf | Constant) -> Piece:
+            return pieces[node] if isinstance(node, Leaf) else number_piece(repr(float(node.value)))
 
-def _statements(
-    function: Function, names: dict[Leaf, str], language: str
-) -> tuple[list[tuple[str, str]], str]:
-    """Assignments that convert units and work out definitions, then the result."""
+        def spelled(operator: Operator, *arguments: Piece) -> Piece:
+            return Piece(getattr(operator, self._language).format(*(it.text for it in arguments)))
 
-    def terminal(node: Leaf | Constant) -> Piece:
-        return (
-            Piece(names[node]) if isinstance(node, Leaf) else number_piece(repr(float(node.value)))
-        )
-
-    def spelled(operator: Operator, *arguments: Piece) -> Piece:
-        return Piece(getattr(operator, language).format(*(each.text for each in arguments)))
-
-    steps = []
-    for leaf in leaves_of(function.nodes):
-        if leaf.definition:
-            steps.append((names[leaf], infix(leaf.definition, terminal, spelled)))
-        elif leaf.factor != 1:
-            steps.append((names[leaf], f"{names[leaf]}*{leaf.factor!r}"))
-    result = infix(function.nodes, terminal, spelled)
-    return steps, result if function.factor == 1 else f"({result})*{function.factor!r}"
+        return infix(nodes, terminal, spelled)
 
 
 def _legend(function: Function, names: dict[Leaf, str]) -> list[str]:
@@ -124,6 +145,7 @@ def _legend(function: Function, names: dict[Leaf, str]) -> list[str]:
 
     lines = [
         f"{names[leaf]}: column {json.dumps(leaf.name)}{unit_phrase(leaf.unit)}"
+        + (", a list for each event" if leaf.over else "")
         for leaf in function.inputs
     ]
     return [f"Returns {json.dumps(function.name)}{unit_phrase(function.unit)}.", *lines]

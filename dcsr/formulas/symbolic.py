@@ -131,14 +131,17 @@ def sympy_text(expression: sympy.Expr) -> str:
 
 
 class _Printer(StrPrinter):
+    # Left to print itself, an `IndexedBase` would be read back as a symbol.
+    printmethod = ""
+
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:
         name = str(symbol.name)
         is_taken = keyword.iskeyword(name) or hasattr(sympy, name) or hasattr(builtins, name)
         is_plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
         return name if is_plain and not is_taken else f"Symbol({name!r})"
 
-    def _print_IndexedBase(self, base: sympy.IndexedBase) -> str:
-        return f"IndexedBase({str(base.name)!r})"
+    def _print_Indexed(self, field: sympy.Indexed) -> str:
+        return f"IndexedBase({str(field.base.name)!r})[{self._print(field.indices[0])}]"
 
 
 def _number(value: float) -> sympy.Expr:
