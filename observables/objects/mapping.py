@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from observables.expressions.operations import compare, number
 from observables.expressions.parser import indexed
 from observables.expressions.refusals import Refusable, refused, unit_mismatch
 from observables.objects.components import AGREEMENT, Components, completed
-from observables.physics.particles import ELECTRON, MUON, is_weak_b_hadron
+from observables.physics.particles import ELECTRON, MUON, can_be_seen, is_weak_b_hadron
 
 COLLECTIONS = {"l": "lepton", "a": "photon", "j": "jet", "b": "bjet"}
 FLAVOURS = {"electron": ELECTRON, "muon": MUON}
@@ -48,6 +49,8 @@ class Objects:
         self.expression = expression
         self.found: dict[str, Components | None] = {}
         self.read: dict[str, Components | None] = {}
+        # The stored lists that each selected collection is taken from, each with its conditions.
+        self.selections: dict[str, list[tuple[str, list[Column]]]] = {}
 
     def find(self, name: str) -> Components | None:
         """All the components of an object or collection, or None if the file has no such thing."""
@@ -67,7 +70,7 @@ class Objects:
         rank = NUMBERED.fullmatch(name)
         parts: Components | None
         if name in self.mapping:
-            parts = self.described(self.mapping[name])
+            parts = self.described(name)
         elif self.is_mapped(name):
             parts = self.assembled(name)
         else:
@@ -75,7 +78,8 @@ class Objects:
         if parts is None:
             return None
         if parts["pt"].jagged and name == "particle" and "status" in parts:
-            return subscripted(parts, compare(operator.eq, "final", parts["status"], number(1)))
+            final = compare(operator.eq, "final", parts["status"], number(1))
+            return self.selected(name, name, parts, final)
         if parts["pt"].jagged and name == "met":
             return leading(parts, 0)
         if parts["pt"].jagged and rank:
@@ -86,9 +90,29 @@ class Objects:
 
     def stored(self, name: str) -> Components | None:
         """The object whose columns have this name, or stand for this standard one."""
-        owners = [it for it in self.groups if name.lower() in (standard_object(it), it.lower())]
-        owner = name if name in self.groups else max(owners, key=len, default=None)
+        owner = self.owner(name)
         return None if owner is None else self.of_columns(owner)
+
+    def owner(self, name: str) -> str | None:
+        """The prefix of that object's columns."""
+        owners = [it for it in self.groups if name.lower() in (standard_object(it), it.lower())]
+        return name if name in self.groups else max(owners, key=len, default=None)
+
+    def origins(self, name: str) -> list[tuple[str, list[Column]]]:
+        """The prefix of each stored list behind a collection, with the conditions on its objects."""
+        if self.find(name) is None:
+            return [] if name in self.mapping else [(name, [])]
+        owner = self.owner(name)
+        return self.selections.get(name, [] if owner is None else [(owner, [])])
+
+    def selected(self, name: str, source: str, parts: Components, condition: Column) -> Components:
+        """The collection `name`: those of the `parts` of `source` that meet a condition."""
+        owner = self.owner(source)
+        is_described = source in self.selections and (source != name or name in self.mapping)
+        origins = self.selections[source] if is_described else [(owner, [])] if owner else []
+        # A condition on several joined lists does not apply to any one of them.
+        self.selections[name] = [(it, [*own, condition]) for it, own in origins if not origins[1:]]
+        return subscripted(parts, condition)
 
     def of_columns(self, owner: str) -> Components | None:
         """The object whose columns have this prefix. It is read only once."""
@@ -174,6 +198,10 @@ class Objects:
             flavours = [self.stored(flavour) for flavour in FLAVOURS]
             lists = [parts for parts in flavours if parts and parts["pt"].jagged]
             return merged(lists) if lists else None
+        final = self.find("particle") if name == "visible" else None
+        if final and {"pdgid", "eta"} <= final.keys() and final["pt"].jagged:
+            seen = derived(name, "", can_be_seen, final["eta"], final["pdgid"], kind="condition")
+            return self.selected(name, "particle", final, seen)
         record = self.stored("particle") if name == "bhadron" else None
         # Only a generator's whole record, as in Delphes, has the hadrons that decayed.
         if record and {"status", "pdgid"} <= record.keys() and record["pt"].jagged:
@@ -182,7 +210,8 @@ class Objects:
         jets = self.find("jet") if name == "bjet" else None
         # A real-valued tag is a discriminant, whose working point only the user knows.
         if jets and "btag" in jets and jets["btag"].kind != "real" and jets["pt"].jagged:
-            return subscripted(jets, compare(operator.gt, "tagged", jets["btag"], number(0)))
+            tagged = compare(operator.gt, "tagged", jets["btag"], number(0))
+            return self.selected(name, "jet", jets, tagged)
         return None
 
     def as_chosen(self, name: str) -> Components | None:
@@ -194,10 +223,10 @@ class Objects:
         match = TERM.match(text)
         return match is not None and match[1].lower() in map(str.lower, self.groups)
 
-    def described(self, text: str) -> Components:
-        """The object or collection that a mapping's text, such as `Electron+Muon`, describes."""
+    def described(self, name: str) -> Components:
+        """The object or collection that a name is mapped to, by a text such as `Electron+Muon`."""
         terms: list[Components] = []
-        position = 0
+        text, position, origins = self.mapping[name], 0, []
         while position < len(text) or not terms:
             match = TERM.match(text, position)
             if match is None:
@@ -206,12 +235,13 @@ class Objects:
             if parts is None:
                 known = choices(match[1], self.groups) or "none"
                 raise ValueError(f"no object {match[1]!r}; the objects are {known}")
-            for subscript in re.findall(SUBSCRIPT, match[2]):
-                parts = subscripted(parts, self.expression(subscript))
-            terms.append(parts)
+            indices = list(map(self.expression, re.findall(SUBSCRIPT, match[2])))
+            terms.append(reduce(subscripted, indices, parts))
+            origins.append((str(self.owner(match[1])), indices))
             position = match.end()
         if len(terms) > 1 and not all(parts["pt"].jagged for parts in terms):
             raise ValueError("+ joins collections, not single objects")
+        self.selections[name] = origins
         return merged(terms)
 
 

@@ -42,7 +42,11 @@ def is_weak_b_hadron(codes: np.ndarray) -> np.ndarray:
 
 def is_visible(particles: Collection, pdgid: Floats) -> Mask:
     """Which particles a detector could see."""
-    return ~np.isin(abs(pdgid), INVISIBLE) & (abs(particles.eta) < MAX_ETA)
+    return can_be_seen(particles.eta, pdgid)
+
+
+def can_be_seen(eta: Floats, pdgid: Floats) -> Mask:
+    return ~np.isin(abs(pdgid), INVISIBLE) & (abs(eta) < MAX_ETA)
 
 
 def sort_particles(

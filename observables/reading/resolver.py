@@ -27,6 +27,7 @@ from observables.expressions.refusals import context
 from observables.formats.generation import SUM_OF_WEIGHTS
 from observables.formats.source import Source
 from observables.objects.changes import object_columns, possible_changes
+from observables.objects.fields import further_fields
 from observables.objects.keys import ObjectKeys
 from observables.objects.mapping import COLLECTIONS, Objects
 from observables.objects.redefinitions import RedefinedObjects
@@ -230,6 +231,8 @@ class Resolver:
         alike = [other for other in self.stored if other.lower() == name.lower()]
         if len(alike) == 1 and not mapped:
             return self.changed_component(alike[0]) or self.stored[alike[0]]
+        if (of_list := self.list_field(name)) is not None:
+            return renamed(of_list, name)
         if parts is None and (built := self.from_particles(name, owner, component)):
             return built
         from observables.library.catalogue import catalogue
@@ -237,6 +240,20 @@ class Resolver:
         if name not in catalogue:
             raise self.unknown(name, catalogue.suggest(name))
         return self.observable(catalogue[name])
+
+    def further_fields(self, name: str, ending: str = "") -> dict[str, Column]:
+        """The fields of a list other than its standard components, or those with an `ending`."""
+        defined = (it for it in self.definitions if it not in (*self.defining, *self.ignored))
+        names = dict.fromkeys(it for it in (*self.stored, *defined) if it.endswith(ending))
+        return further_fields(self.objects, name, names, self.unmapped) if names else {}
+
+    def list_field(self, name: str) -> Column | None:
+        """The column of a name such as `Jet_NCharged`, where the file has `Jet.NCharged`."""
+        for end in (at for at, letter in enumerate(name[:100]) if letter == "_" and at):
+            field = name[end + 1 :]
+            if field in (fields := self.further_fields(name[:end], field)):
+                return fields[field]
+        return None
 
     def from_particles(self, name: str, owner: str, component: str) -> Column | None:
         """A component of an object that must first be isolated or clustered, as in HepMC."""
