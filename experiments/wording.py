@@ -72,4 +72,6 @@ def _toml(value: object) -> str:
 
 def _entry(entry: object) -> object:
     """A pair of a name and a value is written NAME=VALUE."""
-    return "=".join(map(str, entry)) if isinstance(entry, tuple) else entry
+    if not isinstance(entry, tuple):
+        return entry
+    return "=".join(",".join(it) if isinstance(it, list) else str(it) for it in entry)

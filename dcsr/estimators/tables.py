@@ -15,14 +15,14 @@ from dcsr.formulas.trees import Nodes, evaluate
 from dcsr.objectives.objective import Objective
 from dcsr.search.offsets import are_close
 from dcsr.search.subsampling import MOST_EVENTS, thinned
-from dcsr.search.vocabulary import is_constant
+from dcsr.search.vocabulary import is_constant, is_light
 from dcsr.tables.arrays import Floats, Indices, blocks, stated_units
 from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.fields import Over, field_roles, list_without_over
 from dcsr.tables.identity import events_of, first_rows, original_rows, signature
 from dcsr.tables.jagged import to_lists
-from dcsr.tables.lists import Lists, concatenated
+from dcsr.tables.lists import Lists, concatenated, flat
 from dcsr.tables.patterns import Described, declared_unit
 from dcsr.tables.roles import (
     EVENT,
@@ -252,7 +252,7 @@ def remember_events(formulas: Sequence[Formula], *parts: tuple[pd.DataFrame, Flo
 
 def scales_among(
     names: Sequence[str],
-    columns: Mapping[str, Floats],
+    columns: Mapping[str, Any],
     units: Mapping[str, str | None],
     constants: Mapping[str, str | float],
 ) -> list[str]:
@@ -265,13 +265,13 @@ def scales_among(
         name
         for name in names
         if units.get(name)
-        and not isinstance(columns[name], Lists)
-        and np.isfinite(columns[name]).all()
-        and is_constant(columns[name])
+        and np.isfinite(flat(columns[name])).all()
+        and _is_steady(name, columns)
         and UnitSystem().resolve(units[name])[0].powers
     ]
-    if not steady:
-        return []
+    of_lists = [name for name in steady if isinstance(columns[name], Lists)]
+    if not (steady := [name for name in steady if name not in of_lists]):
+        return of_lists
     columns = {name: it for name, it in columns.items() if not isinstance(it, Lists)}
     scope = Scope({name: units.get(name) for name in columns})
     trees: dict[object, Nodes] = {name: [scope.leaf(name)] for name in columns}
@@ -283,7 +283,7 @@ def scales_among(
     step = len(columns[steady[0]]) // _COMPARED_EVENTS + 1
     few = {name: values[::step] for name, values in columns.items()}
     values = {key: evaluate(nodes, few, len(few[steady[0]])) for key, nodes in trees.items()}
-    return [
+    return of_lists + [
         name
         for name in steady
         if not any(
@@ -291,6 +291,16 @@ def scales_among(
             for key, nodes in trees.items()
         )
     ]
+
+
+def _is_steady(name: str, columns: Mapping[str, Any]) -> bool:
+    """Whether a column is constant, or is the mass of listed objects such as electrons."""
+    values, (owner, _, field) = flat(columns[name]), name.rpartition("_")
+    momenta = columns.get(f"{owner}_pt") if field in ("m", "mass") else None
+    is_mass = isinstance(columns[name], Lists) and isinstance(momenta, Lists)
+    return bool(len(values)) and (
+        is_constant(values) or (is_mass and is_light(values, flat(momenta)))
+    )
 
 
 def own_name(values: Any) -> Any:

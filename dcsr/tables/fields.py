@@ -20,8 +20,8 @@ _REFERENCE = re.compile(
 )
 _CODE = re.compile(r"(?i)pdg(?:_?id)?|pid|(?:gen(?:erator)?_?)?status\w*|colou?r\d*")
 _TRUTH = re.compile(r"(?i)\w*flavou?r(?:algo|phys)?|\w*(?:truth|mcmatch)\w*|n[bc]hadrons|ispu")
-_FIELD = Role("input", "a field of a list that is summed over")
-_NOT_NAMED = Role("unused", "not among the chosen fields of its list")
+FIELD = Role("input", "a field of a list that is summed over")
+NOT_A_CHOSEN_FIELD = Role("unused", "not among the chosen fields of its list")
 
 
 def chosen_lists(over: Over) -> dict[str, tuple[str, ...] | None]:
@@ -81,7 +81,7 @@ def field_roles(schema: Schema, over: Over, named: Collection[str] = ()) -> Role
                 f" may choose from {', '.join(fields)}",
             )
         for field in (*chosen, *fields):
-            default = _NOT_NAMED if chosen else field_role(field) or _FIELD
+            default = NOT_A_CHOSEN_FIELD if chosen else field_role(field) or FIELD
             roles[f"{name}_{field}"] = Role("input", "named") if field in chosen else default
         if all(roles[f"{name}_{field}"].kind != "input" for field in fields):
             raise ParameterError(

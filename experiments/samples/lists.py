@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from dcsr.tables.fields import field_roles, fields_of, list_names
+from dcsr.tables.fields import FIELD, NOT_A_CHOSEN_FIELD, field_roles, fields_of, list_names
 from dcsr.tables.patterns import matches
-from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles, Schema, with_role
+from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles, Schema
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.samples.sample import EventSample
 from observables.base.names import CARTESIAN, choices, listing
@@ -44,35 +44,42 @@ def fields_in(events: Events, name: str) -> list[str]:
 
 def list_roles(
     samples: Sequence[EventSample], over: Fields, variables: Sequence[str] = ()
-) -> tuple[Roles, list[str]]:
-    """The roles of the fields of the lists in `over`, and the `variables` that are not among them.
+) -> Roles:
+    """The roles of the fields of the lists in `over`.
 
     A list's fields are those that `over` gives, or those that `variables` match, or else all that
     have no other role.
     """
-    events, columns, replaced = samples[0].outline, [], []
-    for name in over:
+    events, roles = samples[0].outline, {}
+    for name, chosen in over.items():
         if not (fields := fields_in(events, name)):
             raise _no_such_list(events, name)
-        columns += [f"{name}_{field}" for field in fields]
-        replaced += [f"{name}_{it}" for it in CARTESIAN if it in fields and "pt" in fields]
-    # A field may be named in any spelling that the files know, as `Jet_m` for `Jet_mass`.
-    named = [f"{name}_{field}" for name, fields in over.items() for field in fields]
-    columns += [it for it in named if it not in columns and _is_list(events, it)]
-    own = [it for it in variables if any(matches(column, it) for column in columns)]
-    own = [it for it in own if it.startswith(tuple(f"{name}_" for name in over))]
-    roles = field_roles(Schema(columns, columns), over, own)
-    for column in with_role(roles, "input"):
-        if column in (*named, *own):
-            continue
-        has_patterns = [it for it in own if it not in columns and it.partition("_")[0] in column]
-        if has_patterns and not any(matches(column, it) for it in has_patterns):
-            roles[column] = Role("unused", "not among the chosen fields of its list")
-        elif column in replaced:
-            roles[column] = _REPLACED
-        elif lacking := next((it.name for it in samples if column not in it.outline), None):
-            roles[column] = Role("unused", f"not in the sample {lacking!r}")
-    return roles, [it for it in variables if it not in own]
+        # A field may be named in any spelling that the files know, as `Jet_m` for `Jet_mass`.
+        fields += [it for it in chosen if it not in fields and _is_list(events, f"{name}_{it}")]
+        columns = [f"{name}_{field}" for field in fields]
+        patterns = [it for it in variables if it.startswith(f"{name}_") and not chosen]
+        matched = [it for it in columns if any(matches(it, pattern) for pattern in patterns)]
+        is_spelled = set(matched) <= set(variables)
+        own = field_roles(Schema(columns, columns), {name: chosen}, matched if is_spelled else ())
+        for column in (it for it, role in own.items() if role == FIELD and it not in variables):
+            if matched and column not in matched:
+                own[column] = NOT_A_CHOSEN_FIELD
+            elif "pt" in fields and column.removeprefix(f"{name}_") in CARTESIAN:
+                own[column] = _REPLACED
+            elif lacking := [it.name for it in samples if column not in it.outline]:
+                own[column] = Role("unused", f"not in the sample {lacking[0]!r}")
+        roles |= own
+    return roles
+
+
+def names_only_fields(events: Events, over: Fields, variable: str) -> bool:
+    """Whether a name or pattern stands for fields of the lists in `over`, and for nothing else."""
+    own = (name for name in over if variable.startswith(f"{name}_"))
+    columns = (f"{name}_{field}" for name in own for field in fields_in(events, name))
+    is_flat = any(
+        matches(it, variable) and not events.schema.is_counter(it) for it in events.flat_columns
+    )
+    return not is_flat and any(matches(column, variable) for column in columns)
 
 
 def with_fields(events: Events, roles: Roles, of_fields: Roles) -> Roles:
@@ -89,7 +96,7 @@ def lists_among(events: Events, over: Fields, inputs: Sequence[str]) -> dict[str
     lists = {name: fields_of(name, columns, over) for name in over}
     for name in (name for name, fields in lists.items() if not fields):
         raise ParameterError(
-            f"no field of the list {name!r} is left to learn from; give its fields their units with ",
+            f"no field of the list {name!r} is left to learn from; give them their units with ",
             Argument("units"),
             ", or name them with ",
             Argument("over", {name: fields_in(events, name)[:3]}),
@@ -106,7 +113,7 @@ def advice_on_lists(events: Events, roles: Roles) -> str:
     if not names:
         return ""
     name = next((it for it in names if it.lower() in ("jet", "jets")), names[0])
-    return f"to learn sums over the objects of a list ({listing(names, 5)}), add {Argument('over', name)}"
+    return f"to learn sums over a list ({listing(names, 5)}), add {Argument('over', name)}"
 
 
 def say_lists(events: Events, over: Fields, roles: Roles) -> None:

@@ -8,6 +8,7 @@ from dcsr.tables.display import as_text
 from dcsr.tables.patterns import matches
 from dcsr.tables.roles import Role, Roles, grouped_roles, left_out, with_role
 from dcsr.tables.wording import Argument, ParameterError
+from experiments.samples.lists import with_fields
 from experiments.samples.sample import EventSample
 from observables.base.display import role_lines
 from observables.base.names import listing
@@ -26,11 +27,13 @@ def choose_inputs(
     uses: Mapping[str, Role] | None = None,
     offered: Iterable[str] | None = None,
     has_classes: bool,
+    fields: Roles | None = None,
 ) -> Roles:
     """The role of every column of the samples, by the rules that the libraries follow too.
 
     `variables` are the user's names and patterns; without any, the first sample's columns are
-    offered as inputs. `offered` is what they expand to, if the caller knows better.
+    offered as inputs. `offered` is what they expand to, if the caller knows better. `fields` are the
+    roles in the lists that a search sums over.
     """
     first = samples[0].outline
     offered = list(first.expand(variables or None) if offered is None else offered)
@@ -53,6 +56,7 @@ def choose_inputs(
                 roles[name] = only if role.kind == "unused" else role
             elif role.kind == "weight" or roles[name].kind == "input":
                 roles[name] = role
+    roles = with_fields(first, roles, fields or {})
     for pattern in exclude:
         if not (matched := [name for name in roles if matches(name, pattern)]):
             raise ParameterError(Argument("exclude"), f" {pattern!r} matches no input")

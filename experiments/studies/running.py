@@ -15,6 +15,7 @@ from experiments.analyses.claims import Quantity
 from experiments.analyses.compatibility import require_recognisable, require_same_units
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
+from experiments.samples.lists import names_only_fields
 from experiments.samples.options import vary_of_samples
 from experiments.samples.varied import require_known_samples
 from experiments.settings import (
@@ -141,6 +142,8 @@ def _check_stage(stage: Stage, inputs: StageInputs) -> list[str]:
         with at_key(key):
             if (key, variable) in categories and _holds_text(variable, samples, inputs):
                 continue
+            if _names_fields(stage, variable, inputs):
+                continue
             members = [inputs.expand(sample, [variable]) for sample in samples]
             shared = [it for it in members[0] if all(it in others for others in members)]
             require_same_units(inputs, samples, shared)
@@ -187,6 +190,13 @@ def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
     for name in (name for quantity in quantities for name in quantity.names):
         if name not in known and not any(fnmatchcase(name, pattern) for pattern in known):
             raise ValueError(unknown("number", name, known))
+
+
+def _names_fields(stage: Stage, variable: str, inputs: StageInputs) -> bool:
+    """Whether a name stands for fields of the lists that the stage's search sums over."""
+    over = getattr(getattr(stage, "learn", stage), "over", {})
+    samples = (inputs.samples[name] for name in stage.named(SampleReference))
+    return bool(over) and all(names_only_fields(it.outline, over, variable) for it in samples)
 
 
 def _stage_key(

@@ -99,7 +99,7 @@ class Objects:
         return name if name in self.groups else max(owners, key=len, default=None)
 
     def origins(self, name: str) -> list[tuple[str, list[Column]]]:
-        """The prefix of each stored list behind a collection, with the conditions on its objects."""
+        """The prefix of each stored list behind a collection, with the conditions on it."""
         if self.find(name) is None:
             return [] if name in self.mapping else [(name, [])]
         owner = self.owner(name)

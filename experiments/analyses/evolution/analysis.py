@@ -10,10 +10,12 @@ import pandas as pd
 from dcsr import Formula
 from dcsr.estimators.shortening import KEPT_GAIN
 from dcsr.tables.display import TextTable
+from dcsr.tables.jagged import is_jagged
 from dcsr.tables.roles import Role
 from dcsr.tables.training_events import Split
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck, DataChecks
+from experiments.analyses.checks.list_variables import list_variables
 from experiments.analyses.checks.settings import DataSettings
 from experiments.analyses.compatibility import (
     check_target,
@@ -181,7 +183,8 @@ class Evolve(Searching, DataSettings):
         entries = known.catalogue_values(samples, events.table, rows)
         entries.pop(str(self.target), None)
         named = [*events.rivals, *filter(None, [self.known, self.given]), *events.inputs]
-        candidates = [table[list(dict.fromkeys(map(str, named)))], entries]
+        flat = [it for it in dict.fromkeys(map(str, named)) if not is_jagged(table[it])]
+        candidates = [table[flat], entries, list_variables(table, events.lists)]
         with suppress(ValueError):
             candidates.append(model.leaves(table))
         truth = None if self.target is None else table[self.target]

@@ -10,6 +10,7 @@ import pandas as pd
 import stats
 from dcsr.tables.identity import Identity
 from dcsr.tables.spectra import equal_spectrum_weights
+from experiments.analyses.checks.list_variables import VARIABLES_PER_LIST, beside, list_variables
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from stats.base.estimates import Flags, Floats
@@ -17,6 +18,8 @@ from stats.variables.ceiling import training_draw
 
 TREES = "Boosted trees"
 _MOST_TEST_EVENTS, _MOST_TEST_VALUES = 200_000, 10_000_000
+# The variables of a list take far longer to compute than a leaf does.
+_MOST_TEST_LISTS = 40_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Ceiling:
     ) -> "Ceiling":
         """`rows` are the events to score. Of very many, a share is taken."""
         seed, is_regression = model.seed_, settings.target is not None
-        most = np.clip(_MOST_TEST_VALUES // len(events.inputs), 10_000, _MOST_TEST_EVENTS)
+        width = len(events.inputs) + VARIABLES_PER_LIST * len(events.lists)
+        most = np.clip(_MOST_TEST_VALUES // width, 10_000, _MOST_TEST_EVENTS)
+        most = min(most, _MOST_TEST_LISTS) if events.lists else most
         if (count := rows.sum()) > most:
             places = Identity.of(events.table).place(seed + 3)
             # A rare class stays whole. Every figure is the same for any total weight of a class.
@@ -49,13 +54,15 @@ class Ceiling:
             masses, training = events.values(settings.decorrelate), weight != 0
             is_signal = 1.0 * ~events.is_background[training]
             weight[training] = equal_spectrum_weights(masses[training], is_signal, weight[training])
-        training, drawn = training_draw(weight, events.is_background, len(events.inputs), seed)
+        training, drawn = training_draw(weight, events.is_background, width, seed)
         weight = events.weight * rows
         weight[training] = drawn
         used = rows | (weight != 0)
         target = events.values(settings.target) if settings.target else 1.0 * ~events.is_background
         parts = target[used], rows[used], weight[used], events.event[used]
-        return cls(settings, rows, model.leaves(events.table[used]), *parts, seed)
+        table = events.table[used]
+        leaves = beside(model.leaves(table), list_variables(table, events.lists, settings.irc_safe))
+        return cls(settings, rows, leaves, *parts, seed)
 
     def values(self, model: Any) -> Floats:
         """The trees' prediction for `rows`, under the loss and the units of the search."""

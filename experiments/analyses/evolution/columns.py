@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.fields import FIELD, list_without_over
 from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
+from experiments.samples.lists import list_roles, lists_among, names_only_fields
 from experiments.samples.roles import TARGET, choose_inputs, require_in_all
 from observables.base.names import group_components
 from observables.expressions.refusals import lacking_unit
@@ -23,6 +25,8 @@ class Columns:
     vectors: dict[str, tuple[str, ...]]
     roles: Roles
     has_units: bool
+    lists: dict[str, list[str]]
+    """The lists that formulas sum over, with those of their fields that are among the inputs."""
 
 
 def choose_columns(
@@ -36,19 +40,28 @@ def choose_columns(
             name = getattr(settings, option)
             if name and len(inputs.expand(samples[0].name, [name])) != 1:
                 raise ValueError(f"{Argument(option)} {name!r} names several columns")
+        of_fields = list_roles(samples, settings.over, named)
+        flat = [it for it in named if not names_only_fields(events, settings.over, it)]
+        is_expanded = named and (settings.in_study or not flat)
         roles = choose_inputs(
             samples,
-            named,
+            flat,
             settings.exclude,
             uses={target: TARGET} if target else {},
-            offered=inputs.expand(samples[0].name, named) if named and settings.in_study else None,
+            offered=inputs.expand(samples[0].name, flat) if is_expanded else None,
             has_classes=target is None,
+            fields=of_fields,
         )
         roles = left_out(roles, _unsuited(settings, events, _stored(roles, inputs)))
-        has_units, reasons = _check_units(settings, events, _stored(roles, inputs), inputs)
+        for name in (it for it in _stored(roles, inputs) if it not in of_fields):
+            if events.first.resolve(name).jagged:
+                raise list_without_over(name, events.schema)
+        has_units, reasons = _check_units(settings, events, roles, of_fields, inputs)
         roles = left_out(roles, reasons)
         roles |= {name: Role("input", "as in the run") for name in resumed if name in roles}
-        offered, vectors = with_role(roles, "input"), settings.components
+        fields = [name for name in with_role(roles, "input") if name in of_fields]
+        offered = [name for name in with_role(roles, "input") if name not in of_fields]
+        vectors = settings.components
         may_recognise = has_units or (settings.units and settings.units_are_optional)
         if settings.vectors and may_recognise and not vectors:
             vectors = recognised_vectors(events, offered)
@@ -59,13 +72,13 @@ def choose_columns(
         # A vector's component is wanted whatever its name says, unless an option has left it out.
         if roles.get(name, NOT_CHOSEN) == NOT_CHOSEN or roles[name].kind != "unused":
             roles[name] = Role("input", "a vector's component")
-    chosen = [name for name in chosen if roles[name].kind == "input"]
-    if named and not offered and not reasons:
+    chosen = [name for name in (*chosen, *fields) if roles[name].kind == "input"]
+    if named and not offered and not reasons and not fields:
         raise ValueError(
             f"{Argument('inputs')}: none is left without the target, weights and event numbers"
         )
     require_in_all(samples, chosen)
-    return Columns(chosen, vectors, roles, has_units)
+    return Columns(chosen, vectors, roles, has_units, lists_among(events, settings.over, chosen))
 
 
 def _stored(roles: Roles, inputs: StageInputs) -> list[str]:
@@ -92,9 +105,10 @@ def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dic
 
 
 def _check_units(
-    settings: EvolveSettings, events: Events, names: list[str], inputs: StageInputs
+    settings: EvolveSettings, events: Events, roles: Roles, of_fields: Roles, inputs: StageInputs
 ) -> tuple[bool, dict[str, str]]:
     """Whether the search has units, and the inputs that are left out for want of one."""
+    names = _stored(roles, inputs)
     targets = [settings.target] if settings.target else []
     units = {name: events.first.expression(name).unit for name in (*names, *targets)}
     is_declared = bool(events.options.units) and not settings.units_are_optional
@@ -103,7 +117,9 @@ def _check_units(
     has_dimension = any(UnitSystem().resolve(unit)[0].powers for unit in units.values())
     if not (settings.units and (is_declared or is_learned or has_dimension)):
         return False, {}
-    required = units if settings.inputs and not settings.units_are_optional else targets
+    required = [*units] if settings.inputs and not settings.units_are_optional else targets
+    required = [it for it in required if it not in of_fields]
+    required += [it for it in names if it in of_fields and of_fields[it] != FIELD]
     if bare := next((name for name in required if units[name] is None), None):
         bare = lacking_unit(events.first.expression(bare))[0]
         raise ValueError(
@@ -112,7 +128,9 @@ def _check_units(
             f"{Argument('units', False)}"
         )
     covered = [name for name in names if events.has_declared_unit(name)]
+    reasons = {name: "no unit" for name in names if units[name] is None}
     if covered and not settings.inputs:
-        reason = f"not covered by {Argument('units')}"
-        return True, {name: reason for name in names if name not in covered}
-    return True, {name: "no unit" for name in names if units[name] is None}
+        # A list was named as a whole, so the unit of its momenta is enough for its angles.
+        others = (name for name in names if name not in covered and name not in of_fields)
+        reasons |= dict.fromkeys(others, f"not covered by {Argument('units')}")
+    return True, reasons

@@ -11,6 +11,8 @@ import pandas as pd
 
 from dcsr.estimators.tables import scales_among
 from dcsr.search.subsampling import MOST_EVENTS, thinned
+from dcsr.tables.columns import values_of
+from dcsr.tables.frames import with_totals
 from dcsr.tables.identity import Identity
 from dcsr.tables.roles import Roles, left_out
 from dcsr.tables.units import conversion
@@ -20,11 +22,13 @@ from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.evolution.varied import Sides, VariedEvents
 from experiments.analyses.inputs import StageInputs
 from experiments.samples import rows as loader
+from experiments.samples.lists import advice_on_lists, lists_among, say_lists
 from experiments.samples.rows import Rows
 from experiments.samples.varied import load_varied
 from experiments.store.migrations.split import LEAST_TEST_EVENTS, released_test_events
 from experiments.store.runs import load_formula
 from observables.base.names import listing
+from observables.reading.events import Events
 from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.dataset import LEAK
 from stats.classifiers.inputs import likely_leaks, numeric_columns
@@ -44,6 +48,7 @@ class SearchEvents:
     inputs: list[str]
     vectors: dict[str, tuple[str, ...]]
     has_units: bool
+    lists: dict[str, list[str]]
     roles: Roles
     rivals: list[str]
     training_side: pd.DataFrame | None
@@ -79,12 +84,13 @@ def load(
         rows.table.attrs["units"] = {}
     units, is_test = rows.table.attrs["units"], _test_events(settings, rows, inputs.seed)
     training_side = rows[~is_test].identified if settings.in_study else None
-    columns = _without(columns, _unusable(settings, inputs, rows, columns), settings)
-    kept = _complete(settings, rows, [*columns.inputs, *targets, *side_columns], is_test)
+    outline = inputs.samples[settings.signal[0]].outline
+    columns = _without(columns, _unusable(settings, inputs, rows, columns), settings, outline)
+    needed = [*columns.inputs, *targets, *side_columns]
+    kept = _complete(settings, _with_totals(rows, columns), needed, is_test)
     for side in sides.every if settings.drop_missing in ("events", "training") else ():
-        kept &= np.isfinite(side[[it for it in side if it in columns.inputs]].to_numpy()).all(
-            axis=1
-        )
+        varied_inputs = with_totals(side, [it for it in side if it in columns.inputs])
+        kept &= np.isfinite(varied_inputs.to_numpy()).all(axis=1)
     if not kept.all():
         rows, is_test, sides = rows[kept], is_test[kept], sides[kept]
     # The estimator would thin the training events too, but only after the report's work on all.
@@ -109,6 +115,7 @@ def load(
         # A rival in another dimension is refused now rather than after the search.
         conversion(name, units.get(name), units.get(settings.target) or None)
     _say_choices(columns, int(np.count_nonzero(~kept)))
+    say_lists(outline, columns.lists, columns.roles)
     whole = None
     if settings.wants_significance or settings.expected_events:
         own = _is_background(settings, rows), np.asarray(rows.events, np.intp), is_test
@@ -127,6 +134,12 @@ def load(
         varied=whole,
         **vars(columns),
     )
+
+
+def _with_totals(rows: Rows, columns: Columns) -> Rows:
+    """The rows with each field of a list as its sum, which shows the missing values within it."""
+    fields = [f"{name}_{it}" for name, own in columns.lists.items() for it in own]
+    return replace(rows, table=rows.table.assign(**with_totals(rows.table, fields)))
 
 
 def _is_background(settings: EvolveSettings, rows: Rows) -> Flags:
@@ -162,8 +175,13 @@ def _unusable(
     settings: EvolveSettings, inputs: StageInputs, rows: Rows, columns: Columns
 ) -> dict[str, str]:
     """The inputs that their values rule out, each with the reason."""
-    table, names, units = rows.table, columns.inputs, rows.table.attrs["units"]
-    unnamed = [name for name in names if name not in settings.inputs]
+    table, names, units = (
+        _with_totals(rows, columns).table,
+        columns.inputs,
+        rows.table.attrs["units"],
+    )
+    named = {*settings.inputs, *(f"{it}_{f}" for it, own in settings.over.items() for f in own)}
+    unnamed = [name for name in names if name not in named]
     reasons: dict[str, str] = {}
     if settings.drop_missing == "columns":
         reasons |= {name: "missing values" for name in names if table[name].isna().any()}
@@ -174,19 +192,26 @@ def _unusable(
         declared = {*options.units, *chain(*columns.vectors.values())}
         # A time stamp is nearly constant, but may form a difference with an input or the target.
         partners = [*names, *filter(None, [settings.target])]
-        numeric = {it: rows.values(it) for it in partners if table[it].dtype.kind in "biuf"}
+        numeric = {
+            it: values_of(rows.table, it) for it in partners if table[it].dtype.kind in "biuf"
+        }
         candidates = [name for name in unnamed if name in numeric and name not in declared]
         reason = f"a constant with a unit; name it in {Argument('inputs')} to use it"
         reasons |= dict.fromkeys(
             scales_among(candidates, numeric, units, settings.constants), reason
         )
     if settings.target is None:
+        # Lists were named for their momenta, however well those separate the classes.
+        momenta = {f"{name}_{it}" for name in columns.lists for it in ("pt", "eta", "phi")}
+        unnamed = [name for name in unnamed if name not in momenta]
         leaks = likely_leaks(numeric_columns(table, unnamed), ~_is_background(settings, rows))
         reasons |= dict.fromkeys(leaks, LEAK)
     return reasons
 
 
-def _without(columns: Columns, reasons: dict[str, str], settings: EvolveSettings) -> Columns:
+def _without(
+    columns: Columns, reasons: dict[str, str], settings: EvolveSettings, events: Events
+) -> Columns:
     """The columns without these inputs, and without the vectors that need them."""
     names = [name for name in columns.inputs if name not in reasons]
     roles = left_out(columns.roles, reasons)
@@ -196,9 +221,11 @@ def _without(columns: Columns, reasons: dict[str, str], settings: EvolveSettings
             vector = f"{Argument('components')} {name}"
             raise ValueError(f"{vector} needs {lost!r}, which is left out: {unused[lost]}")
     if not names:
-        raise ValueError(f"no input is left to learn from; left out: {listing(unused)}")
+        parts = f"left out: {listing(unused)}", advice_on_lists(events, roles)
+        raise ValueError("; ".join(["no input is left to learn from", *filter(None, parts)]))
     vectors = {name: parts for name, parts in columns.vectors.items() if set(parts) <= set(names)}
-    return replace(columns, inputs=names, vectors=vectors, roles=roles)
+    lists = lists_among(events, settings.over, names)
+    return replace(columns, inputs=names, vectors=vectors, roles=roles, lists=lists)
 
 
 def _complete(settings: EvolveSettings, rows: Rows, names: list[str], is_test: Flags) -> Flags:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from experiments.settings import Many, Option, Settings, Several, Signed
 
@@ -29,6 +29,16 @@ def _pairs(typed: list[str]) -> list[tuple[str, ...]]:
     return [comma_separated(pair) for pair in typed]
 
 
+def _lists(given: Any) -> Any:
+    """A study may name lists as a command does, with `Jet=pt,eta` for some of the fields."""
+    entries = [given] if isinstance(given, str) else given
+    if not isinstance(entries, list) or not all(isinstance(it, str) for it in entries):
+        return given
+    # The comparison in a selection of objects is no choice of fields.
+    parts = [(it, "", "") if "[" in it else it.partition("=") for it in entries]
+    return {name.strip(): list(filter(None, comma_separated(it))) for name, _, it in parts}
+
+
 class SearchSettings(Settings):
     """The budget of a search, and what its formulas are built from."""
 
@@ -51,6 +61,16 @@ class SearchSettings(Settings):
     """The number of populations that they are divided into."""
     validation_fraction: float = Field(default=0.2, ge=0, le=0.9)
     """The share of the search's events that is kept from training, to choose the formula on."""
+    over: Annotated[
+        dict[str, Many[str]],
+        BeforeValidator(_lists),
+        Field(exclude_if=lambda it: not it),
+        Option(type=list[str], several=True),
+    ] = {}  # noqa: RUF012
+    """Lists of objects that formulas may sum over: particle, or Jet=pt,eta,phi for some fields. By
+    default the fields are those with a unit, less truth, indices and codes."""
+    irc_safe: Annotated[bool, Field(exclude_if=lambda it: not it)] = False
+    """Allow only infrared- and collinear-safe sums over those lists."""
     vectors: Annotated[
         bool,
         Option("--raw", opposite=True, help="Do not recognise vectors by their columns' names."),
@@ -78,5 +98,7 @@ class SearchSettings(Settings):
         names = SearchSettings.model_fields.keys() - {"time", "vectors", "components"}
         parameters = {name: getattr(self, name) for name in names}
         parameters |= {"max_time": self.time, "random_state": seed, "n_jobs": jobs}
+        # The estimator finds the fields among its inputs.
+        parameters["over"] = list(self.over) or None
         has_budget = self.time is not None or self.generations is not None
         return parameters if has_budget else parameters | self.default_budget

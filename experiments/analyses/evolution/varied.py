@@ -29,7 +29,7 @@ class Sides:
             if not isinstance(side, pd.DataFrame):
                 return pd.DataFrame({WEIGHT: side})
             # The values are in the nominal table's units, which a search may have set aside.
-            return pd.DataFrame({WEIGHT: nominal} | {it: side[it].to_numpy() for it in side})
+            return pd.DataFrame({WEIGHT: nominal} | {it: side[it].array for it in side})
 
         given = varied.for_fit()
         # A variation that changes nothing still has its place in the report, where it costs 0.
@@ -111,7 +111,7 @@ class VariedEvents:
 
     def values(self, variable: Callable[[pd.DataFrame], Any]) -> Floats:
         """A variable in each row: nominally, and then in a column for each side."""
-        changes = ({k: it[k].to_numpy() for k in it if k != WEIGHT} for it in self.sides.every)
+        changes = ({k: it[k].array for k in it if k != WEIGHT} for it in self.sides.every)
         nominal = np.asarray(variable(self.table), float)
         others = [variable(self.table.assign(**it)) if it else nominal for it in changes]
         return np.column_stack([nominal, *others])
