@@ -254,7 +254,7 @@ class Vocabulary:
                 *(self._on_probe(self._scope.leaf(each)) for each in components[:2])
             )
             for column in sibling_columns({name: components}, self.columns, "m", "mass"):
-                if _is_light(self._on_probe(self._scope.leaf(column)), momentum):
+                if is_light(self._on_probe(self._scope.leaf(column)), momentum):
                     light.add(column)
         return light
 
@@ -269,7 +269,7 @@ class Vocabulary:
             if name.startswith("pt_"):
                 momentum = values
             # A lepton's mass is rounding error or a constant, which only the user may declare.
-            is_idle = is_constant(values) or (name.startswith("m_") and _is_light(values, momentum))
+            is_idle = is_constant(values) or (name.startswith("m_") and is_light(values, momentum))
             is_repeat = any(
                 dimension is leaf.ret and np.mean(abs(values - other) <= 2e-3 * abs(other)) > 0.95
                 for dimension, other in known
@@ -395,5 +395,5 @@ def is_constant(values: Floats) -> bool:
     return bool(np.std(values) <= 1e-3 * abs(np.mean(values)))
 
 
-def _is_light(mass: Floats, momentum: Floats) -> bool:
+def is_light(mass: Floats, momentum: Floats) -> bool:
     return bool(np.quantile(mass, 0.9) < 0.02 * np.median(momentum))
