@@ -40,7 +40,8 @@ def frame_of(table: Mapping[str, Any]) -> pd.DataFrame:
 def with_totals(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Some columns, with each list replaced by its sum, which is missing if any value is."""
     part = table[list(names)]
-    lists = [name for name in part if part[name].dtype.kind not in "biuf" and is_jagged(part[name])]
+    others = (name for name, dtype in part.dtypes.items() if dtype.kind not in "biuf")
+    lists = [name for name in others if is_jagged(part[name])]
     return part.assign(**{name: totals(lists_of(part, name)) for name in lists})
 
 

@@ -58,10 +58,15 @@ class StageInputs:
         roles = choose_inputs(own, names, offered=offered, has_classes=True)
         return [str(name) for name in with_role(roles, "input") if name in offered]
 
-    def read(self, samples: str | Sequence[str], names: Iterable[str]) -> Rows:
-        """The named columns of the samples in turn, after their cuts, in GeV and radians."""
+    def read(
+        self, samples: str | Sequence[str], names: Iterable[str], fields: Sequence[str] = ()
+    ) -> Rows:
+        """The named columns of the samples in turn, after their cuts, in GeV and radians.
+
+        `fields` are further columns that hold lists.
+        """
         own = self._distinct(samples)
-        names = self.expand(own[0].name, names)
+        names = [*self.expand(own[0].name, names), *fields]
         rows = load(own, names, self.learned, trusted=self.trusted)
         return replace(rows, table=rows.table[names])
 
@@ -71,10 +76,11 @@ class StageInputs:
         names: Iterable[str],
         vary: Sequence[str],
         only_seen: bool = False,
+        fields: Sequence[str] = (),
     ) -> VariedRows:
         """As `read`, but with the events under each of the variations in `vary` too."""
         own = self._distinct(samples)
-        names = self.expand(own[0].name, names)
+        names = [*self.expand(own[0].name, names), *fields]
         return load_varied(
             own,
             names,

@@ -18,6 +18,11 @@ Fields = Mapping[str, Sequence[str]]
 _REPLACED = Role("unused", "follows from the list's pt, eta, phi and mass")
 
 
+def lists_of_stage(stage: object) -> Fields:
+    """The lists that a stage's own search, or that for its learned variables, sums over."""
+    return getattr(getattr(stage, "learn", stage), "over", {})
+
+
 def fields_in(events: Events, name: str) -> list[str]:
     """The fields that a list has, whichever way its files store them. The usual ones come first."""
     resolver = events.first

@@ -32,8 +32,8 @@ def choose_inputs(
     """The role of every column of the samples, by the rules that the libraries follow too.
 
     `variables` are the user's names and patterns; without any, the first sample's columns are
-    offered as inputs. `offered` is what they expand to, if the caller knows better. `fields` are the
-    roles in the lists that a search sums over.
+    offered as inputs. `offered` is what they expand to, if the caller knows better. `fields` are
+    the roles in the lists that a search sums over.
     """
     first = samples[0].outline
     offered = list(first.expand(variables or None) if offered is None else offered)

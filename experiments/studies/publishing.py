@@ -21,6 +21,7 @@ from experiments.analyses.likelihood.events import yield_roles
 from experiments.analyses.stage import Stage
 from experiments.report.page import Report
 from experiments.report.variations import show_variations
+from experiments.samples.lists import list_roles, lists_of_stage
 from experiments.samples.options import vary_of
 from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
 from experiments.settings import SampleReference, VariableReference
@@ -217,7 +218,11 @@ def _show_roles(report: Report, study: Study, samples: Mapping[str, StudySample]
         if any(getattr(stage, "yield_table", None) == name for stage in stages):
             roles = yield_roles(sample.outline)
         else:
-            roles = choose_inputs([sample], named, uses=uses, offered=offered, has_classes=True)
+            over = {key: it for stage in stages for key, it in lists_of_stage(stage).items()}
+            fields = list_roles([sample], over, named)
+            roles = choose_inputs(
+                [sample], named, uses=uses, offered=offered, has_classes=True, fields=fields
+            )
         alike.setdefault(tuple(roles.items()), []).append(name)
     results: dict[str, Any] = {}
     for items, names in alike.items():

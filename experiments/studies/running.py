@@ -15,7 +15,7 @@ from experiments.analyses.claims import Quantity
 from experiments.analyses.compatibility import require_recognisable, require_same_units
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.stage import Stage
-from experiments.samples.lists import names_only_fields
+from experiments.samples.lists import lists_of_stage, names_only_fields
 from experiments.samples.options import vary_of_samples
 from experiments.samples.varied import require_known_samples
 from experiments.settings import (
@@ -194,7 +194,7 @@ def _check_numbers(quantities: Sequence[Quantity], known: list[str]) -> None:
 
 def _names_fields(stage: Stage, variable: str, inputs: StageInputs) -> bool:
     """Whether a name stands for fields of the lists that the stage's search sums over."""
-    over = getattr(getattr(stage, "learn", stage), "over", {})
+    over = lists_of_stage(stage)
     samples = (inputs.samples[name] for name in stage.named(SampleReference))
     return bool(over) and all(names_only_fields(it.outline, over, variable) for it in samples)
 

@@ -200,12 +200,14 @@ class Dataset(Tabulated):
     def _caption(self) -> str:
         return f"Variables: {', '.join(self.variables[:20])}" + ", ..." * (len(self.variables) > 20)
 
-    def inputs(self, variables: Sequence[str] | None = None) -> pd.DataFrame:
-        """The default or the named variables as floats, with their units."""
+    def inputs(
+        self, variables: Sequence[str] | None = None, *, lists: bool = False
+    ) -> pd.DataFrame:
+        """The default or the named `variables` as floats with their units, or also as `lists`."""
         names = list(dict.fromkeys(self.variables if variables is None else variables))
         if not names:
             raise ValueError("no variables were given")
-        return numeric_columns(self.table, names)
+        return numeric_columns(self.table, names, lists)
 
     def by_class(self, values: ArrayLike) -> tuple[Floats, Floats, Floats, Floats]:
         """Signal values, background values and their judging weights, as `sic_curve` takes them."""

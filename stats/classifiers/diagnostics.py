@@ -73,7 +73,7 @@ def overtraining(validation: CrossValidation, train_on: Flags | None = None) -> 
     """
     data, test = validation.data, validation.folds == 0
     usable = True if train_on is None else train_on
-    scores = score(validation.models[0], data.inputs(validation.variables))
+    scores = score(validation.models[0], data.inputs(validation.variables, lists=True))
     comparisons = Overtraining()
     for side, name in ((data.is_signal, "signal"), (~data.is_signal, "background")):
         rows = side & usable & ~test, side & usable & test

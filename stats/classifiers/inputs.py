@@ -6,13 +6,23 @@ import numpy as np
 import pandas as pd
 
 from dcsr.tables.frames import units_of
+from dcsr.tables.jagged import is_jagged
 from stats.base.estimates import Flags
 
 _LEAK_SAMPLE = 10_000
 
 
-def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Those columns as one block of floats, with their units."""
+def numeric_columns(table: pd.DataFrame, names: Sequence[str], lists: bool = False) -> pd.DataFrame:
+    """Those columns as one block of floats, with their units.
+
+    `lists` admits list columns too, which suits a pipeline that starts by summing over them.
+    """
+    jagged = [it for it in names if it in table and table[it].dtype.kind == "O" and lists]
+    if jagged := [name for name in jagged if is_jagged(table[name])]:
+        flat = numeric_columns(table, [name for name in names if name not in jagged])
+        columns = flat.assign(**{name: table[name].array for name in jagged})[list(names)]
+        columns.attrs["units"] = {n: unit for n, unit in units_of(table).items() if n in columns}
+        return columns
     for name in names:
         if name not in table:
             known = ", ".join(table.columns[:12]) + ", ..." * (table.shape[1] > 12)

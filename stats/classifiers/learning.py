@@ -59,7 +59,7 @@ class LearnedVariables(Tabulated):
         Pass it to `importances` to rank the learned variables among the given ones.
         """
         validation, data = self.validation, self.validation.data
-        inputs = data.inputs(validation.variables)
+        inputs = data.inputs(validation.variables, lists=True)
         names = tuple(self.overall.get_feature_names_out())
         values = np.empty((len(data), len(names)))
         for fold, fitted in enumerate(self.by_fold):
@@ -101,7 +101,11 @@ class LearnedVariables(Tabulated):
         It keeps its variables, unless there are other fitted `transformers`, one for each fold.
         """
         validation, data = self.validation, self.validation.data
-        inputs, scores, models = data.inputs(validation.variables), np.empty(len(data)), []
+        inputs, scores, models = (
+            data.inputs(validation.variables, lists=True),
+            np.empty(len(data)),
+            [],
+        )
         for fold, fitted in enumerate(transformers or self.by_fold):
             is_held_out = validation.folds == fold
             rows = ~is_held_out & (weights != 0)
@@ -195,7 +199,8 @@ def learn_variables(
         Any scikit-learn transformer, such as `dcsr.SymbolicFeatures`. The classifier sees only its
         output, so it should pass on the columns that the classifier is to keep.
     variables
-        The columns that the transformer gets. By default those of `data`.
+        The columns that the transformer gets. By default those of `data`. They may include list
+        columns, for a transformer that sums over them.
     classifier
         Any scikit-learn classifier. By default `BoostedTrees()`.
     train_on
@@ -226,7 +231,7 @@ def learn_variables(
         jobs=1,
     )
     rows = slice(None) if train_on is None else train_on
-    everything = data.inputs(variables)[rows], data.is_signal[rows], data.weights[rows]
+    everything = data.inputs(variables, lists=True)[rows], data.is_signal[rows], data.weights[rows]
     return LearnedVariables(validation, train(pipeline, *everything, seed)[0], model, seed)
 
 

@@ -59,7 +59,7 @@ class Selection(Tabulated):
 
     def __call__(self, table: Any) -> Floats:
         events = self._events(table)
-        inputs = in_units(numeric_columns(events, self.inputs), self.units)
+        inputs = in_units(numeric_columns(events, self.inputs, lists=True), self.units)
         folds, scores = self._folds(events, inputs), np.empty(len(inputs))
         for fold in np.unique(folds):
             scores[folds == fold] = score(self.models[fold], inputs[folds == fold])
@@ -68,7 +68,9 @@ class Selection(Tabulated):
     def folds_of(self, table: Any) -> Indices:
         """For each event, which of the `models` scores it."""
         events = self._events(table)
-        return self._folds(events, in_units(numeric_columns(events, self.inputs), self.units))
+        return self._folds(
+            events, in_units(numeric_columns(events, self.inputs, lists=True), self.units)
+        )
 
     def _folds(self, events: pd.DataFrame, inputs: pd.DataFrame) -> Indices:
         if self.training.identity is None:
@@ -88,7 +90,7 @@ class Selection(Tabulated):
 
     def _events(self, table: Any) -> pd.DataFrame:
         events = as_frame(table)
-        if np.ndim(table) == 2 and not hasattr(table, "columns"):
+        if not (hasattr(table, "columns") or hasattr(table, "fields")) and np.ndim(table) == 2:
             if events.shape[1] != len(self.inputs):
                 raise ValueError(f"the selection takes the columns {', '.join(self.inputs)}")
             events.columns = list(self.inputs)

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
+from dcsr.tables.frames import with_totals
 from stats.base.estimates import Flags, Floats
 from stats.classifiers.boosting import BalancedClassifier, BoostedTrees, training_weights
 
@@ -41,7 +42,7 @@ def train(
     model.set_params(**dict.fromkeys(unseeded, seed))
     # Folds and candidates run side by side, and OpenMP threads would fight over the same cores.
     with _thread_pools().limit(limits=1, user_api="openmp"):
-        weights = training_weights(inputs.to_numpy(), is_signal, weights)
+        weights = training_weights(with_totals(inputs, inputs).to_numpy(), is_signal, weights)
         if not isinstance(model, Pipeline) and len(steps := steps_for(model)) > 1:
             model = make_pipeline(*steps)
         takers = _weight_arguments(model)

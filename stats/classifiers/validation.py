@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 
 from dcsr.tables.frames import units_of
 from dcsr.tables.training_events import TrainingEvents
@@ -68,7 +69,7 @@ class CrossValidation(Tabulated):
 
     def selection(self, name: str = "bdt") -> Selection:
         """The classifiers as an observable, to save or to apply to other events."""
-        inputs = self.data.inputs(self.variables)
+        inputs = self.data.inputs(self.variables, lists=True)
         data, units = self.data, units_of(inputs)
         every = {name: units.get(name) for name in self.variables}
         training = TrainingEvents.of(inputs, every, identity=data.identity).compact(
@@ -111,7 +112,8 @@ def cross_validate(
     `train_on` flags the events that may be trained on; all are scored. The same data, `folds` and
     `seed` always give the same folds.
     """
-    inputs, fold_of = data.inputs(variables), data.folds(folds, seed)
+    inputs = data.inputs(variables, lists=isinstance(classifier, Pipeline))
+    fold_of = data.folds(folds, seed)
     usable = (data.weights != 0) & (True if train_on is None else train_on)
 
     def run(fold: int) -> tuple[Any, Floats]:

@@ -98,7 +98,7 @@ def _is_jet(table: pd.DataFrame, name: str, units: Mapping[str, str | None]) -> 
 
 
 def _jet_shapes(table: pd.DataFrame, name: str, irc_safe: bool) -> pd.DataFrame:
-    """The shapes of each row's objects, taken as massless. `particle` is the catalogue's own list."""
+    """The shapes of each row's objects, taken as massless."""
     keys = _SAFE_SHAPES + ([] if irc_safe else ["nconstituents", "zg", "rg"])
     jets = picked(table, {f"particle_{it}": f"{name}_{it}" for it in _KINEMATICS})
     jets.attrs.pop("jets", None)

@@ -11,6 +11,7 @@ from dcsr.tables.display import TextTable
 from dcsr.tables.wording import Argument
 from experiments.analyses.checks import known
 from experiments.analyses.checks.data import DataCheck
+from experiments.analyses.checks.list_variables import VARIABLES_PER_LIST, beside, list_variables
 from experiments.analyses.compatibility import require_same_measure, require_yields
 from experiments.analyses.evolution.varied import VariedEvents
 from experiments.analyses.inputs import StageInputs
@@ -112,7 +113,8 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         data = replace(self._dataset(inputs, terminals), variables=tuple(own))
         columns = [*own, *(terminals.columns if terminals else ())]
         columns += filter(None, [self.flat_in if terminals else None])
-        varied = self.varied(inputs, columns, self.vary) if self.vary else None
+        fields = terminals.fields if terminals else []
+        varied = self.varied(inputs, columns, self.vary, fields) if self.vary else None
         reference = passing(data, self.reference) if self.reference else None
         final = baseline = trees = main = self._validate(inputs, data, own)
         learned, significances, scores = None, None, {ALONE: main.scores}
@@ -149,25 +151,32 @@ class Bdt(Cutting, BdtSettings, VariableSet):
             systematics=None
             if varied is None
             else replace(Systematics.of(varied, self.signal, final), significances=significances),
-            resemblances=self._resemblances(inputs, final, formulas),
+            resemblances=self._resemblances(inputs, final, formulas, terminals),
             data=self._data_check.compare(every_region, runs),
             warnings=_warnings(final),
         )
 
     def _resemblances(
-        self, inputs: StageInputs, final: stats.CrossValidation, formulas: list[Formula]
+        self,
+        inputs: StageInputs,
+        final: stats.CrossValidation,
+        formulas: list[Formula],
+        terminals: Terminals | None,
     ) -> dict[str, Resemblance]:
         """Of the score and of each learned formula, with the two classes counting equally."""
         data = final.data
         classes = data.is_signal, ~data.is_signal
         rows, weights = known.drawn(data.table, data.judging_weights, classes, inputs.seed)
         rivals = [name for each in self.rivals.values() for name in self._names(inputs, each)]
-        named = data.inputs([*final.variables, *rivals, *filter(None, [self.flat_in])]).iloc[rows]
+        flat = [it for it in final.variables if not (terminals and it in terminals.fields)]
+        named = data.inputs([*flat, *rivals, *filter(None, [self.flat_in])]).iloc[rows]
+        of_lists = list_variables(data.table.iloc[rows], terminals.lists if terminals else {})
         samples = [inputs.samples[name] for name in self.samples]
         entries = known.catalogue_values(samples, data.table, rows)
         variables: dict[str, Any] = {inputs.name: final.scores[rows]}
         variables |= {it.name: it(data.table.iloc[rows]) for it in formulas}
-        return known.resemblances(variables, [named, entries], weights, groups=data.first_row[rows])
+        candidates = [named, entries, of_lists]
+        return known.resemblances(variables, candidates, weights, groups=data.first_row[rows])
 
     def _names(self, inputs: StageInputs, given: VariableSet) -> list[str]:
         chosen = inputs.results[given.search].sets.variables if given.search else ()
@@ -179,7 +188,7 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         names += [name for search in searches for name in search.sets.variables]
         names += [*self.add, *(self.learn.inputs if self.learn else [])]
         extras = [*(terminals.columns if terminals else []), self.reference, self.flat_in]
-        data = self.dataset(inputs, names, extras)
+        data = self.dataset(inputs, names, extras, terminals.fields if terminals else ())
         for search in searches:
             data = data.not_judged_on(search.used)
         return data
@@ -231,10 +240,14 @@ class Bdt(Cutting, BdtSettings, VariableSet):
         shortened = [fold.shortened() for fold in found.by_fold]
         if any(a.formulas_ != b.formulas_ for a, b in zip(shortened, found.by_fold, strict=True)):
             short = Change.of(compared.gain_with(shortened))
-        if len(main.data) * len(terminals.columns) > _MOST_LEAF_VALUES:
+        width = len(terminals.columns) + VARIABLES_PER_LIST * len(terminals.lists)
+        if len(main.data) * width > _MOST_LEAF_VALUES:
             notes += ("With so many events, the ceiling on their gain is not measured.",)
-        elif set(leaves := found.overall.leaves(main.data.table)) - set(main.variables):
-            ceiling = Change.of(compared.gain_from(leaves, jobs=inputs.jobs))
+        else:
+            of_lists = list_variables(main.data.table, terminals.lists, self.learn.irc_safe)
+            leaves = beside(found.overall.leaves(main.data.table), of_lists)
+            if set(leaves) - set(main.variables):
+                ceiling = Change.of(compared.gain_from(leaves, jobs=inputs.jobs))
         return Learned(performance, *parts, notes, short, ceiling), compared
 
     def _added(self, inputs: StageInputs, main: stats.CrossValidation) -> Added:

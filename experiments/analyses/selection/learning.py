@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,8 +12,9 @@ from typing import Any
 import dcsr
 import stats
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.fields import FIELD
 from dcsr.tables.frames import units_of
-from dcsr.tables.roles import IDENTITY_COLUMNS
+from dcsr.tables.roles import IDENTITY_COLUMNS, Roles, left_out, with_role
 from experiments.analyses.evolution.display import say_forbidden
 from experiments.analyses.evolution.varied import VariedEvents
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
@@ -20,12 +22,13 @@ from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection import sections
 from experiments.analyses.selection.settings import FormulaSearch, Learner
 from experiments.report.page import Report
+from experiments.samples.lists import list_roles, lists_among
 from experiments.samples.reading import Reading
+from experiments.samples.sample import EventSample
 from experiments.store.learned import save_reading
 from experiments.store.output import write_json
 from experiments.store.runs import record_seen
 from observables.base.names import listing
-from observables.reading.events import Events
 from stats.base.estimates import Flags
 
 FOLDER = "formulas"
@@ -40,13 +43,35 @@ class Terminals:
     vectors: dict[str, tuple[str, ...]]
     genuine: tuple[float, ...]
     """Values that look like placeholders, but that the user has declared measured."""
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    """The lists that formulas sum over, each with its fields."""
+    field_roles: Roles = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, search: FormulaSearch, events: Events, names: list[str], genuine: tuple[float, ...]
+        cls,
+        search: FormulaSearch,
+        samples: Sequence[EventSample],
+        names: list[str],
+        genuine: tuple[float, ...],
+        variables: Sequence[str] = (),
     ) -> "Terminals":
+        """`names` are the ordinary columns, and `variables` may name the fields of the lists."""
+        events, roles = samples[0].outline, list_roles(samples, search.over, variables)
         vectors = search.components or (recognised_vectors(events, names) if search.vectors else {})
-        return cls(with_vectors(events, names, vectors), vectors, genuine)
+        known = [it for it in (*names, *with_role(roles, "input")) if it in events]
+        units = {name: events.first.resolve(name).unit for name in known if roles}
+        if any(UnitSystem().resolve(unit)[0].powers for unit in units.values()):
+            # These are not even read, since many hold placeholders.
+            bare = (it for it, role in roles.items() if role == FIELD and units[it] is None)
+            roles = left_out(roles, dict.fromkeys(bare, "no unit"))
+        lists = lists_among(events, search.over, with_role(roles, "input"))
+        return cls(with_vectors(events, names, vectors), vectors, genuine, lists, roles)
+
+    @property
+    def fields(self) -> list[str]:
+        """The columns of the lists."""
+        return with_role(self.field_roles, "input")
 
 
 @dataclass(frozen=True)
@@ -193,7 +218,7 @@ def _save(learned: stats.LearnedVariables, folder: Path, reading: Reading) -> No
 
 def what_to_learn_from(data: stats.Dataset, terminals: Terminals) -> dict[str, Any]:
     """The inputs, units, vectors, genuine values and name of the formulas."""
-    units, inputs = units_of(data.table), terminals.columns
+    units, inputs = units_of(data.table), [*terminals.columns, *terminals.fields]
     unknown = [name for name in inputs if name not in units]
     has_units = not unknown or any(UnitSystem().resolve(units.get(n))[0].powers for n in inputs)
     if not has_units:

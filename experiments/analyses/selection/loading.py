@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dcsr.tables.fields import list_without_over
 from dcsr.tables.roles import Role, left_out, with_role
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection.learning import Terminals
@@ -11,6 +12,7 @@ from experiments.analyses.selection.separating import LoadedInputs
 from experiments.analyses.selection.settings import BdtSettings, SelectionSamples
 from experiments.report.page import Report
 from experiments.samples import rows as loader
+from experiments.samples.lists import names_only_fields, say_lists, with_fields
 from experiments.samples.naming import SIGNAL
 from experiments.samples.roles import choose_inputs, require_in_all, say_roles, show_roles
 from experiments.samples.varied import load_varied
@@ -33,17 +35,25 @@ def load(
     samples, learn = list(inputs.samples.values()), training.learn
     roles = choose_inputs(samples, files.variable, files.exclude, has_classes=True)
     if not (variables := with_role(roles, "input")):
-        raise ValueError("no column is left as an input; name the inputs with --variable")
+        has_jets = "tau21_particles" in samples[0].outline
+        example = ", as in --variable substructure_particles for rows that are jets" * has_jets
+        raise ValueError(f"no column is left as an input; name the inputs with --variable{example}")
     require_in_all(samples, variables)
-    terminals, parts = None, variables
+    terminals, parts, events = None, variables, samples[0].outline
     if learn:
         if learn.inputs:
-            named = list(map(str, learn.inputs))
-            parts = with_role(choose_inputs(samples, named, has_classes=True), "input")
-        terminals = Terminals.of(learn, samples[0].outline, parts, inputs.genuine)
+            named = [
+                str(it) for it in learn.inputs if not names_only_fields(events, learn.over, it)
+            ]
+            parts = named and with_role(choose_inputs(samples, named, has_classes=True), "input")
+        for name in (it for it in parts if events.first.resolve(it).jagged):
+            raise list_without_over(name, events.schema)
+        terminals = Terminals.of(learn, samples, parts, inputs.genuine, learn.inputs)
+        roles = with_fields(events, roles, terminals.field_roles)
+        say_lists(events, learn.over, roles)
     names = [*variables, *filter(None, (training.mass, training.reference, training.flat_in))]
     names += [name for columns in others.values() for name in columns]
-    names += terminals.columns if terminals else ()
+    names += [*terminals.columns, *terminals.fields] if terminals else ()
     runs = _by_column(files.add, names)
     wanted = [*map(str, names), *runs]
     varied = load_varied(samples, wanted, runs, vary=training.vary) if training.vary else None

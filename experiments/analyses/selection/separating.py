@@ -11,6 +11,7 @@ from experiments.analyses.inputs import StageInputs
 from experiments.analyses.selection.learning import Terminals
 from experiments.analyses.selection.settings import CutSettings, Learner
 from experiments.analyses.stage import Stage
+from experiments.samples.lists import lists_of_stage, names_only_fields
 from experiments.samples.varied import VariedRows
 from experiments.settings import SampleName, Some
 from observables.base.names import listing
@@ -53,20 +54,26 @@ class Separating(Stage):
 
     def spelled(self, inputs: StageInputs, names: Sequence[str]) -> list[str]:
         """The inputs that names stand for. Weights and labels count only if named in full."""
+        events = inputs.samples[self.signal].outline
+        names = [it for it in names if not names_only_fields(events, lists_of_stage(self), it)]
         kept = inputs.inputs(self.samples, names)
         if names and not kept:
             raise ValueError(f"{listing(names)} matches only weights, labels and event numbers")
         return kept
 
     def dataset(
-        self, inputs: StageInputs, names: Iterable[str], extras: Iterable[str | None] = ()
+        self,
+        inputs: StageInputs,
+        names: Iterable[str],
+        extras: Iterable[str | None] = (),
+        fields: Sequence[str] = (),
     ) -> stats.Dataset:
         """The events with `names` as inputs, judged only where no formula was learned from them."""
         given = list(names)
         variables = self.spelled(inputs, given)
         if isinstance(inputs, LoadedInputs):
             return replace(inputs.data, variables=tuple(variables))
-        rows = inputs.read(self.samples, [*variables, *filter(None, extras)])
+        rows = inputs.read(self.samples, [*variables, *filter(None, extras)], fields)
         data = rows.dataset(self.signal, variables)
         if leaks := [name for name in data.leaks if name not in given]:
             raise ValueError(
@@ -75,19 +82,25 @@ class Separating(Stage):
             )
         return data.not_judged_on(rows.seen) if rows.seen.any() else data
 
-    def varied(self, inputs: StageInputs, names: Iterable[str], vary: Sequence[str]) -> VariedRows:
+    def varied(
+        self,
+        inputs: StageInputs,
+        names: Iterable[str],
+        vary: Sequence[str],
+        fields: Sequence[str] = (),
+    ) -> VariedRows:
         """Some columns under the variations. Its nominal rows are those of `dataset`."""
         if isinstance(inputs, LoadedInputs) and inputs.varied is not None:
             return inputs.varied
-        return inputs.read_varied(self.samples, names, vary)
+        return inputs.read_varied(self.samples, names, vary, fields=fields)
 
     def terminals(self, inputs: StageInputs, search: Learner, default: Sequence[str]) -> Terminals:
         """What formulas are built from: the search's own inputs, or else the `default` ones."""
         if isinstance(inputs, LoadedInputs) and inputs.terminals:
             return inputs.terminals
-        events = inputs.samples[self.signal].outline
+        samples = [inputs.samples[name] for name in self.samples]
         names = self.spelled(inputs, search.inputs or default)
-        return Terminals.of(search, events, names, inputs.genuine)
+        return Terminals.of(search, samples, names, inputs.genuine, search.inputs)
 
 
 class Cutting(Separating, CutSettings):

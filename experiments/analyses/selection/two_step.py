@@ -82,7 +82,9 @@ class TwoStep(Separating, TwoStepSettings):
         first, second = (self.spelled(inputs, it or self.first) for it in (self.first, self.second))
         terminals = self.terminals(inputs, self.learn, second) if self.learn else None
         named = [*self.first, *self.second, *(self.learn.inputs if self.learn else [])]
-        data = self.dataset(inputs, named, terminals.columns if terminals else [])
+        data = self.dataset(
+            inputs, named, *(terminals.columns, terminals.fields) if terminals else ()
+        )
         model = self.classifier.model()
         result = stats.two_step_bdt(
             data,
