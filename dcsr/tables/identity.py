@@ -1,6 +1,7 @@
 """Which event each row of a table is: its source and entry, or its event number."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Floats, Indices, blocks
-from dcsr.tables.lists import Lists, Values
+from dcsr.tables.jagged import to_lists
+from dcsr.tables.lists import Lists, Values, totals
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER, SOURCE, Schema
 
 Hashes = NDArray[np.uint64]
@@ -139,9 +141,13 @@ def _tells_apart(keys: np.ndarray) -> bool:
 
 
 def compared_columns(schema: Schema, reals: Iterable[str]) -> list[str]:
-    """The columns in which to look for copies. `reals` come first, as they are rarely equal."""
+    """The columns in which to look for copies. `reals` come first, as they are rarely equal.
+
+    A table with nothing else is compared in the sums of its lists.
+    """
     flat = (it for it in schema.names if it not in schema.lists and it not in schema.texts)
     ordinary, is_real = [name for name in flat if schema.role(name) is None], set(reals)
+    ordinary = ordinary or [it for it in schema.names if it in schema.lists and not schema.role(it)]
     return sorted(ordinary, key=lambda name: name not in is_real)[:COMPARED_COLUMNS]
 
 
@@ -155,8 +161,15 @@ def events_of(table: pd.DataFrame, identity: Identity | None = None) -> Indices:
 
 def _compared(table: pd.DataFrame) -> list[Floats]:
     reals = (name for name, dtype in table.dtypes.items() if dtype.kind == "f")
-    names = compared_columns(Schema.of(table), reals)
-    return [table[name].to_numpy(float, na_value=np.nan) for name in names]
+    schema, columns = Schema.of(table), []
+    for name in compared_columns(schema, reals):
+        if name not in schema.lists:
+            columns.append(table[name].to_numpy(float, na_value=np.nan))
+            continue
+        # Lists of text, or of further lists, have no sum.
+        with suppress(ValueError):
+            columns.append(totals(to_lists(table[name], name)))
+    return columns
 
 
 def same_events(

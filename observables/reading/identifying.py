@@ -14,6 +14,7 @@ from dcsr.tables.identity import (
     same_events,
     usable_numbers,
 )
+from dcsr.tables.lists import totals
 from dcsr.tables.roles import ENTRY, EVENT, NUMBER
 from observables.expressions.columns import Column, item, schema_of
 from observables.expressions.evaluation import Given, evaluate
@@ -56,7 +57,8 @@ class RowIdentifier:
             return cls(entry, number)
         runs = [] if group else [resolver.column(name) for name in defined.run_numbers]
         reals = (name for name, column in stored.items() if column.kind == "real")
-        return cls(entry, number, runs, [stored[it] for it in compared_columns(schema, reals)])
+        compared = [stored[it] for it in compared_columns(schema, reals)]
+        return cls(entry, number, runs, [it for it in compared if it.kind != "text"])
 
     @property
     def columns(self) -> list[Column]:
@@ -65,7 +67,7 @@ class RowIdentifier:
     def identities(self, chunk: Given, start: int, size: int) -> IdentityValues:
         """The identity of each row of a chunk that has `size` rows and begins at entry `start`."""
         found = dict(zip(self.columns, evaluate(self.columns, chunk, size), strict=True))
-        values = {column: np.asarray(it) for column, it in found.items()}
+        values = {column: np.asarray(totals(it)) for column, it in found.items()}
         none = np.broadcast_to(np.uint64(0), size)
         identities: IdentityValues = {ENTRY: np.arange(start, start + size), NUMBER: none}
         if self.entry is not None and np.all(values[self.entry] % 1 == 0):
