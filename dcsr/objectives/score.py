@@ -30,7 +30,6 @@ class ScoreRegression(FittedLine):
 
     screening_events = 8192
     training_weight = 0.5
-    standard_errors = 0.2
 
     @classmethod
     def of(cls, scores: Floats, weight: Floats) -> "ScoreRegression":
