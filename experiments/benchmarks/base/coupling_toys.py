@@ -47,7 +47,7 @@ def cp_odd_jets(count: int, rng: np.random.Generator) -> Toy:
 def latent_angles(count: int, rng: np.random.Generator) -> Toy:
     """A decay whose azimuth is measured worse at low momentum, and whose helicity is not seen.
 
-    The inputs explain about a seventh of the joint score's variance.
+    The inputs explain about an eighth of the joint score's variance.
     """
     pt, cosine = 20 + rng.exponential(80, count), rng.uniform(-1, 1, count)
     phi, width = rng.uniform(-np.pi, np.pi, count), np.sqrt(20 / pt)

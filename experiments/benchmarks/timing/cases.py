@@ -209,6 +209,9 @@ _CALLS[EVENTS] = {
     "dcsr.SymbolicClassifier": lambda x: _fit_and_use(
         _search(dcsr.SymbolicClassifier), "predict", *x.classification
     ),
+    "dcsr.OptimalObservable": lambda x: _fit_and_use(
+        _search(dcsr.OptimalObservable), "predict", *x.regression
+    ),
     "observables.read-parquet": _read(".parquet"),
     "observables.read-csv": _read(".csv"),
     "observables.read-root": _read(".root", "m_ll"),
@@ -264,6 +267,13 @@ _CALLS[EVENTS] = {
     "stats.relative_error": lambda x: x.mass_values[:2],
     "stats.slope": lambda x: x.mass_values[:2],
     "stats.mass_information": lambda x: x.mass_values[:2],
+    "stats.reweighting": lambda x: ({"up": x.mass_values[0]}, {"1": 0, "up": 1}),
+    "stats.coupling_information": lambda x: x.mass_values[:2],
+    "stats.coupling_ceiling": lambda x: (
+        {"m": x.mass_values[0]},
+        x.mass_values[1],
+        _every_fifth(x),
+    ),
     "stats.mass_errors": lambda x: x.mass_errors,
     "stats.plot_mass_errors": lambda x: ({"m": x.mass_errors()},),
     "stats.mass_resolution": lambda x: partial(

@@ -26,7 +26,7 @@ PLAIN_DATA = {
     *("PairMatrix", "ResolutionCurve", "ResolutionRatio", "ResolutionStudy", "Scan", "SicCurve"),
     *("SignalMorph", "Significances", "Toys", "TwoStep", "VariableSearch", "YieldFit"),
     *("Flatness", "Channels", "ErrorRates", "LimitAnalysis", "ResolutionComparison"),
-    *("MassErrors", "ProfileFit", "Varied"),
+    *("MassErrors", "ProfileFit", "Varied", "CouplingInformation"),
 }
 
 
