@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -96,16 +97,26 @@ def restore_operator(description: dict[str, Any]) -> Operator:
     )
 
 
-def scalar_functions(operator: Operator) -> list[Callable[[float, float], float]]:
-    """The value and the two derivatives, in the plain Python that numba compiles."""
-    value = operator.definition
-    slopes = [value.diff(argument).rewrite(sympy.Piecewise) for argument in ARGUMENTS]
-    if any(slope.has(sympy.Derivative, sympy.re, sympy.im, sympy.arg) for slope in slopes):
-        raise ValueError(
-            f"SymPy finds no real derivative of {operator.name!r}, and a search needs one; "
-            "write Abs(f) as sqrt(f**2)"
-        )
-    return [sympy.lambdify(ARGUMENTS, each, modules="math") for each in (value, *slopes)]
+@cache
+def c_function(operator: Operator, by: int | None) -> Any:
+    """The value, or its derivative `by` an argument, as a C function of two doubles."""
+    # Imported here so that `dcsr export` need not wait for numba.
+    import numba
+
+    expression = operator.definition
+    if by is not None:
+        expression = expression.diff(ARGUMENTS[by]).rewrite(sympy.Piecewise)
+        if expression.has(sympy.Derivative, sympy.re, sympy.im, sympy.arg):
+            raise ValueError(
+                f"SymPy finds no real derivative of {operator.name!r}, and a search needs one; "
+                "write Abs(f) as sqrt(f**2)"
+            )
+    # Python's own min and max would drop a NaN, which the exports keep.
+    expression = expression.replace(sympy.Min, lambda *it: reduce(sympy.Function("minimum"), it))
+    expression = expression.replace(sympy.Max, lambda *it: reduce(sympy.Function("maximum"), it))
+    modules = [{"minimum": np.minimum, "maximum": np.maximum}, "math"]
+    function = sympy.lambdify(ARGUMENTS, expression, modules=modules)
+    return numba.cfunc("float64(float64, float64)", error_model="numpy")(function)
 
 
 def _description(name: str, rule: UnitRule, expression: sympy.Expr) -> dict[str, Any]:

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from dcsr.formulas import trees
@@ -244,12 +242,10 @@ class _Codes(dict[Any, int]):
         raise ValueError(f"{token.name!r} is not among this search's inputs and operators")
 
 
-@cache
 def _compiled(operator: Operator) -> list[Any]:
-    from dcsr.formulas.custom_operators import scalar_functions
+    from dcsr.formulas.custom_operators import c_function
 
-    compile_scalar = numba.cfunc("float64(float64, float64)", error_model="numpy")
-    return [compile_scalar(function) for function in scalar_functions(operator)]
+    return [c_function(operator, by) for by in (None, 0, 1)]
 
 
 def _aligned(shape: tuple[int, ...], precision: type) -> Floats:

@@ -11,7 +11,7 @@ import sympy
 from matplotlib.mathtext import MathTextParser
 
 from dcsr import DEFAULT_OPERATORS, Formula, define_operator
-from dcsr.formulas.custom_operators import scalar_functions
+from dcsr.formulas.custom_operators import c_function
 from dcsr.formulas.parsing import Scope
 from dcsr.formulas.trees import apply
 from dcsr.kernels import compiling, layout, loops
@@ -40,7 +40,7 @@ def test_a_missing_derivative_is_an_error():
     with pytest.raises(ValueError, match="'tan' needs a derivative"):
         replace(ops.FUNCTIONS["tan"], kernel="np.tan(a)")
     with pytest.raises(ValueError, match="no real derivative"):
-        scalar_functions(define_operator("f", lambda a: sympy.Abs(sympy.asin(a)), "1 -> 1"))
+        c_function(define_operator("f", lambda a: sympy.Abs(sympy.asin(a)), "1 -> 1"), 0)
 
 
 @pytest.mark.parametrize("code", layout.OPERATORS, ids=lambda code: layout.OPERATORS[code].name)

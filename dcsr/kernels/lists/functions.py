@@ -1,0 +1,135 @@
+"""The functions that sums need most, in forms that vectorise in float64 too.
+
+As in `dcsr.kernels.elementary`, each is a truncated series after range reduction, good to a few
+units in the last place.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import overload
+
+from dcsr.kernels import elementary
+from dcsr.kernels.compiling import inlined, reinterpret
+
+F = np.float32
+# Beyond this, `sin` and `cos` lose digits in float64, and the C library's must take their place.
+LARGEST_ANGLE = 1e5
+# Adding this leaves a number's nearest integer in the lowest bits.
+_ROUNDER = float(3 << 51)
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# ln 2 and π/2 in parts. The leading ones have few bits, so that their whole multiples are exact.
+_LN2 = (0.6931471803691238, 1.9082149292705877e-10)
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+
+# The coefficients of the series, from the highest power down.
+_EXP = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_EXP2 = tuple(F(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
+_LOG = tuple(2 / k for k in range(19, 0, -2))
+_SIN = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(15, 0, -2))
+_COS = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(16, -1, -2))
+
+
+def _in_float64(single: Any) -> Callable[[Any], Any]:
+    """A function that is `single` in float32, and the decorated one in float64."""
+
+    def choose_by_type(double: Any) -> Any:
+        def function(*arguments: Any) -> Any:
+            raise NotImplementedError("it exists only in compiled code")
+
+        compiled = inlined(double)
+
+        @overload(function, jit_options={"forceinline": True}, strict=False)
+        def implementation(*arguments: Any) -> Any:
+            chosen = single if arguments[0] == types.float32 else compiled
+            return lambda *arguments: chosen(*arguments)
+
+        return function
+
+    return choose_by_type
+
+
+@inlined
+def _series(x: Any, coefficients: Any) -> Any:
+    value = coefficients[0]
+    for coefficient in coefficients[1:]:
+        value = value * x + coefficient
+    return value
+
+
+@inlined
+def _bits(x: float) -> Any:
+    return np.float64(x).view(np.int64)
+
+
+@inlined
+def _number(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)
+
+
+@_in_float64(elementary.exp)
+def exp(x: Any) -> Any:
+    bounded = -750.0 if x < -750.0 else (710.0 if x > 710.0 else x)
+    twos = np.rint(bounded * (1 / math.log(2)))
+    r = bounded - twos * _LN2[0] - twos * _LN2[1]
+    # With the power of two in halves, the result overflows and underflows as it should.
+    whole = _bits(twos + _ROUNDER) - _bits(_ROUNDER)
+    half = whole >> 1
+    return _series(r, _EXP) * _number((half + 1023) << 52) * _number((whole - half + 1023) << 52)
+
+
+@inlined
+def _single_power(logarithm: Any, exponent: Any) -> Any:
+    """Unlike the float32 `exp`, it gives exactly 0 for a base of 0."""
+    x = logarithm * (exponent * F(1 / math.log(2)))
+    x = F(-127) if x < F(-127) else x
+    x = F(128) if x > F(128) else x
+    twos = np.rint(x)
+    scale = reinterpret(np.int32(reinterpret(twos + F((3 << 22) + 127)) << 23))
+    return _series(x - twos, _EXP2) * scale
+
+
+@_in_float64(_single_power)
+def power_from_log(logarithm: Any, exponent: Any) -> Any:
+    return exp(logarithm * exponent)
+
+
+@_in_float64(elementary.log)
+def log(x: Any) -> Any:
+    is_subnormal = x < 2.0**-1022
+    bits = _bits(x * 2.0**54 if is_subnormal else x)
+    twos = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = _number(bits - (twos << 52))
+    s = (mantissa - 1) / (mantissa + 1)
+    whole = _number(twos + _bits(_ROUNDER)) - (_ROUNDER + 54 if is_subnormal else _ROUNDER)
+    value = s * _series(s * s, _LOG) + whole * math.log(2)
+    return -np.inf if x == 0 else (value if x < np.inf else x)
+
+
+@inlined
+def _sine(x: Any, quarters_ahead: int) -> Any:
+    quarters = np.rint(x * (2 / math.pi))
+    r = x - quarters * _HALF_PI[0] - quarters * _HALF_PI[1] - quarters * _HALF_PI[2]
+    quadrant = _bits(quarters + _ROUNDER) + quarters_ahead
+    odd, even = r * _series(r * r, _SIN), _series(r * r, _COS)
+    value = even if quadrant & 1 else odd
+    return -value if quadrant & 2 else value
+
+
+@_in_float64(elementary.sin)
+def sin(x: Any) -> Any:
+    return _sine(x, 0)
+
+
+@_in_float64(elementary.cos)
+def cos(x: Any) -> Any:
+    return _sine(x, 1)
+
+
+@inlined
+def wrap(angle: Any) -> Any:
+    turn = type(angle)(2 * math.pi)
+    return angle - turn * np.rint(angle / turn)
