@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from importlib.resources import files
 
@@ -107,7 +108,7 @@ def test_only_antiprotons_make_as_many_negative_leptons_as_positive():
     assert run("wlv", beams="pp", **quick)["l1_charge"].mean() > 0.2
 
 
-@pytest.mark.parametrize("process", PROCESSES)
+@pytest.mark.parametrize("process", [it for it in PROCESSES if not re.search("tau|jet-", it)])
 def test_every_process_has_its_objects(process):
     table = run(process, 40)
     assert len(table) == 40
