@@ -33,6 +33,10 @@ def _rivals() -> dict[str, Group]:
             "mass variables for two τ leptons, seen as l1 and l2",
             ["m_ll", "mt_true", "mcol_ll", "mttot_ll"],
         ),
+        "tau_masses_hadronic": (
+            "mass variables for two hadronic τ leptons",
+            ["m_tautau", "mcol_tautau", "mttot_tautau"],
+        ),
     }
     for jet, what in jets.items():
         members = [f"{shape}_{jet}" for shape in shapes]

@@ -111,6 +111,7 @@ TRANSVERSE = {"pt", "px", "py", "phi", "dphi", "sdphi", "sumpt", "dpt", "adpt", 
 TRANSVERSE |= {"dotT", "crossT"}
 
 _SYMBOLS = {
+    "tau": r"\tau ",
     "lp": r"\ell^+",
     "lm": r"\ell^-",
     "l": r"\ell ",
@@ -118,7 +119,7 @@ _SYMBOLS = {
     "nu": r"\nu ",
     "met": r"\mathrm{miss}",
 }
-OBJECT = rf"(?:[labj][1-9]|nu|met|{'|'.join([*SYSTEMS, *CHARGES])})"
+OBJECT = rf"(?:[labj][1-9]|tau[1-9]|nu|met|{'|'.join([*SYSTEMS, *CHARGES])})"
 _FRAME = rf"{OBJECT}|(?:[labj][1-9]){{2,4}}"
 _NAME = re.compile(rf"([a-z]+T?)((?:_{OBJECT}){{1,8}})(?:_(in|along)_({_FRAME}))?")
 

@@ -30,6 +30,7 @@ SYSTEMS = {
     "bb": ("b1", "b2"),
     "jj": ("j1", "j2"),
     "aa": ("a1", "a2"),
+    "tautau": ("tau1", "tau2"),
     "llbb": ("ll", "bb"),
     "lnubb": ("lnu", "bb"),
 }
@@ -59,6 +60,9 @@ def momentum(view: View, name: str) -> Momentum:
         return _read(view, form)
     if name in CHARGES:
         return _lepton_of_charge(view, CHARGES[name])
+    # The final particles do not tell which of them came from a tau.
+    if name.startswith("tau"):
+        raise _lacking(name, name)
     if not _form(view, "particle"):
         raise _lacking(name, "particle" if _is_reclustered(view, name) else name)
     return from_particles(view, name)

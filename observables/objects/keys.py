@@ -16,7 +16,7 @@ from observables.objects.mapping import COLLECTIONS, FLAVOURS, NUMBERED, Objects
 from observables.objects.shifts import TRANSVERSE
 
 # The standard objects that may be copies of each other, as `j1` and `b1` may be.
-FAMILIES = (r"b?jet|[jb]\d+", r"lepton|electron|muon|l\d+", r"photon|a\d+")
+FAMILIES = (r"b?jet|[jb]\d+", r"lepton|electron|muon|l\d+", r"photon|a\d+", r"tau\d*")
 
 
 class Key(NamedTuple):

@@ -19,9 +19,9 @@ from observables.expressions.refusals import Refusable, refused, unit_mismatch
 from observables.objects.components import AGREEMENT, Components, completed
 from observables.physics.particles import ELECTRON, MUON, can_be_seen, is_weak_b_hadron
 
-COLLECTIONS = {"l": "lepton", "a": "photon", "j": "jet", "b": "bjet"}
+COLLECTIONS = {"l": "lepton", "a": "photon", "j": "jet", "b": "bjet", "tau": "tau"}
 FLAVOURS = {"electron": ELECTRON, "muon": MUON}
-NUMBERED = re.compile(r"([lajb])([1-9]\d{0,3})")
+NUMBERED = re.compile(r"([lajb]|tau)([1-9]\d{0,3})")
 # Muon, Muon[0], Jet[Jet_btag > 0.8] or Jet[Jet_btag > 0.8][0], joined by +.
 SUBSCRIPT = r"\[((?>(?:[^\[\]]|\[[^\[\]]*\])*))\]"
 # Blanks that the name could take or leave would be tried in every way.

@@ -22,7 +22,8 @@ from observables.shapes import UnknownRadiusError
 def particle_component(name: str, owner: str, component: str) -> Observable | None:
     """The observable for a component of a single object that is built from particles."""
     units = {**dict.fromkeys(MOMENTA, "GeV"), "eta": "", "phi": "rad"}
-    if component not in units or not (owner == "met" or NUMBERED.fullmatch(owner)):
+    is_built = owner == "met" or (NUMBERED.fullmatch(owner) and not owner.startswith("tau"))
+    if component not in units or not is_built:
         return None
 
     def values(view: View) -> Any:

@@ -73,7 +73,9 @@ class Resolver:
         mapped = {
             new: old
             for new, old in options.mapping.items()
-            if in_file.describes_object(old) or (new in STANDARD_OBJECTS and new != "met")
+            # `met`, `tau` and `tau1` are also usual names for single numbers.
+            if in_file.describes_object(old)
+            or (new in STANDARD_OBJECTS and not new.startswith(("met", "tau")))
         }
         renamings = {new: old for new, old in options.mapping.items() if new not in mapped}
         self.definitions = {**renamings, **options.definitions}

@@ -28,7 +28,7 @@ from observables.reading.variations.stored import StoredColumns
 # What a variation makes of an object. It is given the object's key and its components.
 Move = Callable[[Key, Components], Components]
 # The letters of the numbered objects that each list stands for.
-_LETTERS = {name: letter for letter, name in COLLECTIONS.items()} | {"jet": "jb"}
+_LETTERS = {name: [letter] for letter, name in COLLECTIONS.items()} | {"jet": ["j", "b"]}
 _MISSING_MOMENTUM = re.compile(r"(?i)met$|miss")
 # So many leptons, photons or b jets are varied where they have to be built from particles.
 BUILT_RANKS = 4

@@ -34,12 +34,14 @@ def test_scaling_the_taus_moves_both_and_the_missing_momentum(tmp_path):
     events = opened(tmp_path, FLAT, units={"tau*": "GeV", "met*": "GeV"})
     assert events.table(["mcol_tautau"]).iloc[0, 0] == pytest.approx(2 * 2000**0.5)
     varied = events.varied(["m_tautau", "met_x"], ["tes: scale tau by 10%"])
-    up = varied.table[["m_tautau__tes_up", "met_x__tes_up"]]
+    up = varied.table_of("tes_up")[["m_tautau", "met_x"]]
     np.testing.assert_allclose(up, [[1.1 * 2000**0.5, 45]])
 
 
 def test_other_columns_may_still_be_called_tau(tmp_path):
-    events = opened(tmp_path, {"lifetime": [1.5], "nsub1": [0.3]}, mapping={"tau": "lifetime", "tau1": "nsub1"})
+    events = opened(
+        tmp_path, {"lifetime": [1.5], "nsub1": [0.3]}, mapping={"tau": "lifetime", "tau1": "nsub1"}
+    )
     np.testing.assert_array_equal(events.table(["tau", "tau1"]), [[1.5, 0.3]])
 
 
