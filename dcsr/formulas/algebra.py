@@ -242,7 +242,7 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
     if operator in (ops.MIN, ops.MAX) and branches[0] == branches[1]:
         return [term.times(scale, unit) for term in arguments[0]]
     is_non_negative = {"always": True, "any": any(signs), "all": all(signs), None: False}[
-        operator.non_negative_if
+        "all" if operator.exponent else operator.non_negative_if
     ]
     return [_lone(_base(apply(operator, *branches), is_non_negative))[0].times(scale, unit)]
 
@@ -257,6 +257,10 @@ def _without_scales(
     one = (1.0, DIMENSIONLESS)
     scales = [one if _is_constant(terms) else _scale_of(terms) for terms in arguments]
     if operator.rule.takes == "dimensionless":
+        return *one, arguments
+    # (x/(3 GeV))**0.37 is a pure number, but x**0.37 would have a unit that cannot be written.
+    is_free_power = operator.exponent is not None and operator.exponent.denominator > 4
+    if is_free_power and scales[0][1].powers and _dimension(arguments[0][0]) is DIMENSIONLESS:
         return *one, arguments
     if operator.rule.takes == "same":
         varying = [term for terms in arguments if not _is_constant(terms) for term in terms]

@@ -15,6 +15,7 @@ from dcsr.formulas.exchanges import Exchange, Image
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.reductions import ListColumn, size_of
+from dcsr.formulas.safety import is_irc_safe
 from dcsr.formulas.trees import (
     Call,
     DimensionError,
@@ -138,6 +139,14 @@ class Formula:
     def size(self) -> int:
         """The number of nodes; a name counts as one, and a sum as one more than its body."""
         return size_of(self._nodes)
+
+    @property
+    def is_irc_safe(self) -> bool:
+        """Whether its form proves that its sums over lists are infrared and collinear safe.
+
+        Its ordinary columns are taken to be safe.
+        """
+        return is_irc_safe(self._nodes)
 
     @property
     def training_events(self) -> "TrainingEvents | None":

@@ -3,6 +3,7 @@
 import re
 
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
+from dcsr.formulas.reductions import OBJECTS, OTHERS, PAIRS, Field, Reduction
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
 from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import Dimension
@@ -48,9 +49,22 @@ _KINEMATICS = {
     r"eps_([^_]+)_([^_]+)_([^_]+)_([^_]+)": r"\epsilon(p_{{{}}},p_{{{}}},p_{{{}}},p_{{{}}})",
 }
 
+# How the fields of a list's objects are set, with their indices.
+_FIELDS = {
+    **{"pt": "p_{{T,{}}}", "px": "p_{{x,{}}}", "py": "p_{{y,{}}}", "pz": "p_{{z,{}}}"},
+    **{"e": "E_{{{}}}", "dr": r"\Delta R_{{{}}}"},
+    **{"deta": r"\Delta\eta_{{{}}}", "dphi": r"\Delta\phi_{{{}}}"},
+}
+# A sum reaches over the product to its right, so it needs brackets only if a factor follows it.
+_OPEN = Binding.QUANTITY
+
 
 def to_latex(nodes: Nodes) -> str:
-    return fold(with_plain_zeros(nodes), _terminal, _combine).text
+    return _piece(nodes).text
+
+
+def _piece(nodes: Nodes) -> Piece:
+    return fold(with_plain_zeros(nodes), _terminal, _combine)
 
 
 def equation(name: str, nodes: Nodes, unit: str) -> str:
@@ -104,7 +118,23 @@ def _unit_text(unit: str) -> str:
     )
 
 
+def _reduction(node: Reduction) -> Piece:
+    body, member = _piece(node.body), rf"\in {upright(node.over)}"
+    limits = {OBJECTS: f"i {member}", PAIRS: rf"i \neq j {member}", OTHERS: r"j \neq i"}
+    if node.kind == "mean":
+        text = rf"\left\langle {body.text}\right\rangle_{{{limits[node.indices]}}}"
+        return Piece(text, Binding.POWER)
+    return Piece(rf"\{node.kind}_{{{limits[node.indices]}}} {_following(body)}", _OPEN)
+
+
 def _terminal(node: Leaf | Constant) -> Piece:
+    if isinstance(node, Reduction):
+        return _reduction(node)
+    if isinstance(node, Field):
+        indices, template = "".join(node.indices), _FIELDS.get(node.quantity)
+        return Piece(
+            template.format(indices) if template else f"{_word(node.quantity)}_{{{indices}}}"
+        )
     if isinstance(node, Leaf):
         return name_piece(node)
     if node is PI:
@@ -119,11 +149,11 @@ def _combine(operator: ops.Operator, *arguments: Piece) -> Piece:
     if operator in (ops.ADD, ops.SUB):
         return Piece(first.text + operator.sign + _following(last), Binding.SUM)
     if operator is ops.NEG:
-        return Piece("-" + _following(first), Binding.PRODUCT)
+        return Piece("-" + _following(first), _as_product(first))
     if operator is ops.MUL:
         gap = r" \cdot " if _following(last)[0].isdigit() else r"\,"
         text = first.within(Binding.PRODUCT, _BRACKETS) + gap + _following(last)
-        return Piece(text, Binding.PRODUCT)
+        return Piece(text, _as_product(last))
     if operator is ops.DIV:
         return Piece(rf"\frac{{{first.text}}}{{{last.text}}}", Binding.POWER)
     if operator.latex.startswith("{0}"):
@@ -136,4 +166,9 @@ def _following(piece: Piece) -> str:
     """A piece to the right of a sign or a factor."""
     if piece.text.startswith("-"):
         return _BRACKETS.format(piece.text)
-    return piece.within(Binding.PRODUCT, _BRACKETS)
+    return piece.within(_OPEN, _BRACKETS)
+
+
+def _as_product(last: Piece) -> Binding:
+    """How a product binds, given its last factor."""
+    return _OPEN if last.binding is _OPEN else Binding.PRODUCT

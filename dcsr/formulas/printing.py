@@ -96,7 +96,6 @@ def _function(operator: ops.Operator, *arguments: Piece) -> Piece:
     if operator.exponent is None or operator is ops.SQRT:
         return Piece(f"{operator.name}({', '.join(argument.text for argument in arguments)})")
     exponent = operator.exponent
-    is_decimal = exponent.denominator >= 10 and 1000 % exponent.denominator == 0
-    is_fraction = exponent != 1 and exponent.denominator <= 1000 and not is_decimal
+    is_fraction = exponent != 1 and exponent.denominator <= 1000 and not ops.is_decimal(exponent)
     suffix = exponent_text(exponent) if is_fraction else f"**{number_text(float(exponent))}"
     return Piece(arguments[0].within(Binding.ATOM) + suffix, Binding.POWER)

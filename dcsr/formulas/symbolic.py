@@ -99,12 +99,14 @@ def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
 
     def reduced(node: Reduction, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
         n = sympy.Symbol(_unused(f"n_{node.over}", columns))
-        bound, ranges = dict(bound), []
+        bound, ranges, period = dict(bound), [], sympy.Max(1, n)
         for place, name in enumerate(node.indices, depth):
             index = sympy.Symbol(_unused("ijkl"[place] if place < 4 else f"k{place}", columns))
             # Counting on from i, and round the end of the list, reaches every other object once.
             is_first = (name,) == OBJECTS
-            bound[name] = index if is_first else sympy.Mod(bound["i"] + index, n, evaluate=False)
+            bound[name] = (
+                index if is_first else sympy.Mod(bound["i"] + index, period, evaluate=False)
+            )
             ranges.append((index, 0 if is_first else 1, n - 1))
         value = expression(node.body, bound, depth + len(ranges), inline)
         for limits in reversed(ranges):
@@ -139,6 +141,9 @@ class _Printer(StrPrinter):
         is_taken = keyword.iskeyword(name) or hasattr(sympy, name) or hasattr(builtins, name)
         is_plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
         return name if is_plain and not is_taken else f"Symbol({name!r})"
+
+    def _print_Limit(self, limit: sympy.Limit) -> str:
+        return f"Limit({', '.join(map(self._print, limit.args[:3]))})"
 
     def _print_Indexed(self, field: sympy.Indexed) -> str:
         return f"IndexedBase({str(field.base.name)!r})[{self._print(field.indices[0])}]"

@@ -283,6 +283,11 @@ MOD = _operator(
 # fmt: on
 
 
+def is_decimal(exponent: Fraction) -> bool:
+    """Whether an exponent reads better in digits, as 1.3 does and 3/2 does not."""
+    return exponent.denominator not in (1, 2, 4, 5, 8, 16) and 10**4 % exponent.denominator == 0
+
+
 @cache
 def power(exponent: float | Fraction) -> Operator:
     """Raising to a fixed power."""
@@ -292,7 +297,7 @@ def power(exponent: float | Fraction) -> Operator:
         simple = as_fraction(exponent)
         return power(simple if float(simple) == exponent else Fraction(exponent))
     value = float(exponent)
-    shown = exponent if exponent.denominator <= 12 else repr(value)
+    shown = exponent if exponent.denominator <= 12 and not is_decimal(exponent) else repr(value)
     exact = exponent if exponent.denominator <= 1000 else value
     return Operator(
         "pow",
