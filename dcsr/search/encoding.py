@@ -1,12 +1,13 @@
 """Trees and generators as plain data, which means the same in any process and survives JSON."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from random import Random
 from typing import Any
 from zlib import crc32
 
+from dcsr.formulas.reductions import Field, ObjectList, Reduction
 from dcsr.formulas.trees import (
     FITTED,
     Call,
@@ -30,9 +31,16 @@ class Codec:
 
     An operator is its name, a power "^3/2" and a leaf "$name". A fitted pure number stands for
     itself, and any other constant is [value, token, base unit, exponent, base unit, ...].
+    A reduction over one of the `lists`, and a field in its body, are objects with named parts.
     """
 
-    def __init__(self, leaves: Iterable[Leaf], operators: Iterable[ops.Operator]) -> None:
+    def __init__(
+        self,
+        leaves: Iterable[Leaf],
+        operators: Iterable[ops.Operator],
+        lists: Mapping[str, ObjectList] | None = None,
+    ) -> None:
+        self._lists = lists or {}
         self._leaves = {_word(leaf): leaf for leaf in leaves}
         for leaf in list(self._leaves.values()):
             if leaf.definition and (former := former_name(leaf.name)):
@@ -42,7 +50,21 @@ class Codec:
         self._operators = ops.BUILT_IN | {operator.name: operator for operator in operators}
 
     def encode(self, nodes: Nodes) -> list[Any]:
-        return [_number(node) if isinstance(node, Constant) else _word(node) for node in nodes]
+        return [_number(node) if isinstance(node, Constant) else self._part(node) for node in nodes]
+
+    def _part(self, node: Call | Leaf) -> Any:
+        if not isinstance(node, Field | Reduction):
+            return _word(node)
+        place = {"over": node.over, "indices": "".join(node.indices)}
+        if isinstance(node, Field):
+            return place | {"field": node.quantity}
+        return place | {"kind": node.kind, "body": self.encode(node.body)}
+
+    def _of_list(self, word: Mapping[str, Any]) -> Leaf:
+        objects, indices = self._lists[word["over"]], tuple(word["indices"])
+        if "field" in word:
+            return objects.field(word["field"], *indices)
+        return objects.reduction(word["kind"], indices, self.decode(word["body"]))
 
     def decode(self, words: Sequence[Any]) -> Nodes:
         """Raises `KeyError` for a leaf or an operator that this search does not have."""
@@ -52,6 +74,8 @@ class Codec:
         for word in reversed(words):
             if isinstance(word, list):
                 node = restored_constant(word[0], decode_dimension(*word[2:]), word[1])
+            elif isinstance(word, dict):
+                node = self._of_list(word)
             elif not isinstance(word, str):
                 node = Constant(word)
             elif word[0] == "$":

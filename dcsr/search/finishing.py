@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from dcsr.formulas.reductions import size_of, within
 from dcsr.formulas.trees import FIXED, Call, Constant, Nodes, apply
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
@@ -78,14 +79,15 @@ class ModelSelection:
         others = [replace(each, shown=each.spelled) for each in finalists if each is not chosen]
         chosen = self._polished(chosen)
         chosen = replace(chosen, shown=chosen.spelled)
-        size = len(chosen.shown)
+        size = size_of(chosen.shown)
         kept = [
             each
             for each in _front(others)
-            if len(each.shown) != size and (len(each.shown) < size) == (each.loss > chosen.loss)
+            if size_of(each.shown) != size
+            and (size_of(each.shown) < size) == (each.loss > chosen.loss)
         ]
         *kept, chosen = self._reported([*kept, chosen])
-        return sorted([*kept, chosen], key=lambda each: len(each.shown)), chosen
+        return sorted([*kept, chosen], key=lambda each: size_of(each.shown)), chosen
 
     def _reported(self, finalists: list[Finalist]) -> list[Finalist]:
         ranking = self.problem.ranking
@@ -105,7 +107,7 @@ class ModelSelection:
         sample = Subsample(problem.objective, np.arange(events)) if uses_all else problem.training
         tidier = Tidier(problem, [chosen.fitted], sample.at_most(_POLISHING_EVENTS))
         polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
-        if not polished or len(polished.shown) > len(chosen.shown):
+        if not polished or size_of(polished.shown) > size_of(chosen.shown):
             return chosen
         if polished.sculpting > chosen.sculpting + problem.objective.tolerance:
             return chosen
@@ -132,7 +134,7 @@ class ModelSelection:
         if not fitted:
             return None
         calibrated = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
-        if not calibrated or len(shown := problem.written_out(calibrated)) > problem.max_size:
+        if not calibrated or size_of(shown := problem.written_out(calibrated)) > problem.max_size:
             return None
         if problem.vocabulary.forbidden_in(shown):
             return None
@@ -163,7 +165,7 @@ class ModelSelection:
         effective_events = len(self._events) * tidier.effective_events / len(tidier.events)
 
         def score(finalist: Finalist) -> float:
-            chi2 = _OPTIMISM_PER_NODE * len(finalist.shown)
+            chi2 = _OPTIMISM_PER_NODE * size_of(finalist.shown)
             chi2 = objective.optimism(chi2, finalist.shown, len(self.problem.ranking))
             optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
             mixed = (1 - share) * finalist.scores[0] + share * (finalist.loss + optimism)
@@ -179,7 +181,7 @@ class ModelSelection:
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
             luck = (
                 objective.luck_per_node
-                * (len(best.shown) - len(finalist.shown))
+                * (size_of(best.shown) - size_of(finalist.shown))
                 * size
                 / effective_events
             )
@@ -191,9 +193,12 @@ class ModelSelection:
 
 
 def _complexity(finalist: Finalist) -> int:
-    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in finalist.shown)
+    nodes = within(finalist.shown)
+    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in nodes)
 
 
 def _front(finalists: Sequence[Finalist]) -> list[Finalist]:
-    order = pareto_order([len(each.shown) for each in finalists], [each.loss for each in finalists])
+    order = pareto_order(
+        [size_of(each.shown) for each in finalists], [each.loss for each in finalists]
+    )
     return [finalists[index] for front, index in reversed(order) if front == 0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from dcsr.formulas.reductions import size_of
 from dcsr.formulas.trees import HOLE, Call, Constant, Nodes, apply, arguments_at, branch_at, grafted
 from dcsr.kernels.layout import Programs
 from dcsr.objectives.scoring import Scorer
@@ -91,7 +92,7 @@ class Growth:
             return apply(ops.ADD, nodes, [Constant(0.0, nodes[0].ret, HOLE)])
 
         choice = rng.random()
-        is_full = len(parent) + 6 > self.max_size
+        is_full = size_of(parent) + 6 > self.max_size
         if sums and (choice < 0.2 or is_full):
             site = rng.choice(sums)
             grown = plus_hole(rng.choice(list(arguments_at(parent, site))))

@@ -196,7 +196,7 @@ class Island:
         for child, fitted in self._best_on_window(
             children, window, self.tuning.screening_iterations, 2 * self.size
         ):
-            shape = shape_of(child)
+            shape = self._shape_of(child)
             # A shape that has had its chance gets another only now and then, with new constants.
             if shape not in self._promoted_shapes or self.rng.random() < 0.05:
                 self._promoted_shapes.add(shape)
@@ -204,6 +204,9 @@ class Island:
             if len(promoted) == wanted:
                 break
         return promoted
+
+    def _shape_of(self, nodes: Nodes) -> int:
+        return shape_of(nodes)
 
     def _keep(self, trees: Sequence[Tree]) -> None:
         tidy = []
@@ -218,7 +221,10 @@ class Island:
 
     def _is_forbidden(self, nodes: Nodes) -> bool:
         forbidden = self.problem.vocabulary.forbidden
-        return bool(forbidden.names and forbidden.found_in(nodes, self._probe))
+        return bool(forbidden.names and forbidden.found_in(nodes, self._probed(nodes)))
+
+    def _probed(self, nodes: Nodes) -> dict[Leaf, Floats]:
+        return self._probe
 
     @cached_property
     def _probe(self) -> dict[Leaf, Floats]:
