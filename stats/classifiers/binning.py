@@ -18,3 +18,12 @@ def quantile_edges(values: Floats, bins: int) -> Floats:
 def bin_numbers(values: Floats, edges: Floats) -> Indices:
     """From 0 to `len(edges)`, and one more for missing values."""
     return np.searchsorted(np.append(edges, np.inf), values)
+
+
+def binned_inputs(events: Floats, edges: list[Floats]) -> Floats:
+    """Bin numbers for a booster to train on. NaN stays NaN, unless a column has nothing else."""
+    binned = np.zeros(events.shape, order="F")
+    for numbers, column, column_edges in zip(binned.T, events.T, edges, strict=True):
+        if not (missing := np.isnan(column)).all():
+            numbers[:] = np.where(missing, np.nan, bin_numbers(column, column_edges))
+    return binned

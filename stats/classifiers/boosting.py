@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stats.base.estimates import Flags, Floats
-from stats.classifiers.binning import bin_numbers, quantile_edges
+from stats.classifiers.binning import binned_inputs, quantile_edges
 from stats.classifiers.forest import Forest
 from stats.cuts.scanning import checked_weights
 
@@ -126,10 +126,7 @@ class BoostedTrees(BalancedClassifier):
             if (copies := _copies(is_signal, weights)).max() > 1:
                 events, is_signal = events.repeat(copies, axis=0), is_signal.repeat(copies)
                 weights = (weights / copies).repeat(copies)
-        binned = np.zeros(events.shape, order="F")
-        for numbers, column, column_edges in zip(binned.T, events.T, edges, strict=True):
-            if not (missing := np.isnan(column)).all():
-                numbers[:] = np.where(missing, np.nan, bin_numbers(column, column_edges))
+        binned = binned_inputs(events, edges)
         booster = HistGradientBoostingClassifier(
             max_iter=self.trees,
             max_depth=self.depth,

@@ -28,7 +28,7 @@ class BinnedBooster:
             return np.zeros(0)
         numbers = [bin_numbers(x, edges) for x, edges in zip(events.T, self.edges, strict=True)]
         binned = np.where(np.isnan(events), np.nan, np.column_stack(numbers))
-        return self.booster.decision_function(binned)
+        return _raw_values(self.booster, binned)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Forest:
         events, binned = events[rows, columns] + gaps, binned[rows, columns] + gaps
         with suppress(AttributeError, LookupError, TypeError, ValueError):
             forest = cls.of(booster, edges)
-            if np.allclose(forest(events), booster.decision_function(binned), 1e-9, 1e-9):
+            if np.allclose(forest(events), _raw_values(booster, binned), 1e-9, 1e-9):
                 return forest
         return BinnedBooster(booster, edges)
 
@@ -110,6 +110,11 @@ class Forest:
         columns = np.require(events.T, float, "C").view()
         columns.flags.writeable = False  # One array type, so one compilation.
         return self.baseline + _sum_of_leaves(columns, self.roots, *arrays, self.depth)
+
+
+def _raw_values(booster: Any, binned: Floats) -> Floats:
+    """A classifier's log-odds, or a regressor's predictions."""
+    return getattr(booster, "decision_function", booster.predict)(binned)
 
 
 @compiled()

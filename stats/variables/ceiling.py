@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.frames import as_frame, units_of
 from stats.base.estimates import Flags, Floats, Indices
-from stats.classifiers.binning import bin_numbers, quantile_edges
+from stats.classifiers.binning import binned_inputs, quantile_edges
 from stats.classifiers.boosting import BoostedTrees, without_signs
+from stats.classifiers.forest import Forest
 from stats.cuts.scanning import checked_weights
 
 CeilingLoss = Literal["log_loss", "squared", "absolute", "relative", "relative_rms"]
@@ -159,10 +160,10 @@ def _regression(
     depth: int,
 ) -> Floats:
     """The fit to the first rows, for all rows. scikit-learn's own absolute loss is far slower."""
-    count, binned = len(target), np.empty(values.shape, order="F")
-    # As in `BoostedTrees`, since scikit-learn's own binning is slow with weights.
-    for numbers, column in zip(binned.T, values.T, strict=True):
-        numbers[:] = bin_numbers(column, quantile_edges(column[:count], 254))
+    count, columns = len(target), np.asfortranarray(values)
+    # As in `BoostedTrees`, since scikit-learn's own binning and prediction are slow.
+    edges = [quantile_edges(column, 254) for column in columns[:count].T]
+    binned = binned_inputs(columns[:count], edges)
     rounds, fitted, emphasis = _ROUNDS if is_absolute else 1, np.zeros(len(values)), lever**2
     for _ in range(rounds):
         # The trees work in single precision, and their thresholds assume numbers near 1.
@@ -178,8 +179,8 @@ def _regression(
             n_iter_no_change=5,
             random_state=0,
         )
-        booster.fit(binned[:count], residuals / spread, sample_weight=weight / weight.mean())
-        fitted += spread * booster.predict(binned)
+        booster.fit(binned, residuals / spread, sample_weight=weight / weight.mean())
+        fitted += spread * Forest.checked(booster, edges, columns[:count], binned)(columns)
         errors = lever * abs(target - fitted[:count])
         emphasis = lever**2 / np.maximum(errors, np.mean(errors) / 4 or 1.0)
     return fitted

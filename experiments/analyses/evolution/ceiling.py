@@ -17,7 +17,8 @@ from stats.base.estimates import Flags, Floats
 from stats.variables.ceiling import training_draw
 
 TREES = "Boosted trees"
-_MOST_TEST_EVENTS, _MOST_TEST_VALUES = 200_000, 10_000_000
+# So many fix the paired gap to the formula to a few parts in a thousand.
+_MOST_TEST_EVENTS, _MOST_TEST_VALUES = 50_000, 10_000_000
 # The variables of a list take far longer to compute than a leaf does.
 _MOST_TEST_LISTS = 40_000
 
