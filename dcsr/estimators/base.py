@@ -437,9 +437,13 @@ class SymbolicSearch(BaseEstimator):
         return Vocabulary(columns, self.inputs_, target_unit, operators, options)
 
     def _problem(
-        self, vocabulary: Vocabulary, objective: BoundObjective, target: Dimension | None
+        self,
+        vocabulary: Vocabulary,
+        objective: BoundObjective,
+        target: Dimension | None,
+        scales: bool = False,
     ) -> Problem:
-        settings = self.max_size, self.validation_fraction, self.tuning or Tuning()
+        settings = self.max_size, self.validation_fraction, self.tuning or Tuning(), scales
         return Problem(vocabulary, objective, target, *settings)
 
     def _search(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dcsr.formulas.algebra import simplified
 from dcsr.formulas.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
 from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension, exponent_matrix
@@ -20,6 +21,10 @@ _COMMON_DIMENSIONS = 40
 # Room for every catalogued dimension's two kinds of tree, and for the latest of the others.
 _REMEMBERED = 1024
 _MULTIPLICATIVE = (ops.MUL, ops.DIV, ops.SQRT, ops.SQUARE)
+
+
+class ScaleNeededError(ValueError):
+    """Without a constant that has a unit, no formula of the inputs can have the target's unit."""
 
 
 class Production(NamedTuple):
@@ -72,7 +77,7 @@ class Grammar:
         """Refuse leaves whose units cancel only as in m/m, so that every formula is a constant."""
         exponents = exponent_matrix(leaf.ret for leaf in self.leaves)
         if exponents.size and np.linalg.matrix_rank(exponents) == len(exponents):
-            raise ValueError(
+            raise ScaleNeededError(
                 "the target is a pure number, but the units of the inputs "
                 f"({', '.join(map(str, self.leaves_by_dimension))}) cancel in no product, so every "
                 "formula would be a constant; declare a constant with an input's unit as its "
@@ -85,6 +90,11 @@ class Grammar:
     def shortest(self, dimension: Dimension) -> Nodes | None:
         """A short tree of this dimension that depends on the inputs, if one is known."""
         return self._catalogue.get(dimension) or self._composed(dimension)
+
+    def least_size(self, dimension: Dimension) -> int:
+        """The size of that tree once it is simplified, when m*m*m is the two nodes of m**3."""
+        nodes = self.shortest(dimension) or []
+        return min(len(nodes), len(nodes and (simplified(nodes, self.leaves) or nodes)))
 
     def _compose(self, dimension: Dimension) -> Nodes | None:
         known = self._catalogue
@@ -285,7 +295,7 @@ class Grammar:
         return nodes
 
     def _unreachable(self, target: Dimension) -> ValueError:
-        return ValueError(
+        return ScaleNeededError(
             f"the target's unit, {target}, cannot be formed from inputs in "
             f"{', '.join(map(str, self.leaves_by_dimension))} with the operators "
             f"{' '.join(operator.name for operator in self.operators)}; "

@@ -41,7 +41,10 @@ _PROBES, _NUDGE, _LARGEST_MAGNIFICATION = 64, 1e-7, 1000
 
 
 class Problem:
-    """Events come shuffled. With `target` None any dimension will do, and scales may be fitted."""
+    """Events come shuffled. With `target` None any dimension will do, and scales may be fitted.
+
+    With `scales` they may be fitted although there is a `target`.
+    """
 
     def __init__(
         self,
@@ -51,8 +54,11 @@ class Problem:
         max_size: int,
         validation_fraction: float,
         tuning: Tuning,
+        scales: bool = False,
     ) -> None:
-        self._arguments = vocabulary, objective, target, max_size, validation_fraction, tuning
+        settings = max_size, validation_fraction, tuning, scales
+        self._arguments = vocabulary, objective, target, *settings
+        self.has_scales = scales or target is None
         self.vocabulary, self.objective = vocabulary, objective
         self.max_size, self.tuning = max_size, tuning
         self.values = vocabulary.values
@@ -71,14 +77,11 @@ class Problem:
             raise ValueError("a discriminant needs * among its operators, to fit scales with units")
         root = objective.root_dimension(target)
         leaves = [leaf for leaf in vocabulary.leaves if leaf not in self._replaced_leaves]
-        self.grammar = Grammar(leaves, vocabulary.operators, root, scales=target is None)
-        if target is DIMENSIONLESS and not self.reference:
+        self.grammar = Grammar(leaves, vocabulary.operators, root, self.has_scales)
+        if target is DIMENSIONLESS and not self.reference and not scales:
             self.grammar.require_pure_number()
-        if (
-            root is not None
-            and len(least := self.grammar.shortest(root) or ()) > self.max_tree_size
-        ):
-            needed = len(least) + objective.reserved_size
+        if root is not None and (least := self.grammar.least_size(root)) > self.max_tree_size:
+            needed = least + objective.reserved_size
             raise ValueError(
                 f"max_size is {max_size}, but a formula in {root} needs {needed} nodes"
             )
@@ -87,7 +90,7 @@ class Problem:
                 raise ValueError(
                     f"a starting formula is in {start[0].ret}, but the target in {target}"
                 )
-            if target is not None and any(
+            if not self.has_scales and any(
                 isinstance(n, Constant) and n.value and n.ret.powers for n in start
             ):
                 raise ValueError(
@@ -138,7 +141,7 @@ class Problem:
             return None
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
         columns = ((it, self._scaled_column(it, self.ranking.events)) for it in self.grammar.leaves)
-        groups = Groups(columns, self.vocabulary.target)
+        groups = Groups(columns, self.vocabulary.target, self.has_scales)
         return groups if groups.is_usable else None
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
@@ -270,7 +273,7 @@ class Problem:
                 self.reference = nodes
                 self.max_tree_size -= self.vocabulary.size(nodes) + 1
 
-        branches = offsets.differences(values, has_scales=target is None)
+        branches = offsets.differences(values, self.has_scales)
         branches = [each for each in branches if each[0].token in operators]
         if not branches:
             return
@@ -282,7 +285,7 @@ class Problem:
             and isinstance(number, Constant)
             and offsets.has_offset(values[leaf], offsets.BEYOND_FLOAT32)
         }
-        for leaf in self.vocabulary.leaves[-len(branches) :] if target is not None else ():
+        for leaf in self.vocabulary.leaves[-len(branches) :] if not self.has_scales else ():
             terms = [node for node in leaf.definition or () if isinstance(node, Leaf)]
             # With a unit, either a term that barely varies or a tiny difference of terms that
             # vary widely, such as a muon's E - p, could serve as a scale that nobody declared.

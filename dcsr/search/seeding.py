@@ -15,7 +15,7 @@ from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, on_leaves
 from dcsr.search.grammar import Grammar
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
-from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
+from dcsr.tables.dimensions import Dimension
 
 _MOST_TERMS = 120
 _MOST_KEPT = 10
@@ -38,9 +38,8 @@ def first_guesses(
     for power, needs in _LINKS.items():
         if not grammar.has(*needs) or (power != 1 and not keeps_sign):
             continue
-        terms = _products(
-            grammar, leaves, grammar.target**power, min(_MOST_TERMS, len(target) // 3), rng
-        )
+        dimension = grammar.target**power
+        terms = _products(grammar, leaves, dimension, min(_MOST_TERMS, len(target) // 3), rng)
         with np.errstate(all="ignore"):
             values = [on_leaves(term, columns, len(target)) for term in terms]
             design, shares = np.array([*values, target**power]), weight
@@ -58,8 +57,8 @@ def first_guesses(
         for members, coefficients in _subsets(design @ design.T - 2 * negative @ negative.T):
             scaled = coefficients * sizes[-1] / sizes[usable[members]]
             summands = [
-                apply(ops.MUL, [Constant(float(coefficient))], terms[index])
-                for coefficient, index in zip(scaled, usable[members], strict=True)
+                apply(ops.MUL, [Constant(float(factor), dimension / terms[i][0].ret)], terms[i])
+                for factor, i in zip(scaled, usable[members], strict=True)
             ]
             nodes = reduce(lambda total, summand: apply(ops.ADD, total, summand), summands)
             nodes = apply(ops.SQRT, nodes) if abs(power) == 2 else nodes
@@ -70,13 +69,14 @@ def _products(
     grammar: Grammar, leaves: list[Leaf], dimension: Dimension, most: int, rng: Random
 ) -> list[Nodes]:
     """Products of leaves, a whole degree at a time while they fit, and else random monomials."""
-    terms: list[Nodes] = [[Constant(1.0)]] if dimension is DIMENSIONLESS else []
+    terms: list[Nodes] = [[Constant(1.0)]] if grammar.allows_constant(dimension) else []
     for degree in (1, 2, 3):
         choices = islice(combinations_with_replacement(leaves, degree), 5000)
         level = [
             reduce(lambda nodes, leaf: apply(ops.MUL, nodes, [leaf]), factors[1:], [factors[0]])
             for factors in choices
-            if reduce(Dimension.__mul__, (leaf.ret for leaf in factors)) is dimension
+            if grammar.scales
+            or reduce(Dimension.__mul__, (leaf.ret for leaf in factors)) is dimension
         ]
         if len(terms) + len(level) > most:
             return terms + rng.sample(level, max(most - len(terms), 0))

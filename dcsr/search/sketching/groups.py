@@ -23,9 +23,12 @@ class Groups:
     A row of `powers` holds a group's exponents of the `positive` leaves. `signed` leaves have
     no logarithm, so they stay apart, each with the exponents that make it a pure number.
     `scale` has the target's dimension, and is None if the positive leaves cannot form that.
+    With `scales`, constants take up all units, so every leaf is a group of its own.
     """
 
-    def __init__(self, columns: Iterable[tuple[Leaf, Floats]], target: Dimension) -> None:
+    def __init__(
+        self, columns: Iterable[tuple[Leaf, Floats]], target: Dimension, scales: bool = False
+    ) -> None:
         leaves, centres, is_constant = [], {}, {}
         for leaf, values in columns:
             leaves.append(leaf)
@@ -35,6 +38,7 @@ class Groups:
         # With constants as the first units, a group varies unless it is made of constants alone.
         self.positive = sorted(positive, key=lambda x: (not is_constant[x], len(x.ret.powers)))
         self._bases = sorted({b for d in (target, *(x.ret for x in leaves)) for b, _ in d.powers})
+        self._bases *= not scales
         self._units: list[int] = []
         varying: list[Floats] = []
         constant: list[Floats] = []

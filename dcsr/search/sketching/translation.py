@@ -13,6 +13,7 @@ from dcsr.search.sketching.groups import Groups, writing_cost
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term, enclosed, normalised
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _LARGEST_EXPONENT = 12
 
@@ -77,9 +78,15 @@ class TreeWriter:
             terms = [self._product(term, self.groups.scale) for term in sketch]
             whole = _Product(1.0, np.zeros(len(self.groups.positive)), [(BRACKET, 1.0, terms)])
             self._share_leaves(whole, 1.0, terms)
-            return self._written(whole, nearly_one)
+            return self._in(self.grammar.target, self._written(whole, nearly_one))
         except (Untranslatable, DimensionError, ArithmeticError):
             return None
+
+    def _in(self, dimension: Dimension | None, nodes: Nodes) -> Nodes:
+        """Where scales are allowed, the tree times the unit that brings it to this dimension."""
+        if not self.grammar.scales or dimension is None or nodes[0].ret is dimension:
+            return nodes
+        return apply(ops.MUL, [Constant(1.0, dimension / nodes[0].ret)], nodes)
 
     def _product(self, term: Term, scale: Floats | float | None = 0.0) -> _Product:
         groups = self.groups
@@ -135,7 +142,9 @@ class TreeWriter:
             if isinstance(kind, int):
                 parts.append(([self.groups.signed[kind][0]], power))
                 continue
-            summands = (self._written(each, nearly_one) for each in inside)
+            summands = [self._written(each, nearly_one) for each in inside]
+            shared = summands[0][0].ret if kind == BRACKET else DIMENSIONLESS
+            summands = [self._in(shared, each) for each in summands]
             total = reduce(lambda nodes, summand: apply(ops.ADD, nodes, summand), summands)
             parts.append((total if kind == BRACKET else apply(ops.built_in(kind), total), power))
         thirds = [(base, 3 * power) for base, power in parts if round(3 * power, 6) % 3 in (1, 2)]
