@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from random import Random
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from sklearn.utils.validation import column_or_1d
 
 from dcsr.estimators import tables
 from dcsr.estimators.base import SymbolicSearch
+from dcsr.estimators.scales import comes_near, hints_at_scales, need_scales
 from dcsr.estimators.tables import FitData
 from dcsr.estimators.variations import (
     VariedTable,
@@ -27,12 +30,15 @@ from dcsr.estimators.variations import (
 from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import REGRESSION_LOSSES, ResolutionLoss, objective_of
 from dcsr.objectives.objective import Objective
-from dcsr.search.checkpoint import holding_checkpoint
+from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
+from dcsr.search.grammar import ScaleNeededError
 from dcsr.search.problem import Problem
+from dcsr.search.running import Outcome
 from dcsr.search.toolbox import make_toolbox
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.operators import MUL, operator_set
 from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.roles import with_role
 from dcsr.tables.units import conversion
@@ -50,6 +56,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     loss : str, Objective or callable
         "squared", "absolute", "relative", "relative_rms", "resolution", an `Objective` of your
         own, or a function of the arrays `(target, prediction)` that returns each event's loss.
+    scales : "auto" or bool
+        Whether constants with a unit may be fitted, such as the lifetime in exp(−t/τ). By default
+        they are taken only if no formula without them comes near, so never for a mass variable.
     hypothesis, window : float
         Under "resolution": the one target value to be best around, and the half-width of the
         range that counts as near a value. By default every value, and an eighth of the range.
@@ -67,12 +76,15 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         `expected_events`, `error_statistical` and `error_NAME` break the validation error down.
     history_ : DataFrame
         The best training loss after each generation; past 10,000, after every few.
+    scales_ : bool
+        Whether the search that gave `formula_` could fit scales.
     seed_, generations_ : int
         As `random_state` and `generations`, they repeat this fit.
     """
 
     target_unit: str | None = None
     loss: str | Objective | Callable[[Floats, Floats], Floats] = "squared"
+    scales: bool | Literal["auto"] = "auto"
     hypothesis: float | None = None
     window: float | None = None
     given: Any = None
@@ -110,7 +122,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         loss = sample.described(self._objective())
         checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
         sample = sample.shuffled(self.seed_)
-        problem, outcome = self._search(lambda: self._regression(sample, unit), start, checkpoint)
+        problem, outcome = self._search_with_any_scales(sample, unit, start, checkpoint)
+        self.scales_ = problem.has_scales
         more = {}
         if self.expected_events and not sample.varied:
             widths = [problem.objective.figure(each.validation_loss) for each in outcome.front]
@@ -132,8 +145,61 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         """This problem as a DEAP toolbox, for `eaSimple` and DEAP's other algorithms."""
         table, _ = self._begin(X, y)
         sample, unit, _ = self._read(table, y, sample_weight, None, None)
-        problem = self._regression(sample.shuffled(self.seed_), unit)
+        problem = self._regression(sample.shuffled(self.seed_), unit, self._forces_scales)
         return make_toolbox(problem, self.name, unit, Random(self.seed_))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not isinstance(self.scales, bool | np.bool_) and self.scales != "auto":
+            raise ValueError(f"scales must be 'auto', True or False, not {self.scales!r}")
+        if self._forces_scales and not self._can_fit_scales:
+            raise ParameterError(
+                Argument("scales", True),
+                " needs * among the operators, and a loss other than the resolution, which is for "
+                "mass variables; declare a scale for those in ",
+                Argument("constants"),
+            )
+
+    @property
+    def _forces_scales(self) -> bool:
+        return self.scales != "auto" and bool(self.scales)
+
+    @property
+    def _can_fit_scales(self) -> bool:
+        is_resolution = isinstance(objective_of(self.loss, REGRESSION_LOSSES), ResolutionLoss)
+        return not is_resolution and MUL in operator_set(self.operators)
+
+    def _search_with_any_scales(
+        self, sample: FitData, unit: str | None, start: float, checkpoint: Checkpoint
+    ) -> tuple[Problem, Outcome]:
+        """One search, or, if the events hint at a scale, one without scales and one with them."""
+        build = partial(self._regression, sample, unit)
+        if self.scales != "auto" or not self._can_fit_scales:
+            return self._search(partial(build, self._forces_scales), start, checkpoint)
+        is_open = hints_at_scales(sample, self.inputs_, unit, self.constants or {})
+        first = copy(self) if is_open else self
+        if is_open and self.max_time:
+            first.max_time = self.max_time / 2
+        try:
+            problem, outcome = first._search(partial(build, False), start, checkpoint)
+        except ScaleNeededError:
+            found = self._search(partial(build, True), start, checkpoint)
+            reason = "no formula of these inputs has the target's unit without one"
+        else:
+            self.forbidden_, self._reached = first.forbidden_, first._reached
+            if not is_open or outcome.interrupted or comes_near(problem, outcome):
+                return problem, outcome
+            found = self._search(partial(build, True), start, checkpoint, number=1)
+            if not need_scales(problem, outcome, found[1]):
+                return problem, replace(outcome, interrupted=found[1].interrupted)
+            reason = "no formula without one comes near the target"
+        refusal = Argument("scales", False)
+        warnings.warn(
+            f"the formula may hold fitted constants with a unit, since {reason}; "
+            f"{refusal} rules them out",
+            stacklevel=4,
+        )
+        return found
 
     def _read(
         self, table: pd.DataFrame, y: Any, weight: Any, background: Table, background_weight: Any
@@ -263,7 +329,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             raise ValueError(f"{label} has no unit; give target_unit ('' for a pure number)")
         return unit
 
-    def _regression(self, sample: FitData, unit: str | None) -> Problem:
+    def _regression(self, sample: FitData, unit: str | None, scales: bool) -> Problem:
         vocabulary = self._vocabulary(sample, unit)
         factor = vocabulary.target_factor
         constant = vocabulary.constant_in(vocabulary.target)
@@ -271,4 +337,4 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
         varied = variations_of(sample) if sample.varied else None
         events = LossEvents(sample.target * factor, sample.weight, side, factor, constant, varied)
         objective = self._objective()._for_regression(events)
-        return self._problem(vocabulary, objective, vocabulary.target)
+        return self._problem(vocabulary, objective, vocabulary.target, scales)

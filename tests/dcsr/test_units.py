@@ -56,6 +56,6 @@ def test_a_pure_number_needs_inputs_whose_units_can_cancel():
     table = {"m": mass, "t": time}
     options = {"units": {"m": "GeV", "t": "ns"}, "target_unit": "", "generations": 2, "n_jobs": 1}
     with pytest.raises(ValueError, match="declare a constant"):
-        SymbolicRegressor(**options).fit(table, mass / 2)
+        SymbolicRegressor(scales=False, **options).fit(table, mass / 2)
     model = SymbolicRegressor(constants={"m0": "2 GeV"}, random_state=0, **options)
     assert str(model.fit(table, mass / 2).formula_) == "m/m0"

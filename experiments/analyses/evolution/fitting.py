@@ -66,6 +66,7 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
         return dcsr.SymbolicClassifier(metric=settings.metric, decorrelate=mass, **parameters)
     return dcsr.SymbolicRegressor(
         loss=settings.loss,
+        scales="auto" if settings.scales is None else settings.scales,
         hypothesis=settings.hypothesis,
         window=settings.window,
         given=settings.given and str(settings.given),

@@ -32,6 +32,9 @@ class LossSettings(Settings):
     expected_events: Annotated[PositiveFloat | None, Field(exclude_if=lambda it: not it)] = None
     """The number of signal events in the measurement. The resolution loss needs it to weigh the
     statistical error against the variations. For a significance, all weights are scaled to it."""
+    scales: Annotated[bool | None, Field(exclude_if=lambda it: it is None)] = None
+    """Whether constants with a unit may be fitted, such as a lifetime. By default they are taken
+    only if no formula without them comes near the target."""
     hypothesis: float | None = None
     """With the resolution loss: the one target value to be best around."""
     window: PositiveFloat | None = None
@@ -138,7 +141,11 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, 
         if is_regression and self.loss == "significance":
             raise ValueError(f"{significance} is for a discriminant, without {target}")
         purposes = [
-            (is_regression, f"{target}", ["known", *["loss"] * (self.loss != "significance")]),
+            (
+                is_regression,
+                f"{target}",
+                ["known", "scales", *["loss"] * (self.loss != "significance")],
+            ),
             (
                 is_resolution or self.wants_significance,
                 f"{resolution} or {significance}",

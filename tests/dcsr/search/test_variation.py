@@ -125,7 +125,9 @@ def test_an_unreachable_target_is_refused(uniform):
     table = uniform(a="GeV", b="GeV")
     for unit, operators in (("m", None), ("GeV**0.5", "+ * /"), ("1/GeV", "+ *")):
         with pytest.raises(ValueError, match="cannot be formed from inputs in"):
-            SymbolicRegressor(target_unit=unit, operators=operators).fit(table, np.ones(400))
+            SymbolicRegressor(target_unit=unit, operators=operators, scales=False).fit(
+                table, np.ones(400)
+            )
 
 
 def test_the_operators_work_under_deaps_own_algorithm(uniform):

@@ -184,7 +184,11 @@ def test_ctrl_c_keeps_the_best_so_far(tmp_path):
     ("options", "change", "message"),
     [
         (("--unit", "other=furlongs_per_GeV"), {}, "furlongs_per_GeV"),
-        (("--target", "other", "--unit", "other=s"), {}, "cannot be formed from inputs in GeV"),
+        (
+            ("--target", "other", "--unit", "other=s", "--no-scales"),
+            {},
+            "cannot be formed from inputs in GeV",
+        ),
         (("--target", "other"), {}, "'other' has no unit; give one with --unit"),
         (("--target", "mass"), {}, "mass"),
         ((), {"E": [1, 2, np.nan] * 100}, "'E' is missing (NaN) in 100 event(s), first in row 2"),
