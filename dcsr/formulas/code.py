@@ -14,7 +14,7 @@ from dcsr.formulas.list_code import (
     indented,
 )
 from dcsr.formulas.printing import Piece, infix, number_piece
-from dcsr.formulas.trees import Constant, Leaf, Nodes, leaves_of
+from dcsr.formulas.trees import Constant, Leaf, Nodes, leaves_of, unrolled
 from dcsr.tables.operators import Operator
 
 _CPP_WORDS = """
@@ -125,6 +125,7 @@ class _Source:
         return legal
 
     def _text(self, nodes: Nodes) -> str:
+        nodes = unrolled(nodes)
         # In the order of reading, which is then the order of the statements.
         pieces = {node: self._statements.piece(node) for node in nodes if isinstance(node, Leaf)}
 

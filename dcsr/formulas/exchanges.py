@@ -34,6 +34,8 @@ KINDS = {"sum": ops.ADD, "max": ops.MAX, "min": ops.MIN}
 # Five objects have this many orders, and each costs one evaluation of the branch.
 MAX_ORDERS = 120
 MAX_UNROLLED_NODES = 500_000
+# An object's name as a whole part of a column's name.
+_PART = r"(?<![^_.])({})(?![^_.])"
 
 Pair = tuple[str, str]
 Groups = tuple[tuple[str, ...], ...]
@@ -81,7 +83,7 @@ class Objects:
             if len(own) != len(other):
                 raise ValueError(f"the vectors {' and '.join(pair)} need alike components to swap")
             return dict(zip((*own, *other), (*other, *own), strict=True))[column]
-        partner = _renamed(column, pair, r"(?<![^_.])({})(?![^_.])")
+        partner = _renamed(column, pair, _PART)
         is_own = any(re.match(rf"{re.escape(name)}(?![^_.])", column) for name in pair)
         has_both = {*pair} <= {*re.split(r"[_.]", column)}
         if self._columns is None:
@@ -97,6 +99,9 @@ class Objects:
         return result
 
     def image(self, leaf: Leaf, pair: Pair) -> Nodes:
+        if leaf.over:
+            self.refuse_own_list(leaf.over, pair)
+            return [leaf.rewritten(partial(self.swapped, pair=pair))]
         if (known := self.images.get((leaf, pair))) is None:
             known = self.images[leaf, pair] = [self._image(leaf, pair)]
         return known
@@ -111,16 +116,16 @@ class Objects:
                 name = self._free_name(_renamed(leaf.name, pair, "({})"))
                 self._defined[tuple(nodes)] = Image(name, leaf.ret, definition=nodes)
             return self._defined[tuple(nodes)]
-        if leaf.over:
-            if _renamed(leaf.over, pair, r"(?<![^_.])({})(?![^_.])") != leaf.over:
-                raise ValueError(f"the list {leaf.over!r} cannot swap; only columns can")
-            return leaf.rewritten(partial(self.swapped, pair=pair))
         if (partner := self.partner(leaf.name, pair)) == leaf.name:
             return leaf
         is_known = self._columns is None or partner in self._columns
         if not is_known or self._leaf(partner).ret is not leaf.ret:
             raise ValueError(f"{leaf.name!r} has no partner {partner!r} in its unit to swap with")
         return self._leaf(partner)
+
+    def refuse_own_list(self, name: str, pair: Pair) -> None:
+        if _renamed(name, pair, _PART) != name:
+            raise ValueError(f"the list {name!r} cannot swap; only columns can")
 
     def _free_name(self, name: str) -> str:
         while name in self._names or name in self._definitions or name in (self._columns or ()):

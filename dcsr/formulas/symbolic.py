@@ -11,7 +11,7 @@ from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.printing.str import StrPrinter
 
 from dcsr.formulas.reductions import FIRST, OBJECTS, PAIRS, Field, Reduction
-from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold, leaves_of
+from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold, leaves_of, unrolled
 from dcsr.tables.operators import Operator
 
 
@@ -95,7 +95,7 @@ def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
                 return expression(node.definition, {}, depth, inline)
             return _terminal(node)
 
-        return fold(branch, terminal, applied)
+        return fold(unrolled(branch), terminal, applied)
 
     def reduced(node: Reduction, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
         n = sympy.Symbol(_unused(f"n_{node.over}", columns))

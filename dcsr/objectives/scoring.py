@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcsr.formulas import trees
-from dcsr.formulas.trees import Constant, Leaf, Nodes, Tree
+from dcsr.formulas.trees import Constant, Leaf, Nodes, Shorthand, Tree, unrolled
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
 from dcsr.tables.arrays import Floats
 from dcsr.tables.operators import Operator
 
 _CACHED_BLOCKS = 16
+# The token of a copy of a fitted constant, and the code of an operator that has to be unrolled.
+_TIED, _SHORTHAND = "tied", -1
 
 
 class Callback(NamedTuple):
@@ -128,7 +130,7 @@ class Scorer(LossEvaluator):
         self._codes = _Codes(
             {
                 token: getattr(layout, token.upper())
-                for token in (trees.FITTED, trees.FIXED, trees.HOLE)
+                for token in (trees.FITTED, trees.FIXED, trees.HOLE, _TIED)
             }
             | {each: code for code, each in layout.OPERATORS.items()}
             | {operator: layout.CUSTOM + index for index, operator in enumerate(custom)}
@@ -144,6 +146,8 @@ class Scorer(LossEvaluator):
         nodes = list(chain.from_iterable(population))
         tokens = [node.token for node in nodes]
         codes = np.fromiter(map(self._codes.__getitem__, tokens), np.int32, len(nodes))
+        if codes.min(initial=0) == _SHORTHAND:
+            return Scorer.encode(self, [_unrolled_with_ties(tree) for tree in population])
         # Most nodes have no value, and reading one costs as much as scoring it on 1,000 events.
         is_power = (codes >= layout.UNARY) & (codes <= layout.POW)
         sites = np.flatnonzero((codes <= layout.HOLE) | is_power)
@@ -226,19 +230,46 @@ class Scorer(LossEvaluator):
 
 def decoded(population: Sequence[Nodes], programs: Programs, index: int, loss: float) -> Tree:
     """One tree of an encoded population, with the constants that it has there now."""
-    values = programs.values[programs.starts[index] : programs.starts[index + 1]].tolist()
+    own = slice(programs.starts[index], programs.starts[index + 1])
+    values = iter(programs.values[own][programs.codes[own] == layout.FITTED].tolist())
     tree = Tree(
-        Constant(value, node.ret) if node.token is trees.FITTED else node
-        for node, value in zip(population[index], values, strict=True)
+        Constant(next(values), node.ret) if node.token is trees.FITTED else node
+        for node in population[index]
     )
     tree.loss = float(loss)
     return tree
+
+
+def _unrolled_with_ties(nodes: Nodes) -> Nodes:
+    """Unrolled, with each further copy of a fitted constant tied to the first.
+
+    Only the first copy of a hole stays open, since the others would need the images of its term.
+    """
+    if not any(isinstance(node.token, Shorthand) for node in nodes):
+        return nodes
+    # A tree may hold one constant in two places, and those are fitted apart.
+    nodes = unrolled(
+        [Constant(it.value, it.ret, it.token) if isinstance(it, Constant) else it for it in nodes]
+    )
+    first: dict[int, int] = {}
+    result = list(nodes)
+    for site, node in enumerate(nodes):
+        if node.token in (trees.FITTED, trees.HOLE) and (
+            back := site - first.setdefault(id(node), site)
+        ):
+            is_hole = node.token is trees.HOLE
+            result[site] = Constant(
+                0 if is_hole else back, node.ret, trees.FIXED if is_hole else _TIED
+            )
+    return result
 
 
 class _Codes(dict[Any, int]):
     def __missing__(self, token: Any) -> int:
         if isinstance(token, Operator) and token.name == "pow":
             return layout.POW
+        if isinstance(token, Shorthand):
+            return _SHORTHAND
         raise ValueError(f"{token.name!r} is not among this search's inputs and operators")
 
 

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from scipy.stats import rankdata
 
-from dcsr.formulas.trees import Leaf, Nodes, fold
+from dcsr.formulas.trees import Leaf, Nodes, fold, unrolled
 from dcsr.tables.arrays import Floats
 from dcsr.tables.operators import Operator
 
@@ -51,6 +51,7 @@ class Forbidden:
         """A forbidden quantity that some branch is, given the leaves' values on those events."""
         if self._ranks is None:
             return None
+        nodes = unrolled(nodes)
         if named := [n.name for n in nodes if isinstance(n, Leaf) and n.name in self.names]:
             return named[0]
         branches: list[Floats] = []

@@ -28,7 +28,7 @@ class Report(NamedTuple):
 class Host:
     def __init__(self, problem: Problem, layout: Layout) -> None:
         self.problem, self.layout = problem, layout
-        self.codec = Codec(problem.vocabulary.leaves, problem.vocabulary.operators)
+        self.codec = Codec(problem.vocabulary.all_leaves, problem.vocabulary.all_operators)
         self.islands: dict[int, AnyIsland] = {}
         self._pool: ThreadPoolExecutor | None = None
 

@@ -33,7 +33,7 @@ def make_toolbox(problem: Problem, name: str, unit: str | None, rng: Random) -> 
             raise ValueError(f"{tree} is not finite anywhere")
         return Formula.from_tree(problem.written_out(nodes), name, unit)
 
-    leaves = {leaf.name: leaf for leaf in problem.vocabulary.leaves}
+    leaves = {leaf.name: leaf for leaf in problem.vocabulary.all_leaves}
     custom = {it.name: it for it in problem.vocabulary.operators if it.definition is not None}
 
     def own_node(node: Any) -> Any:

@@ -71,23 +71,26 @@ def invariants(vectors: Vectors) -> dict[str, str]:
 
 
 class Signed(NamedTuple):
-    """An invariant that takes both signs. One that `may_be_undefined` holds a quotient."""
+    """An invariant of either sign. Unless it `is_product` of the momenta, it is a pure number."""
 
     text: str
     objects: Group
-    is_offered: bool = True
-    may_be_undefined: bool = False
+    is_product: bool
+    is_offered: bool
 
 
 def signed_invariants(vectors: Vectors) -> dict[str, Signed]:
     """Names such as `crossT_l1_met` and `coscs_l1_l2`, with their definitions."""
     parts = {name: [quoted(column) for column in columns] for name, columns in vectors.items()}
     visible = [name for name in vectors if len(vectors[name]) == 4]
-    is_offered = len(visible) <= _SEVERAL
     found = {}
 
-    def add(key: str, group: Group, text: str, *facts: bool) -> None:
-        found["_".join((key, *map(_label, group)))] = Signed(text, group, *facts)
+    def add(key: str, group: Group, text: str) -> None:
+        is_offered = len(visible) <= _SEVERAL or key in ("crossT", "sdphi", "sdy")
+        name = "_".join((key, *map(_label, group)))
+        if key == "costheta":
+            name = f"costheta_{_label(group[0])}_along_{''.join(map(_label, group))}"
+        found[name] = Signed(text, group, key in ("crossT", "triple", "eps"), is_offered)
 
     for pair in combinations(vectors, 2):
         (ax, ay, *_), (bx, by, *_) = (parts[name] for name in pair)
@@ -97,21 +100,20 @@ def signed_invariants(vectors: Vectors) -> dict[str, Signed]:
         a, b = (parts[name] for name in pair)
         (*_, az, ae), (*_, bz, be) = a, b
         forward, backward = f"({ae} + {az})*({be} - {bz})", f"({ae} - {az})*({be} + {bz})"
-        add("sdy", pair, f"log({forward}/({backward}))/2", True, True)
+        add("sdy", pair, f"log({forward}/({backward}))/2")
         both = [f"({first} + {second})" for first, second in zip(a, b, strict=True)]
         # The root of this is the pair's mass times either momentum in the pair's rest frame.
         kallen = f"({_minkowski(a, b)})**2 - ({_minkowski(a, a)})*({_minkowski(b, b)})"
         below = f"({both[3]}**2 - {both[2]}**2)*({kallen})"
         text = f"({az}*{be} - {bz}*{ae})*sqrt(({_minkowski(both, both)})/({below}))"
-        add("coscs", pair, text, is_offered, True)
+        add("coscs", pair, text)
         along = " + ".join(f"({a[k]}*{be} - {b[k]}*{ae})*{both[k]}" for k in range(3))
         text = f"({along})/sqrt(({' + '.join(f'{it}**2' for it in both[:3])})*({kallen}))"
-        first, second = map(_label, pair)
-        found[f"costheta_{first}_along_{first}{second}"] = Signed(text, pair, is_offered, True)
+        add("costheta", pair, text)
     for key, axes in (("triple", (0, 1, 2)), ("eps", (3, 0, 1, 2))):
         for group in combinations(visible, len(axes)):
             rows = [[parts[name][axis] for axis in axes] for name in group]
-            add(key, group, _determinant(rows), is_offered)
+            add(key, group, _determinant(rows))
     return found
 
 

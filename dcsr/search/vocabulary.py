@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dcsr.formulas.algebra import is_non_negative
+from dcsr.formulas.exchanges import KINDS
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
@@ -17,16 +18,26 @@ from dcsr.formulas.trees import (
     apply,
     arguments_at,
     evaluate,
-    expanded,
     grafted,
     leaves_of,
     substituted,
+    unrolled,
 )
 from dcsr.search.forbidding import Forbidden, matching
-from dcsr.search.vectors import Vectors, invariants, sibling_columns, with_present_names
+from dcsr.search.parity import EVEN, MIXED, ODD, Mirror, mirror_of
+from dcsr.search.signed import is_finite, is_rounding_error
+from dcsr.search.symmetry import Symmetry
+from dcsr.search.vectors import (
+    Vectors,
+    invariants,
+    sibling_columns,
+    signed_invariants,
+    with_present_names,
+)
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Columns, Floats, Indices
 from dcsr.tables.dimensions import Dimension
+from dcsr.tables.lists import Lists
 from dcsr.tables.syntax import with_pi_in_digits
 
 MAX_LEAVES = 2000
@@ -47,12 +58,17 @@ class VocabularyOptions:
     # Each list with the fields that may be used, whose columns are `Lists`.
     over: Mapping[str, Sequence[str]] = field(default_factory=dict)
     safe: bool = False
+    parity: str | None = None
+    input_parity: Mapping[str, str] = field(default_factory=dict)
 
 
 class Vocabulary:
     """`target` is the dimension to reach, and `target_factor` takes its unit to working units.
 
     `barred` names the leaves that `forbid` has removed, each with the forbidden quantity it is.
+
+    Beside the `leaves`, trees may hold the `rare` ones, which are the signed invariants. Under a
+    `symmetry`, the `leaves` are all symmetric, and `altered` ones need an exchange above them.
     """
 
     def __init__(
@@ -64,7 +80,7 @@ class Vocabulary:
         options: VocabularyOptions,
     ) -> None:
         self.columns, self.operators = columns, list(operators)
-        self._scope = Scope(units, {}, operators)
+        self._scope = Scope(units, {}, operators, options.vectors)
         self.target, self.target_factor = self._scope.system.resolve(target_unit)
         self._probe = {name: values[:PROBE_EVENTS] for name, values in columns.items()}
         # Leaves that stand for a branch only during the search.
@@ -73,6 +89,18 @@ class Vocabulary:
         raw = self._components(options.vectors) | self._light_masses(options.vectors)
         raw |= {f"{name}_{each}" for name, fields in options.over.items() for each in fields}
         self.leaves = [self._scope.leaf(name) for name in columns if name not in raw]
+        self.rare: list[Leaf] = []
+        self.altered: list[Leaf] = []
+        # What exchanges turn those into, where that is no leaf of its own.
+        self._images: list[Leaf] = []
+        self.symmetry = (
+            Symmetry(self._scope.exchanged, options.symmetric) if options.symmetric else None
+        )
+        inputs = [
+            self._scope.leaf(name) for name in columns if not isinstance(columns[name], Lists)
+        ]
+        if self.symmetry:
+            self.symmetry.require_partners(inputs, options.over)
         self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}
         self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
@@ -99,9 +127,13 @@ class Vocabulary:
             self._refuse_forbidden([self._scope.leaf(name)], f"the block {name!r}")
         for number, start in enumerate(self.starts, 1):
             self._refuse_forbidden(start, f"starting formula {number}")
-        for pair in options.symmetric:
-            self._symmetrise(pair, options.vectors)
-            self._drop_forbidden()
+        if self.symmetry:
+            self._symmetrise(self.symmetry)
+        self.mirror = mirror_of(
+            options.parity, options.input_parity, columns, units, options.vectors, options.over
+        )
+        if self.mirror:
+            self._keep_definite(self.mirror, options)
         if not self.leaves:
             raise ValueError(
                 "nothing is left to learn from, since the invariants of "
@@ -114,12 +146,34 @@ class Vocabulary:
             )
 
         self.non_negative: set[Leaf] = set()
-        for leaf in leaves_of(self.leaves):
+        for leaf in leaves_of(self.all_leaves):
             if leaf.definition:
-                holds = is_non_negative(leaf.definition, self.non_negative)
+                holds = is_non_negative(unrolled(leaf.definition), self.non_negative)
             else:
                 holds = columns[leaf.name].min() >= 0
             self.non_negative.update([leaf] * bool(holds))
+        # A sign that the events happen to share must not excuse a guard that a symmetry needs.
+        self.non_negative = {
+            leaf
+            for leaf in self.non_negative
+            if (not self.mirror or self.mirror.parity([leaf]) == EVEN)
+            and (not self.symmetry or self.non_negative.issuperset(self.symmetry.orbit(leaf)))
+        }
+
+    @property
+    def all_leaves(self) -> list[Leaf]:
+        """Every leaf that a tree may need the values of."""
+        return list(dict.fromkeys([*self.leaves, *self.rare, *self.altered, *self._images]))
+
+    @property
+    def all_operators(self) -> list[ops.Operator]:
+        return [*self.operators, *(self.symmetry.masks if self.symmetry else ())]
+
+    def is_allowed(self, nodes: Nodes) -> bool:
+        """Whether a tree of the search has the declared symmetry and parity."""
+        if self.symmetry and not self.symmetry.holds(nodes):
+            return False
+        return not self.mirror or self.mirror.parity(nodes) == self.mirror.wanted
 
     def values(self, nodes: Nodes, events: Indices) -> Floats:
         """A tree's values on some events, in working units and in float64."""
@@ -136,27 +190,29 @@ class Vocabulary:
         """A tree in the leaves that have names for the user."""
         while any(node in self._unnamed for node in nodes if isinstance(node, Leaf)):
             nodes = substituted(nodes, self._unnamed)
-        return nodes
+        return self.symmetry.spelled(nodes) if self.symmetry else nodes
 
     def add_leaf(self, name: str, formula: Nodes | Formula) -> None:
         """Offer the search a named formula of the inputs, unless it is a forbidden quantity."""
-        while self.knows(name):
-            name += "_"
         text = formula if isinstance(formula, Formula) else to_text(self.written_out(formula))
-        leaf = self._define(name, self._text(text), "leaf")
-        self.leaves += [leaf] * (not self.forbidden_in([leaf]))
+        leaf = self._define(self._unused(name), self._text(text), "leaf")
+        if self.symmetry:
+            # It is made of symmetric leaves, which its text no longer shows.
+            self.symmetry.note_unchanged(leaf)
+        is_mixed = self.mirror and self.mirror.parity([leaf]) == MIXED
+        self.leaves += [leaf] * (not is_mixed and not self.forbidden_in([leaf]))
 
     def forbidden_in(self, nodes: Nodes) -> str | None:
         """The name of a forbidden quantity that a tree in working units contains."""
         if not self.forbidden.names:
             return None
-        nodes = self.written_out(nodes)
+        nodes = unrolled(self.written_out(nodes))
         values = {node: self._on_probe(node) for node in nodes if isinstance(node, Leaf)}
         return self.forbidden.found_in(nodes, values)
 
     def size(self, nodes: Nodes) -> int:
         """The number of nodes that the user would see."""
-        return len(self.written_out(nodes) if self._unnamed else nodes)
+        return len(self.written_out(nodes) if self._unnamed or self.symmetry else nodes)
 
     def with_branches(self, branches: Sequence[Nodes]) -> "Vocabulary":
         """A copy in which each of these is one more leaf during the search."""
@@ -172,8 +228,8 @@ class Vocabulary:
     def constant_in(self, dimension: Dimension) -> Leaf | None:
         return next((leaf for leaf in self.constants if leaf.ret is dimension), None)
 
-    def _on_probe(self, leaf: Leaf, probe: Columns | None = None) -> Floats:
-        return evaluate([leaf], probe or self._probe, len(next(iter(self._probe.values()))))
+    def _on_probe(self, leaf: Leaf) -> Floats:
+        return evaluate([leaf], self._probe, len(next(iter(self._probe.values()))))
 
     def _define(self, name: str, text: str, kind: str) -> Leaf:
         if self._scope.knows(name):
@@ -185,8 +241,9 @@ class Vocabulary:
             raise ValueError(f"{kind} {name!r}: {error}") from None
 
     def _drop_forbidden(self) -> None:
-        found = {leaf: self.forbidden_in([leaf]) for leaf in self.leaves}
+        found = {leaf: self.forbidden_in([leaf]) for leaf in (*self.leaves, *self.rare)}
         self.leaves = [leaf for leaf in self.leaves if not found[leaf]]
+        self.rare = [leaf for leaf in self.rare if not found[leaf]]
         self.barred |= {
             leaf.name: name for leaf, name in found.items() if name and leaf not in self._unnamed
         }
@@ -250,9 +307,7 @@ class Vocabulary:
         """The mass columns of objects such as muons: constants with a unit, in disguise."""
         light = set()
         for name, components in vectors.items():
-            momentum = np.hypot(
-                *(self._on_probe(self._scope.leaf(each)) for each in components[:2])
-            )
+            momentum = self._momentum(components)
             for column in sibling_columns({name: components}, self.columns, "m", "mass"):
                 if is_light(self._on_probe(self._scope.leaf(column)), momentum):
                     light.add(column)
@@ -261,22 +316,49 @@ class Vocabulary:
     def _add_invariants(self, vectors: Vectors) -> None:
         """All can be named in a block, but only those that tell something new are leaves."""
         known = [(leaf.ret, self._on_probe(leaf)) for leaf in self.leaves]
-        for name, text in invariants(vectors).items():
-            while self._scope.knows(name):
-                name += "_"
-            leaf = self._define(name, text, "invariant")
-            values = self._on_probe(leaf)
-            if name.startswith("pt_"):
-                momentum = values
-            # A lepton's mass is rounding error or a constant, which only the user may declare.
-            is_idle = is_constant(values) or (name.startswith("m_") and is_light(values, momentum))
+
+        def defined(name: str, text: str) -> tuple[Leaf, Floats]:
+            leaf = self._define(self._unused(name), text, "invariant")
+            return leaf, self._on_probe(leaf)
+
+        def add(leaves: list[Leaf], leaf: Leaf, values: Floats) -> None:
             is_repeat = any(
                 dimension is leaf.ret and np.mean(abs(values - other) <= 2e-3 * abs(other)) > 0.95
                 for dimension, other in known
             )
-            if not is_idle and not is_repeat:
-                self.leaves.append(leaf)
+            if not is_repeat and not is_constant(values):
+                leaves.append(leaf)
                 known.append((leaf.ret, values))
+
+        for name, text in invariants(vectors).items():
+            leaf, values = defined(name, text)
+            if name.startswith("pt_"):
+                momentum = values
+            # A lepton's mass is rounding error or a constant, which only the user may declare.
+            if not (name.startswith("m_") and is_light(values, momentum)):
+                add(self.leaves, leaf, values)
+
+        length = len(next(iter(self.columns.values())))
+        momenta = {name: self._momentum(parts) for name, parts in vectors.items()}
+        for name, entry in signed_invariants(vectors).items():
+            if not entry.is_offered:
+                self._scope.definitions[self._unused(name)] = entry.text
+                continue
+            leaf, values = defined(name, entry.text)
+            if entry.is_product and is_rounding_error(
+                values, [momenta[it] for it in entry.objects]
+            ):
+                continue
+            if entry.is_product or is_finite([leaf], self.values, length):
+                add(self.rare, leaf, values)
+
+    def _momentum(self, components: Sequence[str]) -> Floats:
+        return np.hypot(*(self._on_probe(self._scope.leaf(each)) for each in components[:2]))
+
+    def _unused(self, name: str) -> str:
+        while self.knows(name):
+            name += "_"
+        return name
 
     def _start(self, start: str | Formula, number: int, taken: str) -> Nodes:
         try:
@@ -284,8 +366,10 @@ class Vocabulary:
         except ValueError as error:
             raise ValueError(f"starting formula {number}: {error}") from None
         operators = (node.token for node in nodes if isinstance(node, Call))
-        has_kernels = all(each.kernel or each.definition is not None for each in operators)
-        if has_kernels and all(node in self.leaves for node in nodes if isinstance(node, Leaf)):
+        has_kernels = all(
+            it.kernel or it.definition is not None or it in self.all_operators for it in operators
+        )
+        if has_kernels and {it for it in nodes if isinstance(it, Leaf)} <= {*self.all_leaves}:
             return nodes
         # It uses columns or functions that the search lacks, so it can take part only as a whole.
         name = f"start{number}"
@@ -294,86 +378,77 @@ class Vocabulary:
         self.leaves.append(self._define(name, to_text(nodes), "starting formula"))
         return [self.leaves[-1]]
 
-    def _symmetrise(self, pair: Sequence[str], vectors: Vectors) -> None:
-        """Replace each leaf that the exchange alters by its sum, max and min with its image."""
-        exchange = self._exchange(pair, vectors)
-        swapped = {name: self._probe[exchange.get(name, name)] for name in self._probe}
-        mirror: dict[Leaf, Nodes] = {
-            self._scope.leaf(a): [self._scope.leaf(b)] for a, b in exchange.items()
+    def _symmetrise(self, symmetry: Symmetry) -> None:
+        """Replace the leaves that exchanges alter by the sum, max and min of their images."""
+        given, length = self.all_leaves, len(next(iter(self.columns.values())))
+        images = symmetry.identify(given, self._on_probe)
+        # An image was never offered, so it may be forbidden or undefined.
+        unfit = {
+            it
+            for it in images
+            if self.forbidden_in([it]) or not is_finite([it], self.values, length)
         }
-        values = {leaf: self._on_probe(leaf) for leaf in self.leaves}
-        symmetric: list[Leaf] = []
-        paired: set[Leaf] = set()
-        for leaf in self.leaves:
-            reflected = self._on_probe(leaf, swapped)
-            # Only a computed leaf has round-off. Two times near 1.7e9 must not pass for equal.
-            precision = 1e-6 if leaf.definition else 0
-            tolerance = precision * np.median(abs(reflected))
-            images = [
-                other
-                for other in (leaf, *self.leaves)
-                if other.ret is leaf.ret
-                and np.allclose(values[other], reflected, precision, tolerance, True)
+        orbits = {leaf: symmetry.orbit(leaf) for leaf in given}
+        fit = [leaf for leaf in given if unfit.isdisjoint(orbits[leaf])]
+        self.altered = [leaf for leaf in fit if symmetry.altered([leaf])]
+        self._images = [leaf for it in self.altered for leaf in orbits[it]]
+        self.rare = [leaf for leaf in self.rare if leaf in fit]
+        self.leaves, leaves = [], self.leaves
+        covered = set(given).difference(fit)
+        for leaf in leaves:
+            if leaf in covered:
+                continue
+            covered.update(orbits[leaf])
+            if symmetry.altered([leaf]):
+                self._add_over_images(leaf, symmetry)
+            else:
+                self.leaves.append(leaf)
+        self._drop_forbidden()
+        self.starts = [self._symmetric_start(nodes, symmetry) for nodes in self.starts]
+
+    def _add_over_images(self, leaf: Leaf, symmetry: Symmetry) -> None:
+        for kind, operator in KINDS.items():
+            branch = symmetry.enclosed([leaf], kind)
+            whole = Leaf(f"{operator.name} {leaf.name}", leaf.ret, definition=branch)
+            # A leaf that only changes its sign has the sum 0.
+            if np.any(self._on_probe(whole)):
+                symmetry.note_unchanged(whole)
+                self._unnamed[whole] = branch
+                self.leaves.append(whole)
+
+    def _symmetric_start(self, nodes: Nodes, symmetry: Symmetry) -> Nodes:
+        """The greatest of a symmetric formula's images is that formula, in a provable form."""
+        least, greatest = (
+            self.values(symmetry.enclosed(nodes, kind), self.probe_rows) for kind in ("min", "max")
+        )
+        if not np.allclose(least, greatest, 1e-6, 0, equal_nan=True):
+            objects = [
+                name for group in symmetry.groups_of(symmetry.altered(nodes)) for name in group
             ]
-            if leaf in images:
-                symmetric.append(leaf)
-            elif leaf not in paired:
-                paired.update(images)
-                image: Nodes = [images[0]] if images else substituted(expanded([leaf]), mirror)
-                for operator in (ops.ADD, ops.MAX, ops.MIN):
-                    branch = apply(operator, [leaf], image)
-                    symmetric.append(
-                        Leaf(f"{operator.name} {leaf.name}", leaf.ret, definition=branch)
-                    )
-                    self._unnamed[symmetric[-1]] = branch
-        self.leaves = symmetric
-        self.starts = [self._symmetric_start(nodes, swapped, pair) for nodes in self.starts]
+            raise ValueError(
+                f"the starting formula {to_text(nodes)} changes when {' and '.join(objects)} swap"
+            )
+        return symmetry.enclosed(nodes)
 
-    def _symmetric_start(self, nodes: Nodes, swapped: Columns, pair: Sequence[str]) -> Nodes:
-        if all(node in self.leaves for node in nodes if isinstance(node, Leaf)):
-            return nodes
-        leaf = Leaf(to_text(nodes), nodes[0].ret, definition=nodes)
-        if not np.allclose(self._on_probe(leaf), self._on_probe(leaf, swapped), 1e-6, 0, True):
-            raise ValueError(
-                f"the starting formula {leaf.name} changes when {' and '.join(pair)} swap"
-            )
-        self._unnamed[leaf] = nodes
-        self.leaves.append(leaf)
-        return [leaf]
-
-    def _exchange(self, pair: Sequence[str], vectors: Vectors) -> dict[str, str]:
-        """The columns that swap: two vectors' components, and those named after the objects."""
-        if isinstance(pair, str) or len(pair) != 2:
-            raise ValueError(
-                f"symmetric takes pairs of objects, such as [('l1', 'l2')], not {pair!r}"
-            )
-        first, second = pair
-        partners = {
-            name: second + name[len(first) :]
-            for name in self.columns
-            if name == first or name.startswith((f"{first}_", f"{first}."))
-        }
-        if first in vectors and len(vectors[first]) == len(vectors.get(second, ())):
-            partners |= dict(zip(vectors[first], vectors[second], strict=True))
-        if not partners:
-            raise ValueError(
-                f"no inputs belong to both {first!r} and {second!r}, so they cannot swap"
-            )
-        lone = [
-            name
-            for name in self.columns
-            if name.startswith(f"{second}_") and name not in partners.values()
-        ]
-        for name, partner in (
-            *partners.items(),
-            *((name, first + name[len(second) :]) for name in lone),
-        ):
-            if (
-                partner not in self.columns
-                or self._scope.leaf(name).unit != self._scope.leaf(partner).unit
-            ):
-                raise ValueError(f"{name!r} has no partner {partner!r} in its unit to swap with")
-        return partners | {partner: name for name, partner in partners.items()}
+    def _keep_definite(self, mirror: Mirror, options: VocabularyOptions) -> None:
+        """Drop the leaves that are neither even nor odd, and refuse the user's own of that kind."""
+        for name in options.blocks:
+            if mirror.parity([self._scope.leaf(name)]) == MIXED:
+                raise ValueError(
+                    f"the block {name!r} is neither even nor odd, so parity rules it out"
+                )
+        for number, start in enumerate(self.starts, 1):
+            if mirror.parity(start) != mirror.wanted:
+                raise ValueError(f"the form of starting formula {number} is not {options.parity}")
+        for leaf in self.altered:
+            assert self.symmetry
+            if len({mirror.parity([image]) for image in self.symmetry.orbit(leaf)}) > 1:
+                raise ValueError(f"{leaf.name!r} swaps with an input of the other parity")
+        self.leaves = [leaf for leaf in self.leaves if mirror.parity([leaf]) != MIXED]
+        if mirror.wanted == ODD:
+            self.leaves += [leaf for leaf in self.rare if leaf not in self.altered]
+            self.rare = []
+            mirror.require_odd(self.all_leaves, options.over)
 
 
 def _with_leaves(nodes: Nodes, branches: Mapping[Leaf, Nodes]) -> Nodes:
