@@ -51,12 +51,15 @@ class ScoreRegression(FittedLine):
         return precision**2
 
     def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
-        """Fewer than the weights suggest, if a few events in a tail hold most of the noise."""
-        parts = self.shares(events) * (evaluate(nodes, events) - self.target[events]) ** 2
-        if not 0 < parts @ parts < np.inf:
+        """Fewer than the weights suggest, if the noise is largest where the formula is extreme.
+
+        It is the loss divided by what refitting the formula's slope gains by chance.
+        """
+        shares, values = self.shares(events), evaluate(nodes, events)
+        levers, misses = (values - shares @ values) ** 2, (values - self.target[events]) ** 2
+        if not 0 < (noise := shares**2 @ (levers * misses)) < np.inf:
             return len(events)
-        # The 3 is the kurtosis of Gaussian noise, which so counts every event.
-        return float(np.clip(3 * parts.sum() ** 2 / (parts @ parts), 1, len(events)))
+        return float(np.clip((shares @ levers) * (shares @ misses) / noise, 1, len(events)))
 
     def guides(self, events: Indices) -> Iterator[Guide]:
         yield Guide(events, self.shares(events))
@@ -86,8 +89,8 @@ class ScoreRegression(FittedLine):
     def final_losses(
         self, trees: list[Nodes], losses: list[float], events: Indices, evaluate: Evaluate
     ) -> list[float]:
-        variance = self._variance(events)
-        return [loss - variance for loss in losses]
+        loss = self.loss_on(events)
+        return [loss(evaluate(nodes, events)) for nodes in trees]
 
     def figure(self, loss: float, scale: float = 1.0) -> float:
         return 1 / self.spread / float(np.sqrt(-loss)) if loss < 0 else np.inf

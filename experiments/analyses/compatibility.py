@@ -56,15 +56,17 @@ def require_same_units(
             raise ValueError(f"the unit of {name!r} is {' but '.join(told)}; give it with units")
 
 
-def check_target(inputs: StageInputs, signal: Sequence[str], target: str) -> None:
+def check_target(
+    inputs: StageInputs, signal: Sequence[str], target: str, option: str = "target"
+) -> None:
     """The target is in the signal alone, so it is no `Variable`."""
     for sample in signal:
         try:
             names = inputs.samples[sample].expand(target)
         except ValueError as error:
-            raise ParameterError(Argument("target"), f": {error}") from error
+            raise ParameterError(Argument(option), f": {error}") from error
         if names != [target]:
-            raise ParameterError(Argument("target"), f": {target!r} must name one column")
+            raise ParameterError(Argument(option), f": {target!r} must name one column")
     require_same_units(inputs, signal, [target])
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from experiments.report.page import Report
 
 TARGET = Role("target", "given")
+SCORE_SOURCE = Role("side column", "gives the score")
 
 
 def choose_inputs(

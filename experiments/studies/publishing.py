@@ -23,7 +23,7 @@ from experiments.report.page import Report
 from experiments.report.variations import show_variations
 from experiments.samples.lists import list_roles, lists_of_stage
 from experiments.samples.options import vary_of
-from experiments.samples.roles import TARGET, choose_inputs, say_roles, show_roles
+from experiments.samples.roles import SCORE_SOURCE, TARGET, choose_inputs, say_roles, show_roles
 from experiments.settings import SampleReference, VariableReference
 from experiments.simulation.pythia import pythia_version
 from experiments.store import layouts
@@ -215,6 +215,9 @@ def _show_roles(report: Report, study: Study, samples: Mapping[str, StudySample]
         offered = [member for variable in named for member in sample.members(variable)]
         targets = {getattr(stage, "target", "") for stage in stages}
         uses = dict.fromkeys(targets.intersection(sample.outline.columns), TARGET)
+        weights = {name for stage in stages for name in getattr(stage, "coupling_columns", ())}
+        weights = weights.intersection(sample.outline.columns) - {sample.outline.weight_name}
+        uses |= dict.fromkeys(weights, SCORE_SOURCE)
         if any(getattr(stage, "yield_table", None) == name for stage in stages):
             roles = yield_roles(sample.outline)
         else:

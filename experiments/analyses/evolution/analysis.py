@@ -1,4 +1,4 @@
-"""Learning one formula, as `dcsr evolve`, `learn-formula` and `learn-discriminant` all do."""
+"""Learning one formula, as `dcsr evolve` and the stages whose kinds begin with `learn-` do."""
 
 import sys
 from contextlib import suppress
@@ -23,9 +23,10 @@ from experiments.analyses.compatibility import (
     require_same_measure,
     require_yields,
 )
-from experiments.analyses.evolution import breakdown, fitting, loading
+from experiments.analyses.evolution import breakdown, coupling, fitting, loading
 from experiments.analyses.evolution.ceiling import TREES
 from experiments.analyses.evolution.columns import choose_columns
+from experiments.analyses.evolution.coupling import CouplingScorer, CouplingScores
 from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label, say_forbidden
 from experiments.analyses.evolution.experiment import Experiment
 from experiments.analyses.evolution.fitting import Fitted
@@ -57,7 +58,7 @@ from stats.variables.resemblance import Resemblance
 class Evolved:
     """The chosen formula, its scores, and the search that found it.
 
-    `calibration` gives a discriminant's log-odds, and `notes` are the warnings of the search.
+    `calibration` gives the log-odds or the score, and `notes` are the warnings of the search.
     `short` is the shortest formula that keeps nearly all of the gain, and may be the same one.
     """
 
@@ -88,7 +89,9 @@ class Searching(Stage, EvolveSettings):
         if self.target is not None:
             check_target(inputs, self.signal, self.target)
         else:
-            require_same_measure(inputs, self.background)
+            for name in self.coupling_columns:
+                check_target(inputs, self.signal, name, "score" if self.score else "reweighted")
+            require_same_measure(inputs, names if self.learns_coupling else self.background)
             for name in (name for name in names if inputs.samples[name].observed):
                 raise ValueError(f"the sample {name!r} is observed data, which has no class")
         if self.wants_significance:
@@ -109,8 +112,8 @@ class Evolve(Searching, DataSettings):
 
     @property
     def _data_check(self) -> DataCheck:
-        if not self.background:
-            return DataCheck(self, self.data, self.signal)
+        if not self.background or self.learns_coupling:
+            return DataCheck(self, self.data, [*self.signal, *self.background])
         # A regression's signal may hold many masses, whose sum is no prediction.
         return DataCheck(self, self.data, self.background, self.signal, self.target is None)
 
@@ -132,6 +135,9 @@ class Evolve(Searching, DataSettings):
         inputs = data.in_signal_region(inputs)
         events = search.load(inputs)
         data.require_columns(inputs, events.inputs)
+        scorer: Scorer | CouplingScorer = Scorer(search, events)
+        if self.learns_coupling:
+            scorer = CouplingScorer.of(search, events, inputs)
         fitted = search.fit(inputs, events)
         model, folder, group = fitted.model, inputs.folder, fitted.best_group
         reading = inputs.samples[self.signal[0]].reading
@@ -141,7 +147,6 @@ class Evolve(Searching, DataSettings):
         save_results(folder, model, events.training_side, group and group.front, split)
         save_reading(reading, folder)
         write_bytes(folder / "history.csv", history.to_csv(index=False).encode())
-        scorer = Scorer(search, events)
         experiment = Experiment.of(fitted, scorer) if group else None
         if experiment:
             experiment.save(folder, reading, events.training_side, split)
@@ -173,7 +178,7 @@ class Evolve(Searching, DataSettings):
         self, inputs: StageInputs, events: SearchEvents, model: Any
     ) -> dict[str, Resemblance]:
         """On test events. A discriminant's classes count equally, and a regression has no other."""
-        sides = [~events.is_background, *[events.is_background] * (self.target is None)]
+        sides = [~events.is_background, *[events.is_background] * self.is_discriminant]
         classes = [events.is_test & side for side in sides]
         rows, weights = known.drawn(events.table, events.weight, classes, inputs.seed)
         if not len(rows):
@@ -192,20 +197,23 @@ class Evolve(Searching, DataSettings):
         return known.resemblances(own, candidates, weights, within=truth, groups=events.event[rows])
 
     def number_names(self, inputs: StageInputs) -> list[str]:
+        rivals = inputs.expand(self.signal[0], self.rivals)
+        shared = ["short.size", "resemblance", *self._data_check.number_names()]
+        if self.learns_coupling:
+            return [*coupling.number_names(rivals), "size", *shared]
         if self.target is None:
             figures, own = list(DISCRIMINANT_TITLES), ["sculpting"] * bool(self.decorrelate)
         else:
             figures, own = list(REGRESSION_NUMBERS), ["undefined", "size"]
             own += ["is_known"] * bool(self.known)
-        rivals = inputs.expand(self.signal[0], self.rivals)
         own += [f"{it}.{name}" for it in ("short", "ceiling") for name in (*figures, "gap")]
         if self.wants_significance or self.expected_events:
             own += breakdown.number_names(self, rivals)
-        own += ["short.size", "resemblance", *self._data_check.number_names()]
+        own += shared
         return [*figures, *own, *(f"rivals.{it}.{name}" for it in rivals for name in figures)]
 
     def numbers(self, result: Evolved) -> dict[str, Estimate]:
-        size = {} if self.target is None else {"size": Estimate(result.formula.size, 0)}
+        size = {} if self.is_discriminant else {"size": Estimate(result.formula.size, 0)}
         size["short.size"] = Estimate(result.short.size, 0)
         closest = known.closest(result.resemblances.get(result.formula.name))
         return result.scores.numbers | size | closest | result.data.numbers()
@@ -274,7 +282,8 @@ class Evolve(Searching, DataSettings):
             else f"No shorter formula {gain}."
         )
         if result.calibration:
-            report.text(f"The log-odds of signal are {result.calibration}.")
+            lead = "The score is about" if self.learns_coupling else "The log-odds of signal are"
+            report.text(f"{lead} {result.calibration}.")
         sections.findings(report, self._findings(result))
         if (table := known.table_of(result.resemblances, self.target)).rows:
             report.add(table)
@@ -305,6 +314,9 @@ class Evolve(Searching, DataSettings):
         if not scores.rows:
             return
         report.add(scores.table(), *self._rediscovery(scores))
+        if isinstance(scores, CouplingScores):
+            scores.show(report, _with_unit(formula.name, formula))
+            return
         if RESOLUTION in scores.rows[formula.name]:
             report.text(
                 "Resolution × √N is 1/√I, with I the Fisher information on the target in one "

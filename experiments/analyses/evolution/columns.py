@@ -11,7 +11,7 @@ from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.samples.lists import list_roles, lists_among, names_only_fields
-from experiments.samples.roles import TARGET, choose_inputs, require_in_all
+from experiments.samples.roles import SCORE_SOURCE, TARGET, choose_inputs, require_in_all
 from observables.base.names import group_components
 from observables.expressions.refusals import lacking_unit
 from observables.reading.events import Events
@@ -47,7 +47,7 @@ def choose_columns(
             samples,
             flat,
             settings.exclude,
-            uses={target: TARGET} if target else {},
+            uses={target: TARGET} if target else _coupling_roles(settings, events),
             offered=inputs.expand(samples[0].name, flat) if is_expanded else None,
             has_classes=target is None,
             fields=of_fields,
@@ -81,6 +81,21 @@ def choose_columns(
     return Columns(chosen, vectors, roles, has_units, lists_among(events, settings.over, chosen))
 
 
+def _coupling_roles(settings: EvolveSettings, events: Events) -> Roles:
+    """The columns that give the score, and those that they are computed from.
+
+    The nominal column may be the event weight too, and then keeps that role.
+    """
+    own = settings.coupling_columns
+    sources = (it for name in own for it in events.stored_behind(name))
+    weights = (
+        events.stored_behind(events.options.weight or "weight")
+        if own and events.weight_name
+        else []
+    )
+    return {it: SCORE_SOURCE for it in (*sources, *own) if it not in (*weights, *settings.inputs)}
+
+
 def _stored(roles: Roles, inputs: StageInputs) -> list[str]:
     """The inputs that come from the samples, and not from an earlier stage."""
     return [name for name in with_role(roles, "input") if name not in inputs.learned]
@@ -93,6 +108,10 @@ def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dic
         for name in names
         if name not in settings.inputs and settings.target in events.stored_behind(name)
     }
+    sources = {*_coupling_roles(settings, events)}
+    for name in (it for it in names if sources and it not in settings.inputs):
+        if sources.intersection(events.stored_behind(name)):
+            reasons[name] = "computed from what gives the score"
     flat = events.flat_columns
     if not settings.inputs and group_components(flat).keys() <= {"met", "MET"}:
         # As in an LHE file, whose flat columns hold next to nothing.

@@ -21,6 +21,7 @@ FRONT_HEADINGS = {
     "validation_auc": "Validation AUC",
     "validation_sic": "Validation SIC",
     "validation_significance": "Validation significance",
+    "validation_information": "Validation information",
     "formula": "Formula",
 }
 _LOSS_LABELS = {
@@ -30,6 +31,7 @@ _LOSS_LABELS = {
     "relative": "Mean relative error",
     "relative_rms": "Relative RMS",
     "resolution": "Resolution × √N",
+    "information": "Error on the coupling × √N",
     "significance": "1 ÷ expected significance",
 }
 _REFRESH_SECONDS = 0.5

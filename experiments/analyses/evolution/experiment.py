@@ -10,6 +10,7 @@ import pandas as pd
 from dcsr import Formula, Runs
 from dcsr.tables.display import TextTable, cell_text
 from dcsr.tables.training_events import Split
+from experiments.analyses.evolution.coupling import CouplingScorer
 from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.folder import CONVERGENCE_FILE, RUNS_FILE, RUNS_FOLDER
@@ -76,7 +77,7 @@ class Experiment:
     score: str
 
     @classmethod
-    def of(cls, fitted: Fitted, scorer: Scorer) -> "Experiment":
+    def of(cls, fitted: Fitted, scorer: Scorer | CouplingScorer) -> "Experiment":
         # Every run is scored by the first setting's loss, so that all settings compare.
         loss = getattr(fitted.groups[0].best, "loss", None)
         formulas = {formula for runs in fitted.groups for formula in runs.table["formula"]}

@@ -55,6 +55,9 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
         "genuine": inputs.genuine,
         "name": inputs.name,
     }
+    if settings.learns_coupling:
+        parameters |= {"nominal": settings.nominal, "hypothesis": settings.hypothesis}
+        return dcsr.OptimalObservable(reweighted=settings.reweighted or None, **parameters)
     parameters["expected_events"] = settings.expected_events
     if settings.wants_significance:
         # The search does without the test events, so the rest have to make up the yields.
@@ -116,17 +119,19 @@ def _fit_arguments(settings: EvolveSettings, nominal: SearchEvents) -> dict[str,
         # They would refuse the missing values of the test events, though.
         table, weight, is_signal = (each[~events.is_test] for each in (table, weight, is_signal))
         sides = sides[~events.is_test]
-    if settings.target is None:
+    if settings.is_discriminant:
         return {"X": table, "y": is_signal, "sample_weight": weight, "variations": sides.for_fit()}
     signal, background = is_signal, ~is_signal
     if not sides:
         # Slices need no copies. Only another sample's events can come after the background's.
         signal, background = slice(is_signal.sum()), slice(is_signal.sum(), None)  # type: ignore[assignment]
-    target = table[settings.target]
-    arguments = {"X": table[signal], "y": target[signal], "sample_weight": weight[signal]}
-    arguments["variations"] = sides[signal].for_fit()
+    target = None if settings.reweighted else table[settings.answers[0]][signal]
+    arguments = {"X": table[signal], "y": target, "sample_weight": weight[signal]}
+    if sides:
+        arguments["variations"] = sides[signal].for_fit()
     if settings.background:
         arguments |= {"background": table[background], "background_weight": weight[background]}
+    if settings.background and sides:
         arguments["background_variations"] = sides[background].for_fit()
     return arguments
 

@@ -67,7 +67,7 @@ def load(
     columns = choose_columns(settings, inputs, released["inputs"] if released else ())
     rivals = list(map(str, inputs.expand(settings.signal[0], settings.rivals)))
     side_columns = [str(name) for name in (settings.given, settings.decorrelate) if name]
-    targets = [settings.target] if settings.target else []
+    targets = settings.answers
     arguments = (
         [inputs.samples[name] for name in (*settings.signal, *settings.background)],
         [*columns.inputs, *side_columns, *rivals, *map(str, filter(None, [settings.known]))],
@@ -117,7 +117,7 @@ def load(
     _say_choices(columns, int(np.count_nonzero(~kept)))
     say_lists(outline, columns.lists, columns.roles)
     whole = None
-    if settings.wants_significance or settings.expected_events:
+    if settings.wants_significance or (settings.expected_events and settings.target):
         own = _is_background(settings, rows), np.asarray(rows.events, np.intp), is_test
         whole = VariedEvents(table, rows.weights, *own, sides)
     if sides and not (passes := rows.weights != 0).all():
@@ -200,7 +200,7 @@ def _unusable(
         reasons |= dict.fromkeys(
             scales_among(candidates, numeric, units, settings.constants), reason
         )
-    if settings.target is None:
+    if settings.is_discriminant:
         # Lists were named for their momenta, however well those separate the classes.
         momenta = {f"{name}_{it}" for name in columns.lists for it in ("pt", "eta", "phi")}
         unnamed = [name for name in unnamed if name not in momenta]
@@ -236,11 +236,11 @@ def _complete(settings: EvolveSettings, rows: Rows, names: list[str], is_test: F
         if rows.table[name].dtype.kind not in "biuf":
             raise ValueError(f"column {name!r} does not hold one number per event")
         values = rows.values(name)
-        if name == settings.target:
+        if name in settings.answers:
             values = np.where(is_background, 1, values)
         if dropping == "events":
             complete &= ~np.isnan(values)
-        elif dropping == "training" and name != settings.target:
+        elif dropping == "training" and name not in settings.answers:
             complete &= np.isfinite(values)
             continue
         is_divisor = name == settings.target and settings.loss in ("relative", "relative_rms")

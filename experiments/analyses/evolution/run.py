@@ -32,8 +32,11 @@ def open_files(
 ) -> list[FileSample]:
     """The signal, which is `files` or `options.signal`, and then the backgrounds."""
     is_regression = settings.target is not None
-    if not (is_regression or (options.signal and options.background)):
-        raise ValueError("give --target COLUMN, or --signal FILE and --background FILE")
+    if settings.is_discriminant and not (options.signal and options.background):
+        raise ValueError(
+            "give --target COLUMN, or --signal FILE and --background FILE, or for an optimal "
+            "observable --reweighted or --score"
+        )
     if bool(files) == bool(options.signal):
         raise ValueError("give the event files either as arguments or with --signal")
     for name in ("background", "scale", "cross_section", "luminosity"):
@@ -44,9 +47,12 @@ def open_files(
                 "or else needs --data"
             )
     places = named_places(files or options.signal, options.background)
-    samples = open_samples(places, reading, [*settings.inputs, settings.target])
+    # Of a coupling's columns, only the nominal one and the file's `weight` may weigh the events.
+    answers = [it for it in settings.answers if settings.reweighted.get(it) != settings.nominal]
+    answers = [it for it in answers if it != "weight" or not settings.reweighted]
+    samples = open_samples(places, reading, [*settings.inputs, *answers])
     # The log-loss gives both classes one total weight, so only its backgrounds have to match.
-    needs_yields = is_regression or settings.wants_significance
+    needs_yields = not settings.is_discriminant or settings.wants_significance
     matched = [name for name in places if needs_yields or name != SIGNAL]
     return normalised(samples, options, matched if matched[1:] or options.data else [])
 

@@ -30,6 +30,7 @@ from stats.mass.response import is_multiple, root_mean_square
 
 Figures = dict[str, Estimate]
 RESOLUTION = "resolution × √N"
+NO_TEST_EVENTS = "No events were held out, so the formula has no independent score."
 # The figures that a study can name.
 REGRESSION_NUMBERS = "rms_error", "relative_error", "slope"
 DISCRIMINANT_TITLES = {"auc": "AUC", "max_sic": "maximum SIC"}
@@ -84,7 +85,7 @@ class Scorer:
         """The scores of a fitted estimator's formula and of its rivals, all on the same events."""
         events, formula, scores = self.events, model.formula_, Scores()
         if not events.is_test.any():
-            scores.notes.append("No events were held out, so the formula has no independent score.")
+            scores.notes.append(NO_TEST_EVENTS)
             return scores
         variables = {formula.name: formula(events.table)}
         if (short := model.short_formula()).size < formula.size:

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dcsr.tables.wording import Argument
+from experiments.analyses.evolution.coupling_settings import CouplingSettings
 from experiments.analyses.evolution.search_settings import SearchSettings
 from experiments.samples.options import Varying
 from experiments.settings import (
@@ -31,12 +32,14 @@ class LossSettings(Settings):
     of a binned fit, and which --vary implies."""
     expected_events: Annotated[PositiveFloat | None, Field(exclude_if=lambda it: not it)] = None
     """The number of signal events in the measurement. The resolution loss needs it to weigh the
-    statistical error against the variations. For a significance, all weights are scaled to it."""
+    statistical error against the variations. For a significance, all weights are scaled to it.
+    For an optimal observable, the report gives the error on the coupling from so many."""
     scales: Annotated[bool | None, Field(exclude_if=lambda it: it is None)] = None
     """Whether constants with a unit may be fitted, such as a lifetime. By default they are taken
     only if no formula without them comes near the target."""
     hypothesis: float | None = None
-    """With the resolution loss: the one target value to be best around."""
+    """With the resolution loss: the one target value to be best around. With --reweighted: that
+    value of the coupling."""
     window: PositiveFloat | None = None
     """With the resolution loss: how far from a value its neighbours reach."""
     given: Variable | None = None
@@ -99,8 +102,10 @@ class RepeatSettings(Settings):
         return self.runs != 1 or bool(self.grid)
 
 
-class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, Varying):
-    """With a `target` the formula is a regression, and without one a discriminant."""
+class EvolveSettings(
+    RepeatSettings, ScoreSettings, FitSettings, CouplingSettings, InputSettings, Varying
+):
+    """The formula is a regression of `target`, an optimal observable, or else a discriminant."""
 
     help_group = "What to learn"
     # Later stages of a study take their figures from the test events. So a study keeps all of
@@ -130,15 +135,26 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, 
         return [text for text in short if text.endswith(".json") or Path(text).is_dir()]
 
     @property
+    def is_discriminant(self) -> bool:
+        return self.target is None and not self.learns_coupling
+
+    @property
+    def answers(self) -> list[str]:
+        """The columns that say what to learn, which only the signal has."""
+        return [self.target] if self.target else self.coupling_columns
+
+    @property
     def wants_significance(self) -> bool:
-        return self.target is None and (self.loss == "significance" or bool(self.vary))
+        return self.is_discriminant and (self.loss == "significance" or bool(self.vary))
 
     def check_options(self) -> None:
         """Refuse an option that would have no effect beside the others."""
         is_regression, is_resolution = self.target is not None, self.loss == "resolution"
         target, resolution = Argument("target"), Argument("loss", "resolution")
         significance = Argument("loss", "significance")
-        if is_regression and self.loss == "significance":
+        self.check_coupling(self.target, self.inputs)
+        coupling = Argument("reweighted")
+        if not self.is_discriminant and self.loss == "significance":
             raise ValueError(f"{significance} is for a discriminant, without {target}")
         purposes = [
             (
@@ -149,13 +165,15 @@ class EvolveSettings(RepeatSettings, ScoreSettings, FitSettings, InputSettings, 
             (
                 is_resolution or self.wants_significance,
                 f"{resolution} or {significance}",
-                ["vary", "expected_events"],
+                ["vary", *["expected_events"] * (not self.learns_coupling)],
             ),
             (self.wants_significance, f"{significance}", ["fit_bins"]),
             (not self.wants_significance, f"the log-loss, and not {significance}", ["metric"]),
-            (is_resolution, f"{resolution}", ["hypothesis", "window", "given"]),
+            (is_resolution, f"{resolution}", ["window", "given"]),
+            (is_resolution or bool(self.reweighted), f"{resolution} or {coupling}", ["hypothesis"]),
+            (bool(self.reweighted), f"{coupling}", ["nominal"]),
             (
-                not is_regression,
+                self.is_discriminant,
                 f"a discriminant, without {target}",
                 ["metric", "decorrelate", "sic_cut", "min_background"],
             ),
