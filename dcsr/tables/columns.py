@@ -49,9 +49,8 @@ def column_of(table: Table, name: str, unit: str | None = None, what: str = "the
 def lists_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Lists:
     """As `column_of`, for a column that holds a list for each event."""
     lists = to_lists(bare(_stored(flattened(table), name, what)), f"column {name!r}")
-    return Lists(
-        lists.counts, _converted(lists.values.astype(float, copy=False), table, name, unit)
-    )
+    values = _converted(lists.values.astype(float, copy=False), table, name, unit)
+    return lists if values is lists.values else Lists(lists.counts, values)
 
 
 def values_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Values:

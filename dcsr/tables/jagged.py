@@ -52,6 +52,8 @@ def to_lists(values: Any, label: str) -> Lists:
     """
     if isinstance(values, Lists):
         return values
+    if is_awkward(values) and (lists := _viewed(values.layout)) is not None:
+        return lists
     import pyarrow as pa
 
     refusal = ValueError(f"{label} does not hold one list of numbers for each event")
@@ -68,6 +70,15 @@ def to_lists(values: Any, label: str) -> Lists:
     if lists.values.dtype.kind not in "biuf":
         raise refusal
     return lists
+
+
+def _viewed(layout: Any) -> Lists | None:
+    """Awkward's usual layout is ours, and needs no conversion. Any other gives None."""
+    if not hasattr(layout, "offsets") or not layout.content.is_numpy or layout.parameters:
+        return None
+    values = layout.content.data
+    is_plain = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"
+    return Lists.from_offsets(layout.offsets.data, values) if is_plain else None
 
 
 def _to_arrow(values: Any) -> Any:

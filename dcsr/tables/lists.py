@@ -87,6 +87,16 @@ class Lists(ListLayout):
         self.values = values
 
     @staticmethod
+    def from_offsets(
+        offsets: np.ndarray, values: np.ndarray, counts: np.ndarray | None = None
+    ) -> "Lists":
+        """The lists `values[offsets[i]:offsets[i + 1]]`, with no copy of the values."""
+        rows = offsets.astype(np.intp, copy=False)
+        lists = Lists(np.diff(rows) if counts is None else counts, values[rows[0] : rows[-1]])
+        lists.offsets = rows - rows[0] if rows[0] else rows
+        return lists
+
+    @staticmethod
     def from_arrow(array: Any, decode: Callable[[Any], Any]) -> "Lists":
         """An Arrow list array, whose flattened values `decode` converts. A null list is empty."""
         import pyarrow.compute as pc
@@ -109,7 +119,12 @@ class Lists(ListLayout):
     def __getitem__(self, events: np.ndarray | slice) -> "Lists":
         """The lists of some events, chosen by a mask, a slice or their indices."""
         if isinstance(events, slice):
-            events = np.arange(*events.indices(len(self)))
+            start, stop, step = events.indices(len(self))
+            if step == 1 and start <= stop:
+                return Lists.from_offsets(
+                    self.offsets[start : stop + 1], self.values, self.counts[events]
+                )
+            events = np.arange(start, stop, step)
         if events.dtype == bool:
             return Lists(self.counts[events], self.values[np.repeat(events, self.counts)])
         rows, counts = self.rows_of(events)

@@ -24,6 +24,8 @@ _ANTISYMMETRIC = {SUB, CODES["deltaphi"]}
 _EVEN = {SQUARE, *(CODES[name] for name, each in BUILT_IN.items() if each.parity == 1)}
 # Whole powers up to this are products, which cost less than a logarithm and an exponential.
 _LARGEST_PRODUCT = 16
+# This NUMBER marks the square root of a value that is never negative.
+_IS_REAL = 1
 
 
 class Graph:
@@ -37,10 +39,8 @@ class Graph:
         self.instructions: list[Instruction] = []
         self.addresses: list[int] = []
         self._rows: dict[Instruction, Value] = {}
-        self._mirrors: dict[Value, Value] = {}
+        self._mirrors = {NONE: NONE}
         self._sqrt = CODES["plain_sqrt" if exact else "sqrt"]
-        # The square under each root that is known to be real.
-        self._squares: dict[Value, Value] = {}
         self.one = self.constant(1)
 
     def add(
@@ -107,18 +107,23 @@ class Graph:
         return self.instructions[twice][2] if code == op.OTHER else value
 
     def root(self, square: Value) -> Value:
-        """The square root of a value that is never negative."""
-        root = self.apply(self._sqrt, square)
-        self._squares[root] = square
-        return root
+        """The square root of a value that is never negative. Its powers need not compute it."""
+        return self.apply(self._sqrt, square, number=_IS_REAL)
 
-    def power(self, base: Value, exponent: float) -> Value:
+    def _square_under(self, value: Value) -> Value:
+        code, _, square, _, number = self.instructions[value]
+        return square if (code, number) == (self._sqrt, _IS_REAL) else NONE
+
+    def power(self, base: Value, exponent: float, is_real: bool = False) -> Value:
+        """`is_real` says that the base is never negative."""
         if exponent == 1:
             return base
         if exponent == 0:
             return self.one
-        if base in self._squares:
-            return self.power(self._squares[base], exponent / 2)
+        if self.instructions[base][0] == op.OTHER:
+            return self.of_other(self.power(self._at_own(base), exponent))
+        if (square := self._square_under(base)) != NONE:
+            return self.power(square, exponent / 2, is_real=True)
         if exponent == 0.5:
             return self.apply(self._sqrt, base)
         is_whole = exponent % 1 == 0
@@ -127,7 +132,8 @@ class Graph:
                 return self.power(self.apply(DIV, self.one, base), -exponent)
             even = self.one if exponent < 2 else self.apply(SQUARE, self.power(base, exponent // 2))
             return self.apply(MUL, even, base) if exponent % 2 else even
-        logarithm = self.apply(CODES["log_of_base" if self.exact and not is_whole else "log"], base)
+        may_be_undefined = self.exact and not is_whole and not is_real
+        logarithm = self.apply(CODES["log_of_base" if may_be_undefined else "log"], base)
         size = self.apply(CODES["power_from_log"], logarithm, number=exponent)
         if not is_whole or exponent % 2 == 0:
             return size
@@ -137,27 +143,32 @@ class Graph:
 
     def log_of_size(self, value: Value) -> Value:
         """log|value|, from the logarithm that the value's powers use."""
-        if value in self._squares:
-            return self.apply(MUL, self.constant(0.5), self.log_of_size(self._squares[value]))
+        if (square := self._square_under(value)) != NONE:
+            return self.apply(MUL, self.constant(0.5), self.log_of_size(square))
         return self.apply(CODES["log"], value)
 
     def mirrored(self, value: Value) -> Value:
         """A value for each pair, with the two objects exchanged. A symmetric one is itself."""
-        if value == NONE:
-            return value
-        if (known := self._mirrors.get(value)) is None:
-            known = self._mirrors[value] = self._new_mirror(value)
-        return known
+        # A body may be too deep for recursion.
+        waiting = [value]
+        while waiting:
+            code, _, a, b, _ = self.instructions[last := waiting[-1]]
+            needed = (a, b) if code >= op.ELEMENTWISE or code == op.CALL else ()
+            if unknown := [each for each in needed if each not in self._mirrors]:
+                waiting += unknown
+            elif waiting.pop() not in self._mirrors:
+                self._mirrors[last] = self._new_mirror(last)
+        return self._mirrors[value]
 
     def _new_mirror(self, value: Value) -> Value:
-        code, scope, a, b, number = self.instructions[value]
-        if scope == EVENT or code in (op.SEPARATION, op.CONSTANT):
+        code, _, a, b, number = self.instructions[value]
+        if code in (op.SEPARATION, op.CONSTANT):
             return value
         if code == op.OWN:
             return value if self.instructions[a][0] == op.REPEATED else self.of_other(a)
         if code == op.OTHER:
             return self.widened(self._at_own(value), PAIR)
-        first, second = self.mirrored(a), self.mirrored(b)
+        first, second = self._mirrors[a], self._mirrors[b]
         if code in _ANTISYMMETRIC and (first, second) == (b, a) != (a, b):
             return self.apply(NEG, value)
         return self.apply(code, first, second, number)

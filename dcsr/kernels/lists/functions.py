@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from dcsr.kernels import elementary
 from dcsr.kernels.compiling import inlined, reinterpret
@@ -25,12 +26,23 @@ _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LN2 = (0.6931471803691238, 1.9082149292705877e-10)
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 
-# The coefficients of the series, from the highest power down.
-_EXP = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_EXP2 = tuple(F(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
-_LOG = tuple(2 / k for k in range(19, 0, -2))
-_SIN = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(15, 0, -2))
-_COS = tuple((-1) ** (k // 2) / math.factorial(k) for k in range(16, -1, -2))
+
+def _economised(series: list[float], low: float, high: float, terms: int) -> tuple[float, ...]:
+    """A few terms that match a long series within a range, from the highest power down."""
+    chebyshev = Polynomial(series).convert(domain=(low, high), kind=Chebyshev)
+    return tuple(chebyshev.truncate(terms).convert(kind=Polynomial).coef[::-1].tolist())
+
+
+# The functions' leading terms stay as they are, so that 2⁰ and cos 0 are exactly 1.
+_TWO_TO_THE = [math.log(2) ** k / math.factorial(k) for k in range(1, 20)]
+_EXP2 = (*_economised(_TWO_TO_THE, -0.5, 0.5, 10), 1.0)
+_SINGLE_EXP2 = tuple(map(F, (*_economised(_TWO_TO_THE, -0.5, 0.5, 5), 1.0)))
+# These three are series in the square of the argument.
+_LOG = (*_economised([2 / k for k in range(3, 40, 2)], 0, 0.0295, 6), 2.0)
+_SIN, _COS = (
+    (*_economised([(-1) ** (k // 2) / math.factorial(k) for k in powers], 0, 0.617, 6), 1.0)
+    for powers in (range(3, 30, 2), range(2, 30, 2))
+)
 
 
 def _in_float64(single: Any) -> Callable[[Any], Any]:
@@ -78,7 +90,8 @@ def exp(x: Any) -> Any:
     # With the power of two in halves, the result overflows and underflows as it should.
     whole = _bits(twos + _ROUNDER) - _bits(_ROUNDER)
     half = whole >> 1
-    return _series(r, _EXP) * _number((half + 1023) << 52) * _number((whole - half + 1023) << 52)
+    value = _series(r * (1 / math.log(2)), _EXP2)
+    return value * _number((half + 1023) << 52) * _number((whole - half + 1023) << 52)
 
 
 @inlined
@@ -89,12 +102,17 @@ def _single_power(logarithm: Any, exponent: Any) -> Any:
     x = F(128) if x > F(128) else x
     twos = np.rint(x)
     scale = reinterpret(np.int32(reinterpret(twos + F((3 << 22) + 127)) << 23))
-    return _series(x - twos, _EXP2) * scale
+    return _series(x - twos, _SINGLE_EXP2) * scale
 
 
 @_in_float64(_single_power)
 def power_from_log(logarithm: Any, exponent: Any) -> Any:
-    return exp(logarithm * exponent)
+    """It saves time over `exp` by giving 0 in the place of subnormal numbers."""
+    x = logarithm * (exponent * (1 / math.log(2)))
+    x = -1023.0 if x < -1023.0 else x
+    x = 1024.0 if x > 1024.0 else x
+    twos = np.rint(x)
+    return _series(x - twos, _EXP2) * _number(_bits(twos + (_ROUNDER + 1023)) << 52)
 
 
 @_in_float64(elementary.log)

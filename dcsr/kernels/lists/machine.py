@@ -27,13 +27,15 @@ from dcsr.kernels.loops import keyed_loops
 from dcsr.kernels.machine import aligned
 
 # The bytes of a register in use, at which a handful of registers stay in the first cache.
-_REGISTER = 4096
+_REGISTER = 8192
 # With pairs, groups are smaller, so that each pass over the running totals adds several turns.
-_PAIRED_REGISTER = 1024
+_PAIRED_REGISTER = 2048
 # Events are sorted by length in windows of this many, whose outputs stay in the second cache.
 _WINDOW = 4096
-# Lists longer than this fill a register alone, and need no sorting.
+# Lists longer than this fill many vectors alone, and need no sorting.
 _SORTED_LENGTHS = 512
+# Below this length, a loop over one list's objects costs more to start than to run.
+_SHORT_LIST = 12
 _SIN, _COS = op.CODES["sin"], op.CODES["cos"]
 
 _FUNCTIONS = ("exp", "log", "sin", "cos", "power_from_log", "wrap")
@@ -164,6 +166,13 @@ def _load_objects(out: int, column: int, starts: Any, group: Any, like: Any) -> 
     events, item = group.events, like.itemsize
     # Whatever lay beyond the end might be subnormal, and slow down all arithmetic on it.
     store(out + group.size, filled(1, like))
+    if group.objects < _SHORT_LIST:
+        firsts = pointer(np.int64(starts.ctypes.data), starts)
+        for i in range(group.objects):
+            source, target = pointer(column + i * item, like), pointer(out + i * group.shift, like)
+            for event in range(events):
+                target[event] = source[firsts[event]]
+        return
     for event in range(events):
         # The lists of a group lie far apart, so the processor cannot foresee the reads.
         ahead = column + starts[min(event + 4, len(starts) - 1)] * item

@@ -270,3 +270,16 @@ def test_a_formula_converts_units_and_agrees_with_awkward():
     formula = Formula.parse("sum(pt[i]*pt[j]*dr[i,j]**0.7 for i, j in p)", units, unit="GeV**2")
     found = formula({"p_pt": 1000 * pt, "p_eta": eta, "p_phi": phi * (180 / np.pi)})
     np.testing.assert_allclose(found, 2 * ak.sum(a.pt * b.pt * dr**0.7, axis=1).to_numpy(), 1e-11)
+
+
+def test_a_formula_reads_any_view_of_an_awkward_array():
+    ak = pytest.importorskip("awkward")
+    lists = [[1, 2], [], [3], [4, 5, 6], [7]]
+    array, formula = ak.Array(lists), Formula.parse("sum(pt[i] for i in p)")
+    for view in (array[2:4], array[::-2], array[[3, 0]], array[:, 1:], array[5:], array[array > 2]):
+        assert formula({"p_pt": view}).tolist() == [sum(it) for it in view.tolist()]
+
+
+def test_a_body_may_be_thousands_of_nodes_long():
+    formula = Formula.parse(f"sum({' + '.join(['pt[i]/pt[j]'] * 1500)} for i, j in p)")
+    assert formula({"p_pt": [[1.0, 2.0]]}).tolist() == [1500 * 2.5]
