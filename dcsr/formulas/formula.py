@@ -191,13 +191,6 @@ class Formula:
         lengths = {name: len(values) for name, values in columns.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
-        for first, *others in self.lists.values():
-            for other in others:
-                if len(rows := np.flatnonzero(columns[first].counts != columns[other].counts)):
-                    raise ValueError(
-                        f"the lists {first!r} and {other!r} differ in length in row {rows[0]}; "
-                        "keep the same objects in every field of a list"
-                    )
         result = np.empty(next(iter(lengths.values())) if lengths else _length(table))
         for start in range(0, len(result), _CHUNK):
             part = result[start : start + _CHUNK]

@@ -10,7 +10,7 @@ import sympy
 from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.printing.str import StrPrinter
 
-from dcsr.formulas.reductions import FIRST, OBJECTS, PAIRS, Field, Reduction
+from dcsr.formulas.reductions import FIRST, PAIRS, Field, Reduction
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold, leaves_of, unrolled
 from dcsr.tables.operators import Operator
 
@@ -33,18 +33,15 @@ class _Extremum(ExprWithLimits):
             return self
         places = (first + step for step in range(last - first + 1))
         terms = [self.function.subs(index, place).doit(**hints) for place in places]
-        return (
-            self.choose(*terms, evaluate=all(it.is_number for it in terms))
-            if terms
-            else sympy.S.Zero
-        )
+        return self.choose(*terms or [0], evaluate=all(it.is_number for it in terms))
 
-    def _eval_rewrite_as_Limit(self, term: Any, limits: Any, **_: Any) -> Any:
+    def as_limit(self) -> Any:
         """The same value in SymPy's own classes, as the limit of a soft minimum or maximum."""
-        sign, (_, first, last) = 1 if self.choose is sympy.Max else -1, limits
+        term, (index, first, last) = self.args
+        sign = 1 if self.choose is sympy.Max else -1
         taken = {symbol.name for symbol in self.atoms(sympy.Symbol)}
         t = sympy.Symbol(_unused("t", taken))
-        total = sympy.Sum(sympy.exp(sign * t * term), limits)
+        total = sympy.Sum(sympy.exp(sign * t * term), (index, first, last))
         # For an empty range, the logarithm is of 1.
         empty = sympy.Max(0, first - last)
         return sign * sympy.Limit(sympy.log(total + empty) / t, t, sympy.oo)
@@ -76,46 +73,52 @@ class MaxOver(_Extremum):
 
 def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
     """With `expand`, the definitions that could not be written out in the tree are so here."""
-    columns = {leaf.name for leaf in leaves_of(nodes)}
+    leaves = set(leaves_of(nodes))
+    columns = {leaf.name for leaf in leaves}
 
-    def expression(branch: Nodes, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
+    def expression(
+        branch: Nodes, bound: Mapping[str, Any], depth: int, is_axis: bool = False
+    ) -> Any:
         """`bound` gives the object of each index, and `depth` counts the sums around the branch."""
 
         def terminal(node: Leaf | Constant) -> Any:
             if isinstance(node, Reduction):
-                return reduced(node, bound, depth, inline)
+                return reduced(node, bound, depth, is_axis)
             if isinstance(node, Field):
                 objects = [0 if index == FIRST else bound[index] for index in node.indices]
                 if node.is_derived:
                     own = dict(zip(PAIRS, objects, strict=False))
-                    return expression(node.derivation(), own, depth, True)
+                    return expression(node.derivation(), own, depth)
                 column = node.columns[node.quantity]
                 return _number(column.factor) * sympy.IndexedBase(column.name)[objects[0]]
-            if isinstance(node, Leaf) and node.definition and inline:
-                return expression(node.definition, {}, depth, inline)
+            if isinstance(node, Leaf) and node.definition and (expand or node not in leaves):
+                # Only a field's derivation brings in a definition of its own, which is the axis.
+                return expression(node.definition, {}, depth, node not in leaves)
             return _terminal(node)
 
         return fold(unrolled(branch), terminal, applied)
 
-    def reduced(node: Reduction, bound: Mapping[str, Any], depth: int, inline: bool) -> Any:
+    def reduced(node: Reduction, bound: Mapping[str, Any], depth: int, is_axis: bool) -> Any:
         n = sympy.Symbol(_unused(f"n_{node.over}", columns))
         bound, ranges, period = dict(bound), [], sympy.Max(1, n)
+        # SymPy works out an axis even for an empty list, and its 0/0 would spoil the empty sum.
+        last = (period if is_axis else n) - 1
         for place, name in enumerate(node.indices, depth):
             index = sympy.Symbol(_unused("ijkl"[place] if place < 4 else f"k{place}", columns))
             # Counting on from i, and round the end of the list, reaches every other object once.
-            is_first = (name,) == OBJECTS
+            is_other = name == "j"
             bound[name] = (
-                index if is_first else sympy.Mod(bound["i"] + index, period, evaluate=False)
+                sympy.Mod(bound["i"] + index, period, evaluate=False) if is_other else index
             )
-            ranges.append((index, 0 if is_first else 1, n - 1))
-        value = expression(node.body, bound, depth + len(ranges), inline)
+            ranges.append((index, int(is_other), last))
+        value = expression(node.body, bound, depth + len(ranges))
         for limits in reversed(ranges):
             value = {"min": MinOver, "max": MaxOver}.get(node.kind, sympy.Sum)(value, limits)
         if node.kind == "mean":
             value /= sympy.Max(1, sympy.prod(n - first for _, first, _ in ranges))
         return value
 
-    return _number(factor) * expression(nodes, {}, 0, expand)
+    return _number(factor) * expression(nodes, {}, 0)
 
 
 def _unused(name: str, taken: set[str]) -> str:
@@ -126,9 +129,7 @@ def _unused(name: str, taken: set[str]) -> str:
 
 def sympy_text(expression: sympy.Expr) -> str:
     """Text that SymPy reads back, even with a column called `E`, `lambda` or `p T`."""
-    expression = expression.replace(
-        lambda it: isinstance(it, _Extremum), lambda it: it._eval_rewrite_as_Limit(*it.args)
-    )
+    expression = expression.replace(lambda it: isinstance(it, _Extremum), lambda it: it.as_limit())
     return str(_Printer({"full_prec": False}).doprint(expression))
 
 

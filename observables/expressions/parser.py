@@ -48,8 +48,8 @@ def parse(text: str, lookup: Callable[[str], Column]) -> Column:
                 return indexed(_quoted(step.text, lookup), _named(step.names[0], lookup))
             case "field" | "for":
                 raise ValueError(
-                    f"{name!r} belongs to a formula; save that with Formula.parse(...).save(...) "
-                    "and apply its file, or use whole lists here, as in sum(Jet_pt*Jet_eta)"
+                    f"only a formula can use {name!r}; write whole lists here, as in "
+                    "sum(Jet_pt*Jet_eta), or save a dcsr.Formula and give its file to dcsr apply"
                 )
             case "call" if step.text.lower() == syntax.BEST_PAIR:
                 _, texts = pair_calls[step.position]
