@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 
 from dcsr.formulas.printing import Piece
-from dcsr.formulas.reductions import OBJECTS, OTHERS, PAIRS, Field, Reduction
+from dcsr.formulas.reductions import FIRST, OBJECTS, OTHERS, PAIRS, Field, Reduction
 from dcsr.formulas.trees import Leaf, Nodes
 
 # What these statements use besides the names that they claim.
@@ -25,6 +25,9 @@ class ListStatements(ABC):
     `names` has the variable of each column, `claim` gives an unused name, and `text` spells a
     tree, for which it calls `piece` in turn.
     """
+
+    # The index of a list's first object.
+    first = "0"
 
     def __init__(
         self,
@@ -63,7 +66,8 @@ class ListStatements(ABC):
 
     def _field(self, field: Field) -> str:
         if not field.is_derived:
-            return f"{self.names[field.columns[field.quantity]]}[{field.indices[0]}]"
+            index = self.first if field.indices == (FIRST,) else field.indices[0]
+            return f"{self.names[field.columns[field.quantity]]}[{index}]"
         key = field.over, field.quantity, len(field.indices)
         if key not in self._functions:
             value, indices = self.text(field.derivation()), PAIRS[: len(field.indices)]
@@ -104,6 +108,9 @@ def over(index, reduce, terms, axis=None):
 
 class NumPyStatements(ListStatements):
     """The index i is a column of the objects' places, and j has all the others in each row."""
+
+    # Unlike an index, a slice serves an empty list too.
+    first = ":1, None"
 
     def assignment(self, name: str, value: str) -> str:
         return f"{name} = {value}"

@@ -35,17 +35,6 @@ class _Extremum(ExprWithLimits):
         terms = [self.function.subs(index, place).doit(**hints) for place in places]
         return self.choose(*terms or [0], evaluate=all(it.is_number for it in terms))
 
-    def as_limit(self) -> Any:
-        """The same value in SymPy's own classes, as the limit of a soft minimum or maximum."""
-        term, (index, first, last) = self.args
-        sign = 1 if self.choose is sympy.Max else -1
-        taken = {symbol.name for symbol in self.atoms(sympy.Symbol)}
-        t = sympy.Symbol(_unused("t", taken))
-        total = sympy.Sum(sympy.exp(sign * t * term), (index, first, last))
-        # For an empty range, the logarithm is of 1.
-        empty = sympy.Max(0, first - last)
-        return sign * sympy.Limit(sympy.log(total + empty) / t, t, sympy.oo)
-
     def _pythoncode(self, printer: Any) -> str:
         term, index, first, last = map(printer._print, (self.function, *self.limits[0]))
         terms = f"({term} for {index} in range({first}, {last} + 1))"
@@ -69,6 +58,10 @@ class MaxOver(_Extremum):
     """`MaxOver(term, (i, first, last))` is the greatest term, as `Sum` is their sum."""
 
     choose = sympy.Max
+
+
+# With these as its `locals`, `sympify` reads minima and maxima back in a form that it can evaluate.
+SYMPY_NAMES = {"MinOver": MinOver, "MaxOver": MaxOver}
 
 
 def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
@@ -129,7 +122,6 @@ def _unused(name: str, taken: set[str]) -> str:
 
 def sympy_text(expression: sympy.Expr) -> str:
     """Text that SymPy reads back, even with a column called `E`, `lambda` or `p T`."""
-    expression = expression.replace(lambda it: isinstance(it, _Extremum), lambda it: it.as_limit())
     return str(_Printer({"full_prec": False}).doprint(expression))
 
 
@@ -140,11 +132,9 @@ class _Printer(StrPrinter):
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:
         name = str(symbol.name)
         is_taken = keyword.iskeyword(name) or hasattr(sympy, name) or hasattr(builtins, name)
+        is_taken |= name in SYMPY_NAMES
         is_plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)
         return name if is_plain and not is_taken else f"Symbol({name!r})"
-
-    def _print_Limit(self, limit: sympy.Limit) -> str:
-        return f"Limit({', '.join(map(self._print, limit.args[:3]))})"
 
     def _print_Indexed(self, field: sympy.Indexed) -> str:
         return f"IndexedBase({str(field.base.name)!r})[{self._print(field.indices[0])}]"

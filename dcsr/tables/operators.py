@@ -270,7 +270,10 @@ _operator(
     "deltaphi", UnitRule("dimensionless", (0, 0)), lambda a, b: wrap(a - b),
     python="(lambda a: a - 2*np.pi*np.rint(a/(2*np.pi)))({0} - ({1}))",
     cpp="std::remainder({0} - ({1}), 6.283185307179586)", command=r"\Delta\phi",
-    sympy=lambda sympy, a, b: sympy.Mod(a - b + sympy.pi, 2 * sympy.pi, evaluate=False) - sympy.pi,
+    # `lambdify` loses the brackets around a `Mod` that has a negative factor.
+    sympy=lambda sympy, a, b: a - b - 2 * sympy.pi * sympy.floor(
+        (a - b) / (2 * sympy.pi) + sympy.S.Half, evaluate=False
+    ),
     takes_angles=True, gives_angle=True,
 )
 # As in Python, and unlike in C++, the remainder has the sign of the divisor.
