@@ -20,6 +20,13 @@ ADD, SUB, MUL, DIV, NEG, SQUARE = (
     CODES[it] for it in ("add", "sub", "mul", "div", "neg", "square")
 )
 _COMMUTING = {CODES[name] for name in ("add", "mul", "min", "max")}
+# The forms of operators whose second argument, or whose first, is a number.
+_BY_NUMBER = {CODES[it[:-7]]: code for it, code in CODES.items() if it.endswith("_number")}
+_OF_NUMBER = {code: _BY_NUMBER[code] for code in _COMMUTING} | {
+    SUB: CODES["number_sub"],
+    DIV: CODES["number_div"],
+}
+_WITH_FACTOR = {_BY_NUMBER[code]: code for code in (MUL, DIV)}
 _ANTISYMMETRIC = {SUB, CODES["deltaphi"]}
 _EVEN = {SQUARE, *(CODES[name] for name, each in BUILT_IN.items() if each.parity == 1)}
 # Whole powers up to this are products, which cost less than a logarithm and an exponential.
@@ -92,6 +99,10 @@ class Graph:
                 return self.apply(code, first[2])
             return self.add(code, first[1], a, NONE, number)
         second = self.instructions[b]
+        if second[0] == op.CONSTANT and first[1] > second[1] and code in _BY_NUMBER:
+            return self.apply(_BY_NUMBER[code], a, number=second[4])
+        if first[0] == op.CONSTANT and second[1] > first[1] and code in _OF_NUMBER:
+            return self.apply(_OF_NUMBER[code], b, number=first[4])
         scope = max(first[1], second[1])
         if scope == PAIR and all(it[0] == op.OTHER or it[1] == EVENT for it in (first, second)):
             return self.of_other(self.apply(code, self._at_own(a), self._at_own(b), number))
@@ -124,6 +135,11 @@ class Graph:
             return self.of_other(self.power(self._at_own(base), exponent))
         if (square := self._square_under(base)) != NONE:
             return self.power(square, exponent / 2, is_real=True)
+        if not self.exact and self.instructions[base][:2] == (MUL, PAIR):
+            own, other, joint = self._factors(base)
+            if joint == self.one:
+                own, other = self.power(own, exponent), self.power(other, exponent)
+                return self.apply(MUL, own, self.of_other(other))
         if exponent == 0.5:
             return self.apply(self._sqrt, base)
         is_whole = exponent % 1 == 0
@@ -185,6 +201,9 @@ class Graph:
             return a, one, one
         if code == op.OTHER:
             return one, self._at_own(value), one
+        if code in _WITH_FACTOR:
+            own, other, joint = self._factors(a)
+            return self.apply(_WITH_FACTOR[code], own, self.constant(number)), other, joint
         if code not in (MUL, DIV):
             return one, one, value
         own, other, joint = (

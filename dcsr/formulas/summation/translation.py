@@ -50,8 +50,11 @@ def to_axis(graph: Graph, field: Field, load: Callable[[Leaf], Value]) -> Value:
         parts["deta"] = graph.apply(SUB, eta, total(graph.apply(MUL, z, eta)))
     if "phi" in field.columns:
         phi = from_first("phi")
-        y, x = (total(graph.apply(MUL, pt, graph.apply(CODES[f], phi))) for f in ("sin", "cos"))
-        parts["dphi"] = graph.apply(CODES["deltaphi"], phi, graph.apply(CODES["atan2"], y, x))
+        y, x = (
+            total(graph.apply(MUL, pt, graph.apply(CODES[f], phi)))
+            for f in ("axis_sin", "axis_cos")
+        )
+        parts["dphi"] = graph.apply(CODES["deltaphi"], phi, graph.apply(CODES["axis_atan2"], y, x))
     if field.quantity != "dr":
         return parts[field.quantity]
     squares = (graph.apply(SQUARE, parts[name]) for name in ("deta", "dphi"))

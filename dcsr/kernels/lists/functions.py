@@ -37,10 +37,13 @@ def _economised(series: list[float], low: float, high: float, terms: int) -> tup
 _TWO_TO_THE = [math.log(2) ** k / math.factorial(k) for k in range(1, 20)]
 _EXP2 = (*_economised(_TWO_TO_THE, -0.5, 0.5, 10), 1.0)
 _SINGLE_EXP2 = tuple(map(F, (*_economised(_TWO_TO_THE, -0.5, 0.5, 5), 1.0)))
-# These three are series in the square of the argument.
+# The rest are series in the square of the argument.
 _LOG = (*_economised([2 / k for k in range(3, 40, 2)], 0, 0.0295, 6), 2.0)
-_SIN, _COS = (
-    (*_economised([(-1) ** (k // 2) / math.factorial(k) for k in powers], 0, 0.617, 6), 1.0)
+_ATAN = (*_economised([(-1) ** (k // 2) / k for k in range(3, 50, 2)], 0, 0.1716, 10), 1.0)
+# Sine and cosine, up to π/4 and up to π/2.
+_SIN, _COS, _WIDE_SIN, _WIDE_COS = (
+    (*_economised([(-1) ** (k // 2) / math.factorial(k) for k in powers], 0, high, terms), 1.0)
+    for high, terms in ((0.617, 6), (2.468, 8))
     for powers in (range(3, 30, 2), range(2, 30, 2))
 )
 
@@ -128,9 +131,14 @@ def log(x: Any) -> Any:
 
 
 @inlined
+def _less_quarter_turns(x: Any, quarters: Any) -> Any:
+    return x - quarters * _HALF_PI[0] - quarters * _HALF_PI[1] - quarters * _HALF_PI[2]
+
+
+@inlined
 def _sine(x: Any, quarters_ahead: int) -> Any:
     quarters = np.rint(x * (2 / math.pi))
-    r = x - quarters * _HALF_PI[0] - quarters * _HALF_PI[1] - quarters * _HALF_PI[2]
+    r = _less_quarter_turns(x, quarters)
     quadrant = _bits(quarters + _ROUNDER) + quarters_ahead
     odd, even = r * _series(r * r, _SIN), _series(r * r, _COS)
     value = even if quadrant & 1 else odd
@@ -145,6 +153,41 @@ def sin(x: Any) -> Any:
 @_in_float64(elementary.cos)
 def cos(x: Any) -> Any:
     return _sine(x, 1)
+
+
+@inlined
+def _within_half_turn(x: Any) -> Any:
+    """The angle between ±π/2 whose sine and cosine are those of x, and their sign as a bit."""
+    halves = np.rint(x * (1 / math.pi))
+    return _less_quarter_turns(x, halves + halves), _bits(halves + _ROUNDER) << 63
+
+
+@_in_float64(elementary.sin)
+def axis_sin(x: Any) -> Any:
+    """It needs one series and not two, but may exceed 1 in the last place."""
+    r, sign = _within_half_turn(x)
+    return _number(_bits(r * _series(r * r, _WIDE_SIN)) ^ sign)
+
+
+@_in_float64(elementary.cos)
+def axis_cos(x: Any) -> Any:
+    """Its error is small beside 1, but not beside its value near a zero."""
+    r, sign = _within_half_turn(x)
+    return _number(_bits(_series(r * r, _WIDE_COS)) ^ sign)
+
+
+@inlined
+def axis_atan2(y: Any, x: Any) -> Any:
+    """It is `atan2` for finite arguments, without regard to the sign of a zero."""
+    is_steep = abs(y) > abs(x)
+    small, large = (abs(x), abs(y)) if is_steep else (abs(y), abs(x))
+    is_far = small > math.tan(math.pi / 8) * large
+    above, below = (small - large, small + large) if is_far else (small, large)
+    r = above / (below if below != 0 else 1.0)
+    angle = r * _series(r * r, _ATAN) + (math.pi / 4 if is_far else 0.0)
+    angle = math.pi / 2 - angle if is_steep else angle
+    angle = math.pi - angle if x < 0 else angle
+    return -angle if y < 0 else angle
 
 
 @inlined

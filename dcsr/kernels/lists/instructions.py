@@ -62,6 +62,10 @@ _ELEMENTWISE = {name: each.kernel for name, each in BUILT_IN.items() if each.ker
     "atan2": "np.arctan2(a, b)",
     "deltaphi": "wrap(a - b)",
     "%": "np.mod(a, b)",
+    # A list's axis needs these quicker forms.
+    "axis_sin": "axis_sin(a)",
+    "axis_cos": "axis_cos(a)",
+    "axis_atan2": "axis_atan2(a, b)",
     # Derivatives need these.
     "equal": "one if a == b else zero",
     "product_or_zero": "a * b if a != zero else zero",
@@ -73,6 +77,11 @@ _ELEMENTWISE |= {
     for name, each in BUILT_IN.items()
     if each.kernel and each.arity == 1 and each.exponent is None
 }
+# With NUMBER as one argument, these need no register filled with it.
+_ELEMENTWISE |= {
+    f"{name}_number": re.sub(r"\bb\b", "exponent", _ELEMENTWISE[name])
+    for name in ("add", "sub", "mul", "div", "min", "max")
+} | {"number_sub": "exponent - a", "number_div": "exponent / a"}
 ELEMENTWISE = BACKWARD + 1
 CODES = {name: code for code, name in enumerate(_ELEMENTWISE, ELEMENTWISE)}
 EXPRESSIONS = {CODES[name]: expression for name, expression in _ELEMENTWISE.items()}

@@ -29,6 +29,8 @@ TEXTS = [
     "sum(x*z[i]*dphi[i,j]*pt[j]**2 + deta[j,i]*q[j] for i, j in p)",
     "mean(exp(-0.7*abs(deta[i,j]))*cos(dphi[i,j]) for i, j in p)",
     "mean(x for i, j in p)",
+    "sum((z[i]*pt[j]/x**2)**0.6*(dr[i,j]/0.3)*2.5*(1.1 - min(0.4, dr[i,j])) for i, j in p)",
+    "sum(sqrt(z[i]*z[j])*(0.7/(dr[i,j] + 0.2) - 3.1)*max(dr[i,j], 0.5) for i, j in p)",
     "min(dr[i,j]**0.8*min(pt[i], 1.2*pt[j]) for i, j in p)",
     "max(z[i]**1.5*dphi[i,j] - 0.3*q[j] for i, j in p)",
     "sum(z[i]*sum(z[j]*dr[i,j]**1.4 for j in p)**2 for i in p)",
@@ -138,6 +140,14 @@ def test_every_operator_is_exactly_its_function():
         # No digit is left of the difference between angles that large.
         kept = (np.abs(a) < 1e3) & (np.abs(b) < 1e3) if "deltaphi" in text else slice(None)
         np.testing.assert_allclose(found[kept], cases[text][kept], 1e-12, 1e-300, err_msg=text)
+
+
+def test_the_axis_is_the_direction_of_the_summed_momentum_at_any_azimuth():
+    table = table_of([2, 3, 5] * 100)
+    table["p_phi"].values[:] = np.random.default_rng(0).uniform(-7, 7, 1000)
+    sums = reductions(["max(dphi[i] for i in p)", "min(dphi[i] for i in p)"])
+    found = Summation(table, exact=True).values(sums)
+    np.testing.assert_allclose(found, brute_force(sums, table), 0, 1e-13)
 
 
 def test_the_search_takes_the_size_under_roots_and_logarithms():
