@@ -8,7 +8,9 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from dcsr.tables.lists import Values
 from dcsr.tables.units import factor, in_gev, parse_unit
+from observables.base.frames import as_table
 from observables.library.observable import Observable
 from observables.library.view import View
 from observables.physics.kinematics import Floats
@@ -65,18 +67,20 @@ def _input_table(view: View, outside: ObservableLike, lookup: Lookup) -> pd.Data
     if view.results.get(busy):
         raise ValueError("is defined in terms of itself")
     view.results[busy] = True
-    columns, units = {}, {}
+    columns: dict[str, Values] = {}
+    units = {}
+    # A formula that sums over objects says which of its inputs are lists.
+    lists = {name for fields in getattr(outside, "lists", {}).values() for name in fields}
     for name in outside.inputs:
         if observable := lookup(name, view.columns.names):
             columns[name], units[name] = observable.function(view), observable.unit
         else:
-            columns[name] = view.columns.numbers(name, view.rows)
+            read = view.columns.lists if name in lists else view.columns.numbers
+            columns[name] = read(name, view.rows)
             if name in view.columns.units:
                 units[name] = view.columns.units[name]
     view.results[busy] = False
-    table = pd.DataFrame(columns, index=range(view.columns.length)[view.rows])
-    table.attrs["units"] = units
-    return table
+    return as_table(columns, units, pd.Index(range(view.columns.length)[view.rows]))
 
 
 class _Function:

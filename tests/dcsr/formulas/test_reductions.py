@@ -219,6 +219,13 @@ def test_a_cut_shows_how_to_use_a_sum_over_a_list(tmp_path):
         observables.read(path, definitions={"f": "sum(z[i] for i in p)"}).table(["f"])
 
 
+def test_the_catalogue_computes_a_formula_over_lists():
+    formula = parsed("sum(pt[i]*dr[i] + met for i in p)", name="spread")
+    table = pd.DataFrame(TABLE)
+    table.attrs["units"] = UNITS
+    assert list(observables.compute(table, [formula])["spread"]) == close_to(formula(TABLE))
+
+
 def test_numpy_agrees_on_lists_and_on_awkward_arrays(formulas):
     for formula, table in formulas:
         exec(source := formula.to_python(), names := {})
