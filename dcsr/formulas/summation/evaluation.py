@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Summation:
         self._precision = np.float64 if exact else np.float32
         # The arrays whose addresses the programs hold.
         self._arrays: dict[Any, Floats] = {}
+        self._checked: set[tuple[str, str]] = set()
+        self._events = len(next(iter(columns.values()), ()))
 
     def values(
         self,
@@ -63,8 +65,7 @@ class Summation:
         widths = [1 + len(parameters_of(each)) for each in reductions]
         output = self._outputs(reductions, events, parameters, widths, True)
         starts = [0, *accumulate(widths)]
-        slopes = [output[start + 1 : start + width] for start, width in zip(starts, widths)]  # noqa: B905
-        return output[starts[:-1]], slopes
+        return output[starts[:-1]], [output[start + 1 : end] for start, end in pairwise(starts)]
 
     def _outputs(
         self,
@@ -74,8 +75,7 @@ class Summation:
         widths: list[int],
         with_slopes: bool,
     ) -> Floats:
-        total = len(next(iter(self._columns.values())))
-        chosen = _checked_indices(events, total)
+        chosen = _checked_indices(events, self._events)
         output = np.zeros((sum(widths), len(chosen)), self._precision)
         starts = [0, *accumulate(widths)]
         for batch in _batches(reductions, widths):
@@ -98,7 +98,7 @@ class Summation:
 
     def _lists(self, column: Leaf) -> Lists:
         lists = self._columns[column.name]
-        if not isinstance(lists, Lists):
+        if not isinstance(lists, Lists) or len(lists) != self._events:
             raise ValueError(f"column {column.name!r} must hold a list for each event")
         return lists
 
@@ -107,15 +107,18 @@ class Summation:
         if isinstance(leaf, Field):
             if self._exact:
                 return to_axis(graph, leaf, partial(self._load, graph, counted))
-            key = (leaf.quantity, *leaf.columns.values())
+            key: tuple[Any, ...] = (leaf.quantity, *leaf.columns.values())
             return self._kept(graph, OBJECT, key, lambda: self._derived(leaf, counted))
-        is_list = isinstance(leaf, ListColumn)
-        scope, key = OBJECT if is_list else EVENT, (leaf.name, leaf.factor, counted.name)
-        column = partial(self._checked_column, leaf, counted, is_list)
+        if (leaf.name, counted.name) not in self._checked:
+            self._check_shape(leaf, counted)
+            self._checked.add((leaf.name, counted.name))
+        scope, key = OBJECT if isinstance(leaf, ListColumn) else EVENT, (leaf.name, leaf.factor)
+        column = flat(self._columns[leaf.name])
         if not self._exact:
-            return self._kept(graph, scope, key, lambda: column() * leaf.factor)
+            return self._kept(graph, scope, key, lambda: np.multiply(column, leaf.factor))
         # The factor is applied on the way, so that the column need not be copied.
-        return graph.apply(MUL, self._kept(graph, scope, key, column), graph.constant(leaf.factor))
+        stored = self._kept(graph, scope, key, lambda: column)
+        return graph.apply(MUL, stored, graph.constant(leaf.factor))
 
     def _kept(self, graph: Graph, scope: int, key: Any, make: Callable[[], Floats]) -> Value:
         if (array := self._arrays.get(key)) is None:
@@ -123,15 +126,14 @@ class Summation:
                 array = self._arrays.setdefault(key, np.ascontiguousarray(make(), self._precision))
         return graph.add(LOAD, scope, number=graph.address_index(array.ctypes.data))
 
-    def _checked_column(self, leaf: Leaf, counted: Leaf, is_list: bool) -> Floats:
+    def _check_shape(self, leaf: Leaf, counted: Leaf) -> None:
         """The kernels read by address, so a column of another shape must never reach them."""
-        lists = self._lists(counted)
-        if not is_list:
+        if not isinstance(leaf, ListColumn):
             column = self._columns[leaf.name]
-            if isinstance(column, Lists) or np.shape(column) != (len(lists),):
+            if isinstance(column, Lists) or np.shape(column) != (self._events,):
                 raise ValueError(f"column {leaf.name!r} must hold one number for each event")
-            return np.asarray(column)
-        column = self._lists(leaf)
+            return
+        column, lists = self._lists(leaf), self._lists(counted)
         if column.counts is not lists.counts and not np.array_equal(column.counts, lists.counts):
             raise ValueError(
                 f"columns {leaf.name!r} and {counted.name!r} describe the same objects, "
@@ -139,7 +141,6 @@ class Summation:
             )
         if np.shape(column.values) != (lists.offsets[-1],):
             raise ValueError(f"column {leaf.name!r} must hold one number for each object")
-        return flat(column)
 
     def _derived(self, field: Field, counted: Leaf) -> Floats:
         """A field of every object, from float64: float32 loses small angles to the axis."""
@@ -173,4 +174,6 @@ def _batches(reductions: Sequence[Reduction], widths: list[int]) -> Iterator[lis
 def _run(graph: Graph, lists: Lists, events: Rows, longest: int, output: Floats) -> None:
     instructions = np.fromiter(chain.from_iterable(graph.instructions), np.float64).reshape(-1, 5)
     addresses = np.array(graph.addresses, np.int64)
-    machine.run(instructions, addresses, lists.offsets, events, longest, output)
+    # numba would compile the kernel again for an array that is read-only, as Arrow's are.
+    offsets = np.require(lists.offsets, np.int64, "CW")
+    machine.run(instructions, addresses, offsets, events, longest, output)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
 from dcsr.formulas.reductions import Field, Reduction, within
-from dcsr.formulas.summation.graph import ADD, DIV, MUL, NEG, SQUARE, SUB, Graph, Value
+from dcsr.formulas.summation.graph import DIV, MUL, NEG, SUB, Graph, Value
 from dcsr.formulas.trees import FITTED, Call, Constant, Leaf, Node
 from dcsr.kernels.lists import instructions as op
-from dcsr.kernels.lists.instructions import CODES, EVENT, NONE, PAIR
+from dcsr.kernels.lists.instructions import CODES, NONE, OBJECT, PAIR
 from dcsr.tables.dimensions import DIMENSIONLESS
 from dcsr.tables.operators import Operator
 
@@ -40,7 +40,7 @@ def to_axis(graph: Graph, field: Field, load: Callable[[Leaf], Value]) -> Value:
 
     def from_first(quantity: str) -> Value:
         angle = load(field.columns[quantity])
-        return graph.apply(SUB, angle, graph.add(op.FIRST, EVENT, angle))
+        return graph.apply(SUB, angle, graph.add(op.REPEATED, OBJECT, angle))
 
     pt = load(field.columns["pt"])
     z = graph.apply(DIV, pt, total(pt))
@@ -57,8 +57,7 @@ def to_axis(graph: Graph, field: Field, load: Callable[[Leaf], Value]) -> Value:
         parts["dphi"] = graph.apply(CODES["deltaphi"], phi, graph.apply(CODES["axis_atan2"], y, x))
     if field.quantity != "dr":
         return parts[field.quantity]
-    squares = (graph.apply(SQUARE, parts[name]) for name in ("deta", "dphi"))
-    return graph.root(graph.apply(ADD, *squares))
+    return graph.root(graph.apply(CODES["sum_of_squares"], parts["deta"], parts["dphi"]))
 
 
 class Translator:
@@ -73,9 +72,10 @@ class Translator:
 
     def translate(self, reduction: Reduction, parameters: Sequence[float] | None) -> list[Value]:
         """The reduction's value, followed by its derivative by each parameter if slopes are on."""
+        if parameters is not None and len(parameters) != len(own := parameters_of(reduction)):
+            raise ValueError(f"{reduction.name} has {len(own)} parameters, not {len(parameters)}")
         value, slopes = self._reduction(reduction, count(), parameters)
-        wanted = len(parameters_of(reduction)) if self._with_slopes else 0
-        return [value, *(slopes[index] for index in range(wanted - 1, -1, -1))]
+        return [value, *(slopes[index] for index in sorted(slopes, reverse=True))]
 
     def _reduction(
         self, reduction: Reduction, counter: Iterator[int], parameters: Sequence[float] | None

@@ -27,8 +27,7 @@ NONE = -1
     LOAD,        # The column at the address with the index NUMBER.
     STORE,       # Writes A to the output's row NUMBER.
     COPY,        # A if the list has at least NUMBER objects, and otherwise 0.
-    FIRST,       # A for the first object.
-    REPEATED,    # The event's A for each object.
+    REPEATED,    # For each object, the event's A, or that of its first object.
     TWICE,       # A followed by A, in which any turn of A lies in one piece.
     OWN,         # A for the first object of each pair.
     OTHER,       # A for the second object of each pair. A is a TWICE.
@@ -38,7 +37,7 @@ NONE = -1
     REDUCE,      # Over the objects.
     FORWARD,     # Over the pairs in which an object is first. A is the second one's, as a TWICE.
     BACKWARD,    # Over the pairs in which an object is second. A is the first one's.
-) = range(15)
+) = range(14)
 # fmt: on
 # How terms are reduced. A maximum is the negative of a minimum.
 TOTAL, LEAST = range(2)
@@ -66,6 +65,7 @@ _ELEMENTWISE = {name: each.kernel for name, each in BUILT_IN.items() if each.ker
     "axis_sin": "axis_sin(a)",
     "axis_cos": "axis_cos(a)",
     "axis_atan2": "axis_atan2(a, b)",
+    "sum_of_squares": "a * a + b * b",
     # Derivatives need these.
     "equal": "one if a == b else zero",
     "product_or_zero": "a * b if a != zero else zero",

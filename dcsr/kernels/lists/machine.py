@@ -245,7 +245,7 @@ def _run_group(
             _fill(out, size, group.objects if code == op.LENGTH else number, like)
         elif code == op.COPY and group.objects < number:
             _fill(out, size, 0, like)
-        elif code in (op.COPY, op.FIRST):
+        elif code == op.COPY:
             _copy(out, a, size, like)
         elif code == op.CALL:
             for k in range(size // item):

@@ -4,6 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import permutations
+from random import Random
 
 import numpy as np
 import pytest
@@ -113,6 +114,42 @@ def test_values_are_those_of_plain_loops(exact, tolerance):
     assert found.dtype == (np.float64 if exact else np.float32)
     for text, values, expected in zip(TEXTS, found, brute_force(sums, table), strict=True):
         np.testing.assert_allclose(values, expected, tolerance, tolerance, err_msg=text)
+
+
+def random_body(rng, leaves, depth):
+    """Every value is finite, and none is so steep that rounding would show."""
+    if depth == 0 or rng.random() < 0.15:
+        return rng.choice([*leaves, "x", "0.7", "2"])
+    shapes = [
+        "{} + {}",
+        "{} - {}",
+        "{}*{}",
+        "{}*{}",
+        "{}/(1 + {}**2)",
+        "min({}, {})",
+        "max({}, {})",
+    ]
+    shapes += ["-{}", "abs({})**1.3", "{}**3", "cos({})", "tanh({})", "deltaphi({}, {}/9)**2"]
+    parts = (f"({random_body(rng, leaves, depth - 1)})" for _ in range(2))
+    return rng.choice(shapes).format(*parts)
+
+
+def test_random_bodies_are_those_of_plain_loops():
+    rng, kinds = Random(0), ("sum", "mean", "min", "max")
+    own = ["z[i]", "dr[i]", "q[i]"]
+    pair = [*own, "z[j]", "dr[j]", "q[j]", "dr[i,j]", "deta[i,j]", "deta[j,i]", "dphi[j,i]"]
+    texts = []
+    for _ in range(60):
+        inner = [f"{rng.choice(kinds)}({random_body(rng, pair, 2)} for j in p)" for _ in range(2)]
+        texts.append(f"{rng.choice(kinds)}({random_body(rng, own + 2 * inner, 2)} for i in p)")
+        texts.append(f"{rng.choice(kinds)}({random_body(rng, pair, 3)} for i, j in p)")
+    table, sums = table_of([0, 1, 2, 3, 4, 4, 5]), reductions(texts)
+    expected = brute_force(sums, table)
+    for exact, tolerance in ((True, 1e-10), (False, 2e-4)):
+        summation = Summation(table, exact)
+        found = summation.values(sums)
+        np.testing.assert_allclose(found, expected, tolerance, tolerance)
+        np.testing.assert_array_equal(found, [summation.values([each])[0] for each in sums])
 
 
 def test_every_operator_is_exactly_its_function():
