@@ -43,6 +43,8 @@ SEEN_SUFFIX, SEEN_FILE = ".seen.npz", "seen.npz"
 MAX_FILE_BYTES = 1_000_000
 # Blocks of events this long keep the intermediate arrays in the processor's cache.
 _CHUNK = 16_384
+# The kernels over lists make their own blocks, and each call of them has to write a program.
+_CHUNK_OF_LISTS = 262_144
 
 
 class Formula:
@@ -192,9 +194,10 @@ class Formula:
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
         result = np.empty(next(iter(lengths.values())) if lengths else _length(table))
-        for start in range(0, len(result), _CHUNK):
-            part = result[start : start + _CHUNK]
-            chunk = {name: values[start : start + _CHUNK] for name, values in columns.items()}
+        size = _CHUNK_OF_LISTS if self.lists else _CHUNK
+        for start in range(0, len(result), size):
+            part = result[start : start + size]
+            chunk = {name: values[start : start + size] for name, values in columns.items()}
             np.multiply(evaluate(self._nodes, chunk, len(part)), self._factor, out=part)
         return result
 
