@@ -49,7 +49,7 @@ def _interned(kind: type[Interned], *parts: Any) -> Interned:
         new.__dict__["_parts"] = parts
         with _nodes_lock:
             known = _nodes.setdefault(key, new)
-    return known  # type: ignore[no-any-return]
+    return known
 
 
 def _identity(node: Node) -> Any:
