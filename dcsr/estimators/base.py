@@ -94,8 +94,14 @@ class SymbolicSearch(BaseEstimator):
         Named formulas of the inputs, each of which the search uses as one leaf.
     start : sequence of str or Formula
         Formulas to start from.
-    symmetric : sequence of pairs
-        Objects whose exchange must leave the formula unchanged: `[("l1", "l2")]`.
+    symmetric : sequence of groups
+        Objects whose exchange must leave the formula unchanged: `[("l1", "l2"), ("b1", "b2")]`.
+        Formulas may then take the sum, min or max of any branch over those exchanges.
+    parity : "even" or "odd"
+        Whether the formula must stay the same or change its sign under the mirror φ → −φ.
+    input_parity : mapping
+        "even" or "odd" for each name or pattern of inputs that take both signs and belong to no
+        vector: `{"dphi_jj": "odd", "*_score": "even"}`. Only `parity` needs it.
     forbid : sequence of str
         Inputs or invariants that no formula may contain, as names or patterns: `["m_l1l2"]`. Any
         leaf or branch that orders the events in nearly the same way is forbidden with them.
@@ -148,6 +154,8 @@ class SymbolicSearch(BaseEstimator):
     blocks: Mapping[str, str | Formula] | None = None
     start: Sequence[str | Formula] | str | Formula = ()
     symmetric: Sequence[Sequence[str]] = ()
+    parity: str | None = None
+    input_parity: Mapping[str, str] | None = None
     forbid: Sequence[str] | str = ()
     operators: str | Sequence[str | Operator] | None = None
     max_size: int = 40
@@ -360,7 +368,8 @@ class SymbolicSearch(BaseEstimator):
         vectors = {k: v for k, v in (self.vectors or {}).items() if set(v) <= columns.keys()}
         unused = np.ones(len(probe))
         sample = FitData({name: values[probe] for name, values in columns.items()}, unused, unused)
-        leaves = copy(self).set_params(vectors=vectors, start=())._vocabulary(sample).leaves
+        vocabulary = copy(self).set_params(vectors=vectors, start=())._vocabulary(sample)
+        leaves = vocabulary.leaves + [it for it in vocabulary.rare if it not in vocabulary.altered]
         result = pd.DataFrame({it.name: evaluate([it], columns, len(table)) for it in leaves})
         has_units = any(unit is not None for unit in self.inputs_.values())
         units = {it.name: str(it.ret) if it.ret.powers else "" for it in leaves if has_units}
@@ -431,6 +440,8 @@ class SymbolicSearch(BaseEstimator):
             self.forbid or (),
             over=self._fields(),
             safe=bool(self.irc_safe),
+            parity=self.parity,
+            input_parity=self.input_parity or {},
         )
         operators = operator_set(self.operators)
         columns = layered(sample, sample.columns)

@@ -9,6 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
+from boltons.iterutils import bucketize
 
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.trees import Call, Constant, Leaf, Node, Nodes, apply, branch_at, call
@@ -20,6 +21,8 @@ _CATALOGUED_DIMENSIONS = 400
 _COMMON_DIMENSIONS = 40
 # Room for every catalogued dimension's two kinds of tree, and for the latest of the others.
 _REMEMBERED = 1024
+# How often a new tree takes a rare leaf where it needs a short branch of that leaf's dimension.
+_RARE_SHARE = 0.06
 _MULTIPLICATIVE = (ops.MUL, ops.DIV, ops.SQRT, ops.SQUARE)
 
 
@@ -40,6 +43,7 @@ class Grammar:
     """The trees that some leaves and operators can form.
 
     With `target` None, a tree may have any dimension. With `scales`, so may a constant.
+    The `rare` leaves are seldom drawn, so that they cost little where they are of no use.
     """
 
     def __init__(
@@ -48,12 +52,15 @@ class Grammar:
         operators: Sequence[Operator],
         target: Dimension | None,
         scales: bool = False,
+        rare: Sequence[Leaf] = (),
     ) -> None:
         self.leaves, self.operators = list(leaves), tuple(operators)
         self.target, self.scales = target, scales and ops.MUL in operators
         self.leaves_by_dimension: dict[Dimension, list[Leaf]] = {}
         for leaf in leaves:
             self.leaves_by_dimension.setdefault(leaf.ret, []).append(leaf)
+        self.rare = list(rare)
+        self._rare_by_dimension = bucketize(self.rare, "ret")
         self._catalogue = self._short_trees()
         self._common = list(self._catalogue)[:_COMMON_DIMENSIONS]
         if target is not None and not self.scales:
@@ -118,6 +125,9 @@ class Grammar:
         self, dimension: Dimension, size: int, rng: Random, monomial: bool = False
     ) -> Nodes | None:
         """A random tree of at most `size` nodes, or as few as the dimension needs."""
+        rare = self._rare_by_dimension.get(dimension)
+        if rare and size <= len(self.shortest(dimension) or ()) + 2 and rng.random() < _RARE_SHARE:
+            return [rng.choice(rare)]
         productions, sizes, frequencies = self._ways(dimension, monomial)
         affordable = bisect_right(sizes, size)
         if not affordable:
@@ -172,7 +182,11 @@ class Grammar:
         """The other nodes that fit exactly where this one stands."""
         if isinstance(node, Call):
             return self._other_calls(node)
-        return [leaf for leaf in self.leaves_by_dimension.get(node.ret, ()) if leaf is not node]
+        leaves, rare = (
+            self.leaves_by_dimension.get(node.ret, []),
+            self._rare_by_dimension.get(node.ret, []),
+        )
+        return [leaf for leaf in (leaves + rare if node in rare else leaves) if leaf is not node]
 
     def _find_other_calls(self, node: Call) -> list[Call]:
         return [

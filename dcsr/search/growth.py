@@ -18,6 +18,7 @@ _LIBRARY_SIZE = 256
 _OFFERED_TERMS = 128
 _USES_PER_LIBRARY = 64
 _MOST_LIBRARIES = 64
+_RARE_TERMS = 12
 
 
 @dataclass
@@ -131,6 +132,8 @@ class Growth:
     def _terms(self, key: Dimension | None, donors: Sequence[Nodes]) -> list[Nodes]:
         grammar, rng = self.grammar, self.rng
         terms: list[Nodes | None] = [[leaf] for leaf in grammar.leaves if key in (None, leaf.ret)]
+        rare = [leaf for leaf in grammar.rare if key in (None, leaf.ret)]
+        terms += ([leaf] for leaf in rng.sample(rare, min(len(rare), _RARE_TERMS)))
         if key in (None, DIMENSIONLESS):
             terms.append([Constant(1.0)])
         for _ in range(_LIBRARY_SIZE):

@@ -23,6 +23,8 @@ _REMEMBERED_SHAPES = 20_000
 _SLACK = 4
 # A formula that is right, such as a light particle's mass from E and p, overcomes this.
 _FRAGILITY_HANDICAP = 4
+# Under a symmetry, this share of the children come from a change to one of a parent's exchanges.
+_EXCHANGE_SHARE = 0.12
 
 
 class Island:
@@ -139,22 +141,30 @@ class Island:
     def _grown(self, migrants: Sequence[Tree], window: range, count: int) -> list[Nodes]:
         parents = [tournament(self.members, self.rng) for _ in range(count if self.members else 0)]
         children = self.growth.children(parents, [*self.members, *migrants], window)
-        return [child for child in children if not self._is_overgrown(child)]
+        return [child for child in self._conformed(children) if not self._is_overgrown(child)]
 
     def _bred(self, migrants: Sequence[Tree], count: int) -> list[Nodes]:
-        rng, members = self.rng, self.members
+        rng, members, symmetry = self.rng, self.members, self.problem.vocabulary.symmetry
         children: list[Nodes] = []
         while len(children) < count:
             if not members:
                 children.append(self.variation.individual())
+            elif symmetry and rng.random() < _EXCHANGE_SHARE:
+                parent = tournament(members, rng)
+                children.append(symmetry.mutated(parent, self.problem.grammar.operators, rng))
             elif rng.random() < self.tuning.crossover_share / 2:
                 is_migrant = rng.random() < self.tuning.migrant_mate_share
                 father = rng.choice(migrants) if is_migrant else tournament(members, rng)
                 children += self.variation.crossover(tournament(members, rng), father)
             else:
                 children += self.variation.mutate(tournament(members, rng))
-        known = {tuple(member) for member in members}
+        known, children = {tuple(member) for member in members}, self._conformed(children)
         return [c for c in children if tuple(c) not in known and not self._is_overgrown(c)]
+
+    def _conformed(self, children: list[Nodes]) -> list[Nodes]:
+        if not self.problem.vocabulary.symmetry and not self.problem.vocabulary.mirror:
+            return children
+        return [new for child in children if (new := self.problem.conformed(child, self.rng))]
 
     def _is_overgrown(self, child: Nodes) -> bool:
         """Variation counts a leaf as one node, though it may be written out as several."""

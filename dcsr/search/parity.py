@@ -48,9 +48,9 @@ def mirror_of(
     if not isinstance(declared, Mapping):
         example = Argument("input_parity", {"dphi": "odd"})
         raise ParameterError("give each input its parity, as in ", example)
-    known = {f"{name}_{field}": parity for name in lists for field, parity in _KNOWN.items()}
-    for field, parity in _KNOWN.items():
-        known |= dict.fromkeys(sibling_columns(vectors, columns, field), parity)
+    known = {f"{name}_{field}": own for name in lists for field, own in _KNOWN.items()}
+    for field, own in _KNOWN.items():
+        known |= dict.fromkeys(sibling_columns(vectors, columns, field), own)
     for components in vectors.values():
         known |= {it: ODD if axis == 1 else EVEN for axis, it in enumerate(components)}
     # A wildcard is for the columns in doubt, and a full name has the last word.

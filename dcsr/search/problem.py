@@ -10,15 +10,27 @@ import numpy as np
 
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.numbers import spelled
-from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, Tree, apply, on_leaves, substituted
+from dcsr.formulas.trees import (
+    PI,
+    Constant,
+    Leaf,
+    Nodes,
+    Tree,
+    apply,
+    on_leaves,
+    substituted,
+    unrolled,
+)
 from dcsr.kernels.layout import BLOCK
 from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.regression import Regression
 from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search import offsets
 from dcsr.search.grammar import Grammar
+from dcsr.search.parity import MIXED, ODD
 from dcsr.search.seeding import first_guesses
 from dcsr.search.selection import pareto_front
+from dcsr.search.signed import likely_products
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tuning import Tuning
@@ -76,8 +88,10 @@ class Problem:
         if target is None and has_units and ops.MUL not in vocabulary.operators:
             raise ValueError("a discriminant needs * among its operators, to fit scales with units")
         root = objective.root_dimension(target)
-        leaves = [leaf for leaf in vocabulary.leaves if leaf not in self._replaced_leaves]
-        self.grammar = Grammar(leaves, vocabulary.operators, root, self.has_scales)
+        # Sketches and first guesses are made of these, since they need no exchange above them.
+        self._plain_leaves = [it for it in vocabulary.leaves if it not in self._replaced_leaves]
+        leaves = self._plain_leaves + [it for it in vocabulary.altered if it not in vocabulary.rare]
+        self.grammar = Grammar(leaves, vocabulary.operators, root, self.has_scales, vocabulary.rare)
         if target is DIMENSIONLESS and not self.reference and not scales:
             self.grammar.require_pure_number()
         if root is not None and (least := self.grammar.least_size(root)) > self.max_tree_size:
@@ -113,17 +127,18 @@ class Problem:
 
         self.scale, self._leaf_scales = self._scales(target)
         rows, data = objective.loss_data(events, self.scale)
-        columns = (self._scaled_column(leaf, rows) for leaf in vocabulary.leaves)
-        self.scorer = self._scorer(vocabulary.leaves, columns, data, np.float32)
+        leaves = vocabulary.all_leaves
+        columns = (self._scaled_column(leaf, rows) for leaf in leaves)
+        self.scorer = self._scorer(leaves, columns, data, np.float32)
         self.floor = objective.floor(events, _FLOAT32_PRECISION, self.scale)
         self._noiseless = objective.floor(events, _NOISELESS, self.scale)
         self._nearly_exact = objective.floor(events, _NEARLY_EXACT, self.scale)
 
-        nudges = np.random.default_rng(0).normal(1, _NUDGE, (len(vocabulary.leaves), _PROBES))
+        nudges = np.random.default_rng(0).normal(1, _NUDGE, (len(leaves), _PROBES))
         probes = np.resize(events, _PROBES)
         self._plain_and_nudged = {
             leaf: (self._scaled_column(leaf, probes) * [np.ones(_PROBES), nudge]).ravel()
-            for leaf, nudge in zip(vocabulary.leaves, nudges, strict=True)
+            for leaf, nudge in zip(leaves, nudges, strict=True)
         }
 
     @cached_property
@@ -140,12 +155,12 @@ class Problem:
         if not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
-        columns = ((it, self._scaled_column(it, self.ranking.events)) for it in self.grammar.leaves)
+        columns = ((it, self._scaled_column(it, self.ranking.events)) for it in self._plain_leaves)
         groups = Groups(columns, self.vocabulary.target, self.has_scales)
         return groups if groups.is_usable else None
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
-        return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.leaves}
+        return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.all_leaves}
 
     def front(self, trees: Sequence[Tree]) -> list[Tree]:
         """The best tree of each size, among those that can be written out within the limit."""
@@ -166,7 +181,7 @@ class Problem:
     @cached_property
     def _double_scorer(self) -> tuple[Scorer, float]:
         objective, events = self.scored.objective, self.scored.events[:BLOCK]
-        leaves = self.vocabulary.leaves
+        leaves = self.vocabulary.all_leaves
         rows, data = objective.loss_data(events, self.scale)
         columns = self.scaled_columns(rows).values()
         scorer = self._scorer(leaves, columns, data, np.float64)
@@ -188,16 +203,28 @@ class Problem:
 
     def exact_scorer(self, trees: Sequence[Nodes], sample: Subsample) -> Scorer:
         """A scorer in float64 and working units, for these trees' leaves alone."""
-        leaves = list({node: None for tree in trees for node in tree if isinstance(node, Leaf)})
+        leaves = list({it: None for tree in trees for it in unrolled(tree) if isinstance(it, Leaf)})
         rows, data = sample.objective.loss_data(sample.events)
         columns = (self.values([leaf], rows) for leaf in leaves)
         return self._scorer(leaves, columns, data, np.float64)
 
     def simplified(self, nodes: Nodes) -> Nodes | None:
-        return self.objective.simplified(nodes, self.vocabulary.non_negative)
+        """None if it is not finite, or lacks the declared symmetry or parity."""
+        tidy = self.objective.simplified(nodes, self.vocabulary.non_negative)
+        return tidy if tidy and self.vocabulary.is_allowed(self.objective.body(tidy)) else None
+
+    def conformed(self, child: Nodes, rng: Random) -> Nodes | None:
+        """A child changed so that it has the declared symmetry and parity, if it can be."""
+        symmetry, mirror = self.vocabulary.symmetry, self.vocabulary.mirror
+        nodes = mirror.repaired(child, mirror.wanted, self.grammar, rng) if mirror else child
+        if nodes and symmetry:
+            return symmetry.closed(nodes, rng, lambda it: bool(mirror and mirror.parity(it) == ODD))
+        return nodes
 
     def written_out(self, nodes: Nodes) -> Nodes:
         """A tree in working units as the user gets it: in named leaves, and with the reference."""
+        if symmetry := self.vocabulary.symmetry:
+            nodes = symmetry.shortened(nodes, self.vocabulary.non_negative)
         written = self.vocabulary.written_out(self.with_reference(nodes))
         if len(written) == len(nodes):
             return written
@@ -230,6 +257,11 @@ class Problem:
         return self._rescaled(nodes, -1)
 
     def in_search_units(self, nodes: Nodes) -> Nodes | None:
+        """Under a symmetry the tree must be symmetric, though its form need not show it."""
+        symmetry, mirror = self.vocabulary.symmetry, self.vocabulary.mirror
+        if symmetry and symmetry.altered(nodes):
+            is_odd = mirror and mirror.wanted == ODD
+            nodes = symmetry.averaged(nodes) if is_odd else symmetry.enclosed(nodes)
         return self._rescaled(self.framed(nodes), 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -240,16 +272,32 @@ class Problem:
         """The user's starting formulas, and first guesses."""
         trees = [self.in_search_units(self.without_reference(s)) for s in self.vocabulary.starts]
         objective, events = self.scored.objective, self.scored.events[:_GUESSING_EVENTS]
+        products = self._signed_products(events)
+        trees += products
         for rows, weight, residuals in (
             objective.guides(events) if self.tuning.fits_constants else ()
         ):
-            columns = {leaf: self._scaled_column(leaf, rows) for leaf in self.grammar.leaves}
+            signed = list({it: None for each in products for it in each if isinstance(it, Leaf)})
+            leaves, columns = self._plain_leaves, self.scaled_columns(rows)
             target = objective.target[rows % len(objective.target)] / self.scale
-            leaves = self.grammar.leaves
             if not objective.guesses_with_constants():
                 leaves = [leaf for leaf in leaves if leaf not in self.vocabulary.constants]
-            trees += first_guesses(self.grammar, leaves, columns, target, weight, rng, residuals)
-        return [tree for tree in trees if tree]
+            for own in filter(None, (leaves, signed)):
+                trees += first_guesses(self.grammar, own, columns, target, weight, rng, residuals)
+        symmetry = self.vocabulary.symmetry
+        return [symmetry.averaged(tree) if symmetry else tree for tree in trees if tree]
+
+    def _signed_products(self, events: Indices) -> list[Nodes]:
+        mirror, signed = self.vocabulary.mirror, self.grammar.rare
+        if mirror and mirror.wanted == ODD:
+            signed = [leaf for leaf in self.grammar.leaves if mirror.parity([leaf]) == ODD]
+        if not signed or not self.tuning.fits_constants:
+            return []
+        objective, leaves = self.scored.objective, [*self.grammar.leaves, *self.grammar.rare]
+        columns = {leaf: self._scaled_column(leaf, events) for leaf in leaves}
+        return likely_products(
+            self.grammar, signed, columns, objective.target[events], objective.weight[events]
+        )
 
     def _scorer(
         self, leaves: Sequence[Leaf], columns: Iterable[Floats], data: LossData, precision: type
@@ -267,6 +315,7 @@ class Problem:
         values = {leaf: each for leaf, each in values.items() if np.isfinite(each).all()}
         if isinstance(objective, Regression) and target is not None:
             nodes = offsets.reference(values, objective.target[events], target, operators)
+            nodes = nodes if nodes and self.vocabulary.is_allowed(nodes) else None
             if nodes and self.vocabulary.size(nodes) + 2 <= self.max_tree_size:
                 origin = self.values(nodes, np.arange(len(objective.target)))
                 self.objective = replace(objective, target=objective.target - origin, origin=origin)
@@ -275,6 +324,8 @@ class Problem:
 
         branches = offsets.differences(values, self.has_scales)
         branches = [each for each in branches if each[0].token in operators]
+        if mirror := self.vocabulary.mirror:
+            branches = [each for each in branches if mirror.parity(each) != MIXED]
         if not branches:
             return
         self.vocabulary = self.vocabulary.with_branches(branches)
@@ -319,7 +370,7 @@ class Problem:
 
         They are first sought as a change of base units, which alters no formula's constants.
         """
-        leaves, events = self.vocabulary.leaves, self.scored.events[:1024]
+        leaves, events = self.vocabulary.all_leaves, self.scored.events[:1024]
         samples = [self.values([leaf], events) for leaf in leaves]
         samples.append(self.scored.objective.target[events])
         sizes = np.array([_typical_log_size(values) for values in samples])
@@ -329,7 +380,12 @@ class Problem:
         is_far = abs(sizes - exponents) > (1 if target is None else 7)
         exponents = np.where(is_far & self.grammar.has(ops.MUL), sizes.round(), exponents)
         *scales, target_scale = (2.0**exponents).tolist()
-        return 1.0 if target is None else target_scale, dict(zip(leaves, scales, strict=True))
+        of_leaves = dict(zip(leaves, scales, strict=True))
+        if symmetry := self.vocabulary.symmetry:
+            # Leaves that take each other's place need one scale.
+            for leaf in self.vocabulary.altered:
+                of_leaves |= dict.fromkeys(symmetry.orbit(leaf), of_leaves[leaf])
+        return 1.0 if target is None else target_scale, of_leaves
 
 
 def _typical_log_size(values: Floats) -> float:

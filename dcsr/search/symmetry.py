@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 
 from dcsr.formulas.algebra import simplified
-from dcsr.formulas.exchanges import KINDS, Exchange, Groups, Image, Objects, check_groups
+from dcsr.formulas.exchanges import (
+    KINDS,
+    Exchange,
+    Groups,
+    Image,
+    Objects,
+    check_groups,
+    unrolled_size,
+)
 from dcsr.formulas.trees import (
     Constant,
     Leaf,
@@ -30,6 +38,8 @@ from dcsr.formulas.trees import (
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 
+# Nested exchanges multiply a tree's cost, which this bounds.
+_MOST_UNROLLED = 3000
 _COMMUTING = (ops.ADD, ops.MUL, ops.MIN, ops.MAX)
 
 
@@ -124,6 +134,12 @@ class Symmetry:
         mask = self.altered(nodes)
         return apply(self._exchanges[kind, mask], nodes) if mask else nodes
 
+    def averaged(self, nodes: Nodes) -> Nodes:
+        """The mean of a tree's images."""
+        if (total := self.enclosed(nodes, "sum")) is nodes:
+            return nodes
+        return apply(ops.MUL, [Constant(1 / total[0].token.orders)], total)
+
     def closed(self, nodes: Nodes, rng: Random, is_odd: Callable[[Nodes], bool]) -> Nodes | None:
         """A child with an exchange somewhere above each leaf that needs one, and no idle ones."""
         if any(isinstance(it, Leaf) and it.over and self._of_leaf(it) for it in nodes):
@@ -136,7 +152,7 @@ class Symmetry:
                     break
             else:
                 if not masks[0]:
-                    return nodes
+                    return nodes if unrolled_size(nodes) <= _MOST_UNROLLED else None
                 nodes = self._with_exchange(nodes, masks, rng, is_odd)
 
     def _with_exchange(

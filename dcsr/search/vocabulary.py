@@ -404,7 +404,8 @@ class Vocabulary:
             else:
                 self.leaves.append(leaf)
         self._drop_forbidden()
-        self.starts = [self._symmetric_start(nodes, symmetry) for nodes in self.starts]
+        for nodes in self.starts:
+            self._require_symmetric(nodes, symmetry)
 
     def _add_over_images(self, leaf: Leaf, symmetry: Symmetry) -> None:
         for kind, operator in KINDS.items():
@@ -416,8 +417,7 @@ class Vocabulary:
                 self._unnamed[whole] = branch
                 self.leaves.append(whole)
 
-    def _symmetric_start(self, nodes: Nodes, symmetry: Symmetry) -> Nodes:
-        """The greatest of a symmetric formula's images is that formula, in a provable form."""
+    def _require_symmetric(self, nodes: Nodes, symmetry: Symmetry) -> None:
         least, greatest = (
             self.values(symmetry.enclosed(nodes, kind), self.probe_rows) for kind in ("min", "max")
         )
@@ -428,7 +428,6 @@ class Vocabulary:
             raise ValueError(
                 f"the starting formula {to_text(nodes)} changes when {' and '.join(objects)} swap"
             )
-        return symmetry.enclosed(nodes)
 
     def _keep_definite(self, mirror: Mirror, options: VocabularyOptions) -> None:
         """Drop the leaves that are neither even nor odd, and refuse the user's own of that kind."""

@@ -1,10 +1,13 @@
 """The settings of a search for formulas, which every command and stage that runs one shares."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from experiments.settings import Many, Option, Settings, Several, Signed
+
+_Group = Annotated[tuple[str, ...], Field(min_length=2)]
+_Parity = Literal["even", "odd"]
 
 
 def comma_separated(text: str) -> tuple[str, ...]:
@@ -23,10 +26,10 @@ def _components(typed: dict[str, str]) -> dict[str, tuple[str, ...]]:
     return {name: comma_separated(columns) for name, columns in typed.items()}
 
 
-def _pairs(typed: list[str]) -> list[tuple[str, ...]]:
-    for text in (it for it in typed if len(comma_separated(it)) != 2):
+def _groups(typed: list[str]) -> list[tuple[str, ...]]:
+    for text in (it for it in typed if len(comma_separated(it)) < 2):
         raise ValueError(f"cannot read --symmetric {text!r}; write it like --symmetric l1,l2")
-    return [comma_separated(pair) for pair in typed]
+    return [comma_separated(group) for group in typed]
 
 
 def _lists(given: Any) -> Any:
@@ -84,8 +87,14 @@ class SearchSettings(Settings):
     """A named quantity that formulas may use: 'm_W=80.4 GeV'."""
     blocks: Annotated[dict[str, str], Option("--block", example="ht=l1_pt + l2_pt")] = {}  # noqa: RUF012
     """A named formula that the search uses as one leaf: 'ht=l1_pt + l2_pt'."""
-    symmetric: Annotated[list[tuple[str, str]], Option(type=list[str], read=_pairs)] = []  # noqa: RUF012
-    """Two objects whose exchange must change no formula: l1,l2."""
+    symmetric: Annotated[list[_Group], Option(type=list[str], read=_groups)] = []  # noqa: RUF012
+    """Objects whose exchange must change no formula: l1,l2 or j1,j2,j3."""
+    parity: Annotated[_Parity | None, Field(exclude_if=lambda it: not it)] = None
+    """Allow only formulas that are even, or odd, under the mirror φ → −φ."""
+    input_parity: Annotated[
+        dict[str, _Parity], Field(exclude_if=lambda it: not it), Option(example="dphi_jj=odd")
+    ] = {}  # noqa: RUF012
+    """The parity of inputs that take both signs and belong to no vector: dphi_jj=odd."""
     forbid: Annotated[Many[str], Several] = []  # noqa: RUF012
     """Inputs or invariants that no formula may contain in any spelling: m_l1l2 'dot_*'."""
 
