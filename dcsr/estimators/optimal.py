@@ -13,6 +13,7 @@ from dcsr.estimators.base import SymbolicSearch
 from dcsr.estimators.calibration import line_in
 from dcsr.estimators.tables import FitData
 from dcsr.objectives.score import ScoreRegression
+from dcsr.search import interference
 from dcsr.search.checkpoint import holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.tables import couplings
@@ -98,12 +99,7 @@ class OptimalObservable(SymbolicSearch):
             )
         checkpoint = self._checkpoint(sample)
         sample = sample.shuffled(self.seed_)
-
-        def build() -> Problem:
-            objective = ScoreRegression.of(sample.target, sample.weight)
-            return self._problem(self._vocabulary(sample), objective, None)
-
-        problem, outcome = self._search(build, start, checkpoint)
+        problem, outcome = self._search(lambda: self._score_problem(sample), start, checkpoint)
         widths = [problem.objective.figure(each.validation_loss) for each in outcome.front]
         self._keep(problem, outcome, None, validation_information=np.power(widths, -2.0))
         events = np.arange(min(len(sample.target), _CALIBRATION_EVENTS))
@@ -128,6 +124,17 @@ class OptimalObservable(SymbolicSearch):
         slope, _ = couplings.score_line(values, events.scores, events.weights)
         deviations = values - np.average(values, weights=events.weights)
         return float(np.average((slope * deviations) ** 2, weights=events.weights))
+
+    def _score_problem(self, sample: FitData) -> Problem:
+        vocabulary, count = self._vocabulary(sample), len(sample.target)
+        # The first events are for validation, so they must not shape a guess.
+        first = max(round(self.validation_fraction * count), count - interference.EVENTS)
+        events = np.arange(min(first, count - 1), count)
+        guesses = interference.interference_terms(
+            vocabulary, events, sample.target[events], sample.weight[events]
+        )
+        vocabulary.starts += [it for it in guesses if vocabulary.size(it) <= self.max_size]
+        return self._problem(vocabulary, ScoreRegression.of(sample.target, sample.weight), None)
 
     def _check_source(self, y: Any) -> None:
         if (y is None) == (self.reweighted is None):

@@ -74,6 +74,14 @@ def test_a_background_turns_the_formula_towards_the_pure_region():
     assert np.std(model.predict(test) - 2 * test["x"] * test["z"]) < 0.06
 
 
+def test_a_product_is_found_whose_factors_alone_say_nothing():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-np.pi, np.pi, (4000, 4)), columns=["a", "b", "c", "d"])
+    optimal = (table["a"] * np.sin(2 * table["b"]) * np.cos(2 * table["c"])).to_numpy()
+    model = search(generations=1).fit(table, optimal + rng.normal(0, 2, 4000))
+    assert np.corrcoef(model.predict(table), optimal)[0, 1] > 0.99
+
+
 def test_runs_repeat_and_a_checkpoint_knows_the_couplings(tmp_path):
     table = events(400)[0]
     runs = dcsr.repeat(search(reweighted=COLUMNS, generations=1), table, None, runs=2)
