@@ -28,7 +28,8 @@ def score_profile(values: ArrayLike, scores: ArrayLike, weights: ArrayLike | Non
 def plot_score_profile(profile: Floats, label: str, ax: Axes | None = None) -> Axes:
     """The result of `score_profile`. For an optimal observable, it is a straight line."""
     ax = axes_or_new(ax)
-    ax.errorbar(*profile, fmt="o")
+    values, means, errors = profile
+    ax.errorbar(values, means, errors, fmt="o")
     ax.set(xlabel=plain(label), ylabel="Mean score")
     ax.margins(x=0.05)
     return ax

@@ -160,8 +160,9 @@ class OptimalObservable(SymbolicSearch):
 
     def _reweighting(self, table: pd.DataFrame, y: Any, weight: Any) -> couplings.Reweighting:
         if self.reweighted is not None:
-            values = {"nominal": self.nominal, "hypothesis": self.hypothesis}
-            return couplings.reweighting(table, self.reweighted, weight, **values)
+            return couplings.reweighting(
+                table, self.reweighted, weight, nominal=self.nominal, hypothesis=self.hypothesis
+            )
         scores = finite(column_or_1d(bare(y), warn=True), "the score", len(table))
         refuse_placeholders(scores, "the score", self.genuine, "")
         weight = np.ones(len(table)) if weight is None or np.isscalar(weight) else weight

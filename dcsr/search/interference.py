@@ -36,7 +36,8 @@ def interference_terms(
     # Bounded copies keep each factor's sign, and let no tail decide the screening.
     bounded = np.array([_bounded(vocabulary.values(it, events)) for it in factors], np.float32)
     terms: list[Nodes] = []
-    columns, rest = [np.ones(len(events))], score - np.average(score, weights=abs(weight))
+    columns: list[Floats] = [np.ones(len(events))]
+    rest = score - np.average(score, weights=abs(weight))
     for _ in range(_ROUNDS):
         found = _best_products(bounded, weight * rest)
         products = [reduce(_times, (factors[at] for at in places)) for places in found]

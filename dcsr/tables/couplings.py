@@ -7,9 +7,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Floats, Table, stated_units
 from dcsr.tables.columns import column_of, finite
+from dcsr.tables.weights import Weights
 from dcsr.tables.wording import Argument, ParameterError
 
 # In place of a column, this says that the other columns are factors on the nominal weight.
@@ -27,11 +29,11 @@ class Reweighting:
     At a distance δ from it, the weight is `weights * (1 + terms[0]*δ + terms[1]*δ**2 + ...)`.
     """
 
-    weights: Floats
-    terms: Floats
+    weights: Weights
+    terms: NDArray[np.float64]
 
     @property
-    def scores(self) -> Floats:
+    def scores(self) -> NDArray[np.float64]:
         """The derivative of the logarithm of each weight, which is the event's joint score."""
         return self.terms[0]
 

@@ -141,11 +141,11 @@ def coupling_information(
     score = sample.scores - mean
 
     def tally(value: float, influence: Floats) -> Tally:
-        return Tally(value, influence if events is None else np.bincount(events, influence))
+        return Tally(value, influence if events is None else _sums(events, influence))
 
     place = bin_places(values, share, bins)
     sizes, means, variances = bin_means(place, score, share, events)
-    value = sizes @ (means**2 - (1 - sizes) * variances)
+    value = float(sizes @ (means**2 - (1 - sizes) * variances))
     shape = tally(value, share * (means[place] * (2 * score - means[place]) - value))
     bound = tally(share @ score**2, share * (score**2 - share @ score**2))
     noise = tally(mean, share * score).estimate().error ** 2
@@ -228,17 +228,21 @@ def bin_means(
     place: Indices, scores: Floats, weights: Floats, events: Indices | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """Each bin's total weight, its mean score, and an unbiased variance of that mean."""
-    sizes = np.bincount(place, weights)
+    sizes = _sums(place, weights)
     means = np.bincount(place, weights * scores) / sizes
     misses = weights * (scores - means[place])
     if events is not None:
         cells, cell = np.unique(events * len(sizes) + place, return_inverse=True)
         place, misses, weights = (
             cells % len(sizes),
-            *(np.bincount(cell, it) for it in (misses, weights)),
+            *(_sums(cell, it) for it in (misses, weights)),
         )
     pairs = np.maximum(sizes**2 - np.bincount(place, weights**2), sizes**2 / 2)
     return sizes, means, np.bincount(place, misses**2) / pairs
+
+
+def _sums(places: Indices, values: Floats) -> Floats:
+    return np.asarray(np.bincount(places, values), float)
 
 
 def _in_the_mean(values: Floats, score: Floats, share: Floats) -> tuple[float, Floats]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
+from numpy.typing import ArrayLike
 
 import stats
 from dcsr import Formula
@@ -134,7 +135,7 @@ class CouplingScorer:
         hypothesis = self.settings.hypothesis
         return self.settings.nominal if hypothesis is None else hypothesis
 
-    def _information(self, values: Floats, rows: Flags) -> stats.CouplingInformation:
+    def _information(self, values: ArrayLike, rows: Flags) -> stats.CouplingInformation:
         return stats.coupling_information(values, self.sample[rows], groups=self.events.event[rows])
 
     def _figures(

@@ -1,6 +1,6 @@
 """Events reweighted in a coupling, for which the optimal observable is known in closed form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ class Toy:
 
 
 def _toy(
-    columns: dict[str, Floats],
+    columns: Mapping[str, Floats],
     units: dict[str, str],
     score: Floats,
     optimal: Floats,
@@ -36,7 +36,8 @@ def _toy(
 
 def cp_odd_jets(count: int, rng: np.random.Generator) -> Toy:
     """Two tagging jets, whose signed azimuthal difference a CP-odd coupling shifts."""
-    columns, pt, phi = {}, 25 + rng.gamma(2, 30, (2, count)), rng.uniform(-np.pi, np.pi, (2, count))
+    columns: dict[str, Floats] = {}
+    pt, phi = 25 + rng.gamma(2, 30, (2, count)), rng.uniform(-np.pi, np.pi, (2, count))
     for at, (jet, side) in enumerate((("jf", 1), ("jb", -1))):
         columns |= {f"{jet}_pt": pt[at], f"{jet}_phi": phi[at]}
         columns[f"{jet}_eta"] = side * rng.uniform(0.5, 4.5, count)
