@@ -14,6 +14,11 @@ from stats.base.estimates import mean_of_trials
 
 OPTIONS = ("problem",)
 _SEEDS, _GENERATIONS, _EVENTS, _TEST_EVENTS = 5, 40, 50_000, 200_000
+_REFERENCES = {
+    "optimal": "the optimal observable's own histogram",
+    "trees": "boosted trees",
+    "input": "the best single input",
+}
 
 
 def measure(setup: Setup) -> Iterator[Measurement]:
@@ -37,7 +42,7 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         )
         goal = {"error": worst["error"], "at_least": 0.95, "note": worst["formula"]}
         yield Measurement(f"{title}, worst of {len(shares)} seeds", worst["share"], **goal)
-        for column, what in (("trees", "boosted trees"), ("input", "the best single input")):
+        for column, what in _REFERENCES.items():
             mean = mean_of_trials(trials[column].to_numpy())
             yield Measurement(f"{title}, {what}", mean.value, error=mean.error)
 
@@ -62,6 +67,7 @@ def _trial(name: str, seed: int, generations: int, events: int, tested: int) -> 
     return {
         "share": own.value,
         "error": own.error,
+        "optimal": share(test.optimal).value,
         "trees": share(trees).value,
         "input": max(share(test.table[it]).value for it in model.inputs_),
         "nodes": model.formula_.size,
