@@ -1,6 +1,7 @@
 """Which list columns formulas may sum over. The field `pt` of the list `Jet` is `Jet_pt`."""
 
 import re
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -80,6 +81,8 @@ def field_roles(schema: Schema, over: Over, named: Collection[str] = ()) -> Role
                 Argument("over"),
                 f" may choose from {', '.join(fields)}",
             )
+        if not chosen:
+            _warn_of_other_spellings(name, fields)
         for field in (*chosen, *fields):
             default = NOT_A_CHOSEN_FIELD if chosen else field_role(field) or FIELD
             roles[f"{name}_{field}"] = Role("input", "named") if field in chosen else default
@@ -96,6 +99,19 @@ def fields_of(name: str, columns: Collection[str], lists: Collection[str] = ()) 
     longer = tuple(f"{it}_" for it in lists if it.startswith(f"{name}_"))
     own = (it for it in columns if it.startswith(f"{name}_") and not it.startswith(longer))
     return [it.removeprefix(f"{name}_") for it in own]
+
+
+def _warn_of_other_spellings(name: str, fields: Collection[str]) -> None:
+    """Momenta under other names are only plain fields, which the user is unlikely to mean."""
+    if "pt" not in fields and (
+        other := next((it for it in fields if it.lower() in ("pt", "px")), None)
+    ):
+        warnings.warn(
+            f"the list {name!r} has {other} but no pt, so formulas get neither z nor dr; "
+            f"observables.read(FILE).table(['{name}_pt', '{name}_eta', '{name}_phi']) gives "
+            "these from any form of the momenta",
+            stacklevel=2,
+        )
 
 
 def require_aligned(columns: Mapping[str, Lists]) -> None:

@@ -64,16 +64,21 @@ def list_roles(
         columns = [f"{name}_{field}" for field in fields]
         patterns = [it for it in variables if it.startswith(f"{name}_") and not chosen]
         matched = [it for it in columns if any(matches(it, pattern) for pattern in patterns)]
-        is_spelled = set(matched) <= set(variables)
-        own = field_roles(Schema(columns, columns), {name: chosen}, matched if is_spelled else ())
-        for column in (it for it, role in own.items() if role == FIELD and it not in variables):
+        own = field_roles(
+            Schema(columns, columns),
+            {name: chosen},
+            matched if set(matched) <= set(variables) else (),
+        )
+        for column in (it for it, role in own.items() if role == FIELD):
             if matched and column not in matched:
                 own[column] = NOT_A_CHOSEN_FIELD
             elif "pt" in fields and column.removeprefix(f"{name}_") in CARTESIAN:
                 own[column] = _REPLACED
             elif lacking := [it.name for it in samples if column not in it.outline]:
                 own[column] = Role("unused", f"not in the sample {lacking[0]!r}")
-        roles |= own
+        roles |= own | dict.fromkeys(
+            filter(variables.__contains__, matched), Role("input", "named")
+        )
     return roles
 
 
