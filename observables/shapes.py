@@ -79,6 +79,10 @@ class Profile:
         """The p_T-weighted distance from the axis. Gallicchio et al., arXiv:1010.3698, eq. 5."""
         return self.parts.sum_or_missing(self.share * self.r)
 
+    def pt_dispersion(self) -> Floats:
+        """p_T^D = √(Σ p_T²) / Σ p_T, which is 1 for one particle and less for more."""
+        return ratio(np.sqrt(self.parts.sum(self.parts.pt**2)), self.parts.sum(self.parts.pt))
+
     def fraction_between(self, inner: float, outer: float) -> Floats:
         """The share of the jet's p_T in a ring around its axis."""
         return self.parts.sum_or_missing(self.share * ((inner <= self.r) & (self.r < outer)))

@@ -37,6 +37,10 @@ SHAPES = {
         "", r"N_\mathrm{const}^{#}", "number of constituents", lambda j: _count(j.parts.counts)
     ),
 }
+# This is not among the paper's shapes, and so in none of its groups.
+_DISPERSION = Property(
+    "", "p_{T,#}^D", "pT dispersion", Profile.pt_dispersion, "CMS, arXiv:1409.3072"
+)
 OF_SUBJETS = {
     "nsub": Property("", r"N_\mathrm{sub}^{#}", "number", lambda parts: _count(parts.counts)),
     "subpt_mean": Property(
@@ -101,7 +105,7 @@ def shape_named(key: str) -> Property | None:
             f"{base.description} of the {choice} subjets",
             lambda j: base.function(j.subjets(choice.algorithm, choice.radius)),
         )
-    return SHAPES.get(key) or substructure.shape_named(key)
+    return {**SHAPES, "ptd": _DISPERSION}.get(key) or substructure.shape_named(key)
 
 
 def names(jets: tuple[str, ...]) -> Iterator[str]:

@@ -99,7 +99,7 @@ def _is_jet(table: pd.DataFrame, name: str, units: Mapping[str, str | None]) -> 
 
 def _jet_shapes(table: pd.DataFrame, name: str, irc_safe: bool) -> pd.DataFrame:
     """The shapes of each row's objects, taken as massless."""
-    keys = _SAFE_SHAPES + ([] if irc_safe else ["nconstituents", "zg", "rg"])
+    keys = _SAFE_SHAPES + ([] if irc_safe else ["nconstituents", "ptd", "zg", "rg"])
     jets = picked(table, {f"particle_{it}": f"{name}_{it}" for it in _KINEMATICS})
     jets.attrs.pop("jets", None)
     shapes = catalogue.compute(jets, [f"{key}_particles" for key in keys])

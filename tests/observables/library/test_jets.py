@@ -70,6 +70,7 @@ def shapes_by_loop(jet, parts, radius):
         "pull": np.hypot(*pull),
         "pull_angle": np.arctan2(pull[1], pull[0]),
         "nconstituents": len(parts),
+        "ptd": np.linalg.norm(share) / share.sum(),
         "nsub_kt01": len(sub),
         "subpt_mean_kt01": np.mean(sub),
         "subpt_std_kt01": np.std(sub),
