@@ -7,7 +7,10 @@ from .estimators.repetition import scan as scan
 from .estimators.runs import Runs as Runs
 from .formulas.custom_operators import define_operator as define_operator
 from .formulas.formula import Formula as Formula
+from .measurements.fits import MeasurementFit as MeasurementFit
+from .measurements.fits import fit_measurements as fit_measurements
 from .objectives.objective import Objective as Objective
 from .parallel.cluster import on_cluster as on_cluster
 from .search.running import Progress as Progress
+from .tables.measurements import Measurements as Measurements
 from .tables.operators import DEFAULT_OPERATORS as DEFAULT_OPERATORS

@@ -10,3 +10,4 @@ from .library.catalogue import register as register
 from .library.observable import Observable as Observable
 from .reading.events import Events as Events
 from .reading.events import read as read
+from .reading.measurements import read_measurements as read_measurements

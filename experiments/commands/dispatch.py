@@ -8,6 +8,7 @@ from cyclopts import App, Parameter
 COMMANDS = {
     "demo": "Learn a Higgs mass variable from the bundled sample.",
     "evolve": "Learn a formula from event files.",
+    "fit": "Fit a formula to a histogram or to values with errors.",
     "export": "Print a learned formula as SymPy, LaTeX, Python or C++.",
     "apply": "Add a learned formula or a BDT score to events.",
     "inspect": "Show a file's events, columns, units and anything suspicious.",

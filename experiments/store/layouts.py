@@ -55,6 +55,7 @@ BDT = Layout(
     (*REPORT, *LEARNED, *OTHER_SELECTIONS, CHECKPOINTS[2]),
     (FIGURES, "*.seen.npz", *LEARNED_VARIABLES),
 )
+FIT = Layout("fit", (*REPORT, *LEARNED, "fit.json"))
 LIMIT = Layout("limit", (*REPORT, *WORKSPACES))
 RESOLUTION = Layout("resolution", (*REPORT, *WORKSPACES))
 STUDY = Layout("study", REPORT, (FIGURES, "stages/**/*"))

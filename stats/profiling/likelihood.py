@@ -79,8 +79,10 @@ class ProfileLikelihood:
         self.notes = nuisances.notes
         """What was done to the variations, and what to beware of in them."""
         self.workspace = profile_workspace(model, nuisances)
-        """The HistFactory workspace that is fitted."""
+        """The HistFactory workspace that is fitted, but for the constraints of free variations."""
         self._likelihood = likelihood = Likelihood(self.workspace)
+        for name in set(model.free_variations) & likelihood.named.keys():
+            likelihood.widths[likelihood.named[name]] = np.inf
         self._data = None
         if nominal.observed is not None:
             self._data = Data(self._in_order(model, "observed"), likelihood.start)
@@ -314,13 +316,14 @@ class ProfileLikelihood:
             return float(np.sqrt(np.maximum(errors[likelihood.strength] ** 2 - explained, 0)))
 
         statistical = error_with(is_free)
+        free = [*map(free_parameter, self.model.free_backgrounds), *self.model.free_variations]
         prior = np.diag(np.where(is_free | likelihood.fixed, 0, likelihood.widths**2))
         return ProfileFit(
             Estimate(float(best.values[likelihood.strength]), float(errors[likelihood.strength])),
             statistical,
             max(error_with(is_free | ~is_named) ** 2 - statistical**2, 0.0) ** 0.5,
             pulls,
-            {free_parameter(name): fitted[free_parameter(name)] for name in self.model.free},
+            {name: fitted[name] for name in free if name in fitted},
             self._goodness(best) if observed else None,
             self._goodness(observed.fit(0)) if observed else None,
             tuple(flags),
@@ -372,7 +375,7 @@ class ProfileLikelihood:
                 "A negative signal would empty a bin, so the strength is held at zero. The errors "
                 "are the expected ones, and there are no impacts."
             )
-        for name in self.model.free:
+        for name in self.model.free_backgrounds:
             if not best.floating[likelihood.named[free_parameter(name)]]:
                 yield f"The normalisation of {name} has stopped at zero, and has no error there."
 

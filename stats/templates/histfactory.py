@@ -23,6 +23,8 @@ def to_histfactory(model: TemplateModel | ProfileModel) -> Json:
     becomes a `normsys` and a `histosys` of one name, and a free normalisation a `normfactor`.
     """
     if isinstance(model, ProfileModel):
+        if model.free_variations:
+            raise ValueError("a HistFactory workspace cannot hold a variation without a constraint")
         return profile_workspace(model, nuisances_of(model))
     return _workspace(model, [_samples(model, channel) for channel in model.channels], [])
 
@@ -34,7 +36,7 @@ def free_parameter(background: str) -> str:
 
 def profile_workspace(model: ProfileModel, nuisances: Nuisances) -> Json:
     normalisations = _named(model)
-    free = [free_parameter(name) for name in model.free]
+    free = [free_parameter(name) for name in model.free_backgrounds]
     varied = {name for effects in nuisances.effects.values() for name in effects}
     for name in varied & {STRENGTH, *free, *normalisations}:
         raise ValueError(f"the fit already has a parameter {name!r}; rename that variation")

@@ -108,7 +108,8 @@ class ProfileModel(Tabulated):
     normalisations
         Further uncertainties, on the signal or on all the backgrounds.
     free
-        The backgrounds whose normalisations the fit takes from the data alone.
+        The backgrounds whose normalisations the fit takes from the data alone, and any variations
+        that have no constraint, such as the constants of a smooth background.
     smooth
         Smooth a variation whose change of shape cannot be told from the simulation's noise.
     """
@@ -123,12 +124,23 @@ class ProfileModel(Tabulated):
             object.__setattr__(self, "free", [self.free])
         channels = self.nominal.channels
         known = dict.fromkeys(name for region in self.regions for name in region.backgrounds)
-        for name in (name for name in self.free if name not in known):
+        for name in (name for name in self.free_backgrounds if name not in known):
             raise ParameterError(
                 Argument("free"), f": there is no background {name!r} among {', '.join(known)}"
             )
         for channel in channels:
             channel.require_finite_evidence()
+
+    @property
+    def free_variations(self) -> list[str]:
+        """The names in `free` that are those of a background's variation, and of no background."""
+        templates = [it for region in self.regions for it in region.backgrounds.items()]
+        varied = {name for _, it in templates for name in it.variations} - dict(templates).keys()
+        return [name for name in self.free if name in varied]
+
+    @property
+    def free_backgrounds(self) -> list[str]:
+        return [name for name in self.free if name not in self.free_variations]
 
     @property
     def nominal(self) -> TemplateModel:
@@ -159,7 +171,10 @@ class ProfileModel(Tabulated):
         )
         kept = {channel.full_name for channel in part.channels}
         regions = [region for region in self.regions if region.channel.full_name in kept]
-        free = [name for name in self.free if any(name in it.backgrounds for it in regions)]
+        templates = [it for region in regions for it in region.backgrounds.items()]
+        free = [
+            k for k in self.free if any(k == name or k in it.variations for name, it in templates)
+        ]
         return replace(self, regions=regions, normalisations=part.normalisations, free=free)
 
     def _rows(self) -> list[Row]:

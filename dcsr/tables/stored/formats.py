@@ -44,6 +44,7 @@ def _selection_from_1(selection: Content) -> Content:
 
 
 FORMULA = Format("dcsr-formula", "formula")
+MEASUREMENT_FIT = Format("dcsr-fit", "fit to measurements")
 CHECKPOINT = Format("dcsr-checkpoint", "checkpoint")
 TRAINING_EVENTS = Format("dcsr-seen", "record of training events", {1: _training_events_from_1})
 SELECTION = Format("dcsr-selection", "selection", {1: _selection_from_1})

@@ -13,6 +13,7 @@ from dcsr.tables.roles import NOT_A_NUMBER, Role, Roles
 from dcsr.tables.wording import Argument, ParameterError
 from experiments.analyses.inputs import StageInputs
 from experiments.analyses.likelihood.settings import HistogramNames, TemplateSettings
+from experiments.analyses.likelihood.smooth import FORMULA, SmoothBackground
 from experiments.samples.naming import Place
 from experiments.samples.rows import Rows, load
 from experiments.samples.sample import common_units
@@ -97,7 +98,10 @@ def load_yields(events: Events, test_masses: Sequence[float] = ()) -> Channels:
 
 
 def load_histograms(
-    names: HistogramNames, masses: Sequence[float], test_masses: Sequence[float] = ()
+    names: HistogramNames,
+    masses: Sequence[float],
+    test_masses: Sequence[float] = (),
+    formula: SmoothBackground | None = None,
 ) -> Channels:
     """The channels in a ROOT file of histograms. `masses` are those of the signals, if any."""
     place = Place.of(names.file)
@@ -105,9 +109,14 @@ def load_histograms(
     histograms = read_histograms(Path(place.path), directory)
     signal = dict(zip(masses, names.signal, strict=True)) if masses else names.signal[0]
     try:
-        return channels_from_histograms(
-            histograms, signal, names.background, names.data, test_masses=test_masses
+        backgrounds, notes = names.background, list[str]()
+        if formula:
+            histograms, notes = formula.among(histograms, names)
+            backgrounds = [*backgrounds, FORMULA]
+        channels = channels_from_histograms(
+            histograms, signal, backgrounds, names.data, test_masses=test_masses
         )
+        return replace(channels, notes=[*notes, *channels.notes])
     except ValueError as error:
         raise ValueError(f"{place.path}: {error}") from None
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -14,6 +15,7 @@ from experiments.analyses.likelihood.events import with_normalisations
 from experiments.analyses.likelihood.limit_report import REACH_SIGMAS, Limits
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import LimitSettings
+from experiments.analyses.likelihood.smooth import SmoothBackground
 from experiments.analyses.likelihood.templates import EVENT_KEYS, TemplateStage, write_workspaces
 from experiments.analyses.likelihood.toy_model import toy_stage
 from experiments.report.page import Report
@@ -34,10 +36,15 @@ MASS_LIMITS = ("expected_mass", "observed_mass", *(f"reach_{it}_sigma" for it in
 class Limit(TemplateStage, LimitSettings):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
+        if self.background_formula and self.histograms is None:
+            raise ParameterError(Argument("background_formula"), " needs ", Argument("histograms"))
+        if self.constrain_formula and not self.background_formula:
+            formula = Argument("background_formula")
+            raise ParameterError(Argument("constrain_formula"), " needs ", formula)
         if self.model is not None:
             self.refuse_beside("model", (*EVENT_KEYS, "test_masses", "yield_table", "histograms"))
         elif self.histograms is not None:
-            if not self.histograms.background:
+            if not (self.histograms.background or self.background_formula):
                 raise ParameterError("a limit needs ", Argument("background"))
         elif self.yield_table is None:
             if not self.signal:
@@ -58,6 +65,19 @@ class Limit(TemplateStage, LimitSettings):
         # This refuses too many toys before any work is done.
         Toys(self.toys)
         return self
+
+    @property
+    def smooth_background(self) -> SmoothBackground | None:
+        path = self.background_formula
+        return SmoothBackground(path, self.constrain_formula) if path else None
+
+    def located(self, folder: Path) -> Self:
+        path = self.background_formula and folder / self.background_formula.expanduser()
+        return super().located(folder).model_copy(update={"background_formula": path})
+
+    def identity(self) -> Any:
+        formula = self.smooth_background
+        return (super().identity(), formula.digest) if formula else super().identity()
 
     def columns(self, inputs: StageInputs) -> list[str]:
         return inputs.expand(self.signal[0], [*self.variables, *named_runs(self.add)])
@@ -123,11 +143,12 @@ class Limit(TemplateStage, LimitSettings):
 
     def compute(self, inputs: StageInputs) -> Limits:
         channels, mass_unit = self._channels(inputs)
+        unconstrained = self.smooth_background.free if self.smooth_background else []
         analysis = analyse_limits(
             channels,
             self._normalisations(),
             Toys(self.toys, inputs.seed, profile=self.profile),
-            free=self.free,
+            free=[*self.free, *unconstrained],
             smooth=self.smooth,
             method=self.method,
             mass=self.mass,
@@ -143,6 +164,8 @@ class Limit(TemplateStage, LimitSettings):
         if analysis.fits:
             models = channels.profile_models(self._normalisations(), self.free, self.smooth)
         written = models if self.every_workspace else {analysis.mass: models[analysis.mass]}
+        # HistFactory has no variation without a constraint.
+        written = {} if unconstrained else written
         write_workspaces(
             inputs, {"model" if m is None else f"mass-{m:g}": it for m, it in written.items()}
         )

@@ -184,6 +184,15 @@ class LimitSettings(ControlRegions, TemplateSettings):
     did."""
     smooth: Annotated[bool, Option(group="Uncertainties")] = True
     """Smooth a variation whose change of shape cannot be told from the simulation's noise."""
+    background_formula: Annotated[
+        Path | None, Option(group="Smooth background"), Field(exclude_if=lambda it: not it)
+    ] = None
+    """The folder of a `dcsr fit`, whose formula is a background beside the --histograms. Its
+    constants are fitted freely."""
+    constrain_formula: Annotated[
+        bool, Option(group="Smooth background"), Field(exclude_if=lambda it: not it)
+    ] = False
+    """Constrain those constants by their covariance, if they were fitted to other events."""
     control_bins: Annotated[PositiveInt, Option(group="Control regions")] = 1
     """Bins for each variable in a control region."""
     free: Annotated[Many[str], Option(several=True, group="Control regions")] = []  # noqa: RUF012

@@ -28,6 +28,7 @@ from experiments.analyses.likelihood.events import (
 )
 from experiments.analyses.likelihood.opening import named_runs
 from experiments.analyses.likelihood.settings import USUAL_TARGET, TemplateSettings
+from experiments.analyses.likelihood.smooth import SmoothBackground
 from experiments.analyses.stage import Stage
 from experiments.samples.naming import Place
 from experiments.samples.roles import choose_inputs
@@ -108,11 +109,17 @@ class TemplateStage(Stage, TemplateSettings):
         """Whether the templates come ready-made, as a table of yields or as histograms."""
         return self.yield_table is not None or self.histograms is not None
 
+    @property
+    def smooth_background(self) -> SmoothBackground | None:
+        return None
+
     def binned(self, inputs: StageInputs, test_masses: Sequence[float] = ()) -> Channels:
         if self.histograms is None:
             table = inputs.samples[str(self.yield_table)].outline
             return with_normalisations(load_yields(table, test_masses), self.vary)
-        channels = load_histograms(self.histograms, self.signal_masses, test_masses)
+        channels = load_histograms(
+            self.histograms, self.signal_masses, test_masses, self.smooth_background
+        )
         return with_normalisations(channels, self.vary, self.histograms.signal)
 
     @abstractmethod

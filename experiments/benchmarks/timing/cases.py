@@ -127,6 +127,15 @@ def _runs_on_cluster(*events: Any) -> None:
         dcsr.repeat(_search(dcsr.SymbolicRegressor, n_jobs=2), *events, runs=2)
 
 
+def _spectrum(x: TimingInputs) -> "dcsr.Measurements":
+    counts = np.random.default_rng(0).poisson(np.linspace(200, 50, x.size))
+    return dcsr.Measurements.of(counts, {"x": np.linspace(0, 1, x.size)})
+
+
+def _spectrum_file(x: TimingInputs) -> Any:
+    return x.saved(pd.DataFrame({"n": _spectrum(x).values, **_spectrum(x).centres}), ".csv")
+
+
 def _samples(files: list[Any]) -> tuple[Any, ...]:
     return "--signal", files[0], "--background", files[1]
 
@@ -300,6 +309,10 @@ _CALLS[EVENTS] = {
     ),
 }
 _CALLS[BINS] = {
+    "dcsr.fit_measurements": lambda x: (_spectrum(x), "a + b*x", {"a": 100, "b": 0}),
+    "observables.read_measurements": lambda x: partial(
+        observables.read_measurements, _spectrum_file(x), target="n", variables="x"
+    ),
     "stats.Channel": lambda x: partial(stats.Channel.of, *x.counts),
     "stats.TemplateModel": lambda x: (x.model.channels, [stats.Normalisation(0.1)]),
     "stats.cls": lambda x: x.counts,
@@ -390,6 +403,7 @@ _COMMANDS[EVENTS] = {
     "inspect": lambda x: (x.event_file,),
 }
 _COMMANDS[BINS] = {
+    "fit": lambda x: (_spectrum_file(x), "--target", "n", "--variable", "x", *x.out()),
     "limit-yields": lambda x: ("--yields", x.saved(pd.DataFrame(x.yield_table), ".csv")),
     "resolution-yields": lambda x: ("--yields", x.saved(x.mass_yield_table, ".csv")),
 }

@@ -22,7 +22,7 @@ PLAIN_DATA = {
     *("Progress", "Runs", "Inspection", "Detector", "Simulation", "Study", "Binning", "CLs"),
     *("CrossValidation", "Cut", "Efficiencies", "Estimate", "Gain", "HypothesisTest"),
     *("Information", "LeakWarning", "Levels", "Limit", "MassFit", "MassWindow", "Normalisation"),
-    "Linearity",
+    *("Linearity", "Measurements", "MeasurementFit"),
     *("PairMatrix", "ResolutionCurve", "ResolutionRatio", "ResolutionStudy", "Scan", "SicCurve"),
     *("SignalMorph", "Significances", "Toys", "TwoStep", "VariableSearch", "YieldFit"),
     *("Flatness", "Channels", "ErrorRates", "LimitAnalysis", "ResolutionComparison"),

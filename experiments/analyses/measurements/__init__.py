@@ -1,0 +1,1 @@
+"""Fits of formulas to histograms and to tables of values with errors."""
