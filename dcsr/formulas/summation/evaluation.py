@@ -175,5 +175,5 @@ def _run(graph: Graph, lists: Lists, events: Rows, longest: int, output: Floats)
     instructions = np.fromiter(chain.from_iterable(graph.instructions), np.float64).reshape(-1, 5)
     addresses = np.array(graph.addresses, np.int64)
     # numba would compile the kernel again for an array that is read-only, as Arrow's are.
-    offsets = np.require(lists.offsets, np.int64, "CW")
+    offsets = np.require(lists.offsets, np.int64, ["C", "W"])
     machine.run(instructions, addresses, offsets, events, longest, output)

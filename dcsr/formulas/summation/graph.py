@@ -217,8 +217,8 @@ class Graph:
         code, scope, a, b, _ = self.instructions[term]
         if factor == self.one and (code, scope) == (MUL, OBJECT):
             factor, term = a, b
-        operands = sorted((self.widened(factor, OBJECT), self.widened(term, OBJECT)))
-        return self.add(op.REDUCE, EVENT, *operands, how)
+        a, b = sorted((self.widened(factor, OBJECT), self.widened(term, OBJECT)))
+        return self.add(op.REDUCE, EVENT, a, b, how)
 
     def _over_partners(self, how: int, factor: Value, term: Value, is_ordered: bool) -> Value:
         """Reduce factor·term over j for each i, or over all pairs if they need no owner i."""

@@ -1,6 +1,7 @@
 """The compiled reductions, against plain loops over each event's objects."""
 
 import math
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import permutations
@@ -330,3 +331,20 @@ def test_a_formula_reads_any_view_of_an_awkward_array():
 def test_a_body_may_be_thousands_of_nodes_long():
     formula = Formula.parse(f"sum({' + '.join(['pt[i]/pt[j]'] * 1500)} for i, j in p)")
     assert formula({"p_pt": [[1.0, 2.0]]}).tolist() == [1500 * 2.5]
+
+
+def test_the_benchmark_runs(cli):
+    outcome = cli("bench", "lists", "--quick")
+    assert outcome.status == 0
+    assert outcome.out.count("over awkward") == 8
+
+
+def test_memory_does_not_grow_with_the_pairs():
+    summation, sums = Summation(table_of([3000]), exact=True), reductions(TEXTS[5:6])
+    summation.values(sums, [])
+    tracemalloc.start()
+    summation.values(sums)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # The lower bound shows that the kernel's own registers are counted.
+    assert 5 * 8 * 3000 < peak < 50 * 8 * 3000
