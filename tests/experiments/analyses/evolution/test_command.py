@@ -235,6 +235,7 @@ def test_an_empty_file_and_a_missing_run(cli, tmp_path):
     [
         "mass-variable",
         "known-masses",
+        "invariants",
         "information",
         "resources",
         "discriminant",

@@ -1,0 +1,136 @@
+"""Recovering signed invariants and pairings of objects under the default settings."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcsr import SymbolicRegressor
+from dcsr.search.running import load_kernels
+from dcsr.tables.arrays import Floats
+from experiments.benchmarks.base.hww_trials import QUICK_BUDGET, W_MASS
+from experiments.benchmarks.base.measurement import Measurement, Setup
+from observables import find_vectors
+from observables.physics import kinematics
+from observables.physics.kinematics import Momentum, delta_phi, transverse_cross
+
+OPTIONS = ("problem",)
+EVENTS, SEEDS = 4000, 5
+ONE_SHORT_LINE = 60
+# The RMS miss of the true values, as a share of their spread, that counts as recovered.
+_EXACT, _UNDER_NOISE = 1e-6, 0.01
+_TOP_PAIR = {"symmetric": [("l1", "l2"), ("b1", "b2")]}
+
+
+@dataclass(frozen=True)
+class Case:
+    """`truth` takes the `objects`. A case that `is_blind` was first run on the finished search."""
+
+    objects: str
+    truth: Callable[..., Floats]
+    unit: str
+    noise: float = 0.0
+    declared: dict[str, Any] = field(default_factory=dict)
+    is_blind: bool = True
+
+
+def _minimax(l1: Momentum, l2: Momentum, b1: Momentum, b2: Momentum, _: Momentum) -> Floats:
+    return np.minimum(np.maximum((l1 + b1).m, (l2 + b2).m), np.maximum((l1 + b2).m, (l2 + b1).m))
+
+
+def _least_squares(l1: Momentum, l2: Momentum, b1: Momentum, b2: Momentum) -> Floats:
+    return np.minimum(np.hypot((l1 + b1).m, (l2 + b2).m), np.hypot((l1 + b2).m, (l2 + b1).m))
+
+
+def _nearest_w(*jets: Momentum) -> Floats:
+    return np.min([abs((a + b).m - 80.4) for a, b in combinations(jets, 2)], axis=0)
+
+
+def _mass_gap(a: Momentum, b: Momentum, c: Momentum, d: Momentum) -> Floats:
+    pairings = ((a + b, c + d), (a + c, b + d), (a + d, b + c))
+    return np.min([abs(first.m - second.m) for first, second in pairings], axis=0)
+
+
+CASES = {
+    "cross-product": Case("j1 j2", transverse_cross, "GeV**2", 0.1, is_blind=False),
+    "triple-product": Case(
+        "l1 l2 j1 met", lambda *p: kinematics.triple_product(*p[:3]), "GeV**3", is_blind=False
+    ),
+    "minimax": Case("l1 l2 b1 b2 met", _minimax, "GeV", declared=_TOP_PAIR, is_blind=False),
+    "ordered-angle": Case(
+        "j1 j2 a1 a2", lambda a, b, *_: (a.y - b.y) * np.sin(delta_phi(a, b)), "", 0.1
+    ),
+    "epsilon": Case(
+        "l1 l2 b1 b2",
+        lambda *p: kinematics.epsilon(*p) / (p[0] + p[1]).m ** 2,
+        "GeV**2",
+        declared={"parity": "odd"},
+    ),
+    "drell-yan": Case(
+        "l1 l2 met", lambda a, b, _: 1 + kinematics.collins_soper(a, b) ** 2, "", 0.1
+    ),
+    "recoil": Case("l1 l2 met", lambda a, b, q: transverse_cross(a + b, q) / (a + b).pt, "GeV"),
+    "least-squares-pairing": Case("l1 l2 b1 b2", _least_squares, "GeV", declared=_TOP_PAIR),
+    "nearest-w": Case(
+        "j1 j2 j3",
+        _nearest_w,
+        "GeV",
+        declared={"symmetric": [("j1", "j2", "j3")], "constants": W_MASS},
+    ),
+    "four-jets": Case(
+        "j1 j2 j3 j4", _mass_gap, "GeV", declared={"symmetric": [("j1", "j2", "j3", "j4")]}
+    ),
+}
+
+
+def measure(setup: Setup) -> Iterator[Measurement]:
+    if unknown := set(setup.problem) - CASES.keys():
+        raise ValueError(f"there is no problem {min(unknown)!r}; choose from {', '.join(CASES)}")
+    load_kernels()
+    for name in setup.problem or list(CASES)[: 3 if setup.quick else None]:
+        case = CASES[name]
+        trials = [_trial(case, seed, setup.quick) for seed in range(1 if setup.quick else SEEDS)]
+        found, seconds, texts = zip(*trials, strict=True)
+        yield Measurement(
+            f"{name}{', blind' * case.is_blind}: seeds that recover it, of {len(found)}",
+            sum(found),
+            at_least=None if case.is_blind else len(found),
+            note=f"median {np.median(seconds):.1f} CPU s; seed 0: {texts[0]}",
+            details={"formulas": texts, "recovered": found, "seconds": seconds},
+        )
+        if name == "minimax":
+            longest = max(map(len, texts))
+            yield Measurement("Its longest text", longest, "characters", at_most=ONE_SHORT_LINE)
+
+
+def _trial(case: Case, seed: int, is_quick: bool) -> tuple[bool, float, str]:
+    rng = np.random.default_rng(seed)
+    (training, target), (test, truth) = _events(case, rng), _events(case, rng)
+    options = {"vectors": find_vectors(training.columns), "target_unit": case.unit, **case.declared}
+    model = SymbolicRegressor(
+        random_state=seed, n_jobs=1, **options, **(QUICK_BUDGET if is_quick else {})
+    )
+    start = time.process_time()
+    model.fit(training, target * rng.normal(1, case.noise, EVENTS))
+    miss = np.sqrt(np.mean((model.predict(test) - truth) ** 2)) / truth.std()
+    is_found = bool(miss < (_UNDER_NOISE if case.noise else _EXACT))
+    return is_found, time.process_time() - start, str(model.formula_)
+
+
+def _events(case: Case, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+    """Independent objects, with masses for the jets, and the true values."""
+    columns, momenta = {}, []
+    for name in case.objects.split():
+        pt, phi = 20 + rng.exponential(40, EVENTS), rng.uniform(-np.pi, np.pi, EVENTS)
+        px, py, pz = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(rng.normal(0, 1.2, EVENTS))
+        mass = rng.uniform(4, 15, EVENTS) * (name[0] in "jb")
+        momenta.append(Momentum(px, py, pz, np.sqrt(pt**2 + pz**2 + mass**2)))
+        axes = ("x", "y") if name == "met" else ("px", "py", "pz", "e")
+        columns |= {f"{name}_{it}": v for it, v in zip(axes, momenta[-1].components, strict=False)}
+    table = pd.DataFrame(columns)
+    table.attrs["units"] = dict.fromkeys(table, "GeV")
+    return table, case.truth(*momenta)
