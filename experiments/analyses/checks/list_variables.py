@@ -101,7 +101,8 @@ def _jet_shapes(table: pd.DataFrame, name: str, irc_safe: bool) -> pd.DataFrame:
     """The shapes of each row's objects, taken as massless."""
     keys = _SAFE_SHAPES + ([] if irc_safe else ["nconstituents", "ptd", "zg", "rg"])
     jets = picked(table, {f"particle_{it}": f"{name}_{it}" for it in _KINEMATICS})
-    jets.attrs.pop("jets", None)
+    # N-subjettiness needs a radius, but only as a factor, which changes no rank.
+    jets.attrs["jets"] = "ak10"
     shapes = catalogue.compute(jets, [f"{key}_particles" for key in keys])
     suffix = "_particles" if name == "particle" else f" of {name}"
     return picked(shapes, {key + suffix: f"{key}_particles" for key in keys})
