@@ -9,9 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcsr.formulas import trees
+from dcsr.formulas.reductions import Reduction
 from dcsr.formulas.trees import Constant, Leaf, Nodes, Shorthand, Tree, unrolled
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
+from dcsr.objectives import powers
+from dcsr.objectives.sum_columns import Slope
+from dcsr.objectives.sum_inputs import SumInputs, SumPrograms
 from dcsr.tables.arrays import Floats
 from dcsr.tables.operators import Operator
 
@@ -109,6 +113,8 @@ class Scorer(LossEvaluator):
     # Whether `run` leaves constants so rough that `fitted` is worth calling after it.
     fits_roughly = False
     fits_constants = True
+    # Where the leaves that are sums over lists come from, if there may be any.
+    sums: SumInputs | None = None
 
     def __init__(
         self,
@@ -143,11 +149,33 @@ class Scorer(LossEvaluator):
         return self.goal
 
     def encode(self, population: Sequence[Nodes]) -> Programs:
+        if not self.sums:
+            return self._encoded(population, self._codes)
+        if self.sums.fits_exponents:
+            population = [powers.opened(tree) for tree in population]
+        nodes = dict.fromkeys(node.token for tree in population for node in tree)
+        sums: list[Leaf] = [node for node in nodes if isinstance(node, Reduction | Slope)]
+        first = layout.LEAF + self.inputs.columns.shape[1]
+        table = _Codes(self._codes | {leaf: code for code, leaf in enumerate(sums, first)})
+        programs = SumPrograms(*self._encoded(population, table))
+        programs.sums, programs.is_opened = sums, self.sums.fits_exponents
+        return programs
+
+    def _with_inputs(self, window: range, *batches: Programs) -> tuple[Any, ...]:
+        """The kernels' inputs for some programs on a window, followed by the programs."""
+        if not self.sums:
+            return self.inputs, *batches
+        first, count = self._stretch(window)
+        blocks = range(first, first + count)
+        columns, recoded = self.sums.gathered(self.inputs.columns, blocks, batches, _aligned)
+        return self.inputs._replace(columns=columns), *recoded
+
+    def _encoded(self, population: Sequence[Nodes], table: "_Codes") -> Programs:
         nodes = list(chain.from_iterable(population))
         tokens = [node.token for node in nodes]
-        codes = np.fromiter(map(self._codes.__getitem__, tokens), np.int32, len(nodes))
+        codes = np.fromiter(map(table.__getitem__, tokens), np.int32, len(nodes))
         if codes.min(initial=0) == _SHORTHAND:
-            return Scorer.encode(self, [_unrolled_with_ties(tree) for tree in population])
+            return self._encoded([_unrolled_with_ties(tree) for tree in population], table)
         # Most nodes have no value, and reading one costs as much as scoring it on 1,000 events.
         is_power = (codes >= layout.UNARY) & (codes <= layout.POW)
         sites = np.flatnonzero((codes <= layout.HOLE) | is_power)
@@ -177,11 +205,12 @@ class Scorer(LossEvaluator):
         climbs: int = 0,
     ) -> Floats:
         window = window or range(self.blocks)
+        inputs, programs = self._with_inputs(window, programs)
 
         def run_part(starts: Any) -> Floats:
             part = programs._replace(starts=starts)
             settings = (*self._stretch(window), iterations, tolerance, climbs)
-            return fitting.fit_programs(part, self.inputs, goal, *settings)
+            return fitting.fit_programs(part, inputs, goal, *settings)
 
         count = len(programs.starts) - 1
         # A share of the work has to outweigh handing it to a thread.
@@ -224,12 +253,18 @@ class Scorer(LossEvaluator):
     ) -> list[int]:
         """For each tree with a hole, which term of its span would gain most there, or −1."""
         spans = np.array(offers, dtype=np.int64).reshape(-1, 2)
-        place = (self.inputs, self.fitting_goal, *self._stretch(window))
-        return self._checked(probing.best_terms(self.encode(hosts), terms, spans, *place)).tolist()
+        inputs, *programs = self._with_inputs(window, self.encode(hosts), terms)
+        place = (inputs, self.fitting_goal, *self._stretch(window))
+        return self._checked(probing.best_terms(*programs, spans, *place)).tolist()
 
 
 def decoded(population: Sequence[Nodes], programs: Programs, index: int, loss: float) -> Tree:
     """One tree of an encoded population, with the constants that it has there now."""
+    if isinstance(programs, SumPrograms) and programs.is_opened:
+        own = Programs(*programs[:2], programs.starts[index : index + 2])
+        tree = Tree(powers.closed(decoded([powers.opened(population[index])], own, 0, loss)))
+        tree.loss = float(loss)
+        return tree
     own = slice(programs.starts[index], programs.starts[index + 1])
     values = iter(programs.values[own][programs.codes[own] == layout.FITTED].tolist())
     tree = Tree(

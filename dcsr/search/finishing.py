@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dcsr.formulas.reductions import size_of, within
-from dcsr.formulas.trees import FIXED, Call, Constant, Nodes, apply
+from dcsr.formulas.trees import FIXED, Call, Constant, Nodes, Tree, apply
 from dcsr.search.problem import Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
@@ -52,7 +52,7 @@ class Finalist:
 class ModelSelection:
     def __init__(self, problem: Problem, pool: Executor | None) -> None:
         self.problem, self.pool = problem, pool
-        validation = problem.validation.at_most(_VALIDATION_EVENTS)
+        validation = problem.validation.at_most(problem.affordable(_VALIDATION_EVENTS))
         objective, self._events = validation.objective, validation.events
         self._rows, self._breakdown = objective.rows_of(self._events), objective.breakdown_on
         self._exact = objective.exact_loss(self._events, _EXACT_PRECISION)
@@ -61,9 +61,10 @@ class ModelSelection:
         self._scores = [objective.score_on(self._events[part]) for part in self._parts]
         self._validation_loss = objective.loss_on(self._events)
 
-    def select(self, front: Sequence[Nodes]) -> tuple[list[Finalist], Finalist]:
+    def select(self, front: Sequence[Tree]) -> tuple[list[Finalist], Finalist]:
         """The front of finished formulas from the smallest up, and the chosen one."""
         problem = self.problem
+        problem.choose_precision(front)
         trees = [nodes for tree in front if (nodes := problem.in_working_units(tree))]
         if problem.reference:
             # The reference alone may be the answer, and the search keeps no tree that is 0.
@@ -105,8 +106,13 @@ class ModelSelection:
         problem, events = self.problem, len(self.problem.objective.target)
         uses_all = problem.objective.polishes_on_all_events()
         sample = Subsample(problem.objective, np.arange(events)) if uses_all else problem.training
-        tidier = Tidier(problem, [chosen.fitted], sample.at_most(_POLISHING_EVENTS))
-        polished = self._finalist(tidier, 8 if uses_all else 2, chosen.fitted)
+        nodes, sample = chosen.fitted, sample.at_most(problem.affordable(_POLISHING_EVENTS))
+        tidier = Tidier(problem, [nodes], sample)
+        if problem.sums and problem.tuning.fits_constants:
+            from dcsr.search.lists.rounding import with_round_exponents
+
+            nodes = with_round_exponents(tidier, nodes)
+        polished = self._finalist(tidier, 8 if uses_all else 2, nodes)
         if not polished or size_of(polished.shown) > size_of(chosen.shown):
             return chosen
         if polished.sculpting > chosen.sculpting + problem.objective.tolerance:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from fractions import Fraction
 from functools import lru_cache, reduce
 from itertools import accumulate, product
@@ -73,6 +74,14 @@ class Grammar:
         self._other_calls = lru_cache(_REMEMBERED)(self._find_other_calls)
         if target is not None and self.shortest(target) is None:
             raise self._unreachable(target)
+
+    def with_leaves(self, leaves: Sequence[Leaf]) -> "Grammar":
+        """A copy with other leaves, among which must be one of each dimension that these have."""
+        other = copy(self)
+        other.leaves, other.leaves_by_dimension = list(leaves), {}
+        for leaf in leaves:
+            other.leaves_by_dimension.setdefault(leaf.ret, []).append(leaf)
+        return other
 
     def has(self, *operators: Operator) -> bool:
         return all(operator in self.operators for operator in operators)

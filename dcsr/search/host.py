@@ -28,7 +28,9 @@ class Report(NamedTuple):
 class Host:
     def __init__(self, problem: Problem, layout: Layout) -> None:
         self.problem, self.layout = problem, layout
-        self.codec = Codec(problem.vocabulary.all_leaves, problem.vocabulary.all_operators)
+        vocabulary = problem.vocabulary
+        lists = vocabulary.lists.lists if vocabulary.lists else None
+        self.codec = Codec(vocabulary.all_leaves, vocabulary.all_operators, lists)
         self.islands: dict[int, AnyIsland] = {}
         self._pool: ThreadPoolExecutor | None = None
 

@@ -42,6 +42,11 @@ def new_island(
 ) -> AnyIsland:
     """Building one should cost little, as it may be built only to be restored."""
     size = max(population_size // islands, 4)
+    if problem.sums:
+        # Imported here, so that only searches over lists load their kernels.
+        from dcsr.search.lists.island import ListIsland
+
+        return ListIsland(problem, size, rng, refines=index == 0)
     # Of every four, one sketches and one may. The first of all refines the others' best trees.
     if index % 2 and problem.groups:
         return Sketcher(problem, problem.groups, size, rng, part_time=index % 4 == 3)

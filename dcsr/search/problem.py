@@ -10,6 +10,7 @@ import numpy as np
 
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.numbers import spelled
+from dcsr.formulas.reductions import size_of
 from dcsr.formulas.trees import (
     PI,
     Constant,
@@ -23,10 +24,15 @@ from dcsr.formulas.trees import (
 )
 from dcsr.kernels.layout import BLOCK
 from dcsr.objectives.base import BoundObjective
+from dcsr.objectives.powers import with_guarded_powers
 from dcsr.objectives.regression import Regression
 from dcsr.objectives.scoring import LossData, Scorer
+from dcsr.objectives.sum_columns import sums_in
+from dcsr.objectives.sum_inputs import SumInputs
 from dcsr.search import offsets
 from dcsr.search.grammar import Grammar
+from dcsr.search.lists.probe import Probe
+from dcsr.search.lists.sums import Sums
 from dcsr.search.parity import MIXED, ODD
 from dcsr.search.seeding import first_guesses
 from dcsr.search.selection import pareto_front
@@ -84,6 +90,11 @@ class Problem:
         self._replaced_leaves: set[Leaf] = set()
         self._take_out_offsets(target)
         vocabulary, objective = self.vocabulary, self.objective
+        self.sums = Sums(vocabulary) if vocabulary.lists else None
+        if self.sums:
+            self.values = self.sums.values
+        # The leaves that the scorers hold throughout. Sums are computed when they are needed.
+        self._fixed_leaves = [leaf for leaf in vocabulary.all_leaves if not leaf.over]
         has_units = any(leaf.ret.powers for leaf in vocabulary.leaves)
         if target is None and has_units and ops.MUL not in vocabulary.operators:
             raise ValueError("a discriminant needs * among its operators, to fit scales with units")
@@ -119,7 +130,7 @@ class Problem:
         self.validation = Subsample(objective, events[:held_out] if held_out else events)
         if not (objective.weight[held_out:] > 0).any():
             raise ValueError("no training event has a positive weight")
-        self.ranking = self.training.at_most(RANKING_EVENTS)
+        self.ranking = self.training.at_most(self.affordable(RANKING_EVENTS))
         # The rows of the scorer. Short stretches of them screen the children.
         is_split = objective.splits_heavy_events() and len(self.ranking) > BLOCK
         self.scored = self.ranking.with_repeats() if is_split else self.ranking
@@ -127,15 +138,18 @@ class Problem:
 
         self.scale, self._leaf_scales = self._scales(target)
         rows, data = objective.loss_data(events, self.scale)
-        leaves = vocabulary.all_leaves
+        leaves = self._fixed_leaves
         columns = (self._scaled_column(leaf, rows) for leaf in leaves)
         self.scorer = self._scorer(leaves, columns, data, np.float32)
+        self._add_sums(self.scorer, rows, is_exact=False, is_scaled=True)
         self.floor = objective.floor(events, _FLOAT32_PRECISION, self.scale)
         self._noiseless = objective.floor(events, _NOISELESS, self.scale)
         self._nearly_exact = objective.floor(events, _NEARLY_EXACT, self.scale)
 
         nudges = np.random.default_rng(0).normal(1, _NUDGE, (len(leaves), _PROBES))
         probes = np.resize(events, _PROBES)
+        if self.sums:
+            self.probe = Probe(self.sums, probes, self.scaled_columns(probes), self._unit_scale)
         self._plain_and_nudged = {
             leaf: (self._scaled_column(leaf, probes) * [np.ones(_PROBES), nudge]).ravel()
             for leaf, nudge in zip(leaves, nudges, strict=True)
@@ -150,7 +164,7 @@ class Problem:
     def groups(self) -> Groups | None:
         """The dimensionless groups, if the search can use them."""
         is_wanted = self.tuning.uses_sketches and self.tuning.fits_constants
-        if not is_wanted or not self.objective.allows_sketches():
+        if not is_wanted or self.sums or not self.objective.allows_sketches():
             return None
         if not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
@@ -161,6 +175,24 @@ class Problem:
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
         return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.all_leaves}
+
+    def affordable(self, events: int) -> int:
+        """So many events, or fewer if their lists hold very many pairs of objects."""
+        return (
+            min(events, self.sums.most_events * events // RANKING_EVENTS) if self.sums else events
+        )
+
+    def choose_precision(self, front: Sequence[Tree]) -> None:
+        """Sums are finished in float64 only where float32 would hide how exact a formula is."""
+        if self.sums:
+            self.sums.exact = bool(front) and front[-1].loss < self._nearly_exact
+
+    def is_defined(self, nodes: Nodes) -> bool:
+        """Whether a tree in working units is finite for an empty list and for a lone object."""
+        if not self.sums:
+            return True
+        scaled = self.in_search_units(nodes)
+        return scaled is not None and self.probe.is_defined(scaled)
 
     def front(self, trees: Sequence[Tree]) -> list[Tree]:
         """The best tree of each size, among those that can be written out within the limit."""
@@ -181,10 +213,11 @@ class Problem:
     @cached_property
     def _double_scorer(self) -> tuple[Scorer, float]:
         objective, events = self.scored.objective, self.scored.events[:BLOCK]
-        leaves = self.vocabulary.all_leaves
+        leaves = self._fixed_leaves
         rows, data = objective.loss_data(events, self.scale)
-        columns = self.scaled_columns(rows).values()
+        columns = (self._scaled_column(leaf, rows) for leaf in leaves)
         scorer = self._scorer(leaves, columns, data, np.float64)
+        self._add_sums(scorer, rows, is_exact=True, is_scaled=True)
         return scorer, objective.floor(events, _FLOAT64_PRECISION, self.scale)
 
     def is_fragile(self, nodes: Nodes) -> bool:
@@ -193,10 +226,16 @@ class Problem:
         E² − p² of a muon is a constant with a unit. Magnified a million times, it would let a
         mass formula memorise the range of the target, and fail on any measured momentum.
         asin and acos count too: a fit pushes their argument to 1, and a new event beyond it.
+        So does a tree that is not finite for an empty list, or for a lone object.
         """
         if any(node.token in self._fragile_tokens for node in nodes):
             return True
-        plain, nudged = on_leaves(nodes, self._plain_and_nudged, 2 * _PROBES).reshape(2, -1)
+        known = self._plain_and_nudged
+        if self.sums:
+            if not self.probe.is_defined(nodes):
+                return True
+            known = known | self.probe.plain_and_nudged(sums_in(nodes), _NUDGE)
+        plain, nudged = on_leaves(nodes, known, 2 * _PROBES).reshape(2, -1)
         with np.errstate(invalid="ignore"):
             magnified = abs(nudged - plain) > _LARGEST_MAGNIFICATION * _NUDGE * abs(plain)
         return bool(magnified.sum() > _PROBES / 4)
@@ -204,12 +243,16 @@ class Problem:
     def exact_scorer(self, trees: Sequence[Nodes], sample: Subsample) -> Scorer:
         """A scorer in float64 and working units, for these trees' leaves alone."""
         leaves = list({it: None for tree in trees for it in unrolled(tree) if isinstance(it, Leaf)})
+        leaves = [leaf for leaf in leaves if not leaf.over]
         rows, data = sample.objective.loss_data(sample.events)
         columns = (self.values([leaf], rows) for leaf in leaves)
-        return self._scorer(leaves, columns, data, np.float64)
+        scorer = self._scorer(leaves, columns, data, np.float64)
+        self._add_sums(scorer, rows, bool(self.sums and self.sums.exact), is_scaled=False)
+        return scorer
 
     def simplified(self, nodes: Nodes) -> Nodes | None:
         """None if it is not finite, or lacks the declared symmetry or parity."""
+        nodes = with_guarded_powers(nodes) if self.sums else nodes
         tidy = self.objective.simplified(nodes, self.vocabulary.non_negative)
         return tidy if tidy and self.vocabulary.is_allowed(self.objective.body(tidy)) else None
 
@@ -245,7 +288,9 @@ class Problem:
         is_allowed = self.grammar.has(*(op for op in (ops.MUL, ops.DIV, ops.SQRT) if op in added))
         hides_column = self.vocabulary.knows("pi") and any(node is PI for node in written)
         return (
-            written if len(written) <= self.max_size and is_allowed and not hides_column else None
+            written
+            if size_of(written) <= self.max_size and is_allowed and not hides_column
+            else None
         )
 
     def framed(self, nodes: Nodes) -> Nodes:
@@ -307,11 +352,18 @@ class Problem:
         scorer.fits_constants = self.tuning.fits_constants
         return scorer
 
+    def _add_sums(self, scorer: Scorer, rows: Indices, is_exact: bool, is_scaled: bool) -> None:
+        if self.sums:
+            columns = self.sums.on(np.resize(rows, scorer.blocks * scorer.layers * BLOCK), is_exact)
+            scale = self._unit_scale if is_scaled else None
+            scorer.sums = SumInputs(columns, scale, fits_exponents=scorer.precision is np.float32)
+
     def _take_out_offsets(self, target: Dimension | None) -> None:
         """Offer differences of close inputs as leaves, and take a reference off the target."""
         objective, operators = self.objective, self.vocabulary.operators
         events = np.arange(min(len(objective.target), _OFFSET_EVENTS))
-        values = {leaf: self.values([leaf], events) for leaf in self.vocabulary.leaves}
+        leaves = (leaf for leaf in self.vocabulary.leaves if not leaf.over)
+        values = {leaf: self.values([leaf], events) for leaf in leaves}
         values = {leaf: each for leaf, each in values.items() if np.isfinite(each).all()}
         if isinstance(objective, Regression) and target is not None:
             nodes = offsets.reference(values, objective.target[events], target, operators)
@@ -350,9 +402,12 @@ class Problem:
                 )
 
     def _rescaled(self, nodes: Nodes, direction: int) -> Nodes | None:
+        scales = self._leaf_scales
+        if self.sums:
+            scales = scales | {leaf: self._unit_scale(leaf.ret) for leaf in sums_in(nodes)}
         factors = {
             leaf: apply(ops.MUL, [Constant(scale**direction)], [leaf])
-            for leaf, scale in self._leaf_scales.items()
+            for leaf, scale in scales.items()
             if scale != 1 and leaf in nodes
         }
         return self.simplified(
@@ -365,6 +420,10 @@ class Problem:
             raise ValueError(f"the input {leaf.name!r} is not finite for every event")
         return values
 
+    def _unit_scale(self, dimension: Dimension) -> float:
+        """The scale of a sum, which is only the change of base units and so costs no node."""
+        return 2.0 ** sum(self._base_exponents.get(base, 0) * it for base, it in dimension.powers)
+
     def _scales(self, target: Dimension | None) -> tuple[float, dict[Leaf, float]]:
         """Powers of two that bring the target and each leaf near 1, where float32 has room.
 
@@ -374,10 +433,15 @@ class Problem:
         samples = [self.values([leaf], events) for leaf in leaves]
         samples.append(self.scored.objective.target[events])
         sizes = np.array([_typical_log_size(values) for values in samples])
-        matrix = exponent_matrix([*(leaf.ret for leaf in leaves), target or DIMENSIONLESS])
-        exponents = matrix @ np.linalg.lstsq(matrix, sizes)[0].round()
+        dimensions = [*(leaf.ret for leaf in leaves), target or DIMENSIONLESS]
+        matrix = exponent_matrix(dimensions)
+        of_bases = np.linalg.lstsq(matrix, sizes)[0].round()
+        bases = sorted({base for each in dimensions for base, _ in each.powers})
+        self._base_exponents = dict(zip(bases, of_bases.tolist(), strict=True))
+        exponents = matrix @ of_bases
         # With fitted scales, nothing is gained by keeping columns comparable.
         is_far = abs(sizes - exponents) > (1 if target is None else 7)
+        is_far[:-1] &= [not leaf.over for leaf in leaves]
         exponents = np.where(is_far & self.grammar.has(ops.MUL), sizes.round(), exponents)
         *scales, target_scale = (2.0**exponents).tolist()
         of_leaves = dict(zip(leaves, scales, strict=True))

@@ -87,9 +87,7 @@ class Tidier:
             zero: Nodes = [Constant(0.0, nodes[0].ret)]
             if self.scorer.losses([zero])[0] <= fitted.loss:
                 return zero
-        worth = self.noise(fitted.loss) + self._floor or 1e-300
-        cut_limit = fitted.loss + _CHI2_OF_A_CUT * max(_NEGLIGIBLE * abs(fitted.loss), worth)
-        budget = _Budget(fitted.loss, worth)
+        cut_limit, budget = self.limit_of_a_cut(fitted.loss), self._budget(fitted.loss)
         tidy = self.problem.simplified(fitted)
         # Rounding can make terms alike or drop them, which rescales the constants beside them.
         for _ in range(3):
@@ -105,12 +103,26 @@ class Tidier:
                 )
         return tidy
 
+    def limit_of_a_cut(self, loss: float) -> float:
+        """How far a simpler formula may raise a loss."""
+        return loss + _CHI2_OF_A_CUT * max(_NEGLIGIBLE * abs(loss), self._budget(loss).worth)
+
+    def _budget(self, loss: float) -> _Budget:
+        return _Budget(loss, self.noise(loss) + self._floor or 1e-300)
+
+    def rounded_at(self, fitted: Tree, sites: list[int], fractions: bool) -> Nodes:
+        """With only some constants rounded, and the others refitted."""
+        return self._rounded_in_turn(fitted, sites, self._budget(fitted.loss), 3, fractions)[1]
+
     def unguarded(self, nodes: Nodes) -> Nodes:
         """Without each `abs` whose argument ends sharply, well above zero.
 
         An exact formula is the law behind the events, and needs no margin.
         """
         is_exact = self.scorer.losses([nodes])[0] <= self._floor > 0
+        if self.problem.sums and not is_exact:
+            # A shorter list than any in training may reach beyond the edge.
+            return nodes
         for site in reversed(range(len(nodes) if len(self.events) >= 2 * _EDGE_EVENTS else 0)):
             if nodes[site].token is ops.ABS:
                 values = self.problem.values(branch_at(nodes, site + 1), self.events)
@@ -128,7 +140,9 @@ class Tidier:
         cuts = [cut for cut, loss in zip(cuts, parts, strict=True) if loss <= limit]
         for cut, loss in zip(cuts, self.scorer.losses(cuts), strict=True):
             if loss <= most and (tidy := self.problem.simplified(cut)) and len(tidy) < len(nodes):
-                return self._pruned(tidy, most)
+                is_defined = self.problem.is_defined
+                if loss <= self._floor or is_defined(tidy) or not is_defined(nodes):
+                    return self._pruned(tidy, most)
         return nodes
 
     def _cuts(self, nodes: Nodes) -> Iterator[Nodes]:

@@ -11,6 +11,7 @@ from dcsr.formulas.exchanges import KINDS
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
+from dcsr.formulas.reductions import ObjectList, size_of
 from dcsr.formulas.trees import (
     Call,
     Leaf,
@@ -24,6 +25,7 @@ from dcsr.formulas.trees import (
     unrolled,
 )
 from dcsr.search.forbidding import Forbidden, matching
+from dcsr.search.lists.vocabulary import ListVocabulary
 from dcsr.search.parity import EVEN, MIXED, ODD, Mirror, mirror_of
 from dcsr.search.signed import is_finite, is_rounding_error
 from dcsr.search.symmetry import Symmetry
@@ -104,12 +106,16 @@ class Vocabulary:
         self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}
         self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
+        stored = [f"{name}_{each}" for name, fields in options.over.items() for each in fields]
+        forbidden = matching(options.forbid, [*self._offered, *stored])
         self.forbidden = Forbidden(
-            {
-                n: self._on_probe(self._scope.leaf(n))
-                for n in matching(options.forbid, self._offered)
-            }
+            {n: self._on_probe(self._scope.leaf(n)) for n in forbidden if n not in stored}
         )
+        self.barred |= {name: name for name in forbidden if name in stored}
+        self.non_negative: set[Leaf] = set()
+        self.lists: ListVocabulary | None = None
+        if options.over:
+            self._add_lists(options.over, options.safe)
         self._drop_forbidden()
         self.constants = [
             self._define(name, constant_text(name, quantity), "constant")
@@ -145,19 +151,18 @@ class Vocabulary:
                 f"the search has {len(self.leaves)} inputs, and the limit is {MAX_LEAVES}"
             )
 
-        self.non_negative: set[Leaf] = set()
-        for leaf in leaves_of(self.all_leaves):
+        for leaf in (each for each in leaves_of(self.all_leaves) if not each.over):
             if leaf.definition:
                 holds = is_non_negative(unrolled(leaf.definition), self.non_negative)
             else:
                 holds = columns[leaf.name].min() >= 0
             self.non_negative.update([leaf] * bool(holds))
         # A sign that the events happen to share must not excuse a guard that a symmetry needs.
-        self.non_negative = {
+        self.non_negative -= {
             leaf
             for leaf in self.non_negative
-            if (not self.mirror or self.mirror.parity([leaf]) == EVEN)
-            and (not self.symmetry or self.non_negative.issuperset(self.symmetry.orbit(leaf)))
+            if (self.mirror and self.mirror.parity([leaf]) != EVEN)
+            or (self.symmetry and not self.non_negative.issuperset(self.symmetry.orbit(leaf)))
         }
 
     @property
@@ -177,7 +182,7 @@ class Vocabulary:
 
     def values(self, nodes: Nodes, events: Indices) -> Floats:
         """A tree's values on some events, in working units and in float64."""
-        names = [leaf.name for leaf in leaves_of(nodes) if not leaf.definition]
+        names = [leaf.name for leaf in leaves_of(nodes) if not leaf.sources]
         columns = {name: self.columns[name][events.ravel()] for name in names}
         return evaluate(nodes, columns, events.size).reshape(events.shape)
 
@@ -212,7 +217,8 @@ class Vocabulary:
 
     def size(self, nodes: Nodes) -> int:
         """The number of nodes that the user would see."""
-        return len(self.written_out(nodes) if self._unnamed or self.symmetry else nodes)
+        nodes = self.written_out(nodes) if self._unnamed or self.symmetry else nodes
+        return size_of(nodes) if self.lists else len(nodes)
 
     def with_branches(self, branches: Sequence[Nodes]) -> "Vocabulary":
         """A copy in which each of these is one more leaf during the search."""
@@ -224,6 +230,9 @@ class Vocabulary:
 
     def knows(self, name: str) -> bool:
         return self._scope.knows(name)
+
+    def leaf(self, name: str) -> Leaf:
+        return self._scope.leaf(name)
 
     def constant_in(self, dimension: Dimension) -> Leaf | None:
         return next((leaf for leaf in self.constants if leaf.ret is dimension), None)
@@ -240,6 +249,22 @@ class Vocabulary:
         except ValueError as error:
             raise ValueError(f"{kind} {name!r}: {error}") from None
 
+    def _add_lists(self, over: Mapping[str, Sequence[str]], safe: bool) -> None:
+        """Offer the plainest sums as leaves. The islands make the others as they go."""
+        lists = []
+        for name, fields in over.items():
+            units = self._scope.objects(name).units
+            allowed = {each: units[each] for each in fields if f"{name}_{each}" not in self.barred}
+            if not allowed:
+                raise ValueError(f"every field of the list {name!r} is forbidden")
+            lists.append(ObjectList(name, allowed, self._scope.system))
+            self._scope.lists[name] = ObjectList(
+                name, {each: units[each] for each in fields}, self._scope.system
+            )
+        self.lists = ListVocabulary(lists, self._probe, self.columns, self.operators, safe)
+        self.non_negative = self.lists.non_negative
+        self.leaves += self.lists.seeds
+
     def _drop_forbidden(self) -> None:
         found = {leaf: self.forbidden_in([leaf]) for leaf in (*self.leaves, *self.rare)}
         self.leaves = [leaf for leaf in self.leaves if not found[leaf]]
@@ -252,6 +277,8 @@ class Vocabulary:
 
     def _refuse_forbidden(self, nodes: Nodes, what: str) -> None:
         """The user's own definitions are looked into, but not those of the invariants."""
+        if self.lists:
+            self.lists.check(nodes, what, self.barred)
         if name := self.forbidden_in(nodes):
             raise ValueError(f"{what} contains {name!r} or its equivalent, which is forbidden")
         for node in nodes:
@@ -360,6 +387,11 @@ class Vocabulary:
             name += "_"
         return name
 
+    def _can_use(self, leaf: Leaf) -> bool:
+        return leaf in self.all_leaves or bool(
+            self.lists and self.lists.can_vary(leaf, self.leaves)
+        )
+
     def _start(self, start: str | Formula, number: int, taken: str) -> Nodes:
         try:
             nodes = self._scope.parse(self._text(start))
@@ -369,7 +401,7 @@ class Vocabulary:
         has_kernels = all(
             it.kernel or it.definition is not None or it in self.all_operators for it in operators
         )
-        if has_kernels and {it for it in nodes if isinstance(it, Leaf)} <= {*self.all_leaves}:
+        if has_kernels and all(self._can_use(it) for it in nodes if isinstance(it, Leaf)):
             return nodes
         # It uses columns or functions that the search lacks, so it can take part only as a whole.
         name = f"start{number}"

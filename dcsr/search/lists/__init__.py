@@ -1,0 +1,1 @@
+"""The part of a search that evolves sums over lists of objects."""
