@@ -118,6 +118,16 @@ def power_from_log(logarithm: Any, exponent: Any) -> Any:
     return _series(x - twos, _EXP2) * _number(_bits(twos + (_ROUNDER + 1023)) << 52)
 
 
+@_in_float64(elementary.tanh)
+def tanh(x: Any) -> Any:
+    """It is formed from exp(2|x|) − 1, whose series keeps every digit of a small x."""
+    scaled = (20.0 if abs(x) > 20.0 else abs(x)) * (2 / math.log(2))
+    twos = np.rint(scaled)
+    r, scale = scaled - twos, _number(_bits(twos + (_ROUNDER + 1023)) << 52)
+    rise = scale * r * _series(r, _EXP2[:-1]) + (scale - 1)
+    return math.copysign(rise / (rise + 2), x)
+
+
 @_in_float64(elementary.log)
 def log(x: Any) -> Any:
     is_subnormal = x < 2.0**-1022
@@ -194,3 +204,10 @@ def axis_atan2(y: Any, x: Any) -> Any:
 def wrap(angle: Any) -> Any:
     turn = type(angle)(2 * math.pi)
     return angle - turn * np.rint(angle / turn)
+
+
+# Those that the instructions' expressions may call.
+CALLABLE = {
+    "exp": exp, "log": log, "sin": sin, "cos": cos, "tanh": tanh, "power_from_log": power_from_log,
+    "axis_sin": axis_sin, "axis_cos": axis_cos, "axis_atan2": axis_atan2, "wrap": wrap,
+}  # fmt: skip

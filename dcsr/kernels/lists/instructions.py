@@ -46,9 +46,10 @@ TOTAL, LEAST = range(2)
 # NUMBER. The operators' own records are for the search, and so `sqrt` and `log` take |a|.
 _ELEMENTWISE = {name: each.kernel for name, each in BUILT_IN.items() if each.kernel} | {
     "plain_sqrt": "np.sqrt(a)",
-    "plain_log": "log(a) if a >= zero else type(a)(np.nan)",
-    # As in NumPy, −∞ is the one negative number that has fractional powers.
-    "log_of_base": "log(abs(a)) if (a >= zero) | (a == -np.inf) else type(a)(np.nan)",
+    # Adding the NaN vectorises better than choosing it.
+    "plain_log": "log(abs(a)) + (type(a)(np.nan) if a < zero else zero)",
+    # As in NumPy, −∞ is the one negative number that has fractional powers. For it, a − a is NaN.
+    "log_of_base": "log(abs(a)) + (type(a)(np.nan) if a < a - a else zero)",
     "power_from_log": "power_from_log(a, exponent)",
     # A NaN on either side must survive, or the result would depend on the order of the objects.
     "min": "a if (a < b) | (a != a) else b",

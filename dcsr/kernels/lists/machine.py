@@ -38,25 +38,8 @@ _SORTED_LENGTHS = 512
 _SHORT_LIST = 12
 _SIN, _COS = op.CODES["sin"], op.CODES["cos"]
 
-_FUNCTIONS = (
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "power_from_log",
-    "wrap",
-    "axis_sin",
-    "axis_cos",
-    "axis_atan2",
-)
 _elementwise = helper(
-    keyed_loops(
-        "elementwise",
-        ["a", "b"],
-        op.EXPRESSIONS,
-        sized=True,
-        **{name: getattr(functions, name) for name in _FUNCTIONS},
-    )
+    keyed_loops("elementwise", ["a", "b"], op.EXPRESSIONS, sized=True, **functions.CALLABLE)
 )
 
 
