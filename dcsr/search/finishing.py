@@ -140,6 +140,9 @@ class ModelSelection:
         if not fitted:
             return None
         calibrated = objective.calibrated(tidier.unguarded(fitted), ranking, problem.values)
+        if calibrated and not problem.vocabulary.is_allowed(calibrated):
+            # An odd formula can take no offset.
+            calibrated = objective.body(fitted)
         if not calibrated or size_of(shown := problem.written_out(calibrated)) > problem.max_size:
             return None
         if problem.vocabulary.forbidden_in(shown):

@@ -19,6 +19,7 @@ from dcsr.formulas.trees import (
     branch_at,
     grafted,
 )
+from dcsr.search.parity import EVEN
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import Subsample
 from dcsr.tables import operators as ops
@@ -125,7 +126,13 @@ class Tidier:
             return nodes
         for site in reversed(range(len(nodes) if len(self.events) >= 2 * _EDGE_EVENTS else 0)):
             if nodes[site].token is ops.ABS:
-                values = self.problem.values(branch_at(nodes, site + 1), self.events)
+                inside, vocabulary = branch_at(nodes, site + 1), self.problem.vocabulary
+                if vocabulary.mirror and vocabulary.mirror.parity(inside) != EVEN:
+                    continue
+                if vocabulary.symmetry:
+                    # Below an exchange, the guard serves every image.
+                    inside = vocabulary.symmetry.enclosed(inside, "min")
+                values = self.problem.values(inside, self.events)
                 lowest, edge = np.partition(values, [0, _EDGE_EVENTS])[[0, _EDGE_EVENTS]]
                 if lowest > 3 * (edge - lowest) or (is_exact and lowest >= 0):
                     nodes = nodes[:site] + nodes[site + 1 :]
