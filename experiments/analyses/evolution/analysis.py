@@ -24,7 +24,7 @@ from experiments.analyses.compatibility import (
     require_yields,
 )
 from experiments.analyses.evolution import breakdown, coupling, fitting, loading
-from experiments.analyses.evolution.ceiling import TREES
+from experiments.analyses.evolution.ceiling import NETWORKS, TREES
 from experiments.analyses.evolution.columns import choose_columns
 from experiments.analyses.evolution.coupling import CouplingScorer, CouplingScores
 from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label, say_forbidden
@@ -34,6 +34,7 @@ from experiments.analyses.evolution.grid import flags_of_run
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.scores import (
     DISCRIMINANT_TITLES,
+    INFORMATION_NUMBERS,
     REGRESSION_NUMBERS,
     RESOLUTION,
     Scorer,
@@ -205,6 +206,7 @@ class Evolve(Searching, DataSettings):
             figures, own = list(DISCRIMINANT_TITLES), ["sculpting"] * bool(self.decorrelate)
         else:
             figures, own = list(REGRESSION_NUMBERS), ["undefined", "size"]
+            figures += INFORMATION_NUMBERS * (self.loss == "resolution")
             own += ["is_known"] * bool(self.known)
         own += [f"{it}.{name}" for it in ("short", "ceiling") for name in (*figures, "gap")]
         if self.wants_significance or self.expected_events:
@@ -237,7 +239,10 @@ class Evolve(Searching, DataSettings):
         short = rows.pop(result.short.name, rows.get(result.formula.name))
         results["short"] = {"formula": result.short.to_dict(), "test": short}
         if rows:
-            results |= {"ceiling": rows.pop(TREES, None), "test": rows}
+            results |= {
+                "ceiling": rows.pop(NETWORKS if self.networks else TREES, None),
+                "test": rows,
+            }
         if "is_known" in scores.numbers:
             results["is_known"] = bool(scores.numbers["is_known"].value)
         results |= {"resemblances": result.resemblances} | result.data.results()

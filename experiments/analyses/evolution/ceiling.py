@@ -16,7 +16,7 @@ from experiments.analyses.evolution.settings import EvolveSettings
 from stats.base.estimates import Flags, Floats
 from stats.variables.ceiling import training_draw
 
-TREES = "Boosted trees"
+TREES, NETWORKS = CEILINGS = "Boosted trees", "Networks and trees"
 # So many fix the paired gap to the formula to a few parts in a thousand.
 _MOST_TEST_EVENTS, _MOST_TEST_VALUES = 50_000, 10_000_000
 # The variables of a list take far longer to compute than a leaf does.
@@ -63,6 +63,8 @@ class Ceiling:
         parts = target[used], rows[used], weight[used], events.event[used]
         table = events.table[used]
         leaves = beside(model.leaves(table), list_variables(table, events.lists, settings.irc_safe))
+        if settings.networks:
+            leaves = beside(leaves, table[events.rivals])
         return cls(settings, rows, leaves, *parts, seed)
 
     def values(self, model: Any) -> Floats:
@@ -83,5 +85,6 @@ class Ceiling:
                 hypotheses=None if hypothesis is None else [hypothesis],
                 window=self.settings.window,
                 groups=self.event,
+                networks=self.settings.networks,
                 seed=self.seed,
             )

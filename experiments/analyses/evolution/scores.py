@@ -13,7 +13,7 @@ from dcsr import Formula
 from dcsr.tables.display import TextTable
 from dcsr.tables.units import conversion, is_convertible
 from experiments.analyses.evolution.breakdown import Breakdown, figures_on_test_events
-from experiments.analyses.evolution.ceiling import TREES, Ceiling
+from experiments.analyses.evolution.ceiling import CEILINGS, NETWORKS, TREES, Ceiling
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.selection.flatness_report import Sculpting
@@ -33,6 +33,7 @@ RESOLUTION = "resolution × √N"
 NO_TEST_EVENTS = "No events were held out, so the formula has no independent score."
 # The figures that a study can name.
 REGRESSION_NUMBERS = "rms_error", "relative_error", "slope"
+INFORMATION_NUMBERS = "resolution", "share"
 DISCRIMINANT_TITLES = {"auc": "AUC", "max_sic": "maximum SIC"}
 _LARGEST_RATIO = 1e4
 # The figure that measures what each loss minimises, and its title.
@@ -120,12 +121,12 @@ class Scorer:
         if short.name in variables:
             lead = f"{short.name}, with {short.size} nodes in place of {formula.size}, has"
             self._add_gap(scores, short.name, lead, variables[short.name][rows], own, rows, model)
-        else:
-            scores.numbers |= {f"short.{key}": scores.numbers[key] for key in _own(scores.numbers)}
         try:
-            self._add_ceiling(scores, own, rows, model)
+            self._add_ceiling(scores, variables, rows, model)
         except ValueError as error:
             scores.notes.append(f"Boosted trees give no ceiling: {error}.")
+        if short.name not in variables:
+            scores.numbers |= {f"short.{key}": scores.numbers[key] for key in _own(scores.numbers)}
         return scores
 
     def figures(self, formula: Formula) -> Figures:
@@ -258,12 +259,28 @@ class Scorer:
     def _target(self) -> Floats:
         return self.events.values(str(self.settings.target))
 
-    def _add_ceiling(self, scores: Scores, own: Floats, rows: Flags, model: Any) -> None:
+    def _add_shares(
+        self, scores: Scores, ceiling: stats.Information, variables: dict[str, Floats], rows: Flags
+    ) -> None:
+        """Each variable's information over the ceiling's. Their rows are in the same order."""
+        for (name, values), row in zip(variables.items(), scores.rows.values(), strict=False):
+            found = self._information(values[rows], rows)
+            figures = {"resolution": found.resolution, "share": Estimate(*found.ratio(ceiling))}
+            scores.numbers |= self._named(name, figures, variables)
+            if self.settings.networks:
+                row["share of the ceiling"] = figures["share"]
+
+    def _add_ceiling(
+        self, scores: Scores, variables: dict[str, Floats], rows: Flags, model: Any
+    ) -> None:
+        own = next(iter(variables.values()))
         trees = Ceiling.of(self.settings, self.events, model, rows)
         if (count := trees.rows.sum()) < rows.sum():
             scores.notes.append(f"The boosted trees are scored on {count:,} of the test events.")
         blind = " but without the variations" * bool(self.settings.vary)
-        rows, lead = trees.rows, f"{TREES} on the same inputs{blind}"
+        name = NETWORKS if self.settings.networks else TREES
+        rivals = " and the rivals" * bool(self.settings.networks and self.events.rivals)
+        rows, lead = trees.rows, f"{name} on the same inputs{rivals}{blind}"
         values: Floats | stats.Information
         if self.settings.target is None:
             values = trees.values(model)
@@ -273,13 +290,16 @@ class Scorer:
                 lead += f", trained at equal {mass} but not kept flat in it,"
         elif model.loss == "resolution":
             values, lead = trees.information(), f"{lead}, one set for each hypothesis,"
-            figures, scores.rows[TREES] = {}, {RESOLUTION: values.resolution}
+            figures, scores.rows[name] = {}, {RESOLUTION: values.resolution}
+            scores.numbers["ceiling.resolution"] = values.resolution
+            if values.value > 0:
+                self._add_shares(scores, values, variables, rows)
         else:
             values = trees.values(model)
             figures = self._regression_figures(values, rows)
             scores.rows[TREES] = _titled(figures, model.loss)
         scores.numbers |= {f"ceiling.{key}": figures[key] for key in _own(figures)}
-        self._add_gap(scores, TREES, f"{lead} reach", values, own, rows, model)
+        self._add_gap(scores, name, f"{lead} reach", values, own, rows, model)
 
     def _add_gap(
         self,
@@ -320,9 +340,9 @@ class Scorer:
         is_told = abs(gap.value) < _LARGEST_RATIO
         if is_told:
             scores.rows[name][column] = gap
-            scores.numbers[f"{'ceiling' if name == TREES else 'short'}.gap"] = gap
+            scores.numbers[f"{'ceiling' if name in CEILINGS else 'short'}.gap"] = gap
         if figure := scores.rows[name].get(title):
-            is_beaten = name == TREES and (deficit > 2 * gap.error or not is_told)
+            is_beaten = name in CEILINGS and (deficit > 2 * gap.error or not is_told)
             verdict = " The formula beats them, so they set it no ceiling." * is_beaten
             scores.findings.append(f"{lead} {title} {figure}{f' ({against})' * is_told}.{verdict}")
 
@@ -410,7 +430,8 @@ class Scorer:
 
 def _own(figures: Figures) -> list[str]:
     """The names of those figures that a study can give for any variable."""
-    return [name for name in (*REGRESSION_NUMBERS, *DISCRIMINANT_TITLES) if name in figures]
+    names = (*REGRESSION_NUMBERS, *INFORMATION_NUMBERS, *DISCRIMINANT_TITLES)
+    return [name for name in names if name in figures]
 
 
 def _loss(values: Floats, target: Floats, weight: Floats, loss: str) -> Tally:

@@ -80,6 +80,9 @@ class ScoreSettings(Settings):
     known: Variable | None = None
     """A variable that the search might rediscover. The report says whether the formula is a
     multiple of it."""
+    networks: Annotated[int, Field(ge=0, le=100, exclude_if=lambda it: not it)] = 0
+    """With the resolution loss: train so many small networks for a higher ceiling than that of
+    boosted trees. Both then get the compared variables as inputs too."""
     sic_cut: Literal["one-sided", "window"] = "one-sided"
     """The kind of cut on a discriminant that its maximum SIC is given for."""
     min_background: NonNegativeFloat | None = None
@@ -169,7 +172,7 @@ class EvolveSettings(
             ),
             (self.wants_significance, f"{significance}", ["fit_bins"]),
             (not self.wants_significance, f"the log-loss, and not {significance}", ["metric"]),
-            (is_resolution, f"{resolution}", ["window", "given"]),
+            (is_resolution, f"{resolution}", ["window", "given", "networks"]),
             (is_resolution or bool(self.reweighted), f"{resolution} or {coupling}", ["hypothesis"]),
             (bool(self.reweighted), f"{coupling}", ["nominal"]),
             (

@@ -49,6 +49,22 @@ def test_the_information_nears_that_of_two_gaussian_measurements():
     assert 0.9 < found.ratio(best)[0] < 1.05
 
 
+def test_networks_find_a_sufficient_statistic_that_trees_miss():
+    rng = np.random.default_rng(0)
+    mass, is_test = rng.choice(np.linspace(-1, 1, 9), 12_000), np.arange(12_000) < 6000
+    # A large common noise cancels only in the difference of two sums.
+    signs = np.repeat([1, -1], 4)
+    x = rng.normal(np.outer(mass, signs), 6) + rng.normal(0, 30, (12_000, 1))
+    options = {"hypotheses": [0], "window": 1}
+    best = stats.mass_information((x @ signs)[is_test], mass[is_test], **options)
+    x[::100, 0] = np.nan
+    trees, both = (
+        stats.information_ceiling(x, mass, is_test, networks=n, **options) for n in (0, 2)
+    )
+    assert trees.ratio(best)[0] < 0.6
+    assert 0.8 < both.ratio(best)[0] < 1.1
+
+
 def test_a_huge_sample_is_thinned_but_keeps_its_yields_and_its_rare_class():
     weights = np.random.default_rng(0).lognormal(0, 2, 1_000_000)
     is_signal = np.arange(1_000_000) < 500
