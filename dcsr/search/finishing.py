@@ -117,6 +117,12 @@ class ModelSelection:
             return chosen
         if polished.sculpting > chosen.sculpting + problem.objective.tolerance:
             return chosen
+        if len(sample) > len(problem.ranking) and not uses_all:
+            # The front compares losses on the same events, since noise differs between them.
+            (loss,) = problem.exact_scorer([polished.fitted], problem.ranking).losses(
+                [polished.fitted]
+            )
+            return replace(polished, loss=float(loss))
         if not uses_all:
             return polished
         # The validation figures stay those of constants that never saw the validation events.

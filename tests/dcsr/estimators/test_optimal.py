@@ -82,6 +82,24 @@ def test_a_product_is_found_whose_factors_alone_say_nothing():
     assert np.corrcoef(model.predict(table), optimal)[0, 1] > 0.99
 
 
+def test_an_odd_parity_leaves_out_the_even_part_of_the_score():
+    table, score, optimal = events()
+    model = search(inputs=["x", "m"], parity="odd", input_parity={"x": "odd"})
+    formula = model.fit(table, score + table["m"] / 200).formula_
+    assert formula(table.assign(x=-table["x"])) == pytest.approx(-formula(table))
+    assert np.corrcoef(formula(table), optimal)[0, 1] > 0.99
+
+
+def test_a_score_that_is_a_sum_over_jets():
+    rng = np.random.default_rng(0)
+    signal = [rng.uniform(1, 3, it) for it in rng.integers(0, 5, 2000)]
+    optimal = np.array([it @ it for it in signal])
+    model = search(over="jet", generations=2)
+    model.fit({"jet_pt": signal}, optimal, background={"jet_pt": signal})
+    # The background has the same jets, so it halves the score.
+    assert np.std(model.predict({"jet_pt": signal}) - optimal / 2) < 0.1 * optimal.std()
+
+
 def test_runs_repeat_and_a_checkpoint_knows_the_couplings(tmp_path):
     table = events(400)[0]
     runs = dcsr.repeat(search(reweighted=COLUMNS, generations=1), table, None, runs=2)
