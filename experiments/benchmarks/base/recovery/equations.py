@@ -1,7 +1,7 @@
 """A known equation, with the units and ranges of its variables."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,17 +21,26 @@ _FUNCTIONS = {(name, each.arity): each for name, each in ops.FUNCTIONS.items()} 
 
 @dataclass(frozen=True)
 class Variable:
-    """Drawn uniformly, in its logarithm if it `spans_decades`; fixed if `low` equals `high`."""
+    """Drawn uniformly, in its logarithm if it `spans_decades`; fixed if `low` equals `high`.
+
+    One that `is_signed` has either sign, and that range in size.
+    """
 
     unit: str
     low: float
     high: float
     spans_decades: bool = False
+    is_signed: bool = False
+    is_whole: bool = False
 
     def at(self, fractions: Floats) -> Floats:
+        if self.is_signed:
+            sizes = replace(self, is_signed=False).at(abs(2 * fractions - 1))
+            return np.copysign(sizes, fractions - 0.5)
         if self.spans_decades:
             return self.low * (self.high / self.low) ** fractions
-        return self.low + (self.high - self.low) * fractions
+        values = self.low + (self.high - self.low) * fractions
+        return values.round() if self.is_whole else values
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Equation:
     unit: str
     variables: Mapping[str, Variable]
     constants: Mapping[str, Variable] = field(default_factory=dict)
+    # It holds a number with a unit, which the search is told to fit.
+    needs_scale: bool = False
 
     @property
     def symbols(self) -> dict[str, Variable]:

@@ -61,8 +61,15 @@ def sample(equation: Equation, rows: int, noise: float, seed: int) -> tuple[pd.D
     rng = np.random.default_rng([seed, zlib.crc32(equation.name.encode())])
     points = equation.uniform_points(rows, rng)
     target = Program(equation.truth, is_exact=True)(points)
-    target = target + noise * np.sqrt(np.mean(target**2)) * rng.standard_normal(rows)
-    return pd.DataFrame({name: points[name] for name in equation.variables}), target
+    table = pd.DataFrame(points)
+    if equation.needs_scale:
+        # SRSD's ranges reach beyond some domains, so it keeps the targets that suit a float32.
+        kept = (np.finfo(np.float32).tiny <= abs(target)) & (
+            abs(target) <= np.finfo(np.float32).max
+        )
+        table, target = table[kept], target[kept]
+    target = target + noise * np.sqrt(np.mean(target**2)) * rng.standard_normal(len(target))
+    return table[list(equation.variables)], target
 
 
 def recover(
@@ -78,6 +85,7 @@ def recover(
         units={name: variable.unit for name, variable in equation.variables.items()},
         target_unit=equation.unit,
         constants={name: f"{each.low!r} {each.unit}" for name, each in equation.constants.items()},
+        scales=equation.needs_scale or "auto",
         max_time=max_time,
         n_jobs=1,
         random_state=seed,
