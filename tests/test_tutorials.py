@@ -92,6 +92,21 @@ def test_learned_variables_in_a_bdt(cli):
     assert list(Path().glob("*/report.html"))
 
 
+def test_tagging_jets(cli, monkeypatch):
+    pytest.importorskip("pythia8mc")
+    pytest.importorskip("fastjet")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))
+    text = (DOCS / "tutorial-jets.md").read_text("utf-8").replace("--events 4000", "--events 600")
+    text = text.replace("--time 20", "--generations 1 --islands 1 --population-size 32")
+    text = text.replace("max_time=20", "generations=1, islands=1, population_size=32")
+    ending = run_blocks(re.sub(r"(generate .*|--generations 1)", r"\1 --jobs 1", text), cli)
+    assert ending["model"].formula_.is_irc_safe
+    assert min(it.value for it in ending["aucs"].values()) > 0.65
+    formula, tagged = Formula.load("run/formula.json"), pd.read_parquet("tagged.parquet")
+    assert tagged["learned"].to_numpy() == pytest.approx(formula(ending["quark"]))
+    assert "RVec" in Path("tagger.h").read_text()
+
+
 def test_a_limit_with_systematics(cli):
     text = (DOCS / "tutorial-systematics.md").read_text("utf-8")
     printed = "".join(run_blocks(text.replace("--out", "--jobs 1 --out"), cli)["printed"])

@@ -71,6 +71,7 @@ def test_a_bdt_learns_over_lists_and_its_selection_scores_other_events(cli):
         noise = np.random.default_rng(seed + 9).normal(size=300)
         write_nano(f"{name}.root", jets(seed, 300, mean), noise=noise)
     options = ["--variable", "noise", "--unit", "noise=", "--learn", 1, "--over", "good", *GOOD]
+    options += ["--learn-from", "good_*"]
     options += ["--folds", 2, "--param", "trees=10", "--vary", "jes: scale jet by 3%", *QUICK]
     done = cli("bdt", "--signal", "sig.root", "--background", "bg.root", *options, "--out", "bdt")
     assert done.status == 0, done.err

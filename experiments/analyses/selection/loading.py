@@ -18,7 +18,7 @@ from experiments.samples.roles import choose_inputs, require_in_all, say_roles, 
 from experiments.samples.varied import load_varied
 from experiments.store.runs import load_formula
 from stats.classifiers.dataset import LEAK, Dataset
-from stats.classifiers.inputs import likely_leaks
+from stats.classifiers.inputs import likely_leaks, numeric_columns
 
 
 def load(
@@ -61,7 +61,7 @@ def load(
     data = _without_leaks(rows.dataset(SIGNAL, variables), named=files.variable)
     roles = left_out(roles, dict.fromkeys(set(variables) - set(data.variables), LEAK))
     if learn and terminals:
-        leaks = set(likely_leaks(data.inputs(terminals.columns), data.is_signal))
+        leaks = set(likely_leaks(numeric_columns(data.table, terminals.columns), data.is_signal))
         leaks -= {*files.variable, *learn.inputs}
         terminals = replace(terminals, columns=[it for it in terminals.columns if it not in leaks])
         others = {"of the learned formulas": terminals.columns, **others}
