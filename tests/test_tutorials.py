@@ -95,7 +95,7 @@ def test_learned_variables_in_a_bdt(cli):
 def test_tagging_jets(cli, monkeypatch):
     pytest.importorskip("pythia8mc")
     pytest.importorskip("fastjet")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))
+    monkeypatch.setenv("DCSR_CACHE", str(Path.cwd()))
     text = (DOCS / "tutorial-jets.md").read_text("utf-8").replace("--events 4000", "--events 600")
     text = text.replace("--time 20", "--generations 1 --islands 1 --population-size 32")
     text = text.replace("max_time=20", "generations=1, islands=1, population_size=32")

@@ -116,6 +116,10 @@ class Lists(ListLayout):
     def shape(self) -> tuple[int]:
         return (len(self),)
 
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes + self.values.nbytes
+
     def __getitem__(self, events: np.ndarray | slice) -> "Lists":
         """The lists of some events, chosen by a mask, a slice or their indices."""
         if isinstance(events, slice):
