@@ -92,6 +92,9 @@ class Bdt(Cutting, BdtSettings, VariableSet):
                 )
         if self.label in self.rivals:
             raise ValueError(f"a rival is called {self.label!r}, which is the stage's own label")
+        for name, rival in ((name, it) for name, it in self.rivals.items() if not it.trained):
+            if rival.classifier or rival.search or len(self.spelled(inputs, rival.inputs)) != 1:
+                raise ValueError(f"the untrained rival {name!r} takes one input and no classifier")
         if self.learn and self.learn.expected_events and not self.vary:
             raise ValueError(
                 f"{Argument('expected_events')} is for learning with {Argument('vary')}"
@@ -204,8 +207,14 @@ class Bdt(Cutting, BdtSettings, VariableSet):
     ) -> dict[str, Performance]:
         rivals = {}
         for name, rival in self.rivals.items():
-            model = (rival.classifier or self.classifier).model()
-            other = self._validate(inputs, main.data, self._names(inputs, rival), model)
+            names = self._names(inputs, rival)
+            if rival.trained:
+                model = (rival.classifier or self.classifier).model()
+                other = self._validate(inputs, main.data, names, model)
+            else:
+                # An event without a value fails every cut.
+                ranks = main.data.inputs(names).iloc[:, 0].rank(na_option="top", pct=True)
+                other = replace(main, variables=tuple(names), scores=2 * ranks.to_numpy() - 1)
             rivals[name] = Performance.of(other, reference, stats.paired_gain(other, main))
         return rivals
 

@@ -236,9 +236,13 @@ class VariableSet(Settings):
 
 
 class Rival(VariableSet):
-    """Another set of variables, which may have its own classifier."""
+    """Another set of variables, which may have its own classifier.
+
+    With `trained` off, its one variable is the score, as suits a learned discriminant.
+    """
 
     classifier: Classifier | None = None
+    trained: Annotated[bool, Field(exclude_if=bool)] = True
 
 
 RivalOrNames = Annotated[
