@@ -16,6 +16,8 @@ from dcsr.tables.arrays import Floats, Indices
 
 # On so few events, the chosen formula's constants are fitted on the validation events too.
 _FEWEST_EVENTS = 1000
+# Fewer events cannot show how their noise depends on the formula, and one event may be all of it.
+_EVENTS_FOR_NOISE, _MOST_EXCESS_NOISE = 200, 50
 
 
 @dataclass
@@ -60,6 +62,21 @@ class Regression(BoundObjective):
         if has_factor(nodes) or not can_multiply:
             return nodes
         return apply(ops.MUL, [Constant(1.0)], nodes)
+
+    def effective_events(self, events: Indices, nodes: Nodes, evaluate: Evaluate) -> float:
+        """Fewer, if the noise is greatest where the formula is, as that of a 10% resolution is.
+
+        Those events fix the constants, so it is their noise that a needless term would fit.
+        """
+        usual = super().effective_events(events, nodes, evaluate)
+        if self.kind != layout.SQUARED:
+            return usual
+        weight, values = self.loss_data(events)[1].weight, evaluate(nodes, events)
+        with np.errstate(all="ignore"):
+            excess = _excess_noise(
+                abs(weight) * values**2, abs(weight) * (values - self.target[events]) ** 2
+            )
+        return min(usual, max(len(events) / excess, 1)) if excess > 1.5 else usual
 
     def optimism(self, chi2: float, nodes: Nodes, events: int) -> float:
         """On few events, each node shrinks the loss by a factor, and enough constants fit any."""
@@ -120,3 +137,20 @@ class CustomRegression(CustomObjective, Regression):
             return 0.0
         target, side = self._whole(events) / self.unit_factor, [it[events] for it in self.side]
         return self.custom.baseline(target, self.shares(events), side)
+
+
+def _excess_noise(leverage: Floats, losses: Floats) -> float:
+    """The expected loss at the events of high leverage, over that at all events.
+
+    It comes from a straight line in the leverage, since the few largest events measure their own
+    noise poorly, and a search has fitted it. The slope counts only beyond three of its errors.
+    """
+    leverage, losses = leverage / leverage.mean(), losses / losses.mean()
+    if len(losses) < _EVENTS_FOR_NOISE or not np.isfinite([leverage, losses]).all():
+        return 1.0
+    design = np.array([np.ones(len(losses)), leverage]) / (1 + leverage)
+    solver, scaled = np.linalg.pinv(design.T), losses / (1 + leverage)
+    line = solver @ scaled
+    slope = line[1] - 3 * np.linalg.norm(solver[1] * (scaled - line @ design))
+    # A slope of 1 is noise in proportion to the formula.
+    return float(min(1 + np.clip(slope, 0, 1) * leverage.var(), _MOST_EXCESS_NOISE))

@@ -209,9 +209,8 @@ class Symmetry:
         site = rng.choice(
             [it for it in range(site + 1, branch_end(nodes, site)) if masks[it]] or [0]
         )
-        image = branch = branch_at(nodes, site)
-        for pair in rng.choices(self.pairs, k=rng.randint(1, len(self.pairs))):
-            image = self.objects.swapped(image, pair)
+        branch, *images = map(list, self._exchanges["sum", mask].terms(branch_at(nodes, site)))
+        image = rng.choice(images or [branch])
         if any(isinstance(node, Image) for node in image):
             return nodes
         return grafted(nodes, site, apply(rng.choice(joining), branch, image))

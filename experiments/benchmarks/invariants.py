@@ -28,7 +28,7 @@ _TOP_PAIR = {"symmetric": [("l1", "l2"), ("b1", "b2")]}
 
 @dataclass(frozen=True)
 class Case:
-    """`truth` takes the `objects`. A case that `is_blind` was first run on the finished search."""
+    """`truth` takes the `objects`. A case that `is_blind` led to no change of the search."""
 
     objects: str
     truth: Callable[..., Floats]
@@ -36,6 +36,7 @@ class Case:
     noise: float = 0.0
     declared: dict[str, Any] = field(default_factory=dict)
     is_blind: bool = True
+    is_target: bool = False
 
 
 def _minimax(l1: Momentum, l2: Momentum, b1: Momentum, b2: Momentum, _: Momentum) -> Floats:
@@ -56,11 +57,17 @@ def _mass_gap(a: Momentum, b: Momentum, c: Momentum, d: Momentum) -> Floats:
 
 
 CASES = {
-    "cross-product": Case("j1 j2", transverse_cross, "GeV**2", 0.1, is_blind=False),
+    "cross-product": Case("j1 j2", transverse_cross, "GeV**2", 0.1, is_blind=False, is_target=True),
     "triple-product": Case(
-        "l1 l2 j1 met", lambda *p: kinematics.triple_product(*p[:3]), "GeV**3", is_blind=False
+        "l1 l2 j1 met",
+        lambda *p: kinematics.triple_product(*p[:3]),
+        "GeV**3",
+        is_blind=False,
+        is_target=True,
     ),
-    "minimax": Case("l1 l2 b1 b2 met", _minimax, "GeV", declared=_TOP_PAIR, is_blind=False),
+    "minimax": Case(
+        "l1 l2 b1 b2 met", _minimax, "GeV", declared=_TOP_PAIR, is_blind=False, is_target=True
+    ),
     "ordered-angle": Case(
         "j1 j2 a1 a2", lambda a, b, *_: (a.y - b.y) * np.sin(delta_phi(a, b)), "", 0.1
     ),
@@ -82,7 +89,11 @@ CASES = {
         declared={"symmetric": [("j1", "j2", "j3")], "constants": W_MASS},
     ),
     "four-jets": Case(
-        "j1 j2 j3 j4", _mass_gap, "GeV", declared={"symmetric": [("j1", "j2", "j3", "j4")]}
+        "j1 j2 j3 j4",
+        _mass_gap,
+        "GeV",
+        declared={"symmetric": [("j1", "j2", "j3", "j4")]},
+        is_blind=False,
     ),
 }
 
@@ -94,20 +105,24 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     for name in setup.problem or list(CASES)[: 3 if setup.quick else None]:
         case = CASES[name]
         trials = [_trial(case, seed, setup.quick) for seed in range(1 if setup.quick else SEEDS)]
-        found, seconds, texts = zip(*trials, strict=True)
+        found, proportional, seconds, texts = zip(*trials, strict=True)
         yield Measurement(
             f"{name}{', blind' * case.is_blind}: seeds that recover it, of {len(found)}",
             sum(found),
-            at_least=None if case.is_blind else len(found),
+            at_least=len(found) if case.is_target and not case.noise else None,
             note=f"median {np.median(seconds):.1f} CPU s; seed 0: {texts[0]}",
             details={"formulas": texts, "recovered": found, "seconds": seconds},
         )
+        if case.noise:
+            # The events fix a factor only to about 1%, so the right form may miss the bound above.
+            least = len(found) if case.is_target else None
+            yield Measurement("Seeds that give a multiple of it", sum(proportional), at_least=least)
         if name == "minimax":
             longest = max(map(len, texts))
             yield Measurement("Its longest text", longest, "characters", at_most=ONE_SHORT_LINE)
 
 
-def _trial(case: Case, seed: int, is_quick: bool) -> tuple[bool, float, str]:
+def _trial(case: Case, seed: int, is_quick: bool) -> tuple[bool, bool, float, str]:
     rng = np.random.default_rng(seed)
     (training, target), (test, truth) = _events(case, rng), _events(case, rng)
     options = {"vectors": find_vectors(training.columns), "target_unit": case.unit, **case.declared}
@@ -116,9 +131,11 @@ def _trial(case: Case, seed: int, is_quick: bool) -> tuple[bool, float, str]:
     )
     start = time.process_time()
     model.fit(training, target * rng.normal(1, case.noise, EVENTS))
-    miss = np.sqrt(np.mean((model.predict(test) - truth) ** 2)) / truth.std()
+    values = model.predict(test)
+    factors = 1, values @ truth / (values @ values)
+    miss, rest = (np.sqrt(np.mean((it * values - truth) ** 2)) / truth.std() for it in factors)
     is_found = bool(miss < (_UNDER_NOISE if case.noise else _EXACT))
-    return is_found, time.process_time() - start, str(model.formula_)
+    return is_found, bool(rest < _EXACT), time.process_time() - start, str(model.formula_)
 
 
 def _events(case: Case, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
