@@ -21,6 +21,7 @@ from dcsr.formulas.trees import (
     Call,
     Constant,
     Leaf,
+    Node,
     Nodes,
     apply,
     arguments_at,
@@ -215,6 +216,7 @@ class Candidates:
 
     def _fitted(self, nodes: Nodes, earlier: FittedCurve | None = None) -> FittedCurve:
         """With a name for each constant, but for those that an `earlier` fit found redundant."""
+        size, nodes = sum(map(_cost, nodes)), _conventional(nodes)
         sites = [at for at, node in enumerate(nodes) if isinstance(node, Constant)]
         named = list(nodes)
         if earlier:
@@ -229,8 +231,7 @@ class Candidates:
         for site, name in zip(sites, names, strict=False):
             named[site] = Leaf(name, nodes[site].ret)
             units[name] = str(nodes[site].ret) if nodes[site].ret.powers else ""
-        text, size = to_text(expanded(named)), sum(_cost(node) for node in named)
-        curve = Curve.parse(text, units, self.data, self.name, size)
+        curve = Curve.parse(to_text(expanded(named)), units, self.data, self.name, size)
         return fitted(curve, start, self.likelihood, _EFFORT)
 
     def _points_to_check(self) -> dict[str, Floats]:
@@ -270,8 +271,21 @@ class Candidates:
         return evaluate(nodes, points, len(next(iter(points.values()))))
 
 
-def _cost(node: Any) -> float:
+def _cost(node: Node) -> float:
     return 2 if isinstance(node, Call) and node.token.complexity > 1 else 1
+
+
+def _conventional(nodes: Nodes) -> Nodes:
+    """With a normalisation as a factor in front, and exp(-t/τ) with a positive τ."""
+    for site in reversed(range(len(nodes))):
+        if nodes[site].token is ops.DIV:
+            above, (below, *_) = arguments_at(nodes, site)
+            if isinstance(below, Constant) and below.value and site == 0:
+                nodes = apply(ops.MUL, [Constant(1 / below.value, below.ret**-1)], above)
+            elif isinstance(below, Constant) and below.value < 0:
+                positive: Nodes = [Constant(-below.value, below.ret)]
+                nodes = grafted(nodes, site, apply(ops.DIV, apply(ops.NEG, above), positive))
+    return nodes
 
 
 def _with_free_coefficients(nodes: Nodes) -> Nodes:

@@ -66,7 +66,7 @@ def is_hepdata(path: Path) -> bool:
     if path.suffix.lower() in (".yaml", ".yml"):
         return True
     with path.open("rb") as file:
-        return file.read(8).lstrip(b'\xef\xbb\xbf"').startswith(b"#:")
+        return file.read(8).lstrip(b'\xef\xbb\xbf" ').startswith(b"#:")
 
 
 def read_hepdata(path: Path) -> HepTable:
@@ -149,13 +149,17 @@ def _shift(stored: Any, value: float) -> float:
 def _from_csv(text: str) -> dict[str, Any]:
     """The same table as its YAML has it. Each dependent variable has its own block of lines."""
     lines = (line for line in text.splitlines() if not line.lstrip('"').startswith("#:"))
-    rows = csv.reader(lines)
+    rows = ([cell.strip() for cell in row] for row in csv.reader(lines, skipinitialspace=True))
     blocks = [list(block) for is_filled, block in groupby(rows, any) if is_filled]
     independent, dependent = [], []
     for header, *body in blocks:
+        if len(header) < 2 or not all(header) or any(len(row) != len(header) for row in body):
+            raise ValueError("each row needs one value under each title, with commas between them")
         columns = list(zip(*body, strict=True))
         pluses = [at for at, name in enumerate(header[:-1]) if name.endswith(" +")]
         own = min(pluses, default=len(header)) - 1
+        if header[own + 1 :] != [header[at][:-1] + sign for at in pluses for sign in "+-"]:
+            raise ValueError("each error needs the two columns 'NAME +' and 'NAME -'")
         values = [
             {
                 "value": row[own],
@@ -170,7 +174,7 @@ def _from_csv(text: str) -> dict[str, Any]:
         found: dict[str, list[dict[str, str]]] = {}
         for title, column in zip(header[:own], columns, strict=False):
             name, _, end = title.rpartition(" ")
-            name, key = (name, end.lower()) if end in ("LOW", "HIGH") else (title, "value")
+            name, key = (name, end.lower()) if end.lower() in ("low", "high") else (title, "value")
             for entry, cell in zip(found.setdefault(name, [{} for _ in body]), column, strict=True):
                 entry[key] = cell
         independent.append([{"header": _header(k), "values": it} for k, it in found.items()])

@@ -74,6 +74,13 @@ def test_damaged_tables_are_refused(tmp_path, text):
         read_measurements(written(tmp_path, "t.yaml", text))
 
 
+def test_spaces_in_a_download_change_nothing_but_a_lone_error_column_is_refused(tmp_path):
+    spaced = written(tmp_path, "t.csv", DOWNLOAD.replace(",stat", " , stat").replace(",N", ", N"))
+    assert read_measurements(spaced, target="N", contents="totals").errors[1].tolist() == [2, 2]
+    with pytest.raises(ValueError, match="two columns"):
+        read_measurements(written(tmp_path, "t.csv", DOWNLOAD.replace("stat -", "sys -")))
+
+
 def test_root_histograms_are_counts_unless_they_are_weighted(tmp_path):
     axis = hist.axis.Variable([0, 1, 3], label="m [MeV]")
     with uproot.recreate(tmp_path / "h.root") as file:

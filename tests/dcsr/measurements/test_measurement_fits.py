@@ -120,7 +120,10 @@ def searched():
 
 def test_a_search_finds_a_lifetime_from_wide_bins(searched):
     known = fit_measurements(searched.data, *DECAY)
-    assert searched.ndf == known.ndf
+    assert str(searched.formula) == "p0*exp(-t/p1)"
+    assert searched.constants.loc["p1"].tolist()[:2] == pytest.approx(
+        known.constants.loc["tau"].tolist()[:2], 1e-4
+    )
     assert searched.expected == pytest.approx(known.expected, rel=1e-3)
     assert searched.band(form=False)[1] == pytest.approx(known.band()[1], rel=0.01)
     assert (searched.band()[1] > searched.band(form=False)[1]).all()

@@ -62,3 +62,9 @@ def test_data_cannot_constrain_their_own_background(cli, counts, tmp_path):
     results = json.loads((tmp_path / "fit/results.json").read_bytes())["results"]
     assert np.sum(results["expected"]) == pytest.approx(counts["data"][:-1].sum())
     assert "would count twice" in limit(cli, "--constrain-formula").err
+
+
+def test_the_benchmark_of_spectra_runs(cli):
+    outcome = cli("bench", "spectra", "--quick")
+    assert outcome.status == 0, outcome.err
+    assert "dijet: bins with the truth in the 1σ band" in outcome.out
