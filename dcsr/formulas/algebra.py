@@ -111,7 +111,9 @@ def _combine(operator: ops.Operator, *arguments: Sum) -> Sum:
         return _power(_absolute(first), 0.5)
     if operator.exponent is not None and operator.exponent.denominator == 1:
         return _power(first, float(operator.exponent))
-    return _function(operator, [_absolute(first)] if operator is ops.LOG else list(arguments))
+    if operator in (ops.LOG, ops.POWER):
+        return _function(operator, [_absolute(first), *arguments[1:]])
+    return _function(operator, list(arguments))
 
 
 def _lone(base: Base) -> Sum:
@@ -243,7 +245,7 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
         return [term.times(scale, unit) for term in arguments[0]]
     is_non_negative = {"always": True, "any": any(signs), "all": all(signs), None: False}[
         "all" if operator.exponent else operator.non_negative_if
-    ]
+    ] or operator is ops.POWER
     return [_lone(_base(apply(operator, *branches), is_non_negative))[0].times(scale, unit)]
 
 

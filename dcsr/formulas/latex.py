@@ -157,7 +157,8 @@ def _combine(operator: ops.Operator, *arguments: Piece) -> Piece:
     if operator is ops.DIV:
         return Piece(rf"\frac{{{first.text}}}{{{last.text}}}", Binding.POWER)
     if operator.latex.startswith("{0}"):
-        return Piece(operator.latex.format(first.within(Binding.ATOM, _BRACKETS)), Binding.POWER)
+        text = operator.latex.format(first.within(Binding.ATOM, _BRACKETS), last.text)
+        return Piece(text, Binding.POWER)
     text = operator.latex.format(*(argument.text for argument in arguments))
     return Piece(text, Binding.ATOM if text.startswith(r"\left") else Binding.POWER)
 

@@ -175,12 +175,12 @@ class Scope:
             case "sign", "-", 1:
                 return _negated(*branches)
             case "sign", "**", _:
-                return _raised(step, *branches)
+                return _raised(step, bool(self._loops), *branches)
             case "sign", sign, _ if sign in ops.INFIX:
                 return _applied(step, ops.INFIX[sign], *branches)
         raise ValueError(
             f"a formula cannot use {step.place}, since it has no conditions, indexing or text; "
-            "define that part as a column when the events are read, and use the column"
+            "write step(a - b) for a > b, or define that part as a column when the events are read"
         )
 
     def _exchange(self, step: Step, groups: exchanges.Groups, body: Nodes) -> Nodes:
@@ -291,13 +291,16 @@ def _negated(nodes: Nodes) -> Nodes:
     return apply(ops.NEG, nodes)
 
 
-def _raised(step: Step, base: Nodes, exponent: Nodes) -> Nodes:
+def _raised(step: Step, is_in_sum: bool, base: Nodes, exponent: Nodes) -> Nodes:
     if exponent[0].ret is not DIMENSIONLESS:
         raise DimensionError(f"an exponent must be a pure number, not {exponent[0].ret}")
     if any(isinstance(node, Leaf) for node in exponent):
         if base[0].ret is not DIMENSIONLESS:
             raise DimensionError(f"a base in {base[0].ret} needs a fixed exponent")
-        return apply(ops.EXP, apply(ops.MUL, exponent, apply(ops.LOG, base)))
+        if is_in_sum:
+            # The evaluator of sums has an unguarded logarithm, but no such power.
+            return apply(ops.EXP, apply(ops.MUL, exponent, apply(ops.LOG, base)))
+        return apply(ops.POWER, base, exponent)
     value = float(evaluate(expanded(exponent), {}, 1)[0])
     if not abs(value) <= 1000:
         raise ValueError(f"the exponent at character {step.position + 1} is beyond ±1000")

@@ -90,6 +90,8 @@ def _terminal(node: Leaf | Constant) -> Piece:
 def _function(operator: ops.Operator, *arguments: Piece) -> Piece:
     if isinstance(operator, Shorthand):
         return Piece(operator.text(arguments[0].text))
+    if operator is ops.POWER:
+        return Piece("**".join(it.within(Binding.ATOM) for it in arguments), Binding.POWER)
     if operator.sign:
         left, right = arguments[0].within(Binding.PRODUCT), arguments[1].within(Binding.POWER)
         return Piece(left + operator.sign + right, Binding.PRODUCT)

@@ -110,6 +110,18 @@ def sinh(x: Any) -> Any:
     return tanh(x) * cosh(x)
 
 
+@_in_float32(math.erf)
+def erf(x: Any) -> Any:
+    q = x * x
+    series = F(1 / 10) + q * (F(-1 / 42) + q * (F(1 / 216) + q * F(-1 / 1320)))
+    near_zero = F(2 / math.sqrt(math.pi)) * (x + x * q * (F(-1 / 3) + q * series))
+    # Abramowitz and Stegun, 7.1.26.
+    t = F(1) / (F(1) + F(0.3275911) * abs(x))
+    tail = F(1.421413741) + t * (F(-1.453152027) + t * F(1.061405429))
+    size = F(1) - t * (F(0.254829592) + t * (F(-0.284496736) + t * tail)) * exp(-q)
+    return near_zero if q < F(0.25) else (-size if x < F(0) else size)
+
+
 @_in_float32(np.arctan)
 def atan(x: Any) -> Any:
     size = abs(x)

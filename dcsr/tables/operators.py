@@ -80,6 +80,8 @@ class Operator:
     # The name of the operator g for which f(g(x)) = x, wherever g(x) is defined.
     inverse: str | None = None
 
+    # Unless a user names it, it stays out of random trees; see `for_laws`.
+    is_special: bool = False
     # Its relative frequency in new trees. `rarity` is a factor on that, and on mutations too.
     frequency: float = 0.5
     rarity: float = 1.0
@@ -126,6 +128,13 @@ def _operator(name: str, rule: UnitRule, function: Callable[..., Any], **facts: 
 def wrap(angle: Any) -> Any:
     """The same angle between −π and π."""
     return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
+
+
+def erf(values: Any) -> Any:
+    # Imported here, since reading a table should not wait for SciPy.
+    from scipy import special
+
+    return special.erf(values)
 
 
 _ALIKE = UnitRule("same", (1, 0))
@@ -245,18 +254,58 @@ _operator(
     parity=-1, non_negative_if="all", rarity=0.1, complexity=5, sketch_weight=0.5,
 )
 
-# The rest have no kernel, so they serve only in the formulas and cuts that people write.
-_operator("tan", _PURE, np.tan, takes_angles=True, parity=-1, inverse="atan")
-_operator("sinh", _PURE, np.sinh, parity=-1, non_negative_if="all", is_monotone=True)
-_operator(
-    "log10", _PURE, np.log10, command=r"\log_{{10}}", sympy=lambda sympy, a: sympy.log(a, 10),
-    is_monotone=True,
+# The exponent is a branch of the tree here, and so can be fitted. `power` gives the fixed ones.
+POWER = _operator(
+    "**", UnitRule("dimensionless", (0, 0)), np.power, sign="**", sympy=lambda _, a, b: a**b,
+    python="np.power({0}, {1})", cpp="std::pow({0}, {1})", latex="{0}^{{{1}}}",
+    kernel="exp(b * log(abs(a)))",
+    gradients=(
+        "up * b * out / a if a != 0 else zero", "up * out * log(abs(a)) if a != 0 else zero"
+    ),
+    non_negative_if="all", is_special=True, frequency=1.0, complexity=4,
+)
+TAN = _operator(
+    "tan", _PURE, np.tan, takes_angles=True,
+    kernel="sin(a) / cos(a)", gradients=("up * (one + out * out)",),
+    parity=-1, inverse="atan", is_special=True, complexity=5, sketch_weight=0.6,
+)
+SINH = _operator(
+    "sinh", _PURE, np.sinh,
+    kernel="sinh(a)", gradients=("up * cosh(a)",),
+    parity=-1, non_negative_if="all", is_monotone=True,
+    is_special=True, complexity=5, sketch_weight=0.6, grows_exponentially=True,
 )
 _operator(
+    "erf", _PURE, erf, python="np.vectorize(math.erf, otypes=[float])({0})",
+    command=r"\mathrm{{erf}}",
+    kernel="erf(a)", gradients=("up * type(a)(1.1283791670955126) * exp(-a * a)",),
+    parity=-1, non_negative_if="all", is_bounded=True, is_monotone=True,
+    is_special=True, complexity=6, sketch_weight=0.6,
+)
+# These two are flat wherever they have a derivative, so no fit could move their edge. Their
+# `gradients` are those of a ramp in its place, and a fit keeps a move only if the loss falls.
+SIGN = _operator(
     "sign", UnitRule("any", (0,)), np.sign, command=r"\mathrm{{sign}}",
     cpp="[](double a) {{ return a > 0 ? 1.0 : a < 0 ? -1.0 : a; }}({0})",
     sympy=lambda sympy, a: sympy.sign(a, evaluate=False),
-    parity=-1, non_negative_if="all", is_bounded=True,
+    kernel="one if a > zero else (-one if a < zero else a)",
+    gradients=("up * type(a)(4) if abs(a) < 0.25 else zero",),
+    parity=-1, non_negative_if="all", is_bounded=True, is_special=True, complexity=4,
+)
+STEP = _operator(
+    "step", UnitRule("any", (0,)), lambda a: np.heaviside(a, 0.0), command=r"\Theta",
+    python="np.heaviside({0}, 0.0)",
+    cpp="[](double a) {{ return a > 0 ? 1.0 : a <= 0 ? 0.0 : a; }}({0})",
+    sympy=lambda sympy, a: sympy.Heaviside(a, 0, evaluate=False),
+    kernel="one if a > zero else (zero if a <= zero else a)",
+    gradients=("up * type(a)(2) if abs(a) < 0.25 else zero",),
+    non_negative_if="always", is_bounded=True, is_special=True, complexity=4, sketch_weight=0.4,
+)
+
+# The rest have no kernel, so they serve only in the formulas and cuts that people write.
+_operator(
+    "log10", _PURE, np.log10, command=r"\log_{{10}}", sympy=lambda sympy, a: sympy.log(a, 10),
+    is_monotone=True,
 )
 _operator(
     "hypot", _ALIKE, np.hypot, command=r"\mathrm{{hypot}}",
@@ -318,7 +367,8 @@ def power(exponent: float | Fraction) -> Operator:
 
 FUNCTIONS = {name: each for name, each in BUILT_IN.items() if not each.sign}
 INFIX = {each.sign.strip(): each for each in BUILT_IN.values() if each.sign and each.arity == 2}
-DEFAULT_OPERATORS = tuple(name for name, each in (INFIX | FUNCTIONS).items() if each.kernel)
+_SEARCHABLE = {name: each for name, each in (INFIX | FUNCTIONS).items() if each.kernel}
+DEFAULT_OPERATORS = tuple(name for name, each in _SEARCHABLE.items() if not each.is_special)
 # Signs as word processors and other programs write them.
 PLAIN_SIGNS = {"−": "-", "×": "*", "·": "*", "÷": "/", "^": "**"}
 
@@ -342,9 +392,20 @@ def operator_set(chosen: str | Iterable[str | Operator] | None) -> tuple[Operato
     return tuple(each for each in dict.fromkeys(operators) if each not in replaced)
 
 
+def for_laws(operators: Sequence[Operator]) -> tuple[Operator, ...]:
+    """The operators that a law may hold. The default ones bring the special ones with them.
+
+    In random trees those would only thin out the useful children, and a step would invite a
+    formula to memorise events. So they are kept for events without noise.
+    """
+    if not set(operator_set(None)) <= set(operators):
+        return tuple(operators)
+    taken = {each.name for each in operators}
+    special = (each for each in BUILT_IN.values() if each.is_special and each.name not in taken)
+    return (*operators, *special)
+
+
 def _searchable(name: str) -> Operator:
     if (PLAIN_SIGNS.get(name, name) in INFIX or name in BUILT_IN) and built_in(name).kernel:
         return built_in(name)
-    raise ValueError(
-        f"unknown operator {name!r} for a search; choose from {' '.join(DEFAULT_OPERATORS)}"
-    )
+    raise ValueError(f"unknown operator {name!r} for a search; choose from {' '.join(_SEARCHABLE)}")

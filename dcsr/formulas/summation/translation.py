@@ -177,6 +177,10 @@ class Translator:
             return graph.apply(DIV, graph.apply(NEG, value) if side else graph.one, b)
         if name in ("min", "max"):
             return graph.apply(_EQUAL, value, b if side else a)
+        if name == "**" and side:
+            return graph.apply(CODES["product_or_zero"], value, graph.apply(CODES["log"], a))
+        if name == "**":
+            return graph.apply(CODES["ratio_or_zero"], graph.apply(MUL, b, value), a)
         if not operator.kernel:
             raise ValueError(
                 f"no number can be fitted inside {name!r}, which has no derivative here"

@@ -36,9 +36,17 @@ def test_the_default_operators_keep_their_order():
     assert " ".join(DEFAULT_OPERATORS) == expected
 
 
+def test_only_the_default_operators_bring_the_special_ones_to_a_law():
+    few = ops.operator_set("+ * ^ erf")
+    assert ops.for_laws(few) == few
+    own = define_operator("erf", lambda a: 2 * a, "1 -> 1")
+    added = ops.for_laws(ops.operator_set([*DEFAULT_OPERATORS, own]))[len(DEFAULT_OPERATORS) + 1 :]
+    assert [each.name for each in added] == ["**", "tan", "sinh", "sign", "step"]
+
+
 def test_a_missing_derivative_is_an_error():
-    with pytest.raises(ValueError, match="'tan' needs a derivative"):
-        replace(ops.FUNCTIONS["tan"], kernel="np.tan(a)")
+    with pytest.raises(ValueError, match="'log10' needs a derivative"):
+        replace(ops.FUNCTIONS["log10"], kernel="np.log10(a)")
     with pytest.raises(ValueError, match="no real derivative"):
         c_function(define_operator("f", lambda a: sympy.Abs(sympy.asin(a)), "1 -> 1"), 0)
 
@@ -51,6 +59,12 @@ def test_the_kernels_loops_give_the_value_and_its_derivatives(code):
     is_defined, up = np.isfinite(exact), np.linspace(1, 2, layout.BLOCK)
     (loops.unary, loops.binary)[operator.arity - 1].py_func(code, out, *arguments, exponent)
     assert out[is_defined] == pytest.approx(exact[is_defined], rel=1e-14)
+    if operator in (ops.SIGN, ops.STEP):
+        # The ramp that stands in for the edge rises by as much as the edge does.
+        grid = np.linspace(-1, 1, layout.BLOCK)
+        loops.gradient.py_func(2 * code, slope, np.ones(layout.BLOCK), out, grid, grid, exponent)
+        assert np.trapezoid(slope, grid) == pytest.approx(np.ptp(exact), rel=0.01)
+        return
     for side, step in enumerate(1e-7 * np.eye(operator.arity)[:, :, None]):
         change = operator.function(*(arguments + step)) - operator.function(*(arguments - step))
         key = 2 * code + side
@@ -101,7 +115,7 @@ def test_the_spellings_agree(operator):
     formula, namespace = formula_of(operator), {}
     expected = operator.function(*(VALUES[0], VALUES[1] - VALUES[0] / 8)[: operator.arity])
     exec(formula.to_python(), namespace)
-    in_sympy = sympy.lambdify(sympy.symbols(formula.inputs), formula.to_sympy(), "numpy")
+    in_sympy = sympy.lambdify(sympy.symbols(formula.inputs), formula.to_sympy(), "scipy")
     columns = [TABLE[name] for name in formula.inputs]
     for found in (formula(TABLE), namespace["f"](*columns), in_sympy(*columns)):
         np.testing.assert_allclose(found, expected, rtol=1e-9)
