@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from experiments.benchmarks.base.measurement import Measurement, Setup
 from experiments.benchmarks.base.recovery import trials
@@ -17,8 +18,12 @@ def measure(setup: Setup) -> Iterator[Measurement]:
 
 
 def equations() -> list[Equation]:
-    table = tomllib.loads((files("experiments") / "data/laws.toml").read_text("utf-8"))
-    return [_equation(name, law, table["constants"]) for name, law in table["laws"].items()]
+    return read(files("experiments") / "data/laws.toml")
+
+
+def read(file: Traversable) -> list[Equation]:
+    table = tomllib.loads(file.read_text("utf-8"))
+    return [_equation(name, law, table.get("constants", {})) for name, law in table["laws"].items()]
 
 
 def _equation(name: str, law: dict, known: dict) -> Equation:

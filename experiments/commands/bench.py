@@ -54,14 +54,14 @@ def bench(
     quick
         Shrink the benchmark to check that it runs; the figures then mean little.
     out
-        JSON file for the figures. Beside NAME.json, feynman, laws, ablation, peers and timing keep
-        each trial as it ends in the folder NAME.records.
+        JSON file for the figures. Beside NAME.json, the benchmarks that take --resume keep each
+        trial as it ends in the folder NAME.records.
     overwrite
         Replace that file if it exists, and the records of the trials that are run.
     resume
         Keep the trials recorded beside --out, and run the others.
     time
-        Seconds for each fit: 30 in feynman, laws, peers and scaling, 3 in ablation, 3600 in memory.
+        Seconds for each fit: 30 by default, but 3 in ablation and 3600 in memory.
     seed
         Seed of the data and the searches; 0 by default.
     jobs

@@ -11,12 +11,16 @@ from dcsr.formulas.symbolic import applied
 from dcsr.tables import operators as ops
 from dcsr.tables import syntax
 from dcsr.tables.arrays import Floats
+from experiments.benchmarks.base.recovery.programs import Program
 
 # Published tables of equations have other names for some functions.
 _OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 _FUNCTIONS = {(name, each.arity): each for name, each in ops.FUNCTIONS.items()} | {
     (other, 1): ops.FUNCTIONS[name] for other, name in _OTHER_NAMES.items()
 }
+# An equation may hold these too, though a formula has to spell them otherwise.
+_ONLY_IN_SYMPY = ("asinh", "acosh", "atanh", "erfc")
+_MOST_DRAWS = 1000
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,20 @@ class Variable:
 
 @dataclass(frozen=True)
 class Equation:
-    """`variables` become columns; `constants` are declared to the search by name."""
+    """`variables` become columns; `constants` are declared to the search by name.
+
+    Its domain is where the variables' ranges give it a real value whose size is within `sizes`.
+    With the `unit` None, the search is told no units.
+    """
 
     name: str
     text: str
-    unit: str
+    unit: str | None
     variables: Mapping[str, Variable]
     constants: Mapping[str, Variable] = field(default_factory=dict)
     # It holds a number with a unit, which the search is told to fit.
     needs_scale: bool = False
+    sizes: tuple[float, float] = (0.0, np.finfo(float).max)
 
     @property
     def symbols(self) -> dict[str, Variable]:
@@ -64,8 +73,19 @@ class Equation:
         return exact_expression(self.text, self.symbols)
 
     def points(self, draw: Callable[[], Floats]) -> dict[str, Floats]:
-        """A column for each symbol; `draw` gives positions within a range, from 0 to 1."""
-        return {name: variable.at(draw()) for name, variable in self.symbols.items()}
+        """A column for each symbol; `draw` gives positions within a range, from 0 to 1.
+
+        Points outside the domain are drawn again.
+        """
+        program, (least, most) = Program(self.truth, is_exact=True), self.sizes
+        kept = np.empty((len(self.symbols), 0))
+        for _ in range(_MOST_DRAWS):
+            drawn = np.array([variable.at(draw()) for variable in self.symbols.values()])
+            size = abs(program(dict(zip(self.symbols, drawn, strict=True))))
+            kept = np.hstack([kept, drawn[:, (least <= size) & (size <= most)]])
+            if kept.shape[1] >= len(size):
+                return dict(zip(self.symbols, kept[:, : len(size)], strict=True))
+        raise ValueError(f"the equation {self.name!r} has no real value in most of its ranges")
 
     def uniform_points(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
         return self.points(lambda: rng.random(count))
@@ -86,6 +106,8 @@ def exact_expression(text: str, names: Collection[str]) -> sympy.Expr:
                 return arguments[0] ** arguments[1]
             case "sign", sign, _ if sign in ops.INFIX:
                 return applied(ops.INFIX[sign], *arguments)
+            case "call", name, 1 if name in _ONLY_IN_SYMPY:
+                return getattr(sympy, name)(*arguments)
             case "call", _, _:
                 return applied(syntax.function_of(step, _FUNCTIONS), *arguments)
         raise ValueError(f"{step.place} is no variable or arithmetic")

@@ -16,7 +16,7 @@ from scipy.linalg import null_space
 
 from dcsr.tables.arrays import Floats
 from experiments.benchmarks.base.recovery.equations import Equation
-from experiments.benchmarks.base.recovery.programs import Program, Values, precise
+from experiments.benchmarks.base.recovery.programs import SWITCHES, Program, Values, precise
 
 
 class _Stage(NamedTuple):
@@ -33,7 +33,8 @@ _ITERATIONS = 30
 _SPARE_POINTS, _SURVEY_POINTS, _WORST_POINTS = 12, 50_000, 6
 # A term or an argument this small everywhere could hide below any number of digits.
 _NEGLIGIBLE = 1e-14
-_SATURATED_TANH = 20
+# Beyond these arguments, a function is 1 in double precision.
+_SATURATED = {"tanh": 20, "erf": 6}
 _ALIKE = 2e-3
 _MOST_CHOICES = 2000
 # The published scores round constants to two decimals.
@@ -51,6 +52,10 @@ class Judge:
         self._scale = np.abs(_slopes(self._truth, self._points, ones, np.diag(ones), _DOUBLE)).sum(
             axis=1
         )
+        # Where the equation underflows, it has no scale to measure an error by.
+        rows = np.flatnonzero(self._scale > np.finfo(float).tiny)
+        self._points, self._target = _rows(self._points, rows), self._target[rows]
+        self._scale = self._scale[rows]
         self._surveys = [
             equation.uniform_points(_SURVEY_POINTS, rng),
             equation.points(partial(_near_edges, rng)),
@@ -67,6 +72,7 @@ class Judge:
         return (
             exact is not None
             and self._largest_error(program, exact.astype(float)) <= tolerance
+            and not _has_idle_step(program, self._surveys[0], exact)
             and not _has_cancelling_parts(program, _rows(self._points, np.arange(8)), exact)
         )
 
@@ -218,7 +224,7 @@ def _tied(constants: Floats) -> tuple[Floats, Floats]:
 def _switches(program: Program, trace: list[Values]) -> Iterator[Values]:
     for step in program.steps:
         arguments = [trace[index] for index in step.arguments]
-        if step.kind == "Abs":
+        if step.kind in SWITCHES:
             yield arguments[0]
         elif step.kind in ("Min", "Max"):
             yield from (first - second for first, second in combinations(arguments, 2))
@@ -229,7 +235,7 @@ def _has_negligible_part(program: Program, points: Mapping[str, Values], constan
     trace = [np.abs(values) for values in program.trace(points, constants)]
     for step in program.steps:
         arguments = [trace[index] for index in step.arguments]
-        if step.kind == "tanh" and np.all(arguments[0] > _SATURATED_TANH):
+        if step.kind in _SATURATED and np.all(arguments[0] > _SATURATED[step.kind]):
             return True
         if step.kind == "Pow" and np.any(arguments[1]) and np.all(arguments[1] <= _NEGLIGIBLE):
             return True
@@ -238,6 +244,13 @@ def _has_negligible_part(program: Program, points: Mapping[str, Values], constan
             if any(np.any(each > 0) and np.all(each <= _NEGLIGIBLE * whole) for each in arguments):
                 return True
     return False
+
+
+def _has_idle_step(program: Program, points: Mapping[str, Floats], constants: Values) -> bool:
+    """Whether a step or a sign has one value throughout the ranges."""
+    steps = [at for at, step in enumerate(program.steps) if step.kind in ("sign", "Heaviside")]
+    trace = program.trace(points, constants) if steps else []
+    return any(np.ptp(trace[at]) == 0 for at in steps)
 
 
 def _has_cancelling_parts(program: Program, points: Mapping[str, Floats], exact: Values) -> bool:

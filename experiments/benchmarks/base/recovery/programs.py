@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import sympy
 from numpy.typing import NDArray
+from scipy import special
 
 Values = NDArray[Any]
 
@@ -15,6 +16,8 @@ DIGITS = 100
 _CONTEXT = mpmath.MPContext()
 _CONTEXT.dps = DIGITS
 _FOLDS = {"Add": np.add, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
+# These change their form where their first argument passes 0.
+SWITCHES = ("Abs", "sign", "Heaviside")
 # With a larger argument, mpmath may take for ever over a tower of exponentials.
 _LARGEST_ARGUMENT = 1e9
 # An exponent such as 3/2 is part of a formula's shape; one such as 1.49 is a constant.
@@ -32,7 +35,7 @@ class Step(NamedTuple):
 
     @property
     def is_function(self) -> bool:
-        return bool(self.arguments) and self.kind not in (*_FOLDS, "Pow", "Abs")
+        return bool(self.arguments) and self.kind not in (*_FOLDS, "Pow", *SWITCHES)
 
 
 class Program:
@@ -118,9 +121,13 @@ def _apply(kind: str, arguments: Sequence[Values], is_precise: bool) -> Values:
         return reduce(_FOLDS[kind], arguments)
     if kind == "Abs":
         return np.abs(arguments[0])
+    if kind == "Heaviside":
+        return np.where(
+            arguments[0] == 0, arguments[1], (1 + _apply("sign", arguments[:1], is_precise)) / 2
+        )
     name = "power" if kind == "Pow" else kind
     if not is_precise:
-        return getattr(np, name)(*arguments)
+        return getattr(np if hasattr(np, name) else special, name)(*arguments)
     return np.frompyfunc(_real(name), len(arguments), 1)(*arguments)
 
 
@@ -128,7 +135,10 @@ def _real(name: str) -> Callable[..., Any]:
     function = getattr(_CONTEXT, name)
 
     def real(*arguments: Any) -> Any:
-        if name not in ("log", "atan") and not abs(arguments[-1]) < _LARGEST_ARGUMENT:
+        if (
+            name not in ("log", "atan", "atan2", "sign")
+            and not abs(arguments[-1]) < _LARGEST_ARGUMENT
+        ):
             return _CONTEXT.nan
         try:
             result = function(*arguments)

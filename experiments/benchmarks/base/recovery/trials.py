@@ -28,32 +28,47 @@ def recovery_rates(
     setup: Setup, equations: Sequence[Equation], goals: Mapping[float, float]
 ) -> Iterator[Measurement]:
     """`goals` are the least strict percentages at some noise levels, for the standard run."""
-    picked = chosen({each.name: each for each in equations}, setup.problem, "problem")
-    if setup.quick and not setup.problem:
-        picked = sorted(picked, key=lambda equation: len(equation.text))[:2]
-    rows, seconds = (500, setup.time or 0.3) if setup.quick else (ROWS, setup.time or SECONDS)
-    levels, seed = list(dict.fromkeys(setup.noise or NOISE_LEVELS)), setup.seed or 0
+    levels = list(dict.fromkeys(setup.noise or NOISE_LEVELS))
+    equations = picked(setup, equations)
+    parts = {f"noise-{noise:g}": (equations, noise, ROWS) for noise in levels}
+    for noise, records in zip(levels, run_parts(setup, parts).values(), strict=True):
+        label = f"at {100 * noise:g}% noise"
+        yield rate(f"Strict, {label}", records, goals.get(noise) if is_standard(setup) else None)
+        yield rate(f"Lenient, {label}", records, None, "lenient")
+        yield median_time(label, records)
+
+
+def picked(setup: Setup, equations: Sequence[Equation]) -> list[Equation]:
+    """Those that the user named, or all of them, or two short ones for a quick run."""
+    named = chosen({each.name: each for each in equations}, setup.problem, "problem")
+    is_cut = setup.quick and not setup.problem
+    return sorted(named, key=lambda equation: len(equation.text))[:2] if is_cut else named
+
+
+def is_standard(setup: Setup) -> bool:
+    """Whether the run is the one that the targets are set for."""
+    return not setup.problem and setup.time in (None, SECONDS)
+
+
+def run_parts(
+    setup: Setup, parts: Mapping[str, tuple[Sequence[Equation], float, int]]
+) -> dict[str, list[Record]]:
+    """The records of each part, given its equations, its noise and its number of rows."""
+    seconds, seed = setup.time or (0.3 if setup.quick else SECONDS), setup.seed or 0
     trials = []
-    for noise in levels:
-        for equation in picked:
-            settings = {"noise": noise, "rows": rows, "max_time": seconds, "seed": seed}
+    for part, (equations, noise, rows) in parts.items():
+        rows = min(rows, 500) if setup.quick else rows
+        settings = {"part": part, "noise": noise, "rows": rows, "max_time": seconds, "seed": seed}
+        for equation in equations:
             described = {"problem": equation.name, "truth": equation.text, **settings}
             run = partial(recover, equation, noise, rows, seconds, seed)
-            trials.append(Trial(f"{equation.name}-noise-{noise:g}", described, run))
+            trials.append(Trial(f"{equation.name}-{part}", described, run))
     load_kernels()
-    records = []
-    for record in setup.records.run(trials, setup.workers):
-        records.append(record)
-        print(f"[{len(records)}/{len(trials)}] {_describe(record)}", file=sys.stderr, flush=True)
-    is_standard = len(picked) == len(equations) and seconds == SECONDS
-    for noise in levels:
-        own = [record for record in records if record["noise"] == noise]
-        label = f"at {100 * noise:g}% noise"
-        yield _rate(f"Strict, {label}", own, "strict", goals.get(noise) if is_standard else None)
-        yield _rate(f"Lenient, {label}", own, "lenient", None)
-        times = [record["seconds"] for record in own]
-        note = f"the longest took {max(times):.1f} s of {seconds:g} s"
-        yield Measurement(f"Median time of a fit, {label}", float(np.median(times)), "s", note=note)
+    records: dict[str, list[Record]] = {part: [] for part in parts}
+    for done, record in enumerate(setup.records.run(trials, setup.workers), 1):
+        records[record["part"]].append(record)
+        print(f"[{done}/{len(trials)}] {_describe(record)}", file=sys.stderr, flush=True)
+    return records
 
 
 def sample(equation: Equation, rows: int, noise: float, seed: int) -> tuple[pd.DataFrame, Floats]:
@@ -61,15 +76,9 @@ def sample(equation: Equation, rows: int, noise: float, seed: int) -> tuple[pd.D
     rng = np.random.default_rng([seed, zlib.crc32(equation.name.encode())])
     points = equation.uniform_points(rows, rng)
     target = Program(equation.truth, is_exact=True)(points)
-    table = pd.DataFrame(points)
-    if equation.needs_scale:
-        # SRSD's ranges reach beyond some domains, so it keeps the targets that suit a float32.
-        kept = (np.finfo(np.float32).tiny <= abs(target)) & (
-            abs(target) <= np.finfo(np.float32).max
-        )
-        table, target = table[kept], target[kept]
-    target = target + noise * np.sqrt(np.mean(target**2)) * rng.standard_normal(len(target))
-    return table[list(equation.variables)], target
+    if noise:
+        target = target + noise * np.sqrt(np.mean(target**2)) * rng.standard_normal(rows)
+    return pd.DataFrame({name: points[name] for name in equation.variables}), target
 
 
 def recover(
@@ -81,8 +90,9 @@ def recover(
     tuning: Tuning | None = None,
 ) -> Record:
     table, target = sample(equation, rows, noise, seed)
+    units = {name: variable.unit for name, variable in equation.variables.items()}
     model = SymbolicRegressor(
-        units={name: variable.unit for name, variable in equation.variables.items()},
+        units=None if equation.unit is None else units,
         target_unit=equation.unit,
         constants={name: f"{each.low!r} {each.unit}" for name, each in equation.constants.items()},
         scales=equation.needs_scale or "auto",
@@ -119,12 +129,20 @@ def recover(
 def _describe(record: Record) -> str:
     verdict = "strict" if record["strict"] else "lenient" if record["lenient"] else "missed"
     return (
-        f"{record['problem']}, {100 * record['noise']:g}% noise, {record['seconds']:.1f} s, "
+        f"{record['problem']}, {record['part']}, {record['seconds']:.1f} s, "
         f"{verdict}: {record['formula'] or record['error']}"
     )
 
 
-def _rate(name: str, records: Sequence[Record], key: str, goal: float | None) -> Measurement:
+def median_time(label: str, records: Sequence[Record]) -> Measurement:
+    times = [record["seconds"] for record in records]
+    note = f"the longest took {max(times):.1f} s of {records[0]['max_time']:g} s"
+    return Measurement(f"Median time of a fit, {label}", float(np.median(times)), "s", note=note)
+
+
+def rate(
+    name: str, records: Sequence[Record], goal: float | None, key: str = "strict"
+) -> Measurement:
     solved = sum(record[key] for record in records)
     share = solved / len(records)
     error = 100 * (share * (1 - share) / len(records)) ** 0.5
