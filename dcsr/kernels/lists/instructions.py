@@ -54,6 +54,7 @@ _ELEMENTWISE = {name: each.kernel for name, each in BUILT_IN.items() if each.ker
     # A NaN on either side must survive, or the result would depend on the order of the objects.
     "min": "a if (a < b) | (a != a) else b",
     "max": "a if (a > b) | (a != a) else b",
+    "tan": "np.tan(a)",
     "log10": "np.log10(a)",
     "hypot": "np.hypot(a, b)",
     "atan2": "np.arctan2(a, b)",

@@ -167,7 +167,8 @@ def test_every_operator_is_exactly_its_function():
     with np.errstate(all="ignore"):
         for exponent in (0.3, -1.7, 3, -2, 5, 17, -18, 0.5):
             cases[f"pt[i]**({exponent})"] = np.power(a, exponent)
-        for each in (*BUILT_IN.values(), *own):
+        cases["pt[i]**q[i]"] = np.exp(b * np.log(a))
+        for each in (*(it for it in BUILT_IN.values() if it.name != "**"), *own):
             names = ["pt[i]", "q[i]"][: each.arity]
             text = each.sign.join(["", *names][each.arity - 1 :])
             cases[text if each.sign else f"{each.name}({', '.join(names)})"] = each.function(
@@ -259,7 +260,9 @@ def test_slopes_are_the_finite_differences(exact, tolerance):
     table = table_of([0, 1, 2, 3, 6, 21])
     own = define_operator("own", lambda a, b: a * sympy.erf(b), "1, 1 -> 1")
     calls = [f"{name}(0.3*z[j])" for name, it in BUILT_IN.items() if it.kernel and it.arity == 1]
-    extra = [f"sum({it} for i, j in p)" for it in calls if not it.startswith("neg")]
+    extra = [
+        f"sum({it} for i, j in p)" for it in calls if not it.startswith(("neg", "sign", "step"))
+    ]
     extra += ["sum(own(1.2*z[i], 0.7*dr[i]) for i in p)"]
     # A square of either sign has no power near 2, so it has no derivative by the exponent.
     sums = reductions([it for it in TEXTS if "x**2" not in it] + extra, [own])

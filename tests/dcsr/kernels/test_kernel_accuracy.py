@@ -123,6 +123,22 @@ def test_every_random_tree_scores_as_its_printed_formula_does(draw, precision):
     assert np.mean(bounds < 1000 * epsilon * (1 + abs(expected))) > 0.7
 
 
+@pytest.mark.parametrize("text", ["tan(x/4)", "sinh(x)", "erf(x)", "abs(x)**cos(x)", "step(x)"])
+def test_the_special_operators_keep_the_precision_of_float32(text):
+    values = np.linspace(-5, 5, 2000, dtype=np.float32).astype(float)
+    tree = SCOPE.parse(text)
+    expected = Formula.from_tree(tree)({"x": values})
+    data = LossData(layout.ABSOLUTE, expected, 1 / (abs(expected) + 1e-30) / len(values))
+    assert Scorer(LEAVES[:1], [values], data).losses([tree])[0] < 3e-7
+
+
+def test_a_fit_moves_the_edge_of_a_step():
+    values = np.random.default_rng(0).uniform(0, 2, 500)
+    data = LossData(layout.SQUARED, 1 + 2.0 * (values > 1.3), np.ones(500) / 500)
+    scorer = Scorer(LEAVES[:1], [values], data)
+    assert scorer.fitted([SCOPE.parse("0.8 + 1.5*step(x - 0.9)")], 20)[0].loss < 1e-10
+
+
 def test_the_constants_of_a_tree_of_200_nodes_match_least_squares():
     rng = np.random.default_rng(0)
     columns, target = rng.normal(size=(50, 600)), rng.normal(size=600)

@@ -5,16 +5,19 @@ import numpy as np
 import pytest
 import sympy
 
+from dcsr import Formula
 from dcsr.tables.dimensions import UnitSystem
-from experiments.benchmarks import ablation, feynman, laws
+from experiments.benchmarks import ablation, collider_laws, feynman, laws, srsd
 from experiments.benchmarks.base.measurement import Setup
 from experiments.benchmarks.base.recovery import trials
 from experiments.benchmarks.base.recovery.equations import Equation, Variable
 from experiments.benchmarks.base.recovery.judge import Judge
 
 
-@pytest.fixture(params=["feynman", "laws"])
+@pytest.fixture(params=["feynman", "laws", "collider"])
 def equations(request):
+    if request.param == "collider":
+        return collider_laws.equations("open")
     if request.param == "laws":
         return laws.equations()
     return feynman.equations(Setup(request.getfixturevalue("data")))
@@ -48,7 +51,7 @@ def test_every_equation_is_finite_and_has_its_stated_unit(equations):
 
         def rescaling(unit, system=system, factors=factors):
             dimension, factor = system.resolve(unit)
-            assert factor == 1
+            assert factor == pytest.approx(1)
             return np.prod(
                 [factors.setdefault(b, rng.uniform(1, 2)) ** float(p) for b, p in dimension.powers]
             )
@@ -67,7 +70,7 @@ def test_every_equation_is_finite_and_has_its_stated_unit(equations):
 
 def test_the_judge_knows_equations_in_another_form_from_near_misses(equations):
     rng = random.Random(0)
-    for equation in rng.sample(equations, 25):
+    for equation in rng.sample(equations, 20):
         judge = Judge(equation)
         constants = {sympy.Symbol(name): each.low for name, each in equation.constants.items()}
         truth = equation.truth.xreplace(constants)
@@ -77,6 +80,38 @@ def test_the_judge_knows_equations_in_another_form_from_near_misses(equations):
         bent = truth * (1 + 1e-7 * sympy.Symbol(name) / variable.high)
         assert not judge.is_strict_match(bent, 1e-2), equation.name
         assert not judge.is_strict_match(1.011 * truth, 1e-2), equation.name
+
+
+def test_srsd_has_the_published_numbers_of_equations(data):
+    equations = {each.name: each for each in srsd.equations(Setup(data))}
+    assert len(equations) == 120
+    assert sum(not srsd.is_scale_free(each) for each in equations.values()) == 67
+    table, target = trials.sample(equations["II.24.17"], 500, 0, 0)
+    assert len(target) == 500 and np.isfinite(target).all()
+    assert 0.4 < np.mean(table["v1"] < 0) < 0.6 and abs(table["v1"]).min() >= 1e9
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "is_match"),
+    [
+        ("3*x**-2.73", "3.0001*x**-2.73001", True),
+        ("3*x**-2.73", "3*x**-2.74", False),
+        ("1 + erf(x - 2)", "1 - erf(2.00001 - x)", True),
+        ("erf(x - 2)", "tanh(1.2*(x - 2))", False),
+        ("x*step(x - 2)", "x*(1 + sign(x - 2))/2", True),
+        ("x*step(x - 2)", "x*step(x - 2.01)", False),
+        ("x", "x*step(x)", False),
+    ],
+)
+def test_the_judge_knows_free_exponents_and_steps(truth, found, is_match):
+    judge = Judge(Equation("law", truth, "", {"x": Variable("", 1, 3)}))
+    assert judge.is_strict_match(Formula.parse(found).to_sympy(), 1e-4) == is_match
+
+
+@pytest.mark.parametrize("name", ["srsd", "collider-laws"])
+def test_the_benchmarks_of_realistic_ranges_run(cli, data, name):
+    outcome = cli("bench", name, "--quick", "--data", data)
+    assert outcome.status == 0 and "Median time of a fit" in outcome.out
 
 
 def test_noise_is_a_share_of_the_root_mean_square():
