@@ -359,7 +359,9 @@ class SymbolicSearch(BaseEstimator):
         """
         check_is_fitted(self, "inputs_")
         table = self._table(X, reset=False)
-        columns = {name: values_of(table, name, unit) for name, unit in self.inputs_.items()}
+        columns: dict[str, Any] = {
+            name: values_of(table, name, unit) for name, unit in self.inputs_.items()
+        }
         complete = np.flatnonzero(np.isfinite(list(map(totals, columns.values()))).all(axis=0))
         if not len(complete):
             raise ValueError("no event of X has all of the inputs")
@@ -393,7 +395,9 @@ class SymbolicSearch(BaseEstimator):
         return FitData(self._columns(table), target, weight, event=tables.repeated_events(table))
 
     def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Any]:
-        columns = {it: self._measured(table, it, unit, what) for it, unit in self.inputs_.items()}
+        columns: dict[str, Any] = {
+            it: self._measured(table, it, unit, what) for it, unit in self.inputs_.items()
+        }
         for name, fields in self._fields().items():
             require_aligned({f"{name}_{it}": columns[f"{name}_{it}"] for it in fields})
         return columns
@@ -415,7 +419,8 @@ class SymbolicSearch(BaseEstimator):
             chosen_lists(self.over),
             [it for it in self._list_columns if it in self.inputs_],
         )
-        return {name: tuple(fields_of(name, columns, lists)) for name in lists}
+        fields = {name: tuple(fields_of(name, columns, lists)) for name in lists}
+        return {name: own for name, own in fields.items() if own}
 
     def _variable(self, table: pd.DataFrame, variable: Any, what: str) -> Floats:
         """A column or an observable that the loss needs beside the inputs."""

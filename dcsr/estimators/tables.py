@@ -75,7 +75,7 @@ class FitData:
         return objective._description(self.target[counted], side)
 
     def joined(self, other: "FitData") -> "FitData":
-        def join(ours: dict[str, Floats], theirs: dict[str, Floats]) -> dict[str, Floats]:
+        def join(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
             return {name: concatenated([values, theirs[name]]) for name, values in ours.items()}
 
         event = None
@@ -295,12 +295,17 @@ def scales_among(
 
 def _is_steady(name: str, columns: Mapping[str, Any]) -> bool:
     """Whether a column is constant, or is the mass of listed objects such as electrons."""
-    values, (owner, _, field) = flat(columns[name]), name.rpartition("_")
-    momenta = columns.get(f"{owner}_pt") if field in ("m", "mass") else None
-    is_mass = isinstance(columns[name], Lists) and isinstance(momenta, Lists)
-    return bool(len(values)) and (
-        is_constant(values) or (is_mass and is_light(values, flat(momenta)))
-    )
+    values, (owner, _, quantity) = flat(columns[name]), name.rpartition("_")
+    momenta = columns.get(f"{owner}_pt")
+    if not len(values):
+        return False
+    if (
+        quantity in ("m", "mass")
+        and isinstance(columns[name], Lists)
+        and isinstance(momenta, Lists)
+    ):
+        return is_constant(values) or is_light(values, momenta.values)
+    return is_constant(values)
 
 
 def own_name(values: Any) -> Any:

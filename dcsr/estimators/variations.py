@@ -101,8 +101,8 @@ def with_variations(sample: FitData, parts: Sequence[VariedTable]) -> FitData:
             for number, side in enumerate(sides):
                 label = _label(name, number, len(sides))
                 for column, values in _read(side, part, label).items():
-                    if differences(values, own := nominal[column][rows]).any():
-                        _check_size(totals(values), totals(own), column, label)
+                    if differences(values, before := nominal[column][rows]).any():
+                        _check_size(totals(values), totals(before), column, label)
                         whole = varied.get((name, number, column), nominal[column])
                         pieces = [whole[: rows.start], values, whole[rows.stop :]]
                         varied[name, number, column] = concatenated(pieces)

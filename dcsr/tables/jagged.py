@@ -110,7 +110,7 @@ def flattened(table: Any) -> Any:
         table = {name: table[name] for name in table.fields}
     if not isinstance(table, dict) or not any(map(_has_fields, table.values())):
         return table
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, values in table.items():
         if _has_fields(values):
             columns |= {f"{name}_{field}": it for field, it in flattened(values).items()}

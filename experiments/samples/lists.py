@@ -55,7 +55,8 @@ def list_roles(
     A list's fields are those that `over` gives, or those that `variables` match, or else all that
     have no other role.
     """
-    events, roles = samples[0].outline, {}
+    events = samples[0].outline
+    roles: Roles = {}
     for name, chosen in over.items():
         if not (fields := fields_in(events, name)):
             raise _no_such_list(events, name)

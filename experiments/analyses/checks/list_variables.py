@@ -80,13 +80,13 @@ def _sums(fields: Sequence[str], with_pairs: bool) -> Iterator[str]:
             yield f"sum({body} for i, j in @)"
         for angle in (0.5, 1, 2):
             yield f"sum(z[i]*sum(z[j]*{_power('dr[i,j]', angle)} for j in @)**2 for i in @)"
-        for kind, angle in product(("min", "max"), ("dr", "dphi", "deta")):
-            yield f"{kind}(abs({angle}[i,j]) for i, j in @)"
+        for kind, gap in product(("min", "max"), ("dr", "dphi", "deta")):
+            yield f"{kind}(abs({gap}[i,j]) for i, j in @)"
         yield "sqrt(sum(pt[i]*pt[j]*(cosh(deta[i,j]) - cos(dphi[i,j])) for i, j in @))"
 
 
 def _power(base: str, exponent: float) -> str:
-    return {0: "", 1: base}.get(exponent, f"{base}**{exponent}")  # type: ignore[call-overload,no-any-return]
+    return f"{base}**{exponent}" if exponent not in (0, 1) else base if exponent else ""
 
 
 def _is_jet(table: pd.DataFrame, name: str, units: Mapping[str, str | None]) -> bool:

@@ -280,7 +280,8 @@ class Scorer:
         blind = " but without the variations" * bool(self.settings.vary)
         name = NETWORKS if self.settings.networks else TREES
         rivals = " and the rivals" * bool(self.settings.networks and self.events.rivals)
-        rows, lead = trees.rows, f"{name} on the same inputs{rivals}{blind}"
+        inputs = "the usual variables of the same" if self.events.lists else "the same"
+        rows, lead = trees.rows, f"{name} on {inputs} inputs{rivals}{blind}"
         values: Floats | stats.Information
         if self.settings.target is None:
             values = trees.values(model)
