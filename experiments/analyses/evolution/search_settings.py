@@ -6,7 +6,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 
 from experiments.settings import Many, Option, Settings, Several, Signed
 
-_Group = Annotated[tuple[str, ...], Field(min_length=2)]
 _Parity = Literal["even", "odd"]
 
 
@@ -24,6 +23,15 @@ def _known_operators(names: str | None) -> str | None:
 
 def _components(typed: dict[str, str]) -> dict[str, tuple[str, ...]]:
     return {name: comma_separated(columns) for name, columns in typed.items()}
+
+
+def _two_or_more(group: tuple[str, ...]) -> tuple[str, ...]:
+    if len(group) < 2:
+        raise ValueError("an exchange needs two objects or more")
+    return group
+
+
+_Group = Annotated[tuple[str, ...], AfterValidator(_two_or_more)]
 
 
 def _groups(typed: list[str]) -> list[tuple[str, ...]]:

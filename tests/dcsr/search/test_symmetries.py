@@ -94,6 +94,22 @@ def test_a_product_of_two_signed_invariants_is_found_by_default():
     assert str(model.formula_) == "crossT_j1_j3*sdy_j1_j3"
 
 
+def test_noise_in_proportion_to_a_cross_product_is_not_fitted(cli, tmp_path):
+    random = np.random.default_rng(0)
+    pt, phi = 30 + random.exponential(50, (2, 3000)), random.uniform(-np.pi, np.pi, (2, 3000))
+    columns = {f"j{i + 1}_pt [GeV]": pt[i] for i in (0, 1)} | {
+        f"j{i + 1}_phi [rad]": phi[i] for i in (0, 1)
+    }
+    columns |= {f"j{i}_eta": random.normal(0, 1, 3000) for i in (1, 2)}
+    columns |= {f"j{i}_m [GeV]": random.uniform(4, 15, 3000) for i in (1, 2)}
+    truth = pt[0] * pt[1] * np.sin(phi[1] - phi[0])
+    columns["score [GeV**2]"] = truth * random.normal(1, 0.1, 3000)
+    pd.DataFrame(columns).to_csv(tmp_path / "cp.csv", index=False)
+    options = ("--generations", "8", "--seed", "0", "--jobs", "1", "--parity", "odd")
+    cli("evolve", tmp_path / "cp.csv", "--target", "score", *options, "--out", tmp_path / "run")
+    assert str(Formula.load(tmp_path / "run" / "formula.json")).endswith("crossT_j1_j2")
+
+
 def test_signed_invariants_that_are_zero_or_undefined_are_left_out():
     table, vectors = events("j1", "j2", "j3", size=900)
     table[["j2_px", "j2_py"]] = -table[["j1_px", "j1_py"]].astype("float32").to_numpy(float)

@@ -460,7 +460,7 @@ def test_tables_survive_the_cache_and_foreign_types_do_not():
         ("bdt", "learn = 2", "learn: it should be a table, as in { key = value }"),
         ("bdt", "rivals = 'x'", "rivals: it should be a table, as in { name = value }"),
         ("learn-discriminant", "symmetric = ['a', 'b']", "symmetric[1]: it should be a list"),
-        ("learn-discriminant", "symmetric = [['a']]", "[2]: this entry is missing from ['a']"),
+        ("learn-discriminant", "symmetric = [['a']]", "[1]: an exchange needs two objects"),
         ("learn-discriminant", "target = 'x'", "target: this key does not apply here"),
         ("limit", "bins = [3, 2]", "bins: bin edges must be at least two rising numbers"),
     ],
