@@ -111,7 +111,6 @@ class Objects:
             own = unrolled(leaf.definition)
             if (nodes := self.swapped(own, pair)) == own:
                 return leaf
-            self._defined.setdefault(tuple(own), leaf)
             if tuple(nodes) not in self._defined:
                 name = self._free_name(_renamed(leaf.name, pair, "({})"))
                 self._defined[tuple(nodes)] = Image(name, leaf.ret, definition=nodes)
@@ -122,6 +121,10 @@ class Objects:
         if not is_known or self._leaf(partner).ret is not leaf.ret:
             raise ValueError(f"{leaf.name!r} has no partner {partner!r} in its unit to swap with")
         return self._leaf(partner)
+
+    def note_definition(self, leaf: Leaf) -> None:
+        """An image with this definition is then this leaf, and is not computed a second time."""
+        self._defined.setdefault(tuple(leaf.sources), leaf)
 
     def refuse_own_list(self, name: str, pair: Pair) -> None:
         if _renamed(name, pair, _PART) != name:

@@ -123,7 +123,9 @@ class Scope:
         self._being_defined.append(name)
         nodes = self.parse(self.definitions[name])
         self._being_defined.pop()
-        return Leaf(name, nodes[0].ret, definition=nodes)
+        leaf = Leaf(name, nodes[0].ret, definition=nodes)
+        self.exchanged.note_definition(leaf)
+        return leaf
 
     def _may_be_column(self, name: str) -> bool:
         return self.units is None or self.knows(name)

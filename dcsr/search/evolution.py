@@ -36,7 +36,9 @@ class Evolution:
             return False
         if self.best_loss < self.problem.floor:
             # Exact in float64 too, so it is no approximation, and can only get shorter.
-            return self._unchanged_for >= 3
+            # Exchanges give a law many exact forms, so the first is less often the shortest.
+            longer = min(3 * len(self.front[-1]), 30) if self.problem.vocabulary.altered else 0
+            return self._unchanged_for >= max(3, longer)
         return self._unchanged_for >= 4 + len(self.front[-1]) ** 2 / 3
 
     def begin(self, rng: Random, inherited: Sequence[Nodes] = ()) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from boltons.cacheutils import LRU
 
 from dcsr.formulas.reductions import Reduction
-from dcsr.formulas.trees import Leaf, Nodes, on_leaves
+from dcsr.formulas.trees import Leaf, Nodes, on_leaves, unrolled
 from dcsr.kernels.layout import BLOCK
 from dcsr.objectives.sum_columns import SumColumns, sums_in
 from dcsr.search.vocabulary import Vocabulary
@@ -60,6 +60,7 @@ class Sums:
 
     def values(self, nodes: Nodes, events: Indices) -> Floats:
         """As `Vocabulary.values`."""
+        nodes = unrolled(nodes)
         rows, sums = events.ravel(), sums_in(nodes)
         known: dict[Leaf, Floats] = {
             leaf: self.vocabulary.values([leaf], rows)
