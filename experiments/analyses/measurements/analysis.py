@@ -120,6 +120,10 @@ def _draw(fit: MeasurementFit, above: Axes, below: Axes) -> None:
         below.fill_between(x[order], -relative[order], relative[order], **shade)
     below.axhline(0, color=COLOURS[0], linewidth=1)
     below.errorbar(x, fit.pulls, **points)
+    if not half.any():
+        # The style has no margins, which would cut the first and the last point in two.
+        for ax in (above, below):
+            ax.margins(x=0.02)
     reach = max(3, 1.15 * abs(fit.pulls).max())
     below.set(ylabel="Pull", ylim=(-reach, reach))
     below.set_xlabel("Measurement" if others else label_of(name, data.units[name] or ""))
