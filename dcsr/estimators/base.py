@@ -268,6 +268,10 @@ class SymbolicSearch(BaseEstimator):
             self.n_features_in_, self.feature_names_in_ = X.shape[1], X.columns.to_numpy(object)
         if is_named and hasattr(self, "feature_names_in_"):
             return tables.with_shared_attrs(X)
+        if self.over:
+            example = f"{next(iter(chosen_lists(self.over)))}_pt"
+            needs = f" needs a table with named columns, as in {{{example!r}: values}}"
+            raise ParameterError(Argument("over"), needs)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
             whole = not self.__sklearn_tags__().input_tags.allow_nan or "allow-nan"

@@ -122,3 +122,8 @@ def test_mistakes_are_named(options, columns, message):
     table = {"Jet_pt": [[1.0, 2.0], [3.0], []], **columns}
     with pytest.raises(ValueError, match=message):
         SymbolicRegressor(**options).fit(table, [1, 2, 3])
+
+
+def test_a_list_without_a_name_is_refused():
+    with pytest.raises(ValueError, match="named columns, as in {'Jet_pt': values}"):
+        SymbolicRegressor(over="Jet").fit(ak.Array([[1.0], []]), [1, 2])
