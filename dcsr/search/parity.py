@@ -13,7 +13,7 @@ from typing import Any
 
 from dcsr.formulas.exchanges import Exchange
 from dcsr.formulas.reductions import Field, Reduction
-from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, arguments_at, fold, unrolled
+from dcsr.formulas.trees import Call, Constant, Leaf, Nodes, apply, arguments_at, fold, unrolled
 from dcsr.search.grammar import Grammar
 from dcsr.search.vectors import Vectors, sibling_columns
 from dcsr.tables import operators as ops
@@ -54,7 +54,7 @@ def mirror_of(
     for components in vectors.values():
         known |= {it: ODD if axis == 1 else EVEN for axis, it in enumerate(components)}
     # A wildcard is for the columns in doubt, and a full name has the last word.
-    found = {}
+    found: dict[str, int] = {}
     for pattern, word in sorted(declared.items(), key=lambda it: (it[0] in columns, len(it[0]))):
         names = [name for name in columns if matches(name, pattern)]
         if word not in tuple(PARITIES) or not names:
@@ -126,7 +126,7 @@ class Mirror:
         """A child with few changes that give it this parity, or None if none were found."""
         if self.parity(nodes) == wanted:
             return nodes
-        if not nodes[0].arity:
+        if not isinstance(nodes[0], Call):
             return self._replaced(nodes, wanted, grammar, rng)
         operator, branches = nodes[0].token, list(arguments_at(nodes, 0))
         varying = [it for it, branch in enumerate(branches) if not isinstance(branch[0], Constant)]

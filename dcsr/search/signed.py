@@ -6,6 +6,7 @@ with a signed leaf is tried once, at the start.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,16 @@ from dcsr.formulas.trees import Leaf, Nodes, apply
 from dcsr.search.grammar import Grammar
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, blocks
+from dcsr.tables.dimensions import DIMENSIONLESS
 
 _GUESSES = 8
 # A product whose correlation with the target is less than this many errors is no guess.
 _LEAST_SIGNIFICANCE = 3
 # A product of momenta below this share of its natural size is the rounding error of 0.
 _ROUNDING = 1e-4
+
+# How a signed leaf is combined with another leaf, if it is.
+_Factor = tuple[ops.Operator | None, Leaf]
 
 
 def is_rounding_error(values: Floats, momenta: Sequence[Floats]) -> bool:
@@ -41,7 +46,7 @@ def likely_products(
     weight: Floats,
 ) -> list[Nodes]:
     """The signed leaves, alone or times or over another leaf, that correlate best with a target."""
-    factors: list[tuple[ops.Operator | None, Leaf]] = [(None, signed[0])]
+    factors: list[_Factor] = [(None, signed[0])]
     factors += [(ops.MUL, leaf) for leaf in columns]
     factors += [(ops.DIV, leaf) for leaf, values in columns.items() if values.min() > 0]
     factors = [each for each in factors if each[0] is None or grammar.has(each[0])]
@@ -58,13 +63,21 @@ def likely_products(
         errors = np.sqrt((first * weight * target) ** 2 @ second.T**2)
         error_if_unrelated = sizes * np.sqrt((weight * target) @ (weight * target) / weight.sum())
         is_clear = overlap > _LEAST_SIGNIFICANCE * np.minimum(errors, error_if_unrelated)
+        is_clear &= _fitting(grammar, signed, factors)
         likeness = np.where(is_clear, overlap / sizes, 0)
     products: dict[frozenset[object], Nodes] = {}
     for place in np.argsort(-likeness, axis=None, kind="stable")[: np.count_nonzero(is_clear)]:
         leaf, (operator, other) = signed[place // len(factors)], factors[place % len(factors)]
         nodes = apply(operator, [leaf], [other]) if operator else [leaf]
-        if grammar.scales or grammar.target in (None, nodes[0].ret):
-            products.setdefault(frozenset(nodes), list(nodes))
+        products.setdefault(frozenset(nodes), list(nodes))
         if len(products) == _GUESSES:
             break
     return list(products.values())
+
+
+def _fitting(grammar: Grammar, signed: Sequence[Leaf], factors: Sequence[_Factor]) -> Any:
+    """Which products can be brought to the target's dimension."""
+    if grammar.scales or (target := grammar.target) is None:
+        return True
+    units = [leaf.ret ** op.rule.powers[1] if op else DIMENSIONLESS for op, leaf in factors]
+    return np.array([[it is lack for it in units] for lack in (target / it.ret for it in signed)])

@@ -62,7 +62,9 @@ class Symmetry:
             for mask in range(1, 2 ** len(self.groups))
         }
         # Each operator of the search, with the groups that it runs over.
-        self.masks = {exchange: mask for (_, mask), exchange in self._exchanges.items()}
+        self.masks: dict[Any, int] = {
+            exchange: mask for (_, mask), exchange in self._exchanges.items()
+        }
         self._altered: dict[Leaf, int] = {}
 
     def require_partners(self, columns: Sequence[Leaf], lists: Iterable[str]) -> None:
@@ -232,7 +234,7 @@ class Symmetry:
         """
         for site in reversed(range(len(nodes))):
             for bit in (1 << index for index in range(len(self.groups))):
-                exchange = nodes[site].token
+                exchange: Any = nodes[site].token
                 if not self.masks.get(exchange, 0) & bit:
                     continue
                 fewer = self._exchanges.get((exchange.kind, self.masks[exchange] & ~bit))
@@ -251,13 +253,16 @@ class Symmetry:
 
     def _over(self, nodes: Nodes, site: int, mask: int, kind: str | None = None) -> Nodes:
         """With the exchange at this site running over other groups, or gone if there are none."""
-        exchange = self._exchanges.get((kind or nodes[site].token.kind, mask))
+        present = nodes[site].token
+        assert isinstance(present, Exchange)
+        exchange = self._exchanges.get((kind or present.kind, mask))
         head: Nodes = [call(exchange, nodes[site].ret)] if exchange else []
         return nodes[:site] + head + nodes[site + 1 :]
 
     def _masks_at(self, nodes: Nodes) -> list[int]:
         """`altered` for the branch at each site, and then a 0."""
-        masks, stack = [0], []
+        masks = [0]
+        stack: list[int] = []
         for node in reversed(nodes):
             mask = self._of_leaf(node) if isinstance(node, Leaf) else 0
             for _ in range(node.arity):

@@ -140,7 +140,8 @@ def _trial(case: Case, seed: int, is_quick: bool) -> tuple[bool, bool, float, st
 
 def _events(case: Case, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
     """Independent objects, with masses for the jets, and the true values."""
-    columns, momenta = {}, []
+    columns: dict[str, Floats] = {}
+    momenta = []
     for name in case.objects.split():
         pt, phi = 20 + rng.exponential(40, EVENTS), rng.uniform(-np.pi, np.pi, EVENTS)
         px, py, pz = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(rng.normal(0, 1.2, EVENTS))
