@@ -61,14 +61,14 @@ def simplified(nodes: Nodes, non_negative: Container[Leaf], frame: Frame = "fixe
     None if a constant overflows or is divided by zero.
     """
     try:
-        terms = _read(nodes, non_negative)
+        terms = terms_of(nodes, non_negative)
         if frame == "fixed":
-            return _write(terms)
+            return tree_of(terms)
         varying = [term for term in terms if term.factors]
         if not varying:
             return None
         slope, unit = _scale_of(varying)
-        body = _write([term.over(slope, unit) for term in varying])
+        body = tree_of([term.over(slope, unit) for term in varying])
         if frame == "free":
             return body
         offset = sum(term.coefficient for term in terms if not term.factors)
@@ -80,12 +80,14 @@ def simplified(nodes: Nodes, non_negative: Container[Leaf], frame: Frame = "fixe
 def is_non_negative(nodes: Nodes, non_negative: Container[Leaf]) -> bool:
     """Whether the tree's form proves that its value is never negative."""
     try:
-        return _is_non_negative(_read(nodes, non_negative))
+        return _is_non_negative(terms_of(nodes, non_negative))
     except ArithmeticError:
         return False
 
 
-def _read(nodes: Nodes, non_negative: Container[Leaf]) -> Sum:
+def terms_of(nodes: Nodes, non_negative: Container[Leaf]) -> Sum:
+    """A tree as a sum of terms, with like ones collected."""
+
     def terminal(node: Leaf | Constant) -> Sum:
         if isinstance(node, Constant):
             return [Term(node.value, node.ret)]
@@ -111,6 +113,8 @@ def _combine(operator: ops.Operator, *arguments: Sum) -> Sum:
         return _power(_absolute(first), 0.5)
     if operator.exponent is not None and operator.exponent.denominator == 1:
         return _power(first, float(operator.exponent))
+    if operator is ops.POWER and _is_constant(last) and 2 * last[0].coefficient in range(-16, 17):
+        return _power(_absolute(first), last[0].coefficient)
     if operator in (ops.LOG, ops.POWER):
         return _function(operator, [_absolute(first), *arguments[1:]])
     return _function(operator, list(arguments))
@@ -173,7 +177,7 @@ def _as_term(terms: Sum) -> Term:
     if all(term.coefficient < 0 for term in terms):
         scale = -scale
     inner = [term.over(scale, unit) for term in terms]
-    return Term(scale, unit, ((_base(_write(inner), _is_non_negative(inner), terms=inner), 1.0),))
+    return Term(scale, unit, ((_base(tree_of(inner), _is_non_negative(inner), terms=inner), 1.0),))
 
 
 def _as_sum(coefficient: float, unit: Dimension, factors: Factors) -> Sum:
@@ -240,7 +244,7 @@ def _function(operator: ops.Operator, arguments: list[Sum]) -> Sum:
 
     scale, unit, arguments = _without_scales(operator, arguments)
     signs = [_is_non_negative(terms) for terms in arguments]
-    branches = [_write(terms) for terms in arguments]
+    branches = [tree_of(terms) for terms in arguments]
     if operator in (ops.MIN, ops.MAX) and branches[0] == branches[1]:
         return [term.times(scale, unit) for term in arguments[0]]
     is_non_negative = {"always": True, "any": any(signs), "all": all(signs), None: False}[
@@ -258,6 +262,11 @@ def _without_scales(
     """
     one = (1.0, DIMENSIONLESS)
     scales = [one if _is_constant(terms) else _scale_of(terms) for terms in arguments]
+    if operator is ops.POWER and _is_constant(arguments[1]):
+        # (2*x)**c has one constant too many. With a unit, that one stays as a round 1 GeV.
+        base = [term.over(scales[0][0], DIMENSIONLESS) for term in arguments[0]]
+        if len(base) == 1:
+            return scales[0][0] ** arguments[1][0].coefficient, DIMENSIONLESS, [base, arguments[1]]
     if operator.rule.takes == "dimensionless":
         return *one, arguments
     # (x/(3 GeV))**0.37 is a pure number, but x**0.37 would have a unit that cannot be written.
@@ -276,7 +285,7 @@ def _without_scales(
     return scale, unit, reduced
 
 
-def _write(terms: Sum) -> Nodes:
+def tree_of(terms: Sum) -> Nodes:
     """The tree of a sum. Terms whose coefficients are equally large share one: 2*(a - b)."""
     groups: dict[object, Sum] = {}
     for index, term in enumerate(terms):
@@ -301,7 +310,7 @@ def _write_term(coefficient: float, unit: Dimension, factors: Factors) -> Nodes:
     for index, (base, exponent) in enumerate(factors if coefficient < 0 else ()):
         # (b − a)·x reads better than −(a − b)·x.
         if base.terms and abs(exponent) == 1 and any(term.coefficient < 0 for term in base.terms):
-            opposite = base._replace(nodes=_write(_combine(ops.NEG, base.terms)))
+            opposite = base._replace(nodes=tree_of(_combine(ops.NEG, base.terms)))
             turned = (*factors[:index], (opposite, exponent), *factors[index + 1 :])
             return _write_term(-coefficient, unit, turned)
     under_root = tuple((base, 2 * exponent) for base, exponent in factors if exponent % 1)

@@ -7,9 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from dcsr.formulas.reductions import size_of, within
-from dcsr.formulas.trees import FIXED, Call, Constant, Nodes, Tree, apply
-from dcsr.search.problem import Problem
+from dcsr.formulas.reductions import size_of
+from dcsr.formulas.rewriting import neatest, with_fixed_powers, with_powers
+from dcsr.formulas.trees import FIXED, Constant, Nodes, Tree, apply
+from dcsr.search.exactness import complexity, evenly_heard
+from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tidying import Tidier
@@ -26,6 +28,8 @@ _VALIDATION_EVENTS = 131_072
 _POLISHING_EVENTS = 262_144
 # On so few, every formula's constants can be refitted as each is rounded.
 _FEW_EVENTS = 8192
+# Without noise, more events would tell nothing further about the constants.
+_EVENTS_OF_A_LAW = 512
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Finalist:
 class ModelSelection:
     def __init__(self, problem: Problem, pool: Executor | None) -> None:
         self.problem, self.pool = problem, pool
+        self._operators = ops.for_laws(problem.grammar.operators)
         validation = problem.validation.at_most(problem.affordable(_VALIDATION_EVENTS))
         objective, self._events = validation.objective, validation.events
         self._rows, self._breakdown = objective.rows_of(self._events), objective.breakdown_on
@@ -69,16 +74,23 @@ class ModelSelection:
         if problem.reference:
             # The reference alone may be the answer, and the search keeps no tree that is 0.
             trees.insert(0, [Constant(0.0, problem.reference[0].ret, FIXED)])
-        iterations = 2 if len(problem.ranking) <= _FEW_EVENTS else 0
+        law = self._law(front[-1]) if front and front[-1].loss < problem.floor else None
+        iterations = 2 if len(problem.ranking) <= _FEW_EVENTS and not law else 0
         tidier = Tidier(problem, trees, problem.ranking) if trees else None
-        if not tidier or not (finalists := _front(self._finalists(tidier, trees, iterations))):
+        finalists = _front(self._finalists(tidier, trees, iterations)) if tidier else []
+        if not tidier or not (finalists or law):
             raise ValueError(
                 "the search found no formula that is finite on every event and within max_size; "
                 "give it more generations or time, or a larger max_size"
             )
-        chosen = self._choice(finalists, tidier)
+        chosen = law or self._choice(finalists, tidier)
         others = [replace(each, shown=each.spelled) for each in finalists if each is not chosen]
-        chosen = self._polished(chosen)
+        if law:
+            # Whatever seems to fit better than the law does so by rounding.
+            chosen = replace(law, loss=float(tidier.scorer.losses([law.fitted])[0]))
+            others = [each for each in others if each.loss > max(chosen.loss, self._exact)]
+        else:
+            chosen = self._polished(chosen)
         chosen = replace(chosen, shown=chosen.spelled)
         size = size_of(chosen.shown)
         kept = [
@@ -89,6 +101,27 @@ class ModelSelection:
         ]
         *kept, chosen = self._reported([*kept, chosen])
         return sorted([*kept, chosen], key=lambda each: size_of(each.shown)), chosen
+
+    def _law(self, tree: Tree) -> Finalist | None:
+        """An exact tree in its neatest form, if it holds on the validation events too."""
+        problem = self.problem
+        # A few events are fitted exactly by any formula with enough constants.
+        if len(problem.objective.target) < LEAST_EVENTS_TO_SPLIT or problem.sums:
+            return None
+        if not problem.tuning.prefers_simple or not (nodes := problem.in_working_units(tree)):
+            return None
+        tidier = Tidier(problem, [nodes], evenly_heard(problem.ranking.at_most(_EVENTS_OF_A_LAW)))
+        if not (tidy := tidier.tidied(nodes, 4, problem.tuning.uses_fractions)):
+            return None
+        neat = neatest(tidy, self._operators, complexity, problem.vocabulary.non_negative)
+        for each in (neat, tidy):
+            law = self._finalist(tidier, 4, each)
+            samples = (
+                it.at_most(_VALIDATION_EVENTS) for it in (problem.validation, problem.ranking)
+            )
+            if law and all(problem.holds_on(law.fitted, sample) for sample in samples):
+                return law
+        return None
 
     def _reported(self, finalists: list[Finalist]) -> list[Finalist]:
         ranking = self.problem.ranking
@@ -140,7 +173,7 @@ class ModelSelection:
         problem = self.problem
         objective, ranking = problem.ranking.objective, problem.ranking.events
         fractions &= problem.tuning.uses_fractions
-        fitted = tidier.tidied(tree, iterations, fractions)
+        fitted = tidier.tidied(with_powers(tree, self._operators), iterations, fractions)
         if fitted and objective.is_upside_down(fitted, ranking, problem.values):
             fitted = problem.simplified(apply(ops.NEG, fitted))
         if not fitted:
@@ -149,9 +182,10 @@ class ModelSelection:
         if calibrated and not problem.vocabulary.is_allowed(calibrated):
             # An odd formula can take no offset.
             calibrated = objective.body(fitted)
-        if not calibrated or size_of(shown := problem.written_out(calibrated)) > problem.max_size:
+        if not calibrated:
             return None
-        if problem.vocabulary.forbidden_in(shown):
+        shown = with_fixed_powers(problem.written_out(calibrated))
+        if size_of(shown) > problem.max_size or problem.vocabulary.forbidden_in(shown):
             return None
         spelled = problem.spelled(shown)
         if not spelled and fractions:
@@ -190,7 +224,7 @@ class ModelSelection:
         size = abs(score(best))
         size /= objective.sensitivity_on(self.problem.ranking.events)(size)
         allowance = objective.tolerance * size + max(exact, 0)
-        for finalist in sorted(finalists, key=_complexity):
+        for finalist in sorted(finalists, key=lambda each: complexity(each.shown)):
             with np.errstate(invalid="ignore", over="ignore"):
                 fold_gaps = finalist.scores[1:] - best.scores[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
@@ -205,11 +239,6 @@ class ModelSelection:
             if score(finalist) - score(best) <= max(allowance, chance):
                 return finalist
         return best
-
-
-def _complexity(finalist: Finalist) -> int:
-    nodes = within(finalist.shown)
-    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in nodes)
 
 
 def _front(finalists: Sequence[Finalist]) -> list[Finalist]:

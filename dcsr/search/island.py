@@ -243,10 +243,10 @@ class Island:
 
     def _ranking_loss(self, nodes: Nodes, loss: float) -> float:
         problem = self.problem
-        if problem.is_exact(nodes, loss):
-            return problem.floor / 2
+        if (checked := problem.checked_loss(nodes, loss)) < problem.floor:
+            return checked
         handicap = _FRAGILITY_HANDICAP * abs(loss) * problem.is_fragile(nodes)
-        return max(loss + handicap, problem.floor)
+        return max(loss + handicap, checked)
 
 
 def _is_near(tree: Tree, front: Sequence[Tree], size: Size) -> bool:

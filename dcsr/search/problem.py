@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import log
 from random import Random
 from typing import Any
 
@@ -30,6 +31,7 @@ from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.objectives.sum_columns import sums_in
 from dcsr.objectives.sum_inputs import SumInputs
 from dcsr.search import offsets
+from dcsr.search.exactness import complexity, evenly_heard
 from dcsr.search.grammar import Grammar
 from dcsr.search.lists.probe import Probe
 from dcsr.search.lists.sums import Sums
@@ -162,16 +164,22 @@ class Problem:
 
     @cached_property
     def groups(self) -> Groups | None:
-        """The dimensionless groups, if the search can use them."""
+        """The dimensionless groups, if the search can use them.
+
+        If the positive inputs cannot form the target's unit, these are the groups of all sizes.
+        """
         is_wanted = self.tuning.uses_sketches and self.tuning.fits_constants
         if not is_wanted or self.sums or not self.objective.allows_sketches():
             return None
         if not self.grammar.has(ops.ADD, ops.MUL, ops.DIV):
             return None
         # A leaf counts as positive only if it is so in every event that a sketch may be fitted on.
-        columns = ((it, self._scaled_column(it, self.ranking.events)) for it in self._plain_leaves)
-        groups = Groups(columns, self.vocabulary.target, self.has_scales)
-        return groups if groups.is_usable else None
+        for change in (np.asarray, np.abs)[: 1 + self.tuning.mirrors_signs]:
+            events = self.ranking.events
+            columns = ((it, change(self._scaled_column(it, events))) for it in self._plain_leaves)
+            if (groups := Groups(columns, self.vocabulary.target, self.has_scales)).is_usable:
+                return groups
+        return None
 
     def scaled_columns(self, events: Indices) -> dict[Leaf, Floats]:
         return {leaf: self._scaled_column(leaf, events) for leaf in self.vocabulary.all_leaves}
@@ -203,16 +211,48 @@ class Problem:
         """Whether the best tree is so close that a few events rank formulas as well as many."""
         return bool(front) and front[-1].loss < self._noiseless
 
-    def is_exact(self, nodes: Nodes, loss: float) -> bool:
-        """Whether a tree of the search misses the target by float32's rounding alone."""
+    def checked_loss(self, nodes: Nodes, loss: float) -> float:
+        """A tree's loss for ranking, which is `floor` if it misses by float32's rounding alone.
+
+        Only that of a law, which is exact in float64 too, is lower.
+        """
         if not loss < self._nearly_exact:
-            return False
-        scorer, floor = self._double_scorer
-        return scorer.fitted([nodes], 8)[0].loss <= floor
+            return max(loss, self.floor)
+        scorer, exact = self._double_scorer
+        miss = scorer.fitted([nodes], 8)[0].loss
+        if miss <= exact:
+            return self._loss_of_law(nodes)
+        # A formula that fits only the largest targets must not end the search.
+        excess = miss / (exact or 1) * (_FLOAT64_PRECISION / _FLOAT32_PRECISION) ** 2
+        return max(loss, self.floor * (1 + log(min(max(excess, 1), 1e300))))
+
+    def as_law(self, nodes: Nodes) -> Tree | None:
+        """A tree with its constants fitted, if that makes it exact. float32 has no say in this."""
+        scorer, exact = self._double_scorer
+        (fitted,) = scorer.fitted([self.framed(nodes)], 12)
+        if not fitted.loss <= exact or not (tidy := self.simplified(fitted)):
+            return None
+        working = self.in_working_units(tidy)
+        if not working or not self.holds_on(working, self.ranking):
+            return None
+        law = Tree(tidy)
+        law.loss = self._loss_of_law(tidy)
+        return law
+
+    def holds_on(self, nodes: Nodes, sample: Subsample) -> bool:
+        """Whether a tree in working units gives the target of these events, large and small."""
+        objective, events = evenly_heard(sample).objective, sample.events
+        loss = objective.score_on(events)(self.values(nodes, events))
+        return loss <= objective.floor(events, _FLOAT32_PRECISION)
+
+    def _loss_of_law(self, nodes: Nodes) -> float:
+        """Of two ways to write a law, the one with fewer functions ranks as the more accurate."""
+        return self.floor * (1 - 1 / (2 + complexity(nodes)))
 
     @cached_property
     def _double_scorer(self) -> tuple[Scorer, float]:
-        objective, events = self.scored.objective, self.scored.events[:BLOCK]
+        events = self.scored.events[:BLOCK]
+        objective = evenly_heard(Subsample(self.scored.objective, events)).objective
         leaves = self._fixed_leaves
         rows, data = objective.loss_data(events, self.scale)
         columns = (self._scaled_column(leaf, rows) for leaf in leaves)
@@ -443,6 +483,10 @@ class Problem:
         is_far = abs(sizes - exponents) > (1 if target is None else 7)
         is_far[:-1] &= [not leaf.over for leaf in leaves]
         exponents = np.where(is_far & self.grammar.has(ops.MUL), sizes.round(), exponents)
+        if type(self.objective) is Regression and not self.objective.is_relative:
+            # float32 has to hold the square of the largest target too.
+            largest = abs(self.objective.target).max()
+            exponents[-1] = max(exponents[-1], np.frexp(largest)[1] - 55 if largest else -np.inf)
         *scales, target_scale = (2.0**exponents).tolist()
         of_leaves = dict(zip(leaves, scales, strict=True))
         if symmetry := self.vocabulary.symmetry:

@@ -38,6 +38,10 @@ class Tuning:
     alternates_exponents: bool = True
     # Whether sketches aim at a smoothed target when the events are noisy.
     smooths_target: bool = True
+    # Whether they mirror events to where signed inputs are positive.
+    mirrors_signs: bool = True
+    # Whether they may aim at the logarithm of a target that has one sign.
+    fits_logarithm: bool = True
 
     # Whether a constant may be rounded to a fraction or to a multiple of π.
     uses_fractions: bool = True

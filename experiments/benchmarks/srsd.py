@@ -1,5 +1,6 @@
 """How many of SRSD's 120 equations, in realistic ranges, the default search recovers."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,7 @@ NOT_IN_FASTSRB = ("II.24.17", "B4", "B7")
 def measure(setup: Setup) -> Iterator[Measurement]:
     with_units = trials.picked(setup, equations(setup))
     bare = [replace(each, unit=None) for each in with_units]
-    scaled = [replace(each, needs_scale=True) for each in with_units if not is_scale_free(each)]
+    scaled = [replace(each, needs_scale=True) for each in with_units if needs_scale(each)]
     parts = {
         "8000-rows": ([replace(each, sizes=_NORMAL_FLOAT32) for each in bare], 0.0, 8000),
         "200-rows": (bare, 0.0, 200),
@@ -64,10 +65,11 @@ def _unit(stored: dict[str, Any]) -> str:
     return "*".join(f"{unit}**{power:g}" for unit, power in powers if power)
 
 
-def is_scale_free(equation: Equation) -> bool:
+def needs_scale(equation: Equation) -> bool:
+    """Whether it holds a physical constant with a unit. Four others just have wrong units."""
     units = {name: each.unit for name, each in equation.variables.items()}
     try:
         Formula.parse(equation.text, units, unit=equation.unit)
     except DimensionError:
-        return False
-    return True
+        return bool(re.search(r"\d\.\d", equation.text))
+    return False

@@ -8,12 +8,14 @@ import numpy as np
 
 from dcsr.kernels.layout import CODES, DIV, FITTED, FIXED, LEAF, POW, Programs
 from dcsr.objectives.scoring import Scorer
-from dcsr.search.sketching.groups import Groups
+from dcsr.search.sketching.groups import Exponents, Groups
 from dcsr.search.sketching.sketch import BRACKET, Factor, Sketch, Term
 from dcsr.search.tuning import Tuning
 from dcsr.tables.arrays import Floats, Indices
 
-ADD, MUL, EXP, SQRT, SQUARE = (CODES[name] for name in ("add", "mul", "exp", "sqrt", "square"))
+ADD, MUL, EXP, LOG, SQRT, SQUARE = map(
+    CODES.__getitem__, ("add", "mul", "exp", "log", "sqrt", "square")
+)
 # In place of a code, a number has its role. Each role is freed along with those before it.
 OUTER_COEFFICIENT, COEFFICIENT, OUTER_EXPONENT, EXPONENT = -1, -2, -3, -4
 _ROUNDING_STEPS = 5
@@ -33,12 +35,20 @@ class Batch:
 
     @classmethod
     def of(
-        cls, sketches: Sequence[Sketch], groups: Groups, uphill_steps: int = Tuning.uphill_steps
+        cls,
+        sketches: Sequence[Sketch],
+        groups: Groups,
+        uphill_steps: int = Tuning.uphill_steps,
+        is_logarithmic: bool = False,
     ) -> "Batch":
+        """If it `is_logarithmic`, a program gives the logarithm of its value over the scale."""
         writer, starts = _Writer(groups), [0]
         for sketch in sketches:
-            writer.put(MUL, LEAF)
-            writer.sum(sketch, is_outer=True)
+            if is_logarithmic and len(sketch) == 1:
+                writer.logarithm(sketch[0])
+            else:
+                writer.put(*([LOG] if is_logarithmic else [MUL, LEAF]))
+                writer.sum(sketch, is_outer=True)
             starts.append(len(writer.codes))
         codes, values = np.array(writer.codes, np.int32), np.array(writer.values)
         return cls(sketches, codes, values, np.array(starts), uphill_steps)
@@ -72,6 +82,17 @@ class Batch:
             self.values[sites[is_due]], is_free[sites[is_due]] = nearest[is_due], False
             losses = self._fit(scorer, is_free, 8, _ROUNDING_TOLERANCE)
         return losses
+
+    def round_clear(self, scorer: Scorer) -> Floats:
+        """Fix only the exponents that are simple beyond doubt, and leave the others free."""
+        is_free = self.codes < 0
+        for _ in range(2):
+            self._fit(scorer, is_free, 8, _ROUNDING_TOLERANCE)
+            sites = np.flatnonzero(self.codes <= OUTER_EXPONENT)
+            nearest, doubt = _nearest_simple(self.values[sites], False)
+            is_due = doubt < 0.008
+            self.values[sites[is_due]], is_free[sites[is_due]] = nearest[is_due], False
+        return self._fit(scorer, is_free, 8, _ROUNDING_TOLERANCE)
 
     def fitted(self, index: int) -> Sketch:
         own = slice(self.starts[index], self.starts[index + 1])
@@ -120,14 +141,30 @@ class _Writer:
             if is_bracket and index == 0:
                 self.put(FIXED, value=coefficient)
             else:
-                head = self._heads[is_outer]
-                values = [coefficient] * len(head)
-                if exponents:
-                    values[len(exponents) + 3 :: 3] = exponents
-                self.codes += head
-                self.values += values
+                self._monomial(self._heads[is_outer], coefficient, exponents)
             for factor in factors:
                 self.factor(factor)
+
+    def logarithm(self, term: Term) -> None:
+        """As a sum of logarithms, which no range of values can make overflow."""
+        coefficient, exponents, factors = term
+        self.put(*[ADD] * len(factors))
+        head = [ADD] * bool(exponents) + [LOG, OUTER_COEFFICIENT, *self._heads[True][3:]]
+        self._monomial(head, coefficient, exponents)
+        for factor in factors:
+            self.put(MUL, FIXED, value=factor.power)
+            if factor.kind == "exp":
+                self.sum(factor.terms)
+            else:
+                self.put(LOG)
+                self.factor(factor._replace(power=1.0))
+
+    def _monomial(self, head: list[int], coefficient: float, exponents: Exponents) -> None:
+        values = [coefficient] * len(head)
+        if exponents:
+            values[len(exponents) + 3 :: 3] = exponents
+        self.codes += head
+        self.values += values
 
     def factor(self, factor: Factor) -> None:
         kind, power, terms = factor

@@ -26,13 +26,18 @@ _PLAIN_NUMBERS = (1, 1, 1, 1, 1, 1, 2, 2, 0.5, 0.5, 0.25, 3, 4, math.pi, 2 * mat
 
 
 class Editor:
-    def __init__(self, groups: Groups, grammar: Grammar, rng: Random) -> None:
+    def __init__(
+        self, groups: Groups, grammar: Grammar, rng: Random, seeks_law: bool = False
+    ) -> None:
+        """One that `seeks_law` has the special operators too."""
+        operators = ops.for_laws(grammar.operators) if seeks_law else grammar.operators
         self.groups, self.rng = groups, rng
         self.one = Term(1.0, groups.zero)
         self._monomials = SimpleMonomials(groups)
         self._functions = {
-            each.name: each.sketch_weight for each in grammar.operators if each.sketch_weight
+            each.name: each.sketch_weight for each in operators if each.sketch_weight
         }
+        self._has_free_powers = ops.POWER in operators
         self._powers = {
             power: weight
             for power, weight in _POWER_WEIGHTS.items()
@@ -121,6 +126,16 @@ class Editor:
     def _bracket(self) -> Term:
         return enclosed((self.one, self._summand()), BRACKET, self._pick(self._powers))
 
+    def _free_power(self, base: Sketch = (), power: float = 0.0) -> Term:
+        """A base to the power of a monomial, which often proves to be a mere number."""
+        if not base:
+            base = (self._monomial(),)
+            if self.rng.random() < 0.8:
+                base = (self.one, _scaled(base[0], self.rng.choice((1, 1, -0.3))))
+        exponents = self.groups.zero if self.rng.random() < 0.6 else self._monomial().exponents
+        exponent = Term(power or self._sign() * self.rng.uniform(0.3, 3), exponents)
+        return enclosed((exponent.times(enclosed(base, ops.LOG.name)),), ops.EXP.name)
+
     def _add_term(self, terms: Sketch) -> Sketch:
         sibling = self.rng.choice(terms)
         if self.rng.random() < 0.15 and (counterpart := self._counterpart(sibling)):
@@ -138,6 +153,8 @@ class Editor:
         choice = self.rng.random()
         if choice < 0.15 and self.groups.signed:
             factor = self._signed_group()
+        elif choice > 0.92 and self._has_free_powers:
+            factor = self._free_power()
         else:
             factor = self._function() if choice > 0.6 and self._functions else self._bracket()
         return self._multiplied(terms, factor)
@@ -171,7 +188,11 @@ class Editor:
         choice = self.rng.random()
         if choice < 0.25:
             return self._add_factor(_with_factors(terms, index, position))
-        if kind == BRACKET and choice < 0.5:
+        if kind == BRACKET and choice < 0.33 and self._has_free_powers:
+            return _with_factors(
+                terms, index, position, *self._free_power(inner, old_power).factors
+            )
+        if kind == BRACKET and choice < 0.55:
             inner = _each_raised(inner, old_power / power)
         elif kind == BRACKET:
             # To first order, (1 + x)^p depends on p·x alone.

@@ -34,7 +34,7 @@ class Groups:
             leaves.append(leaf)
             if values.min() > 0:
                 centres[leaf], is_constant[leaf] = np.log(values).mean(), np.ptp(values) == 0
-        positive = list(centres)
+        self.leaves, positive = leaves, list(centres)
         # With constants as the first units, a group varies unless it is made of constants alone.
         self.positive = sorted(positive, key=lambda x: (not is_constant[x], len(x.ret.powers)))
         self._bases = sorted({b for d in (target, *(x.ret for x in leaves)) for b, _ in d.powers})

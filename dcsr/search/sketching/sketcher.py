@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from itertools import product
 from random import Random
 
 import numpy as np
 
-from dcsr.formulas.trees import Leaf, Nodes, Tree
-from dcsr.kernels.layout import BLOCK, SQUARED
+from dcsr.formulas.rewriting import with_powers
+from dcsr.formulas.trees import Constant, Leaf, Node, Nodes, Tree, apply, on_leaves, substituted
+from dcsr.kernels.layout import SQUARED
 from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
@@ -32,6 +34,7 @@ from dcsr.search.sketching.focus import Focus, new_focus
 from dcsr.search.sketching.groups import Groups
 from dcsr.search.sketching.sketch import Sketch, complexity
 from dcsr.search.sketching.translation import TreeWriter, to_sketch
+from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import DIMENSIONLESS
 
@@ -47,6 +50,8 @@ _PERSEVERING_SHARE = 0.4
 _ROUNDED_SKETCHES, _ADOPTED_TREES = 10, 12
 # Each rounded sketch is offered with the coefficients this near to ±1 left out.
 _NEARLY_ONE = (1e-3, 0.15)
+# Below this loss in float32, a sketch is tried in float64.
+_EXACT_LOSS = 1e-9
 
 
 class Sketcher(Island):
@@ -59,9 +64,8 @@ class Sketcher(Island):
         self, problem: Problem, groups: Groups, size: int, rng: Random, part_time: bool
     ) -> None:
         super().__init__(problem, size, rng, refines=False)
-        self.groups, self.part_time = groups, part_time
-        self.editor = Editor(groups, problem.grammar, rng)
-        self.writer = TreeWriter(groups, problem.grammar)
+        self._plain_groups, self.part_time = groups, part_time
+        self._operators = ops.for_laws(problem.grammar.operators)
         self._archive = Archive(self.tuning.archive_capacity)
         self._focus: Focus | None = None
         self._age = self._lifetime = 0
@@ -83,7 +87,8 @@ class Sketcher(Island):
             return
         if self._age == self._lifetime:
             best = migrants[-1] if migrants and self._focus else None
-            self._look_at(new_focus(self.problem, self.groups, best, self.rng))
+            is_first = not self._focus and not self.part_time
+            self._look_at(new_focus(self.problem, self._plain_groups, best, self.rng, is_first))
             self._archive, self._age, self._lifetime = (
                 Archive(self.tuning.archive_capacity),
                 0,
@@ -96,21 +101,50 @@ class Sketcher(Island):
         self.candidates += len(children)
         batch, losses = self._fitted(children, kind)
         if notable := self._archive.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
-            self.adopt(
-                self._rounded(batch, notable), migrants, self._window(migrants), _ADOPTED_TREES
-            )
+            trees = self._rounded(batch, notable, migrants)
+            self.adopt(trees, migrants, self._window(migrants), _ADOPTED_TREES)
 
     def _look_at(self, focus: Focus) -> None:
-        events = self.problem.scored.events[focus.first : focus.first + BLOCK]
-        columns = self.groups.columns(self.problem.scaled_columns(events))
-        leaves = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
-        data = LossData(SQUARED, np.array(focus.target), np.array(focus.weight))
-        self._focus, self._scorer = focus, Scorer(leaves, columns, data)
+        problem, leaves = self.problem, self._plain_groups.leaves
+        self._focus, self.groups = focus, self._plain_groups
+        self._inputs = problem.scaled_columns(problem.scored.events[focus.rows])
+        self._negated = {leaves[i]: apply(ops.NEG, [leaves[i]]) for i in focus.negative}
+        if focus.is_mirrored:
+            self._inputs = {leaf: abs(self._inputs[leaf]) for leaf in leaves}
+            self.groups = Groups(
+                self._inputs.items(), problem.vocabulary.target, problem.has_scales
+            )
+        self.editor = Editor(self.groups, problem.grammar, self.rng, not focus.is_noisy)
+        self.writer = TreeWriter(self.groups, problem.grammar)
+        columns, target = self.groups.columns(self._inputs), np.array(focus.target)
+        if focus.is_logarithmic:
+            target = np.log(target / columns[0])
+        names = [Leaf(str(index), DIMENSIONLESS) for index in range(len(columns))]
+        self._scorer = Scorer(names, columns, LossData(SQUARED, target, np.array(focus.weight)))
+
+    def _as_sketch(self, tree: Nodes) -> Sketch | None:
+        assert self._focus
+        nodes = apply(ops.MUL, [Constant(1 / self._focus.unit)], substituted(tree, self._negated))
+        return to_sketch(nodes, self.groups)
+
+    def _as_tree(self, sketch: Sketch, nearly_one: float) -> Nodes | None:
+        assert self._focus
+        sketch = tuple(it._replace(coefficient=it.coefficient * self._focus.unit) for it in sketch)
+        if not (nodes := self.writer.tree(sketch, nearly_one)):
+            return None
+        if self._focus.is_logarithmic:
+            # The logarithm was that of the sketch's size, whatever its sign.
+            signs = np.sign(on_leaves(nodes, self._inputs, len(self._focus.rows)))
+            if signs.min() < 0 < signs.max() and self.problem.grammar.has(ops.ABS):
+                nodes, signs = apply(ops.ABS, nodes), abs(signs)
+            nodes = apply(ops.NEG, nodes) if np.nansum(signs) * self._focus.unit < 0 else nodes
+        tidy = self.problem.simplified(substituted(nodes, self._negated))
+        return tidy and self.problem.simplified(with_powers(tidy, self._operators))
 
     def _sketches(self, migrants: Sequence[Tree], kind: int) -> list[Sketch]:
         rng, editor, most = self.rng, self.editor, min(3 + self._age // 2, MOST_COMPLEX)
         trees = rng.sample(migrants, min(len(migrants), _BORROWED_TREES))
-        translated = (to_sketch(tree, self.groups) for tree in trees)
+        translated = map(self._as_sketch, trees)
         borrowed = [each for each in translated if each and complexity(each) <= most]
         if not (cells := self._archive.filled(KINDS[kind:])):
             return [(editor.one,), *borrowed]
@@ -134,7 +168,10 @@ class Sketcher(Island):
 
     def _fitted(self, children: list[Sketch], kind: int) -> tuple[Batch, Floats]:
         """Numbers are freed by stages, since a wild first step would undo a good guess."""
-        batch = Batch.of(children, self.groups, self.tuning.uphill_steps)
+        assert self._focus
+        batch = Batch.of(
+            children, self.groups, self.tuning.uphill_steps, self._focus.is_logarithmic
+        )
         batch.fit(self._scorer, OUTER_COEFFICIENT, 1)
         if kind == OUTER_FITTED:
             return batch, batch.fit(self._scorer, OUTER_EXPONENT, 20)
@@ -145,14 +182,33 @@ class Sketcher(Island):
         batch = batch.part(order[: int(_PERSEVERING_SHARE * len(order)) + 4])
         return batch, batch.fit(self._scorer, EXPONENT, 50)
 
-    def _rounded(self, batch: Batch, indices: list[int]) -> list[Nodes]:
-        batch = batch.part(np.repeat(indices, 2))
+    def _rounded(self, batch: Batch, indices: list[int], front: Sequence[Tree]) -> list[Nodes]:
+        """The trees of some sketches. Any that proves to be the law joins the members at once."""
+        free, batch = batch.part(np.array(indices)), batch.part(np.repeat(indices, 2))
         losses = batch.round(self._scorer, with_fractions=np.tile([False, True], len(indices)))
-        trees = [
-            self.writer.tree(batch.fitted(index), nearly_one)
-            for index in self._archive.offer(batch, losses, ROUNDED)
-            for nearly_one in _NEARLY_ONE
+        sketches = [
+            (losses[i], batch.fitted(i)) for i in self._archive.offer(batch, losses, ROUNDED)
         ]
-        simple = (self.problem.simplified(tree) for tree in trees if tree)
-        fitting = (tree for tree in simple if tree and len(tree) <= self.variation.max_size)
-        return list({tuple(tree): tree for tree in fitting}.values())
+        if ops.POWER in self._operators:
+            # Free exponents help any sketch a little, so they have to be the law or most of it.
+            rounded = losses.reshape(-1, 2).min(axis=1)
+            for index, loss in enumerate(free.round_clear(self._scorer)):
+                is_plain = complexity(free.sketches[index]) == 1
+                if 2 * loss < rounded[index] > _EXACT_LOSS and (is_plain or loss < _EXACT_LOSS):
+                    sketches.append((loss, free.fitted(index)))
+        trees: dict[tuple[Node, ...], Nodes] = {}
+        for (loss, sketch), nearly_one in product(sketches, _NEARLY_ONE):
+            if not (tree := self._as_tree(sketch, nearly_one)) or tuple(tree) in trees:
+                continue
+            if loss < _EXACT_LOSS and (law := self._law(tree, front)):
+                self.admit([law])
+            if len(tree) <= self.variation.max_size:
+                trees[tuple(tree)] = tree
+        return list(trees.values())
+
+    def _law(self, tree: Nodes, front: Sequence[Tree]) -> Tree | None:
+        laws = [it for it in (*front, *self.members) if it.loss < self.problem.floor]
+        if len(tree) > min(map(len, laws), default=2 * self.variation.max_size) + 2:
+            return None
+        law = self.problem.as_law(tree)
+        return law if law and self._may_stay(law) and not self._is_forbidden(law) else None

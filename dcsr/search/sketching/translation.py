@@ -1,7 +1,7 @@
 """From a tree to a sketch, and from a sketch with rounded exponents to a short tree."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import reduce
 
@@ -49,6 +49,9 @@ def to_sketch(nodes: Nodes, groups: Groups) -> Sketch | None:
             return (enclosed(first).times(enclosed(last, BRACKET, operator.rule.powers[1])),)
         if operator.exponent is not None or operator is ops.ABS:
             return (enclosed(first, BRACKET, operator.rule.powers[0]),)
+        if operator is ops.POWER:
+            exponent = enclosed(last).times(enclosed(first, ops.LOG.name))
+            return (enclosed((exponent,), ops.EXP.name),)
         if not operator.sketch_weight:
             raise Untranslatable
         return (enclosed(first, operator.name),)
@@ -66,6 +69,8 @@ class _Product:
     coefficient: float
     exponents: Floats
     factors: list[tuple[str | int, float, "list[_Product]"]]
+    # Pure numbers, as their exponents of the leaves, each to a power that is no simple fraction.
+    free_powers: list[tuple[Floats, float]] = field(default_factory=list)
 
 
 class TreeWriter:
@@ -95,6 +100,8 @@ class TreeWriter:
             if isinstance(kind, int):
                 exponents = exponents + power * groups.signed[kind][1]
         product = _Product(term.coefficient / math.exp(exponents @ groups.centres), exponents, [])
+        simple, product.free_powers = self._free_powers(np.array(term.exponents))
+        product.exponents = exponents + (simple - term.exponents) @ groups.powers
         for kind, power, terms in term.factors:
             if kind != BRACKET and len(terms) > 1:
                 terms = (enclosed(terms),)
@@ -104,6 +111,22 @@ class TreeWriter:
                 self._share_leaves(product, power, inside)
         self._explain_coefficient(product)
         return product
+
+    def _free_powers(self, exponents: Floats) -> tuple[Floats, list[tuple[Floats, float]]]:
+        """The simple part of a monomial's exponents, and the free powers that make up the rest.
+
+        Groups whose exponents differ by a whole number share a base, as in (a/b)**2.7.
+        """
+        found = []
+        while (is_free := abs(12 * exponents - np.round(12 * exponents)) > 1e-6).any():
+            power = exponents[np.where(is_free, abs(exponents), np.inf).argmin()]
+            shares = np.zeros(len(exponents))
+            for sign in (-1, 1):
+                rest = exponents - sign * power
+                shares[is_free & (abs(rest - rest.round()) < 2e-3)] = sign
+            exponents = np.where(shares, np.round(exponents - shares * power), exponents)
+            found.append((shares @ self.groups.powers, float(power)))
+        return exponents, found
 
     def _share_leaves(self, product: _Product, power: float, inside: list[_Product]) -> None:
         """Move each leaf into or out of a bracket, to where it takes the fewest nodes."""
@@ -133,11 +156,10 @@ class TreeWriter:
         coefficient = product.coefficient
         if abs(abs(coefficient) - 1) < nearly_one:
             coefficient = math.copysign(1, coefficient)
-        parts: list[tuple[Nodes, float]] = [
-            ([leaf], power)
-            for leaf, power in zip(self.groups.positive, product.exponents.tolist(), strict=True)
-            if abs(power) > 1e-6
-        ]
+        parts = self._parts(product.exponents)
+        for exponents, power in product.free_powers:
+            base = self._in(DIMENSIONLESS, self._multiplied(1.0, self._parts(exponents)))
+            parts.append((apply(ops.POWER, base, [Constant(power)]), 1.0))
         for kind, power, inside in product.factors:
             if isinstance(kind, int):
                 parts.append(([self.groups.signed[kind][0]], power))
@@ -152,6 +174,10 @@ class TreeWriter:
             parts = [part for part in parts if round(3 * part[1], 6) % 3 not in (1, 2)]
             parts.append((self._multiplied(1.0, thirds), 1 / 3))
         return self._multiplied(float(coefficient), parts)
+
+    def _parts(self, exponents: Floats) -> list[tuple[Nodes, float]]:
+        pairs = zip(self.groups.positive, exponents.tolist(), strict=True)
+        return [([leaf], power) for leaf, power in pairs if abs(power) > 1e-6]
 
     def _multiplied(self, coefficient: float, parts: list[tuple[Nodes, float]]) -> Nodes:
         nodes: Nodes = [Constant(coefficient)]

@@ -11,7 +11,7 @@ import sympy
 from dcsr import SymbolicClassifier, SymbolicRegressor, define_operator
 from dcsr.estimators.base import SymbolicSearch
 from dcsr.formulas import trees
-from dcsr.search.encoding import Codec
+from dcsr.search.host import Host, Layout
 from dcsr.search.kinds import new_island
 from dcsr.search.selection import pareto_front
 
@@ -42,7 +42,7 @@ def problem_of(kind, monkeypatch):
         patch.setattr(SymbolicSearch, "_problem", stop)
         model.fit(table, target > target.median() if kind == "scales" else target)
     problem = built.value.args[0]
-    return problem, Codec(problem.vocabulary.leaves, problem.vocabulary.operators)
+    return problem, Host(problem, Layout(ISLANDS, 96)).codec
 
 
 @pytest.mark.parametrize("kind", ["units", "plain", "scales"])

@@ -85,7 +85,7 @@ def test_the_judge_knows_equations_in_another_form_from_near_misses(equations):
 def test_srsd_has_the_published_numbers_of_equations(data):
     equations = {each.name: each for each in srsd.equations(Setup(data))}
     assert len(equations) == 120
-    assert sum(not srsd.is_scale_free(each) for each in equations.values()) == 67
+    assert sum(map(srsd.needs_scale, equations.values())) == 67
     table, target = trials.sample(equations["II.24.17"], 500, 0, 0)
     assert len(target) == 500 and np.isfinite(target).all()
     assert 0.4 < np.mean(table["v1"] < 0) < 0.6 and abs(table["v1"]).min() >= 1e9
