@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from random import Random
+from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
@@ -46,6 +47,7 @@ from dcsr.search.tuning import Tuning
 from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import MAX_LEAVES, PROBE_EVENTS, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, unit_of
+from dcsr.tables.categories import categories_of, codes_of, holds_text
 from dcsr.tables.columns import column_of, finite, measured, measured_lists, values_of
 from dcsr.tables.dimensions import Dimension
 from dcsr.tables.fields import Over, chosen_lists, fields_of, require_aligned
@@ -179,6 +181,8 @@ class SymbolicSearch(BaseEstimator):
     _weight_column = None
     # The columns of the lists that the last fit summed over.
     _list_columns = cast(tuple[str, ...], ())
+    # The categories of its inputs that hold text.
+    _categories = cast(Mapping[str, tuple[str, ...]], MappingProxyType({}))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.3.0 recorded no roles, so of its fits only the inputs are known."""
@@ -364,7 +368,10 @@ class SymbolicSearch(BaseEstimator):
         check_is_fitted(self, "inputs_")
         table = self._table(X, reset=False)
         columns: dict[str, Any] = {
-            name: values_of(table, name, unit) for name, unit in self.inputs_.items()
+            name: codes_of(table, name, self._categories[name], True)
+            if name in self._categories
+            else values_of(table, name, unit)
+            for name, unit in self.inputs_.items()
         }
         complete = np.flatnonzero(np.isfinite(list(map(totals, columns.values()))).all(axis=0))
         if not len(complete):
@@ -395,6 +402,9 @@ class SymbolicSearch(BaseEstimator):
         for name in set(names).difference(table):
             column_of(table, name)
         tables.check_whole_numbers(table, names)
+        self._categories = {
+            it: categories_of(table[it], it) for it in names if holds_text(table[it])
+        }
         self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
         return FitData(self._columns(table), target, weight, event=tables.repeated_events(table))
 
@@ -414,6 +424,9 @@ class SymbolicSearch(BaseEstimator):
         what: str = "the table",
         only_nines: bool = False,
     ) -> Values:
+        if name in self._categories:
+            codes = codes_of(table, name, self._categories[name], True, what)
+            return finite(codes, f"column {name!r}")
         read = measured_lists if name in self._list_columns else measured
         return read(table, name, unit, self.genuine, what, only_nines)
 
@@ -451,6 +464,7 @@ class SymbolicSearch(BaseEstimator):
             safe=bool(self.irc_safe),
             parity=self.parity,
             input_parity=self.input_parity or {},
+            categories=self._categories,
         )
         operators = operator_set(self.operators)
         columns = layered(sample, sample.columns)

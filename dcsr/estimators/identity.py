@@ -35,6 +35,7 @@ def identity_of(model: Any, sample: FitData, **derived: Any) -> Identity:
     settings["operators"] = operator_set(model.operators)
     settings["inputs"] = list(model.inputs_)
     settings |= {f"the unit of {name!r}": unit for name, unit in model.inputs_.items()}
+    settings |= {f"the categories of {name!r}": it for name, it in model._categories.items()}
 
     counted = sample.weight != 0
     parts = {f"column {name!r}": values for name, values in sample.columns.items()}

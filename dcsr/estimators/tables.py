@@ -17,6 +17,7 @@ from dcsr.search.offsets import are_close
 from dcsr.search.subsampling import MOST_EVENTS, thinned
 from dcsr.search.vocabulary import is_constant, is_light
 from dcsr.tables.arrays import Floats, Indices, blocks, stated_units
+from dcsr.tables.categories import holds_text
 from dcsr.tables.columns import column_of
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.fields import Over, field_roles, list_without_over
@@ -25,6 +26,7 @@ from dcsr.tables.jagged import to_lists
 from dcsr.tables.lists import Lists, concatenated, flat
 from dcsr.tables.patterns import Described, declared_unit
 from dcsr.tables.roles import (
+    CATEGORIES,
     EVENT,
     NOT_A_NUMBER,
     Role,
@@ -211,8 +213,9 @@ def column_roles(
                 raise list_without_over(name, schema)
             continue
         # Text may be numbers that were misread, which must not go unnoticed.
-        column_of(table, name)
-        roles[name] = Role("input", "has no other role")
+        if not (is_text := holds_text(table[name])):
+            column_of(table, name)
+        roles[name] = CATEGORIES if is_text else Role("input", "has no other role")
     for name in with_role(roles, "input"):
         if name in schema.lists and name not in uses:
             raise list_without_over(name, schema)
@@ -331,6 +334,9 @@ def input_units(table: pd.DataFrame, names: Sequence[str], units: Units) -> dict
     }
     found = {}
     for name in names:
+        if name in schema.texts and holds_text(table[name]):
+            found[name] = ""
+            continue
         column = Described(name, stated.get(name), kinds[name], schema.is_counter(name))
         declared = declared_unit(column, given)
         unit = column.stated if declared is None else declared.unit

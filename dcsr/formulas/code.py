@@ -3,9 +3,10 @@
 import json
 import keyword
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from dcsr.formulas.categories import Indicator, TextColumn
 from dcsr.formulas.list_code import (
     RESERVED,
     CppStatements,
@@ -29,7 +30,7 @@ std main lesser greater errno linux unix math_errhandling NAN INFINITY NULL EOF 
 UNDERFLOW MAXFLOAT M_E M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_LN2 M_LN10 M_LOG2E M_LOG10E M_SQRT2
 M_SQRT1_2 M_2_SQRTPI HUGE_VAL
 """
-_PYTHON_WORDS = (*keyword.kwlist, "np", "math", "functools", "float", "abs")
+_PYTHON_WORDS = (*keyword.kwlist, "np", "math", "functools", "float", "abs", "ValueError")
 # Unlike std::min and std::fmin, these pass NaN on from either side, as NumPy does.
 _CPP_HELPERS = {"lesser": "<", "greater": ">"}
 
@@ -47,7 +48,13 @@ class Function:
 
 def to_python(function: Function) -> str:
     source = _Source(function, "python", _PYTHON_WORDS, NumPyStatements)
-    arrays = [f"{it} = np.asarray({it}, dtype=float)" for it in source.arguments.values()]
+    arrays = [
+        f"{it} = np.asarray({it}, dtype={'np.str_' if isinstance(leaf, TextColumn) else 'float'})"
+        for leaf, it in source.arguments.items()
+    ]
+    for name, known, refusal in source.category_checks():
+        arrays.append(f"if not np.isin({name}, [{', '.join(known)}]).all():")
+        arrays.append(f"    raise ValueError({refusal})")
     body = source.enclosed([*arrays, *source.lines, f"return {source.result}"])
     code = " ".join(body)
     imports = [f"import {module}\n" for module in ("functools", "math") if f"{module}." in code]
@@ -59,7 +66,11 @@ def to_python(function: Function) -> str:
 
 def to_cpp(function: Function) -> str:
     source = _Source(function, "cpp", _CPP_WORDS.split(), CppStatements, ";")
-    body = source.enclosed([*source.lines, f"return {source.result};"])
+    checks = []
+    for name, known, refusal in source.category_checks():
+        checks.append(f"if ({' && '.join(f'{name} != {each}' for each in known)})")
+        checks.append(f"    throw std::invalid_argument({refusal});")
+    body = source.enclosed([*checks, *source.lines, f"return {source.result};"])
     body[:0] = [
         f"const auto {helper} = [](double a, double b) "
         f"{{ return a {sign} b || std::isnan(a) ? a : b; }};"
@@ -70,14 +81,19 @@ def to_cpp(function: Function) -> str:
     usage = f"RDataFrame: Define({json.dumps(function.name)}, {json.dumps(call)})"
     comments = "".join(f"// {line}\n" for line in (*_legend(function, source.arguments), usage))
     # An RVec of floats or integers converts itself.
-    arguments = ", ".join(
-        f"{'ROOT::RVec<double>' if leaf.over else 'double'} {name}"
-        for leaf, name in source.arguments.items()
-    )
-    headers = ["algorithm", "cmath", *(["stdexcept", "ROOT/RVec.hxx"] if source.has_lists else [])]
+    arguments = ", ".join(f"{_cpp_type(leaf)} {name}" for leaf, name in source.arguments.items())
+    headers = ["algorithm", "cmath", *["stdexcept"] * bool(source.has_lists or checks)]
+    headers += ["string"] * any(isinstance(leaf, TextColumn) for leaf in function.inputs)
+    headers += ["ROOT/RVec.hxx"] * source.has_lists
     includes = "".join(f"#include <{header}>\n" for header in headers)
     lines = "\n".join(indented(body))
     return f"{includes}\n{comments}inline double {source.name}({arguments}) {{\n{lines}\n}}\n"
+
+
+def _cpp_type(column: Leaf) -> str:
+    if isinstance(column, TextColumn):
+        return "const std::string&"
+    return "ROOT::RVec<double>" if column.over else "double"
 
 
 class _Source:
@@ -105,7 +121,10 @@ class _Source:
         self.lines: list[str] = []
         self._statements = statements(names, self._claim, self._text, self.lines)
         for leaf in leaves_of(function.nodes):
-            if leaf.definition:
+            if isinstance(leaf, Indicator):
+                value = f"1.0*({names[leaf.column]} == {self._literal(leaf.category)})"
+                self.lines.append(self._statements.assignment(names[leaf], value))
+            elif leaf.definition:
                 value = self._text(leaf.definition)
                 self.lines.append(self._statements.assignment(names[leaf], value))
             elif leaf.factor != 1:
@@ -115,6 +134,21 @@ class _Source:
 
     def enclosed(self, body: list[str]) -> list[str]:
         return self._statements.enclosed(body, self.arguments) if self.has_lists else body
+
+    def category_checks(self) -> Iterator[tuple[str, list[str], str]]:
+        """Each text argument that must hold known categories, with those and the error message."""
+        for leaf, name in self.arguments.items():
+            if isinstance(leaf, TextColumn) and leaf.is_complete:
+                refusal = f'"{name} holds an unknown category"'
+                yield name, [*map(self._literal, leaf.categories)], refusal
+
+    def _literal(self, text: str) -> str:
+        if self._language == "python":
+            return ascii(text)
+        # Octal escapes end after three digits, and so cannot swallow the next character.
+        plain = re.compile(r"[\w +*/=<>.,:;()-]", re.ASCII).fullmatch
+        spelled = (chr(it) if plain(chr(it)) else f"\\{it:03o}" for it in text.encode())
+        return f'"{"".join(spelled)}"'
 
     def _claim(self, name: str) -> str:
         legal = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
@@ -147,6 +181,7 @@ def _legend(function: Function, names: dict[Leaf, str]) -> list[str]:
     lines = [
         f"{names[leaf]}: column {json.dumps(leaf.name)}{unit_phrase(leaf.unit)}"
         + (", a list for each event" if leaf.over else "")
+        + (", as text" if isinstance(leaf, TextColumn) else "")
         for leaf in function.inputs
     ]
     return [f"Returns {json.dumps(function.name)}{unit_phrase(function.unit)}.", *lines]

@@ -15,6 +15,7 @@ from math import factorial, prod
 from operator import mul
 from typing import Any
 
+from dcsr.formulas.categories import TextColumn
 from dcsr.formulas.latex import upright
 from dcsr.formulas.trees import (
     FIXED,
@@ -117,6 +118,8 @@ class Objects:
             return self._defined[tuple(nodes)]
         if (partner := self.partner(leaf.name, pair)) == leaf.name:
             return leaf
+        if isinstance(leaf, TextColumn):
+            raise ValueError(f"{leaf.name!r} holds text, and only columns of numbers can swap")
         is_known = self._columns is None or partner in self._columns
         if not is_known or self._leaf(partner).ret is not leaf.ret:
             raise ValueError(f"{leaf.name!r} has no partner {partner!r} in its unit to swap with")

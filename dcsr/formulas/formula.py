@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcsr.formulas import code, latex
+from dcsr.formulas.categories import TextColumn
 from dcsr.formulas.exchanges import Exchange, Image
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
@@ -19,6 +20,7 @@ from dcsr.formulas.safety import is_irc_safe
 from dcsr.formulas.trees import (
     Call,
     DimensionError,
+    Leaf,
     Nodes,
     columns_of,
     evaluate,
@@ -72,6 +74,8 @@ class Formula:
         self._factor = 1 / factor
         self._columns = columns_of(self._nodes)
         if twice := [name for name, count in Counter(self.inputs).items() if count > 1]:
+            if twice[0] in scope.texts:
+                raise ValueError(f"the column {twice[0]!r} is used both as text and as a number")
             raise ValueError(
                 f"the column {twice[0]!r} is a field of a list, so it needs an index wherever it "
                 "is used, as in sum(pt[i] for i in Jet) for Jet_pt"
@@ -94,16 +98,18 @@ class Formula:
         definitions: Mapping[str, str] | None = None,
         operators: Iterable[Operator] = (),
         vectors: Mapping[str, Sequence[str]] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
     ) -> "Formula":
         """Read a formula and check its dimensions. Without `units`, all is a pure number.
 
         `unit` is the unit to give results in, `constants` are named quantities such as
         `{"m_W": "80.4 GeV"}`, and `definitions` are named formulas that the text may use.
         `vectors` has the columns that swap under `for b1 <-> b2`, if their names do not say so:
-        `{"b1": ("px1", "py1"), "b2": ("px2", "py2")}`.
+        `{"b1": ("px1", "py1"), "b2": ("px2", "py2")}`. `categories` has all the texts that a
+        column may hold, as in `{"region": ["barrel", "endcap"]}`; any other is then an error.
         """
         named = {key: constant_text(key, value) for key, value in (constants or {}).items()}
-        scope = Scope(units, named | dict(definitions or {}), operators, vectors)
+        scope = Scope(units, named | dict(definitions or {}), operators, vectors, categories)
         return cls(text, scope, name, unit)
 
     @classmethod
@@ -120,6 +126,11 @@ class Formula:
     def units(self) -> dict[str, str | None]:
         """The unit of each input."""
         return {leaf.name: leaf.unit for leaf in self._columns}
+
+    @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """The inputs that hold text, each with the categories that the formula knows."""
+        return {it.name: tuple(it.categories) for it in self._columns if isinstance(it, TextColumn)}
 
     @property
     def lists(self) -> dict[str, tuple[str, ...]]:
@@ -186,10 +197,7 @@ class Formula:
     def __call__(self, table: Table) -> Floats:
         """One value per event, in `unit`. Columns stated in other units are converted."""
         table = flattened(table)
-        columns: dict[str, Any] = {
-            leaf.name: (lists_of if leaf.over else column_of)(table, leaf.name, leaf.unit)
-            for leaf in self._columns
-        }
+        columns: dict[str, Any] = {leaf.name: _read(table, leaf) for leaf in self._columns}
         lengths = {name: len(values) for name, values in columns.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
@@ -255,7 +263,7 @@ class Formula:
     @classmethod
     def from_dict(cls, stored: Any) -> "Formula":
         stored = formats.FORMULA.upgraded(stored)
-        stored = {"vectors": {}} | stored
+        stored = {"vectors": {}, "categories": {}} | stored
         for field, kind in _FIELDS.items():
             if not isinstance(stored.get(field), kind):
                 raise ValueError(f"the formula's field {field!r} is missing or damaged")
@@ -303,6 +311,7 @@ _FIELDS = {
     "definitions": dict,
     "operators": list,
     "vectors": dict,
+    "categories": dict,
 }
 
 
@@ -311,7 +320,8 @@ def _parts(nodes: Nodes) -> dict[str, Any]:
     leaves = leaves_of(nodes)
     every_node = [node for leaf in leaves for node in leaf.sources] + nodes
     operators = {node.name: node.token for node in every_node if isinstance(node, Call)}
-    named = [leaf for leaf in leaves if not isinstance(leaf, Image)]
+    named = [leaf for leaf in leaves if not isinstance(leaf, Image) and not leaf.is_inline]
+    texts = [leaf for leaf in leaves if isinstance(leaf, TextColumn) and leaf.is_complete]
     vectors = {
         name: list(columns)
         for each in operators.values()
@@ -325,7 +335,14 @@ def _parts(nodes: Nodes) -> dict[str, Any]:
         "definitions": {leaf.name: to_text(leaf.definition) for leaf in named if leaf.definition},
         "operators": [each for each in operators.values() if each.definition is not None],
         **({"vectors": vectors} if vectors else {}),
+        **({"categories": {it.name: list(it.categories) for it in texts}} if texts else {}),
     }
+
+
+def _read(table: Table, column: Leaf) -> Any:
+    if isinstance(column, TextColumn):
+        return column.codes(table)
+    return (lists_of if column.over else column_of)(table, column.name, column.unit)
 
 
 def _length(table: Table) -> int:

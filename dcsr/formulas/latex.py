@@ -2,6 +2,7 @@
 
 import re
 
+from dcsr.formulas.categories import Indicator
 from dcsr.formulas.printing import Binding, Piece, number_piece, number_text, with_plain_zeros
 from dcsr.formulas.reductions import OBJECTS, OTHERS, PAIRS, Field, Reduction
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold
@@ -135,6 +136,8 @@ def _terminal(node: Leaf | Constant) -> Piece:
         return Piece(
             template.format(indices) if template else f"{_word(node.quantity)}_{{{indices}}}"
         )
+    if isinstance(node, Indicator):
+        return Piece(rf"\left[{name_piece(node.column).text} = {upright(node.category)}\right]")
     if isinstance(node, Leaf):
         return name_piece(node)
     if node is PI:

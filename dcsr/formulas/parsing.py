@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from dcsr.formulas import exchanges
+from dcsr.formulas.categories import TextColumn
 from dcsr.formulas.reductions import (
     DERIVED,
     KINDS,
@@ -35,8 +36,12 @@ class _Loop(NamedTuple):
     bound: dict[str, str]
 
 
+class _Text(Leaf):
+    """Quoted text, until the comparison that it belongs to is read."""
+
+
 class Scope:
-    """What names mean: columns with their units, definitions, and users' operators."""
+    """What names mean: columns with their units or categories, definitions, and operators."""
 
     def __init__(
         self,
@@ -44,13 +49,18 @@ class Scope:
         definitions: Mapping[str, str] | None = None,
         operators: Iterable[ops.Operator] = (),
         vectors: Mapping[str, Sequence[str]] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.system = UnitSystem()
         self.units = units
         self.definitions = dict(definitions or {})
         own = {each.name: each for each in operators if each.definition is not None}
         self._functions = {(name, each.arity): each for name, each in (ops.FUNCTIONS | own).items()}
-        self._leaves: dict[str, Leaf] = {}
+        self.texts = {
+            name: TextColumn(name, (units or {}).get(name), own)
+            for name, own in (categories or {}).items()
+        }
+        self._leaves: dict[str, Leaf] = dict(self.texts)
         self._being_defined: list[str] = []
         # A caller may put a list here, to choose its fields.
         self.lists: dict[str, ObjectList] = {}
@@ -94,6 +104,7 @@ class Scope:
             nodes = syntax.read(text, self._build, self._may_be_column, self.knows)
         finally:
             self._loops = outer
+        _refuse_bare_text(nodes)
         if _expanded_size(nodes, {}) > MAX_NODES:
             raise ValueError(f"the formula has more than {MAX_NODES} nodes when written out")
         if self.exchanged.images:
@@ -143,6 +154,10 @@ class Scope:
             case "name" | "quoted", name, _:
                 self._refuse_missing_index(step)
                 return [self.leaf(name)]
+            case "text", text, _:
+                return [_Text(text, DIMENSIONLESS)]
+            case "sign", "==" | "!=", _ if any(isinstance(it[0], _Text) for it in branches):
+                return self._compared(step, *branches)
             case "field", _, _:
                 return [self._field(step)]
             case "for", _, _ if step.groups:
@@ -181,9 +196,20 @@ class Scope:
             case "sign", sign, _ if sign in ops.INFIX:
                 return _applied(step, ops.INFIX[sign], *branches)
         raise ValueError(
-            f"a formula cannot use {step.place}, since it has no conditions, indexing or text; "
+            f"a formula cannot use {step.place}, since it has no indexing, and no conditions but "
+            "those on text; "
             "write step(a - b) for a > b, or define that part as a column when the events are read"
         )
+
+    def _compared(self, step: Step, *sides: Nodes) -> Nodes:
+        (column, *_), (text, *_) = sorted(sides, key=lambda side: isinstance(side[0], _Text))
+        is_column = type(column) in (Leaf, TextColumn) and not column.sources
+        if not is_column or column.ret.powers:
+            raise ValueError(f"{step.place} needs a column of text on its other side")
+        if column.name not in self.texts:
+            self.texts[column.name] = TextColumn(column.name, column.unit, None)
+        nodes: Nodes = [self.texts[column.name].indicator(text.name)]
+        return nodes if step.text == "==" else apply(ops.SUB, [Constant(1.0)], nodes)
 
     def _exchange(self, step: Step, groups: exchanges.Groups, body: Nodes) -> Nodes:
         if (kind := step.text.lower()) not in exchanges.KINDS:
@@ -243,6 +269,17 @@ class Scope:
             raise ValueError(f"{name.place} needs an index, as in {name.text}[{index}]")
 
 
+def _refuse_bare_text(nodes: Nodes) -> None:
+    for node in nodes:
+        if isinstance(node, Reduction):
+            _refuse_bare_text(node.body[:1])
+        elif isinstance(node, _Text | TextColumn):
+            raise ValueError(
+                f"a formula cannot use {node.name[:30]!r} as a number, since it is text; compare "
+                "a column with one of its categories, as in (region == 'barrel')"
+            )
+
+
 def _refuse_ambiguous_power(number: Step) -> None:
     """`2 GeV ** 2` reads as the square of 2 GeV just as well as it reads as 2 GeV²."""
     if number.is_power_loose and float(number.text) != 1:
@@ -264,7 +301,7 @@ def constant_text(name: str, quantity: str | float) -> str:
 def _expanded_size(nodes: Nodes, known: dict[Leaf, int]) -> int:
     size = 0
     for node in nodes:
-        if isinstance(node, Leaf) and node.definition:
+        if isinstance(node, Leaf) and node.definition and not node.is_inline:
             if node not in known:
                 known[node] = _expanded_size(node.definition, known)
             size += known[node]
@@ -276,6 +313,7 @@ def _expanded_size(nodes: Nodes, known: dict[Leaf, int]) -> int:
 
 
 def _applied(step: Step, operator: ops.Operator, *branches: Nodes) -> Nodes:
+    _refuse_bare_text([branch[0] for branch in branches])
     if operator.rule.takes == "same":
         # Zero is zero in every unit, which makes max(0, x) legal.
         dimension = next((b[0].ret for b in branches if b != [Constant(0.0)]), DIMENSIONLESS)

@@ -10,6 +10,7 @@ import sympy
 from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.printing.str import StrPrinter
 
+from dcsr.formulas.categories import Indicator
 from dcsr.formulas.reductions import FIRST, PAIRS, Field, Reduction
 from dcsr.formulas.trees import PI, Constant, Leaf, Nodes, fold, leaves_of, unrolled
 from dcsr.tables.operators import Operator
@@ -84,6 +85,9 @@ def to_sympy(nodes: Nodes, factor: float, expand: bool) -> sympy.Expr:
                     return expression(node.derivation(), own, depth)
                 column = node.columns[node.quantity]
                 return _number(column.factor) * sympy.IndexedBase(column.name)[objects[0]]
+            if isinstance(node, Indicator):
+                # SymPy has no text, so the condition is a symbol that stands for 1 or 0.
+                return sympy.Symbol(node.text)
             if isinstance(node, Leaf) and node.definition and (expand or node not in leaves):
                 # Only a field's derivation brings in a definition of its own, which is the axis.
                 return expression(node.definition, {}, depth, node not in leaves)

@@ -67,6 +67,8 @@ class Leaf(_ByIdentity, gp.Terminal):
     arity = 0
     # The list of objects that it belongs to or runs over; see `dcsr.formulas.reductions`.
     over: str | None = None
+    # Whether its `text` says all, so that its definition is never shown or written out.
+    is_inline = False
 
     def __init__(
         self,
@@ -231,6 +233,8 @@ def expanded(nodes: Nodes, is_body: bool = False) -> Nodes:
     """
 
     def written_out(leaf: Leaf) -> Nodes:
+        if leaf.is_inline:
+            return [leaf]
         if leaf.definition and not (is_body and any(it.over for it in leaves_of([leaf]))):
             return expanded(leaf.definition)
         return [leaf.rewritten(lambda inner: expanded(inner, is_body or bool(leaf.over)))]

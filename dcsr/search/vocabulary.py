@@ -62,6 +62,8 @@ class VocabularyOptions:
     safe: bool = False
     parity: str | None = None
     input_parity: Mapping[str, str] = field(default_factory=dict)
+    # The columns of text with their categories. They hold each event's place among those.
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Vocabulary:
@@ -82,7 +84,7 @@ class Vocabulary:
         options: VocabularyOptions,
     ) -> None:
         self.columns, self.operators = columns, list(operators)
-        self._scope = Scope(units, {}, operators, options.vectors)
+        self._scope = Scope(units, {}, operators, options.vectors, options.categories)
         self.target, self.target_factor = self._scope.system.resolve(target_unit)
         self._probe = {name: values[:PROBE_EVENTS] for name, values in columns.items()}
         # Leaves that stand for a branch only during the search.
@@ -90,7 +92,9 @@ class Vocabulary:
 
         raw = self._components(options.vectors) | self._light_masses(options.vectors)
         raw |= {f"{name}_{each}" for name, fields in options.over.items() for each in fields}
-        self.leaves = [self._scope.leaf(name) for name in columns if name not in raw]
+        self.texts = self._scope.texts
+        raw |= self.texts.keys()
+        self.leaves = [self._scope.leaf(it) for it in columns if it not in raw]
         self.rare: list[Leaf] = []
         self.altered: list[Leaf] = []
         # What exchanges turn those into, where that is no leaf of its own.
@@ -106,8 +110,12 @@ class Vocabulary:
         self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}
         self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
+        self._offered += self.texts
         stored = [f"{name}_{each}" for name, fields in options.over.items() for each in fields]
         forbidden = matching(options.forbid, [*self._offered, *stored])
+        stored += self.texts
+        for column in (it for it in self.texts.values() if it.name not in forbidden):
+            self.leaves += map(column.indicator, column.categories)
         self.forbidden = Forbidden(
             {n: self._on_probe(self._scope.leaf(n)) for n in forbidden if n not in stored}
         )

@@ -43,12 +43,14 @@ def finite(values: Any, name: str, length: int | None = None) -> NDArray[np.floa
 
 def column_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Floats:
     """A column, converted to `unit` if the table states another."""
-    return _converted(numbers(_stored(table, name, what), f"column {name!r}"), table, name, unit)
+    return _converted(
+        numbers(stored_column(table, name, what), f"column {name!r}"), table, name, unit
+    )
 
 
 def lists_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Lists:
     """As `column_of`, for a column that holds a list for each event."""
-    lists = to_lists(bare(_stored(flattened(table), name, what)), f"column {name!r}")
+    lists = to_lists(bare(stored_column(flattened(table), name, what)), f"column {name!r}")
     values = _converted(lists.values.astype(float, copy=False), table, name, unit)
     return lists if values is lists.values else Lists(lists.counts, values)
 
@@ -56,11 +58,11 @@ def lists_of(table: Table, name: str, unit: str | None = None, what: str = "the 
 def values_of(table: Table, name: str, unit: str | None = None, what: str = "the table") -> Values:
     """A column of numbers or of lists, whichever the table holds."""
     table = flattened(table)
-    read = lists_of if is_jagged(_stored(table, name, what)) else column_of
+    read = lists_of if is_jagged(stored_column(table, name, what)) else column_of
     return read(table, name, unit, what)
 
 
-def _stored(table: Table, name: str, what: str) -> Any:
+def stored_column(table: Table, name: str, what: str) -> Any:
     try:
         return table[name]
     except (LookupError, ValueError):

@@ -102,6 +102,7 @@ _STATED_ROLES = {
     "event number": Role("event number", "the file's own column for an event number"),
 }
 NOT_A_NUMBER = Role("unused", "holds text or lists")
+CATEGORIES = Role("input", "text, taken as categories")
 NOT_CHOSEN = Role("unused", "not among the chosen inputs")
 
 

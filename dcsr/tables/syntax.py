@@ -34,7 +34,7 @@ _TIGHT = re.compile(rf"{_WORD}(?:(?:\*\*|\^)(?:[-−]?\d+(?:\.\d+)?|\([-−]?\d+
 _TOKEN = re.compile(
     rf"(?P<number>{NUMBER})(?:\s*+(?:\[(?P<bracketed>[^\[\]]*)\]|(?P<unit>{_UNIT})))?"
     rf"|(?P<name>{_NAME})|`(?P<quoted>(?:[^`]|``)*)`"
-    r"""|(?P<text>'[^']*'|"[^"]*")|(?P<sign><->|\*\*|&&|\|\||[<>=!]=|\S)"""
+    r"""|(?P<text>'(?:[^']|'')*'|"[^"]*")|(?P<sign><->|\*\*|&&|\|\||[<>=!]=|\S)"""
 )
 _SPELLINGS = PLAIN_SIGNS | {
     **{"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "~": "not"},
@@ -176,7 +176,7 @@ def _tokens(text: str) -> Iterator[Step]:
         elif match["quoted"] is not None:
             yield Step("quoted", match["quoted"].replace("``", "`"), *where)
         elif match["text"]:
-            yield Step("text", match[0][1:-1], *where)
+            yield Step("text", match[0][1:-1].replace(2 * match[0][0], match[0][0]), *where)
         else:
             yield Step(
                 "name" if match["name"] else "sign", _SPELLINGS.get(match[0], match[0]), *where

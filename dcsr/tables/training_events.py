@@ -18,6 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dcsr.tables.arrays import Indices
+from dcsr.tables.categories import holds_text, text_marks
 from dcsr.tables.columns import values_of
 from dcsr.tables.fingerprints import EqualRows, fingerprints, looked_up
 from dcsr.tables.identity import Hashes, Identity, events_of, original_rows
@@ -360,6 +361,8 @@ def _single(table: pd.DataFrame, name: str, unit: str | None) -> NDArray[np.floa
 
     A list is recorded by its sum, so that a record stays small.
     """
+    if name in table and holds_text(table[name]):
+        return text_marks(table[name]).astype(np.float32)
     with np.errstate(over="ignore"):
         return totals(values_of(table, name, unit)).astype(np.float32)
 

@@ -10,7 +10,6 @@ import pandas as pd
 from dcsr import Formula
 from dcsr.estimators.shortening import KEPT_GAIN
 from dcsr.tables.display import TextTable
-from dcsr.tables.jagged import is_jagged
 from dcsr.tables.roles import Role
 from dcsr.tables.training_events import Split
 from experiments.analyses.checks import known
@@ -189,7 +188,7 @@ class Evolve(Searching, DataSettings):
         entries = known.catalogue_values(samples, events.table, rows)
         entries.pop(str(self.target), None)
         named = [*events.rivals, *filter(None, [self.known, self.given]), *events.inputs]
-        flat = [it for it in dict.fromkeys(map(str, named)) if not is_jagged(table[it])]
+        flat = [it for it in dict.fromkeys(map(str, named)) if table[it].dtype.kind in "biuf"]
         candidates = [table[flat], entries, list_variables(table, events.lists)]
         with suppress(ValueError):
             candidates.append(model.leaves(table))

@@ -1,17 +1,19 @@
 """Which columns and vectors a search learns from, and why others are left out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.fields import FIELD, list_without_over
-from dcsr.tables.roles import NOT_CHOSEN, Role, Roles, left_out, with_role
+from dcsr.tables.patterns import matches
+from dcsr.tables.roles import CATEGORIES, NOT_A_NUMBER, NOT_CHOSEN, Role, Roles, left_out, with_role
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
 from experiments.analyses.inputs import StageInputs
 from experiments.samples.lists import list_roles, lists_among, names_only_fields
 from experiments.samples.roles import SCORE_SOURCE, TARGET, choose_inputs, require_in_all
+from experiments.samples.sample import EventSample
 from observables.base.names import group_components
 from observables.expressions.refusals import lacking_unit
 from observables.reading.events import Events
@@ -52,6 +54,7 @@ def choose_columns(
             has_classes=target is None,
             fields=of_fields,
         )
+        roles |= dict.fromkeys(_default_texts(settings, samples, roles), CATEGORIES)
         roles = left_out(roles, _unsuited(settings, events, _stored(roles, inputs)))
         for name in (it for it in _stored(roles, inputs) if it not in of_fields):
             if events.first.resolve(name).jagged:
@@ -79,6 +82,28 @@ def choose_columns(
         )
     require_in_all(samples, chosen)
     return Columns(chosen, vectors, roles, has_units, lists_among(events, settings.over, chosen))
+
+
+def _default_texts(
+    settings: EvolveSettings, samples: Sequence[EventSample], roles: Roles
+) -> list[str]:
+    """The columns of text that are inputs without being named.
+
+    In simulated events, text mostly names the sample, which would give away the class or the mass.
+    """
+    events = samples[0].outline
+    if settings.inputs or settings.target is None or settings.background or events.vectors:
+        return []
+    if settings.loss == "resolution" or settings.in_study:
+        return []
+    return [
+        name
+        for name, role in roles.items()
+        if role == NOT_A_NUMBER
+        and name in events.schema.texts
+        and all(name in sample.outline for sample in samples)
+        and not any(matches(name, pattern) for pattern in settings.exclude)
+    ]
 
 
 def _coupling_roles(settings: EvolveSettings, events: Events) -> Roles:
@@ -127,7 +152,7 @@ def _check_units(
     settings: EvolveSettings, events: Events, roles: Roles, of_fields: Roles, inputs: StageInputs
 ) -> tuple[bool, dict[str, str]]:
     """Whether the search has units, and the inputs that are left out for want of one."""
-    names = _stored(roles, inputs)
+    names = [name for name in _stored(roles, inputs) if name not in events.schema.texts]
     targets = [settings.target] if settings.target else []
     units = {name: events.first.expression(name).unit for name in (*names, *targets)}
     is_declared = bool(events.options.units) and not settings.units_are_optional

@@ -11,10 +11,11 @@ import pandas as pd
 
 from dcsr.estimators.tables import scales_among
 from dcsr.search.subsampling import MOST_EVENTS, thinned
+from dcsr.tables.categories import categories_of, holds_text, text_marks
 from dcsr.tables.columns import values_of
 from dcsr.tables.frames import with_totals
 from dcsr.tables.identity import Identity
-from dcsr.tables.roles import Roles, left_out
+from dcsr.tables.roles import CATEGORIES, Roles, left_out
 from dcsr.tables.units import conversion
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.columns import Columns, choose_columns
@@ -32,6 +33,9 @@ from observables.reading.events import Events
 from stats.base.estimates import Flags, Floats, Indices
 from stats.classifiers.dataset import LEAK
 from stats.classifiers.inputs import likely_leaks, numeric_columns
+
+# Categories give the target away if they leave less than this share of its variance.
+_TOLD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -137,9 +141,10 @@ def load(
 
 
 def _with_totals(rows: Rows, columns: Columns) -> Rows:
-    """The rows with each field of a list as its sum, which shows the missing values within it."""
+    """The rows with each list as its sum and each text as a number, which shows missing values."""
+    texts = {it: text_marks(rows.table[it]) for it in columns.inputs if holds_text(rows.table[it])}
     fields = [f"{name}_{it}" for name, own in columns.lists.items() for it in own]
-    return replace(rows, table=rows.table.assign(**with_totals(rows.table, fields)))
+    return replace(rows, table=rows.table.assign(**with_totals(rows.table, fields), **texts))
 
 
 def _is_background(settings: EvolveSettings, rows: Rows) -> Flags:
@@ -182,16 +187,21 @@ def _unusable(
     )
     named = {*settings.inputs, *(f"{it}_{f}" for it, own in settings.over.items() for f in own)}
     unnamed = [name for name in names if name not in named]
-    reasons: dict[str, str] = {}
+    reasons = {
+        name: reason
+        for name in names
+        if columns.roles[name] == CATEGORIES and (reason := _against_text(settings, rows, name))
+    }
+    numbers = [name for name in names if not holds_text(rows.table[name])]
     if settings.drop_missing == "columns":
         reasons |= {name: "missing values" for name in names if table[name].isna().any()}
     if columns.has_units:
         if settings.units_are_optional and units.keys() & names:
-            reasons |= {name: "no unit" for name in names if name not in units}
+            reasons |= {name: "no unit" for name in numbers if name not in units}
         options = inputs.samples[settings.signal[0]].outline.options
         declared = {*options.units, *chain(*columns.vectors.values())}
         # A time stamp is nearly constant, but may form a difference with an input or the target.
-        partners = [*names, *filter(None, [settings.target])]
+        partners = [*numbers, *filter(None, [settings.target])]
         numeric = {
             it: values_of(rows.table, it) for it in partners if table[it].dtype.kind in "biuf"
         }
@@ -207,6 +217,23 @@ def _unusable(
         leaks = likely_leaks(numeric_columns(table, unnamed), ~_is_background(settings, rows))
         reasons |= dict.fromkeys(leaks, LEAK)
     return reasons
+
+
+def _against_text(settings: EvolveSettings, rows: Rows, name: str) -> str | None:
+    """Why a column of text that no option names is no input, if there is a reason."""
+    values, target = rows.table[name], rows.table[settings.target]
+    advice = f"; name it in {Argument('inputs')} to use it"
+    try:
+        if not holds_text(values) or len(categories_of(values, name)) < 2:
+            raise ValueError
+    except ValueError:
+        return "holds text too varied for categories, or of one kind"
+    if values.isna().any() and not settings.drop_missing:
+        return f"holds text with missing values{advice}"
+    is_number = target.dtype.kind in "biuf"
+    if is_number and target.groupby(values).transform("var").mean() <= _TOLD * target.var():
+        return f"holds text that gives the target away{advice}"
+    return None
 
 
 def _without(

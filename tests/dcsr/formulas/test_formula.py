@@ -208,7 +208,7 @@ def test_latex(formulas):
         ("not pt", "cannot use 'not'"),
         ("sum(pt)", "needs a for clause"),
         ("pt[-1]", r"cannot use '\['"),
-        ("pt + 'a'", "no conditions, indexing or text"),
+        ("pt + 'a'", "as a number, since it is text"),
         ("2 GeV**2**2", "in brackets"),
         ("(" * 5000 + "pt" + ")" * 5000, "nested more than"),
         ("-" * 5000 + "pt", "nested more than"),

@@ -1,0 +1,60 @@
+"""The leaves for text: a column of categories, and `(region == 'barrel')`, which is 1 or 0."""
+
+from collections.abc import Sequence
+
+from dcsr.formulas.trees import FIXED, Constant, Leaf, Nodes, apply
+from dcsr.tables import operators as ops
+from dcsr.tables.arrays import Floats, Table
+from dcsr.tables.categories import codes_of
+from dcsr.tables.dimensions import DIMENSIONLESS
+
+
+class TextColumn(Leaf):
+    """A column of text. Its values in a tree are each event's place among the `categories`.
+
+    If those are not stated, they are the ones that formulas name, and any other text is allowed.
+    """
+
+    def __init__(self, name: str, unit: str | None, categories: Sequence[str] | None) -> None:
+        super().__init__(name, DIMENSIONLESS, unit)
+        is_list = isinstance(categories, list | tuple)
+        if categories is not None and not (
+            is_list and all(isinstance(it, str) for it in categories)
+        ):
+            raise ValueError(f"the categories of {name!r} must be a list of texts")
+        self.categories, self.is_complete = list(categories or ()), categories is not None
+        self._indicators: dict[str, Indicator] = {}
+
+    def indicator(self, category: str) -> "Indicator":
+        if category not in self.categories:
+            if self.is_complete:
+                raise ValueError(f"{category[:30]!r} is not among the categories of {self.name!r}")
+            self.categories.append(category)
+        if category not in self._indicators:
+            self._indicators[category] = Indicator(self, category)
+        return self._indicators[category]
+
+    def codes(self, table: Table) -> Floats:
+        return codes_of(table, self.name, self.categories, self.is_complete)
+
+
+class Indicator(Leaf):
+    """1 in the events of one category, and 0 in the others."""
+
+    is_inline = True
+
+    def __init__(self, column: TextColumn, category: str) -> None:
+        self.column, self.category = column, category
+
+        def number(value: int) -> Nodes:
+            return [Constant(float(value), token=FIXED)]
+
+        # As arithmetic on the column's codes, it needs nothing new of whatever computes trees.
+        apart = apply(ops.ABS, apply(ops.SUB, [column], number(column.categories.index(category))))
+        definition = apply(ops.MAX, number(0), apply(ops.SUB, number(1), apart))
+        escaped = category.replace("'", "''")
+        super().__init__(f"{column.text} == '{escaped}'", DIMENSIONLESS, definition=definition)
+
+    @property
+    def text(self) -> str:
+        return f"({self.name})"
