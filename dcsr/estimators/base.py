@@ -38,6 +38,8 @@ from dcsr.parallel.cluster import active_cluster
 from dcsr.parallel.cluster_workers import ClusterWorkers
 from dcsr.parallel.processes import Processes, suits_processes
 from dcsr.search.checkpoint import Checkpoint
+from dcsr.search.constraints.form import Form
+from dcsr.search.constraints.shape import ShapeOptions
 from dcsr.search.history import Row
 from dcsr.search.host import Layout
 from dcsr.search.island_model import WorkerPool
@@ -110,7 +112,15 @@ class SymbolicSearch(BaseEstimator):
     operators : str or sequence
         Names or signs of built-in operators, and results of `define_operator`. By default all.
     max_size : int
-        The most nodes in a formula.
+        The most nodes in a formula, each counted by its cost.
+    costs : mapping
+        What an operator, a "constant" or an "input" counts as, in place of 1: `{"sin": 3}`.
+    nesting : mapping
+        How often an operator may be nested within another: `{"sin": {"sin": 0, "exp": 1}}`.
+    argument_sizes : mapping
+        The largest size of an operator's arguments, or of each: `{"exp": 5, "/": (None, 3)}`.
+    max_depth : int
+        The most nodes on a path from a formula's outermost operator to an input or a constant.
     population_size, islands : int
         The number of trees kept, and of the populations that they are divided into.
     generations : int
@@ -161,6 +171,10 @@ class SymbolicSearch(BaseEstimator):
     forbid: Sequence[str] | str = ()
     operators: str | Sequence[str | Operator] | None = None
     max_size: int = 40
+    costs: Mapping[str, int] | None = None
+    nesting: Mapping[str, Mapping[str, int]] | None = None
+    argument_sizes: Mapping[str, int | Sequence[int | None]] | None = None
+    max_depth: int | None = None
     population_size: int = 256
     islands: int = 4
     generations: int | None = None
@@ -221,10 +235,18 @@ class SymbolicSearch(BaseEstimator):
             raise ValueError(f"name must be text, not {self.name!r}")
         if not isinstance(self.tuning, Tuning | None):
             raise ValueError(f"tuning must be a dcsr.search.tuning.Tuning, not {self.tuning!r}")
-        operator_set(self.operators)
+        self._form()
+        self._shape()
         if not chosen_lists(self.over) and self.irc_safe:
             needs = " restricts sums over lists, so name a list with "
             raise ParameterError(Argument("irc_safe"), needs, Argument("over"))
+
+    def _form(self) -> Form:
+        limits = self.costs, self.nesting, self.argument_sizes, self.max_depth
+        return Form(operator_set(self.operators), *limits)
+
+    def _shape(self) -> ShapeOptions:
+        return ShapeOptions()
 
     def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
         """Check the parameters and fix the seed. Returns the table, and when the clock starts."""
@@ -465,6 +487,8 @@ class SymbolicSearch(BaseEstimator):
             parity=self.parity,
             input_parity=self.input_parity or {},
             categories=self._categories,
+            form=self._form(),
+            shape=self._shape(),
         )
         operators = operator_set(self.operators)
         columns = layered(sample, sample.columns)
@@ -525,9 +549,11 @@ class SymbolicSearch(BaseEstimator):
         figure = problem.objective.figure
         formulas = [Formula.from_tree(each.shown, self.name, unit) for each in outcome.front]
         chosen = [each is outcome.chosen for each in outcome.front]
+        costs = [problem.cost(each.shown) for each in outcome.front]
         self.front_ = FormulaTable(
             {
                 "size": [formula.size for formula in formulas],
+                **({"cost": costs} if problem.vocabulary.form.costs else {}),
                 "loss": [figure(each.loss) for each in outcome.front],
                 "validation_loss": [figure(each.validation_loss) for each in outcome.front],
                 **more,

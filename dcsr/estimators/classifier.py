@@ -12,8 +12,9 @@ from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
-from dcsr.estimators.base import SymbolicSearch, balanced
+from dcsr.estimators.base import balanced
 from dcsr.estimators.calibration import line_in
+from dcsr.estimators.guided import GuidedSearch
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
 from dcsr.estimators.tables import FitData, remember_events
 from dcsr.estimators.variations import (
@@ -43,11 +44,12 @@ _FIRST_GENERATIONS, _FIRST_SHARE = 40, 0.4
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
+class SymbolicClassifier(ClassifierMixin, GuidedSearch):
     """Evolves a discriminant that is high for signal, the later of the two classes.
 
     It is trained on the log-loss with both classes given equal total weight. It may have any one
-    dimension, and fitted scales with units. `SymbolicSearch` has the shared parameters.
+    dimension, and fitted scales with units. `SymbolicSearch` and `GuidedSearch` have the shared
+    parameters.
 
     Parameters
     ----------
@@ -212,6 +214,8 @@ class SymbolicClassifier(ClassifierMixin, SymbolicSearch):
         line = LogisticRegression(solver="newton-cholesky")
         line.fit(((values - centre) / width)[:, None], is_signal, 1e3 * shares / shares.mean())
         slope = line.coef_[0, 0] / width
+        # The log-odds must not fall where the discriminant is proved to rise.
+        slope = max(slope, 0) if self.monotonic else slope
         prior = np.log(weight @ target / (weight @ (1 - target)))
         offset = line.intercept_[0] - slope * centre + prior
         return line_in(self.formula_, discriminant, slope, offset, "log_odds")

@@ -16,7 +16,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from dcsr.estimators import tables
-from dcsr.estimators.base import SymbolicSearch
+from dcsr.estimators.guided import GuidedSearch
 from dcsr.estimators.scales import comes_near, hints_at_scales, need_scales
 from dcsr.estimators.tables import FitData
 from dcsr.estimators.variations import (
@@ -31,6 +31,7 @@ from dcsr.objectives.base import LossEvents
 from dcsr.objectives.builtin import REGRESSION_LOSSES, ResolutionLoss, objective_of
 from dcsr.objectives.objective import Objective
 from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
+from dcsr.search.constraints.shape import Ends, ShapeOptions
 from dcsr.search.grammar import ScaleNeededError
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome
@@ -46,8 +47,10 @@ from dcsr.tables.wording import Argument, ParameterError
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SymbolicRegressor(RegressorMixin, SymbolicSearch):
-    """Evolves a formula in the target's unit. `SymbolicSearch` has the shared parameters.
+class SymbolicRegressor(RegressorMixin, GuidedSearch):
+    """Evolves a formula in the target's unit.
+
+    `SymbolicSearch` and `GuidedSearch` have the shared parameters.
 
     Parameters
     ----------
@@ -59,6 +62,10 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     scales : "auto" or bool
         Whether constants with a unit may be fitted, such as the lifetime in exp(−t/τ). By default
         they are taken only if no formula without them comes near, so never for a mass variable.
+    positive : bool
+        Allow only formulas that are proved to be above 0 throughout the `ranges`.
+    bounds : pair
+        Likewise for the least and the greatest value, in the target's unit. Either may be None.
     hypothesis, window : float
         Under "resolution": the one target value to be best around, and the half-width of the
         range that counts as near a value. By default every value, and an eighth of the range.
@@ -85,6 +92,8 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
     target_unit: str | None = None
     loss: str | Objective | Callable[[Floats, Floats], Floats] = "squared"
     scales: bool | Literal["auto"] = "auto"
+    positive: bool = False
+    bounds: Ends | None = None
     hypothesis: float | None = None
     window: float | None = None
     given: Any = None
@@ -160,6 +169,10 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
                 Argument("constants"),
             )
 
+    def _shape(self) -> ShapeOptions:
+        limits = self.monotonic or {}, self.ranges or {}, bool(self.positive), self.bounds
+        return ShapeOptions(*limits)
+
     @property
     def _forces_scales(self) -> bool:
         return self.scales != "auto" and bool(self.scales)
@@ -182,9 +195,9 @@ class SymbolicRegressor(RegressorMixin, SymbolicSearch):
             first.max_time = self.max_time / 2
         try:
             problem, outcome = first._search(partial(build, False), start, checkpoint)
-        except ScaleNeededError:
+        except ScaleNeededError as error:
             found = self._search(partial(build, True), start, checkpoint)
-            reason = "no formula of these inputs has the target's unit without one"
+            reason = error.reason
         else:
             self.forbidden_, self._reached = first.forbidden_, first._reached
             if not is_open or outcome.interrupted or comes_near(problem, outcome):

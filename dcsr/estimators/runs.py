@@ -74,7 +74,8 @@ class Runs:
         `run` found the formula, and `runs` have it on their fronts.
         """
         every = pd.concat(model.front_.assign(run=model.repetition) for model in self.models)
-        every = every.sort_values(["size", "loss"], kind="stable").drop(columns="chosen")
+        size = "cost" if "cost" in every else "size"
+        every = every.sort_values([size, "loss"], kind="stable").drop(columns="chosen")
         front = every[every["loss"] < every["loss"].cummin().shift(fill_value=np.inf)]
         # An exact fit is not bettered by a longer spelling that rounds more luckily.
         front = front.iloc[[group[0] for group in self._groups(list(front["formula"]))]]

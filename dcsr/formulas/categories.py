@@ -1,12 +1,13 @@
 """The leaves for text: a column of categories, and `(region == 'barrel')`, which is 1 or 0."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from dcsr.formulas.trees import FIXED, Constant, Leaf, Nodes, apply
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Table
 from dcsr.tables.categories import codes_of
-from dcsr.tables.dimensions import DIMENSIONLESS
+from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 
 class TextColumn(Leaf):
@@ -58,3 +59,22 @@ class Indicator(Leaf):
     @property
     def text(self) -> str:
         return f"({self.name})"
+
+
+class Levels(Leaf):
+    """A named constant with a value for each of the `indicators`, or with one value if none."""
+
+    def __init__(
+        self, name: str, levels: Sequence[float], dimension: Dimension, indicators: Sequence[Leaf]
+    ) -> None:
+        numbers = [Constant(each, dimension) for each in levels]
+        super().__init__(name, dimension, definition=by_category(numbers, indicators))
+        self.levels, self.indicators = list(levels), list(indicators)
+
+
+def by_category(numbers: Sequence[Constant], indicators: Sequence[Leaf]) -> Nodes:
+    """The tree that gives each event the number of its category."""
+    if not indicators:
+        return [numbers[0]]
+    terms = [apply(ops.MUL, [it], [flag]) for it, flag in zip(numbers, indicators, strict=True)]
+    return reduce(partial(apply, ops.ADD), terms)

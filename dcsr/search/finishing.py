@@ -56,6 +56,7 @@ class Finalist:
 class ModelSelection:
     def __init__(self, problem: Problem, pool: Executor | None) -> None:
         self.problem, self.pool = problem, pool
+        self._cost = problem.cost
         self._operators = ops.for_laws(problem.grammar.operators)
         validation = problem.validation.at_most(problem.affordable(_VALIDATION_EVENTS))
         objective, self._events = validation.objective, validation.events
@@ -77,11 +78,12 @@ class ModelSelection:
         law = self._law(front[-1]) if front and front[-1].loss < problem.floor else None
         iterations = 2 if len(problem.ranking) <= _FEW_EVENTS and not law else 0
         tidier = Tidier(problem, trees, problem.ranking) if trees else None
-        finalists = _front(self._finalists(tidier, trees, iterations)) if tidier else []
+        finalists = self._front(self._finalists(tidier, trees, iterations)) if tidier else []
         if not tidier or not (finalists or law):
+            limits = " and the other limits" * problem.vocabulary.is_constrained
             raise ValueError(
-                "the search found no formula that is finite on every event and within max_size; "
-                "give it more generations or time, or a larger max_size"
+                "the search found no formula that is finite on every event and within max_size"
+                f"{limits}; give it more generations or time, or a larger max_size"
             )
         chosen = law or self._choice(finalists, tidier)
         others = [replace(each, shown=each.spelled) for each in finalists if each is not chosen]
@@ -92,15 +94,15 @@ class ModelSelection:
         else:
             chosen = self._polished(chosen)
         chosen = replace(chosen, shown=chosen.spelled)
-        size = size_of(chosen.shown)
+        size = self._cost(chosen.shown)
         kept = [
             each
-            for each in _front(others)
-            if size_of(each.shown) != size
-            and (size_of(each.shown) < size) == (each.loss > chosen.loss)
+            for each in self._front(others)
+            if self._cost(each.shown) != size
+            and (self._cost(each.shown) < size) == (each.loss > chosen.loss)
         ]
         *kept, chosen = self._reported([*kept, chosen])
-        return sorted([*kept, chosen], key=lambda each: size_of(each.shown)), chosen
+        return sorted([*kept, chosen], key=lambda each: self._cost(each.shown)), chosen
 
     def _law(self, tree: Tree) -> Finalist | None:
         """An exact tree in its neatest form, if it holds on the validation events too."""
@@ -113,8 +115,9 @@ class ModelSelection:
         tidier = Tidier(problem, [nodes], evenly_heard(problem.ranking.at_most(_EVENTS_OF_A_LAW)))
         if not (tidy := tidier.tidied(nodes, 4, problem.tuning.uses_fractions)):
             return None
-        neat = neatest(tidy, self._operators, complexity, problem.vocabulary.non_negative)
-        for each in (neat, tidy):
+        signs = problem.vocabulary.non_negative
+        neat = [] if problem.keeps_form else neatest(tidy, self._operators, self._complexity, signs)
+        for each in filter(None, (neat, tidy)):
             law = self._finalist(tidier, 4, each)
             samples = (
                 it.at_most(_VALIDATION_EVENTS) for it in (problem.validation, problem.ranking)
@@ -146,7 +149,7 @@ class ModelSelection:
 
             nodes = with_round_exponents(tidier, nodes)
         polished = self._finalist(tidier, 8 if uses_all else 2, nodes)
-        if not polished or size_of(polished.shown) > size_of(chosen.shown):
+        if not polished or self._cost(polished.shown) > self._cost(chosen.shown):
             return chosen
         if polished.sculpting > chosen.sculpting + problem.objective.tolerance:
             return chosen
@@ -173,7 +176,10 @@ class ModelSelection:
         problem = self.problem
         objective, ranking = problem.ranking.objective, problem.ranking.events
         fractions &= problem.tuning.uses_fractions
-        fitted = tidier.tidied(with_powers(tree, self._operators), iterations, fractions)
+        powered = with_powers(tree, self._operators)
+        is_dearer = problem.vocabulary.form.costs and self._cost(powered) > self._cost(tree)
+        is_barred = powered != tree and (is_dearer or not problem.obeys(powered))
+        fitted = tidier.tidied(tree if is_barred else powered, iterations, fractions)
         if fitted and objective.is_upside_down(fitted, ranking, problem.values):
             fitted = problem.simplified(apply(ops.NEG, fitted))
         if not fitted:
@@ -185,7 +191,9 @@ class ModelSelection:
         if not calibrated:
             return None
         shown = with_fixed_powers(problem.written_out(calibrated))
-        if size_of(shown) > problem.max_size or problem.vocabulary.forbidden_in(shown):
+        if self._cost(shown) > problem.max_size or problem.vocabulary.forbidden_in(shown):
+            return None
+        if not problem.keeps_limits(shown):
             return None
         spelled = problem.spelled(shown)
         if not spelled and fractions:
@@ -215,6 +223,8 @@ class ModelSelection:
 
         def score(finalist: Finalist) -> float:
             chi2 = _OPTIMISM_PER_NODE * size_of(finalist.shown)
+            # A fitted constant lowers the training χ² by 1, and raises that of new events by 1.
+            chi2 += 2 * self.problem.hidden_constants(finalist.shown)
             chi2 = objective.optimism(chi2, finalist.shown, len(self.problem.ranking))
             optimism = chi2 * tidier.noise(max(abs(finalist.loss), exact))
             mixed = (1 - share) * finalist.scores[0] + share * (finalist.loss + optimism)
@@ -224,7 +234,7 @@ class ModelSelection:
         size = abs(score(best))
         size /= objective.sensitivity_on(self.problem.ranking.events)(size)
         allowance = objective.tolerance * size + max(exact, 0)
-        for finalist in sorted(finalists, key=lambda each: complexity(each.shown)):
+        for finalist in sorted(finalists, key=lambda each: self._complexity(each.shown)):
             with np.errstate(invalid="ignore", over="ignore"):
                 fold_gaps = finalist.scores[1:] - best.scores[1:]
                 error = np.std(fold_gaps) / np.sqrt(max(len(fold_gaps) - 1, 1))
@@ -240,9 +250,12 @@ class ModelSelection:
                 return finalist
         return best
 
+    def _complexity(self, nodes: Nodes) -> int:
+        """A user's costs take the place of the operators' own."""
+        return self._cost(nodes) if self.problem.vocabulary.form.costs else complexity(nodes)
 
-def _front(finalists: Sequence[Finalist]) -> list[Finalist]:
-    order = pareto_order(
-        [size_of(each.shown) for each in finalists], [each.loss for each in finalists]
-    )
-    return [finalists[index] for front, index in reversed(order) if front == 0]
+    def _front(self, finalists: Sequence[Finalist]) -> list[Finalist]:
+        order = pareto_order(
+            [self._cost(each.shown) for each in finalists], [each.loss for each in finalists]
+        )
+        return [finalists[index] for front, index in reversed(order) if front == 0]

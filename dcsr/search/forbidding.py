@@ -21,19 +21,21 @@ SAME_ORDER = 0.98
 _MOST_LISTED = 12
 
 
-def matching(patterns: Sequence[str] | str, names: Sequence[str]) -> list[str]:
+def matching(
+    patterns: Sequence[str] | str, names: Sequence[str], verb: str = "forbid"
+) -> list[str]:
     """The names that the patterns select. A pattern that selects none is an error."""
     found: list[str] = []
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         if not isinstance(pattern, str):
-            raise ValueError(f"forbid takes names or patterns such as 'm_*', not {pattern!r}")
+            raise ValueError(f"{verb} takes names or patterns such as 'm_*', not {pattern!r}")
         own = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
         if not own:
             close = get_close_matches(pattern, names, 3)
             listed = ", ".join(names[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
             advice = f"did you mean {' or '.join(close)}?" if close else f"they are {listed}"
             raise ValueError(
-                f"cannot forbid {pattern!r}, which matches none of the inputs and invariants "
+                f"cannot {verb} {pattern!r}, which matches none of the inputs and invariants "
                 f"that formulas are built from; {advice}"
             )
         found += own

@@ -30,6 +30,10 @@ _MULTIPLICATIVE = (ops.MUL, ops.DIV, ops.SQRT, ops.SQUARE)
 class ScaleNeededError(ValueError):
     """Without a constant that has a unit, no formula of the inputs can have the target's unit."""
 
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or "no formula of these inputs has the target's unit without one"
+
 
 class Production(NamedTuple):
     """One way to begin a tree. `constant` is the argument that is a constant, if one is."""

@@ -173,7 +173,8 @@ class Island:
     def _may_stay(self, nodes: Nodes) -> bool:
         """One that is written out a little too long stays off the front, but is a useful parent."""
         most = self.problem.max_tree_size
-        return len(nodes) <= most and self._size_of(nodes) <= most + _SLACK
+        fits = len(nodes) <= most and self._size_of(nodes) <= most + _SLACK
+        return fits and self.problem.admits(nodes)
 
     def _best_on_window(
         self, children: list[Nodes], window: range, iterations: int, places: int
@@ -211,6 +212,9 @@ class Island:
             if shape not in self._promoted_shapes or self.rng.random() < 0.05:
                 self._promoted_shapes.add(shape)
                 promoted.append(fitted())
+                # The best children may all break a limit, and must leave room for the others.
+                if self.problem.vocabulary.is_constrained and not self.problem.admits(promoted[-1]):
+                    promoted.pop()
             if len(promoted) == wanted:
                 break
         return promoted

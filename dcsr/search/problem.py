@@ -11,7 +11,7 @@ import numpy as np
 
 from dcsr.formulas.algebra import simplified
 from dcsr.formulas.numbers import spelled
-from dcsr.formulas.reductions import size_of
+from dcsr.formulas.rewriting import with_fixed_powers
 from dcsr.formulas.trees import (
     PI,
     Constant,
@@ -66,6 +66,9 @@ class Problem:
     With `scales` they may be fitted although there is a `target`.
     """
 
+    # Whether the user has given the form of the formula, which must then not be rewritten.
+    keeps_form = False
+
     def __init__(
         self,
         vocabulary: Vocabulary,
@@ -83,6 +86,11 @@ class Problem:
         self.max_size, self.tuning = max_size, tuning
         self.values = vocabulary.values
         self.max_tree_size = max_size - objective.reserved_size
+        # The nodes at the start of a tree that tidying leaves alone.
+        self.frame_size, self.cost = objective.frame_size, vocabulary.form.cost
+        if self.frame_size:
+            frame = objective.framed([Constant(1.0)], True)[: self.frame_size]
+            self.max_tree_size += self.cost(frame) - self.frame_size
         # What every formula starts with. The search looks for the rest.
         self.reference: Nodes | None = None
         self._fragile_tokens: set[object] = {
@@ -296,6 +304,32 @@ class Problem:
         tidy = self.objective.simplified(nodes, self.vocabulary.non_negative)
         return tidy if tidy and self.vocabulary.is_allowed(self.objective.body(tidy)) else None
 
+    def admits(self, nodes: Nodes) -> bool:
+        """Whether a tree of the search keeps to the user's limits on form and values."""
+        if not self.vocabulary.is_constrained:
+            return True
+        return bool(working := self.in_working_units(nodes)) and self.obeys(working or [])
+
+    def obeys(self, nodes: Nodes) -> bool:
+        """The same for a tree in working units."""
+        if not self.vocabulary.is_constrained:
+            return True
+        shown = with_fixed_powers(self.written_out(self.objective.body(nodes)))
+        return self.keeps_limits(shown, is_free=self.objective.frame == "free")
+
+    def keeps_limits(self, shown: Nodes, is_free: bool = False) -> bool:
+        """The same for a formula as it is printed, or before its sign and scale are set."""
+        shape = self.vocabulary.shape
+        return self.vocabulary.form.holds(shown) and (not shape or shape.holds(shown, is_free))
+
+    def may_drop_guard(self, nodes: Nodes, bare: Nodes) -> bool:
+        """Whether a tree may do without an `abs` that no event needs."""
+        return self.obeys(bare)
+
+    def hidden_constants(self, nodes: Nodes) -> int:
+        """How many more constants a finished formula has fitted than its size shows."""
+        return 0
+
     def conformed(self, child: Nodes, rng: Random) -> Nodes | None:
         """A child changed so that it has the declared symmetry and parity, if it can be."""
         symmetry, mirror = self.vocabulary.symmetry, self.vocabulary.mirror
@@ -322,16 +356,13 @@ class Problem:
         return apply(ops.SUB, nodes, self.reference) if self.reference else nodes
 
     def spelled(self, nodes: Nodes) -> Nodes | None:
-        """With fractions and π written out; None if size, operators or a column `pi` forbid it."""
+        """With fractions and π written out; None if limits or a column `pi` forbid it."""
         written = spelled(nodes)
         added = {node.token for node in written} - {node.token for node in nodes}
         is_allowed = self.grammar.has(*(op for op in (ops.MUL, ops.DIV, ops.SQRT) if op in added))
         hides_column = self.vocabulary.knows("pi") and any(node is PI for node in written)
-        return (
-            written
-            if size_of(written) <= self.max_size and is_allowed and not hides_column
-            else None
-        )
+        fits = self.cost(written) <= self.max_size and self.keeps_limits(written)
+        return written if fits and is_allowed and not hides_column else None
 
     def framed(self, nodes: Nodes) -> Nodes:
         """With the overall scale and offset that the loss needs, as constants to fit."""

@@ -70,7 +70,7 @@ class Tidier:
         self.effective_events = objective.effective_events(events, trees[-1], problem.values)
         self.noise = objective.noise_on(events, self.effective_events)
         # The slope and offset of a discriminant are not part of it.
-        self._first = objective.frame_size
+        self._first = problem.frame_size
         self._aims_at_zero = objective.aims_at_zero()
 
     def tidied(self, nodes: Nodes, iterations: int, fractions: bool) -> Nodes | None:
@@ -78,6 +78,19 @@ class Tidier:
 
         Without `fractions`, every constant becomes a decimal, and none a number such as 2/3 or π.
         """
+        tidy = self._tidied(nodes, iterations, fractions)
+        if not tidy or self.problem.obeys(tidy):
+            return tidy
+        # The fit or a simple number has crossed a limit, so the constants only lose digits.
+        most = self.limit_of_a_cut(self.scorer.losses([nodes])[0])
+        sites = [i for i in range(self._first, len(nodes)) if nodes[i].token is FITTED]
+        for digits in range(1, 17):
+            short = _fixed(nodes, {i: float(f"{nodes[i].value:.{digits}g}") for i in sites})
+            if self.scorer.losses([short])[0] <= most and self.problem.obeys(short):
+                return short
+        return nodes
+
+    def _tidied(self, nodes: Nodes, iterations: int, fractions: bool) -> Nodes | None:
         (fitted,) = self.scorer.fitted([nodes], 4 + 4 * iterations, _TOLERANCE)
         if fitted.loss == np.inf:
             return None
@@ -135,7 +148,8 @@ class Tidier:
                 values = self.problem.values(inside, self.events)
                 lowest, edge = np.partition(values, [0, _EDGE_EVENTS])[[0, _EDGE_EVENTS]]
                 if lowest > 3 * (edge - lowest) or (is_exact and lowest >= 0):
-                    nodes = nodes[:site] + nodes[site + 1 :]
+                    bare = nodes[:site] + nodes[site + 1 :]
+                    nodes = bare if self.problem.may_drop_guard(nodes, bare) else nodes
         return nodes
 
     def _pruned(self, nodes: Nodes, most: float) -> Nodes:
@@ -148,6 +162,8 @@ class Tidier:
         for cut, loss in zip(cuts, self.scorer.losses(cuts), strict=True):
             if loss <= most and (tidy := self.problem.simplified(cut)) and len(tidy) < len(nodes):
                 is_defined = self.problem.is_defined
+                if not self.problem.obeys(tidy):
+                    continue
                 if loss <= self._floor or is_defined(tidy) or not is_defined(nodes):
                     return self._pruned(tidy, most)
         return nodes

@@ -11,7 +11,7 @@ from dcsr.formulas.exchanges import KINDS
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.parsing import Scope, constant_text
 from dcsr.formulas.printing import to_text
-from dcsr.formulas.reductions import ObjectList, size_of
+from dcsr.formulas.reductions import ObjectList
 from dcsr.formulas.trees import (
     Call,
     Leaf,
@@ -24,6 +24,8 @@ from dcsr.formulas.trees import (
     substituted,
     unrolled,
 )
+from dcsr.search.constraints.form import Form
+from dcsr.search.constraints.shape import Shape, ShapeOptions
 from dcsr.search.forbidding import Forbidden, matching
 from dcsr.search.lists.vocabulary import ListVocabulary
 from dcsr.search.parity import EVEN, MIXED, ODD, Mirror, mirror_of
@@ -64,6 +66,8 @@ class VocabularyOptions:
     input_parity: Mapping[str, str] = field(default_factory=dict)
     # The columns of text with their categories. They hold each event's place among those.
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    form: Form = field(default_factory=Form)
+    shape: ShapeOptions = field(default_factory=ShapeOptions)
 
 
 class Vocabulary:
@@ -83,33 +87,31 @@ class Vocabulary:
         operators: Sequence[ops.Operator],
         options: VocabularyOptions,
     ) -> None:
-        self.columns, self.operators = columns, list(operators)
-        self._scope = Scope(units, {}, operators, options.vectors, options.categories)
-        self.target, self.target_factor = self._scope.system.resolve(target_unit)
+        self.columns, self.operators, self.form = columns, list(operators), options.form
+        self.scope = Scope(units, {}, operators, options.vectors, options.categories)
+        self.target, self.target_factor = self.scope.system.resolve(target_unit)
         self._probe = {name: values[:PROBE_EVENTS] for name, values in columns.items()}
         # Leaves that stand for a branch only during the search.
         self._unnamed: dict[Leaf, Nodes] = {}
 
         raw = self._components(options.vectors) | self._light_masses(options.vectors)
         raw |= {f"{name}_{each}" for name, fields in options.over.items() for each in fields}
-        self.texts = self._scope.texts
+        self.texts = self.scope.texts
         raw |= self.texts.keys()
-        self.leaves = [self._scope.leaf(it) for it in columns if it not in raw]
+        self.leaves = [self.scope.leaf(it) for it in columns if it not in raw]
         self.rare: list[Leaf] = []
         self.altered: list[Leaf] = []
         # What exchanges turn those into, where that is no leaf of its own.
         self._images: list[Leaf] = []
         self.symmetry = (
-            Symmetry(self._scope.exchanged, options.symmetric) if options.symmetric else None
+            Symmetry(self.scope.exchanged, options.symmetric) if options.symmetric else None
         )
-        inputs = [
-            self._scope.leaf(name) for name in columns if not isinstance(columns[name], Lists)
-        ]
+        inputs = [self.scope.leaf(name) for name in columns if not isinstance(columns[name], Lists)]
         if self.symmetry:
             self.symmetry.require_partners(inputs, options.over)
         self._add_invariants(options.vectors)
         self.barred: dict[str, str] = {}
-        self._offered = [*(name for name in columns if name not in raw), *self._scope.definitions]
+        self._offered = [*(name for name in columns if name not in raw), *self.scope.definitions]
         self._offered += self.texts
         stored = [f"{name}_{each}" for name, fields in options.over.items() for each in fields]
         forbidden = matching(options.forbid, [*self._offered, *stored])
@@ -117,7 +119,7 @@ class Vocabulary:
         for column in (it for it in self.texts.values() if it.name not in forbidden):
             self.leaves += map(column.indicator, column.categories)
         self.forbidden = Forbidden(
-            {n: self._on_probe(self._scope.leaf(n)) for n in forbidden if n not in stored}
+            {n: self._on_probe(self.scope.leaf(n)) for n in forbidden if n not in stored}
         )
         self.barred |= {name: name for name in forbidden if name in stored}
         self.non_negative: set[Leaf] = set()
@@ -138,7 +140,7 @@ class Vocabulary:
             for number, start in enumerate(options.start, 1)
         ]
         for name in options.blocks:
-            self._refuse_forbidden([self._scope.leaf(name)], f"the block {name!r}")
+            self._refuse_forbidden([self.scope.leaf(name)], f"the block {name!r}")
         for number, start in enumerate(self.starts, 1):
             self._refuse_forbidden(start, f"starting formula {number}")
         if self.symmetry:
@@ -158,6 +160,8 @@ class Vocabulary:
             raise ValueError(
                 f"the search has {len(self.leaves)} inputs, and the limit is {MAX_LEAVES}"
             )
+
+        self.shape = self._shape(options) if options.shape else None
 
         for leaf in (each for each in leaves_of(self.all_leaves) if not each.over):
             if leaf.definition:
@@ -181,6 +185,11 @@ class Vocabulary:
     @property
     def all_operators(self) -> list[ops.Operator]:
         return [*self.operators, *(self.symmetry.masks if self.symmetry else ())]
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether there are limits on a formula's form or values, beside that on its size."""
+        return self.form.has_limits or self.shape is not None
 
     def is_allowed(self, nodes: Nodes) -> bool:
         """Whether a tree of the search has the declared symmetry and parity."""
@@ -224,9 +233,9 @@ class Vocabulary:
         return self.forbidden.found_in(nodes, values)
 
     def size(self, nodes: Nodes) -> int:
-        """The number of nodes that the user would see."""
+        """The number of nodes that the user would see, each counted by its cost."""
         nodes = self.written_out(nodes) if self._unnamed or self.symmetry else nodes
-        return size_of(nodes) if self.lists else len(nodes)
+        return self.form.cost(nodes) if self.lists or self.form.costs else len(nodes)
 
     def with_branches(self, branches: Sequence[Nodes]) -> "Vocabulary":
         """A copy in which each of these is one more leaf during the search."""
@@ -237,23 +246,31 @@ class Vocabulary:
         return wider
 
     def knows(self, name: str) -> bool:
-        return self._scope.knows(name)
+        return self.scope.knows(name)
 
     def leaf(self, name: str) -> Leaf:
-        return self._scope.leaf(name)
+        return self.scope.leaf(name)
 
     def constant_in(self, dimension: Dimension) -> Leaf | None:
         return next((leaf for leaf in self.constants if leaf.ret is dimension), None)
+
+    def _shape(self, options: VocabularyOptions) -> Shape:
+        if self.lists:
+            raise ValueError("limits on a formula's values cannot be proved for sums over lists")
+        if own := [each.name for each in self.operators if each.definition is not None]:
+            raise ValueError(f"limits on a formula's values cannot be proved for {own[0]!r}")
+        variables = {name: self.leaf(name) for name in self._offered if name not in self.texts}
+        return Shape(options.shape, variables, self.columns, self.target_factor)
 
     def _on_probe(self, leaf: Leaf) -> Floats:
         return evaluate([leaf], self._probe, len(next(iter(self._probe.values()))))
 
     def _define(self, name: str, text: str, kind: str) -> Leaf:
-        if self._scope.knows(name):
+        if self.scope.knows(name):
             raise ValueError(f"the {kind} {name!r} has the name of a column or another definition")
-        self._scope.definitions[name] = text
+        self.scope.definitions[name] = text
         try:
-            return self._scope.leaf(name)
+            return self.scope.leaf(name)
         except ValueError as error:
             raise ValueError(f"{kind} {name!r}: {error}") from None
 
@@ -261,13 +278,13 @@ class Vocabulary:
         """Offer the plainest sums as leaves. The islands make the others as they go."""
         lists = []
         for name, fields in over.items():
-            units = self._scope.objects(name).units
+            units = self.scope.objects(name).units
             allowed = {each: units[each] for each in fields if f"{name}_{each}" not in self.barred}
             if not allowed:
                 raise ValueError(f"every field of the list {name!r} is forbidden")
-            lists.append(ObjectList(name, allowed, self._scope.system))
-            self._scope.lists[name] = ObjectList(
-                name, {each: units[each] for each in fields}, self._scope.system
+            lists.append(ObjectList(name, allowed, self.scope.system))
+            self.scope.lists[name] = ObjectList(
+                name, {each: units[each] for each in fields}, self.scope.system
             )
         self.lists = ListVocabulary(lists, self._probe, self.columns, self.operators, safe)
         self.non_negative = self.lists.non_negative
@@ -303,14 +320,14 @@ class Vocabulary:
                 for each in self.operators
             ):
                 raise ValueError(f"{formula.name} uses {operator.name!r}; add it to the operators")
-        ours = self._scope.definitions
+        ours = self.scope.definitions
 
         def present(text: str) -> str:
             return with_present_names(text, {*ours, *formula.inputs})
 
         # Names that mean the same here stay, so that the search can vary the formula's parts.
         shares_names = all(
-            present(name) in ours and to_text(self._scope.parse(ours[present(name)])) == text
+            present(name) in ours and to_text(self.scope.parse(ours[present(name)])) == text
             for name, text in formula.definitions.items()
         )
         text = present(str(formula)) if shares_names else str(formula.expand())
@@ -325,7 +342,7 @@ class Vocabulary:
                 if column not in self.columns:
                     raise ValueError(f"vector {name!r} names {column!r}, which is not an input")
         dimensions = {
-            column: (name, self._scope.leaf(column))
+            column: (name, self.scope.leaf(column))
             for name, components in vectors.items()
             for column in components
         }
@@ -344,7 +361,7 @@ class Vocabulary:
         for name, components in vectors.items():
             momentum = self._momentum(components)
             for column in sibling_columns({name: components}, self.columns, "m", "mass"):
-                if is_light(self._on_probe(self._scope.leaf(column)), momentum):
+                if is_light(self._on_probe(self.scope.leaf(column)), momentum):
                     light.add(column)
         return light
 
@@ -377,7 +394,7 @@ class Vocabulary:
         momenta = {name: self._momentum(parts) for name, parts in vectors.items()}
         for name, entry in signed_invariants(vectors).items():
             if not entry.is_offered:
-                self._scope.definitions[self._unused(name)] = entry.text
+                self.scope.definitions[self._unused(name)] = entry.text
                 continue
             leaf, values = defined(name, entry.text)
             if entry.is_product and is_rounding_error(
@@ -388,7 +405,7 @@ class Vocabulary:
                 add(self.rare, leaf, values)
 
     def _momentum(self, components: Sequence[str]) -> Floats:
-        return np.hypot(*(self._on_probe(self._scope.leaf(each)) for each in components[:2]))
+        return np.hypot(*(self._on_probe(self.scope.leaf(each)) for each in components[:2]))
 
     def _unused(self, name: str) -> str:
         while self.knows(name):
@@ -402,7 +419,7 @@ class Vocabulary:
 
     def _start(self, start: str | Formula, number: int, taken: str) -> Nodes:
         try:
-            nodes = self._scope.parse(self._text(start))
+            nodes = self.scope.parse(self._text(start))
         except ValueError as error:
             raise ValueError(f"starting formula {number}: {error}") from None
         operators = (node.token for node in nodes if isinstance(node, Call))
@@ -413,7 +430,7 @@ class Vocabulary:
             return nodes
         # It uses columns or functions that the search lacks, so it can take part only as a whole.
         name = f"start{number}"
-        if isinstance(start, Formula) and start.name != taken and not self._scope.knows(start.name):
+        if isinstance(start, Formula) and start.name != taken and not self.scope.knows(start.name):
             name = start.name
         self.leaves.append(self._define(name, to_text(nodes), "starting formula"))
         return [self.leaves[-1]]
@@ -472,7 +489,7 @@ class Vocabulary:
     def _keep_definite(self, mirror: Mirror, options: VocabularyOptions) -> None:
         """Drop the leaves that are neither even nor odd, and refuse the user's own of that kind."""
         for name in options.blocks:
-            if mirror.parity([self._scope.leaf(name)]) == MIXED:
+            if mirror.parity([self.scope.leaf(name)]) == MIXED:
                 raise ValueError(
                     f"the block {name!r} is neither even nor odd, so parity rules it out"
                 )

@@ -30,6 +30,7 @@ from experiments.analyses.evolution.display import FRONT_HEADINGS, loss_label, s
 from experiments.analyses.evolution.experiment import Experiment
 from experiments.analyses.evolution.fitting import Fitted
 from experiments.analyses.evolution.grid import flags_of_run
+from experiments.analyses.evolution.guides import Guided
 from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.scores import (
     DISCRIMINANT_TITLES,
@@ -77,6 +78,7 @@ class Evolved:
     experiment: Experiment | None
     resemblances: dict[str, Resemblance]
     data: DataChecks
+    guided: Guided | None = None
 
 
 class Searching(Stage, EvolveSettings):
@@ -172,6 +174,7 @@ class Evolve(Searching, DataSettings):
             experiment=experiment,
             resemblances=search._resemblances(inputs, events, model),
             data=data.compare(every_region, {inputs.name: folder}),
+            guided=Guided.of(model) if self.guides() else None,
         )
 
     def _resemblances(
@@ -223,8 +226,8 @@ class Evolve(Searching, DataSettings):
         return [result.formula]
 
     def details(self, result: Evolved) -> dict[str, Any]:
-        fields = {name: it for name, it in vars(result).items() if name != "data"}
-        return fields | result.data.results()
+        fields = {name: it for name, it in vars(result).items() if name not in ("data", "guided")}
+        return fields | result.data.results() | (result.guided.results() if result.guided else {})
 
     def command_results(self, result: Evolved) -> dict[str, Any]:
         scores = result.scores
@@ -246,6 +249,7 @@ class Evolve(Searching, DataSettings):
             results["is_known"] = bool(scores.numbers["is_known"].value)
         results |= {"resemblances": result.resemblances} | result.data.results()
         results["roles"] = result.roles
+        results |= result.guided.results() if result.guided else {}
         return results | (result.experiment.results() if result.experiment else {})
 
     def summary(self, result: Evolved) -> list[str | TextTable]:
@@ -257,6 +261,7 @@ class Evolve(Searching, DataSettings):
             parts.append(f"{it.name} = {it}{unit}")
         definitions = {name: text for it in both for name, text in it.definitions.items()}
         parts += [f"  where {name} = {text}" for name, text in definitions.items()]
+        parts += result.guided.summary() if result.guided else []
         tables = [scores.table()]
         if scores.breakdown:
             tables.append(scores.breakdown.table(whole=False))
@@ -285,6 +290,8 @@ class Evolve(Searching, DataSettings):
             if is_shorter
             else f"No shorter formula {gain}."
         )
+        if result.guided:
+            result.guided.show(report)
         if result.calibration:
             lead = "The score is about" if self.learns_coupling else "The log-odds of signal are"
             report.text(f"{lead} {result.calibration}.")
@@ -363,10 +370,10 @@ class Evolve(Searching, DataSettings):
                 f" Its figures are for classes with one spectrum of {self.decorrelate}, and "
                 "its losses include the penalty on sculpting it."
             )
-        marks = {result.short.size: " (short)", result.formula.size: " (chosen)"}
+        marks = {str(result.short): " (short)", str(result.formula): " (chosen)"}
         columns = [name for name in FRONT_HEADINGS if name in front]
         rows = [
-            (f"{row['size']}{marks.get(row['size'], '')}", *(row[name] for name in columns))
+            (f"{row['size']}{marks.get(str(row['formula']), '')}", *(row[name] for name in columns))
             for row in front.to_dict("records")
         ]
         report.table(("Size", *(FRONT_HEADINGS[name] for name in columns)), rows, caption)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dcsr import Progress
 
 FRONT_HEADINGS = {
+    "cost": "Cost",
     "loss": "Training loss",
     "validation_loss": "Validation loss",
     "validation_auc": "Validation AUC",

@@ -58,7 +58,7 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
     if settings.learns_coupling:
         parameters |= {"nominal": settings.nominal, "hypothesis": settings.hypothesis}
         return dcsr.OptimalObservable(reweighted=settings.reweighted or None, **parameters)
-    parameters["expected_events"] = settings.expected_events
+    parameters |= {"expected_events": settings.expected_events, **settings.guides()}
     if settings.wants_significance:
         # The search does without the test events, so the rest have to make up the yields.
         whole = float(events.weight[~events.is_background].sum())

@@ -50,6 +50,29 @@ def _lists(given: Any) -> Any:
     return {name.strip(): list(filter(None, comma_separated(it))) for name, _, it in parts}
 
 
+def _nesting(typed: dict[str, str]) -> dict[str, dict[str, str]]:
+    """`sin=cos:0,exp:1` limits cos and exp within sin."""
+    limits = {
+        outer: [it.partition(":") for it in comma_separated(own)] for outer, own in typed.items()
+    }
+    if any(not colon for own in limits.values() for _, colon, _ in own):
+        raise ValueError("cannot read --nesting; write it like --nesting sin=sin:0,exp:1")
+    return {outer: {inner: most for inner, _, most in own} for outer, own in limits.items()}
+
+
+def _sizes(given: Any) -> Any:
+    """One size for every argument, or one for each, of which some may be "any"."""
+    parts = comma_separated(given) if isinstance(given, str) and "," in given else given
+    if not isinstance(parts, list | tuple):
+        return parts
+    return [None if part == "any" else part for part in parts]
+
+
+_Sizes = Annotated[int | list[int | None], BeforeValidator(_sizes)]
+# A setting that is not used stays out of a stage's identity, so that older caches remain valid.
+IfUsed = Field(exclude_if=lambda it: not it)
+
+
 class SearchSettings(Settings):
     """The budget of a search, and what its formulas are built from."""
 
@@ -65,7 +88,21 @@ class SearchSettings(Settings):
     """The operator set, such as '+ - * / sqrt'. By default all of
     + - * / sqrt square abs min max sin cos exp log cosh tanh asin acos atan."""
     max_size: int = Field(default=40, ge=1, le=200)
-    """The most nodes in a formula."""
+    """The most nodes in a formula, each counted by its cost."""
+    costs: Annotated[dict[str, int], IfUsed, Option("--cost", example="sin=3", signed=True)] = {}  # noqa: RUF012
+    """What an operator, a constant or an input counts as, in place of 1: sin=3 or constant=2."""
+    nesting: Annotated[
+        dict[str, dict[str, int]],
+        IfUsed,
+        Option(example="sin=sin:0,exp:1", read=_nesting, signed=True),
+    ] = {}  # noqa: RUF012
+    """How often operators may be nested within another: sin=sin:0,exp:1."""
+    argument_sizes: Annotated[
+        dict[str, _Sizes], IfUsed, Option("--argument-size", example="exp=5", signed=True)
+    ] = {}  # noqa: RUF012
+    """The largest size of an operator's arguments, or of each: exp=5 or /=any,3."""
+    max_depth: Annotated[PositiveInt | None, IfUsed] = None
+    """The most nodes on a path from a formula's outermost operator to an input or a constant."""
     population_size: int = Field(default=256, ge=4, le=100_000)
     """The number of trees kept."""
     islands: int = Field(default=4, ge=1, le=1000)

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.coupling_settings import CouplingSettings
+from experiments.analyses.evolution.guide_settings import GuideSettings
 from experiments.analyses.evolution.search_settings import SearchSettings
 from experiments.samples.options import Varying
 from experiments.settings import (
@@ -46,7 +47,7 @@ class LossSettings(Settings):
     """With the resolution loss: a variable to which the formula should add most."""
 
 
-class FitSettings(SearchSettings, LossSettings):
+class FitSettings(GuideSettings, SearchSettings, LossSettings):
     """What may differ between searches that are compared on the same events."""
 
     units: Annotated[
@@ -165,6 +166,12 @@ class EvolveSettings(
                 f"{target}",
                 ["known", "scales", *["loss"] * (self.loss != "significance")],
             ),
+            (
+                is_regression,
+                f"{target}",
+                [it for it in ("positive", "bounds") if it in self.guides()],
+            ),
+            (not self.learns_coupling, f"{target} or a discriminant", [*self.guides()]),
             (
                 is_resolution or self.wants_significance,
                 f"{resolution} or {significance}",
