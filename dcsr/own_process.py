@@ -6,7 +6,9 @@ Importing or calling the libraries changes none of these, since a user's program
 import atexit
 import gc
 import os
+import subprocess
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -28,6 +30,31 @@ def prepare() -> None:
         os.environ["XDG_CACHE_HOME"] = str(folder)
         os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
     sys.meta_path.insert(0, _NoNumbaExtensions())
+
+
+def can_start() -> bool:
+    """Whether there is an interpreter to start, which a frozen application lacks."""
+    return bool(sys.executable) and not hasattr(sys, "frozen")
+
+
+def start(function: Callable[[], object], streams: int) -> "subprocess.Popen[bytes]":
+    """Call a function in a fresh, prepared interpreter, with these standard input and output.
+
+    Unlike a fork it inherits no locks, and it never runs `__main__`.
+    """
+    program = (
+        f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import prepare; prepare(); "
+        f"from {function.__module__} import {function.__name__}; {function.__name__}()"
+    )
+    # BLAS sums in an order that depends on its number of threads.
+    limits = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *map(str, sys.path)],
+        stdin=streams,
+        stdout=streams,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | dict.fromkeys(limits, "1"),
+    )
 
 
 def is_prepared() -> bool:

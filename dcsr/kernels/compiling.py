@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
@@ -27,41 +29,79 @@ njit: Callable[..., Decorator] = numba.njit
 # numba would compile a function anew for a literal True or False, but not for these.
 YES, NO = np.True_, np.False_
 
-# NaN and infinity keep their meaning, since they are how a useless tree shows itself.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_IN_ORDER = {"contract", "nsz"}
-_ANY_ORDER = {"contract", "nsz", "reassoc"}
 
-allocating: Decorator = njit(fastmath=_IN_ORDER, _nrt=True, no_cpython_wrapper=True, **_OPTIONS)
+class _HelperCode(JITCodeLibrary):
+    """A helper's code, which is kept as it was written until a kernel takes it in.
 
-# Counting references to arrays costs more than a block's arithmetic, so helpers do without.
-_HELPER = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS}
-helper: Decorator = njit(fastmath=_IN_ORDER, **_HELPER)
-inlined: Decorator = njit(fastmath=_IN_ORDER, forceinline=True, **_HELPER)
-# Sums vectorise only if they may be reordered.
-summing: Decorator = njit(fastmath=_ANY_ORDER, **_HELPER)
+    numba would optimise it and make machine code of it, and do both again within each caller, and
+    within each caller's caller. That took half of the first compile.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        """Without machine code, there is no place for the address of a function's environment."""
+        return SimpleNamespace(set_env=lambda *_: None)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
-class _OwnHelpers(JITCodeLibrary):
+class _KernelCode(JITCodeLibrary):
     """Machine code that calls its own copy of each helper.
 
-    numba optimises a helper again within each caller, which reorders its sums, and then runs the
+    numba optimises a helper within each caller, which reorders its sums, and would then run the
     copy that was loaded first. A seed would so give one result just after compiling, and another
     from the cache.
     """
 
     def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
+        super()._optimize_final_module()
 
 
 class _KernelCompiler(Compiler):
+    code: type[JITCodeLibrary] = _KernelCode
+
     def __init__(self, typing_context: Any, target_context: Any, _: None, *rest: Any) -> None:
-        library = _OwnHelpers(target_context.codegen(), "kernel")
+        library = self.code(target_context.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing_context, target_context, library, *rest)
+
+
+class _HelperCompiler(_KernelCompiler):
+    code = _HelperCode
+
+
+# NaN and infinity keep their meaning, since they are how a useless tree shows itself.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_IN_ORDER = {"contract", "nsz"}
+_ANY_ORDER = {"contract", "nsz", "reassoc"}
+_CALLED = {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler, **_OPTIONS}
+
+allocating: Decorator = njit(fastmath=_IN_ORDER, _nrt=True, **_CALLED)
+# Counting references to arrays costs more than a block's arithmetic, so helpers do without.
+helper: Decorator = njit(fastmath=_IN_ORDER, _nrt=False, **_CALLED)
+inlined: Decorator = njit(fastmath=_IN_ORDER, _nrt=False, forceinline=True, **_CALLED)
+# Sums vectorise only if they may be reordered.
+summing: Decorator = njit(fastmath=_ANY_ORDER, _nrt=False, **_CALLED)
+
+
+def typed_as(function: Callable[..., Any]) -> Decorator:
+    """Decorates what chooses, by the arguments' types, the code that stands for `function`."""
+    options = {"forceinline": True, "pipeline_class": _HelperCompiler}
+    return numba.extending.overload(function, jit_options=options, strict=False)
 
 
 def _named_by_sources(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,16 +120,37 @@ def _named_by_sources(function: Callable[..., Any]) -> Callable[..., Any]:
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: cached on disk, and run without the interpreter's lock."""
     options = {"fastmath": _IN_ORDER, "pipeline_class": _KernelCompiler, **_OPTIONS}
-    return with_disk_cache(njit(nogil=True, **options)(_named_by_sources(function)))
+    dispatcher = njit(nogil=True, **options)(_named_by_sources(function))
+    # This hook imports every package that extends numba, though no kernel takes their types.
+    dispatcher._compilation_chain_init_hook = lambda: None
+    return with_disk_cache(dispatcher)
 
 
 def loss_callback(function: Callable[..., Any]) -> Any:
     """A C function for `Goal.callback`, which is compiled at once and cached on disk."""
-    signature, options = ((types.int64,) * 5, types.float64), {"error_model": "numpy"}
-    callback: Any = CFunc(_named_by_sources(function), signature, {}, options, _KernelCompiler)
-    callback.py_func = function
-    with_disk_cache(callback).compile()
-    return callback
+    return _c_function(_named_by_sources(function), (types.int64,) * 5)
+
+
+def _c_function(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Any:
+    options = {"error_model": "numpy", "fastmath": _IN_ORDER}
+    compiled: Any = CFunc(function, (arguments, types.float64), {}, options, _KernelCompiler)
+    compiled.py_func = function
+    with_disk_cache(compiled).compile()
+    return compiled
+
+
+def loss_part(function: Callable[..., Any]) -> Callable[..., int]:
+    """A part of a loss that few searches need, and that is compiled only for those.
+
+    The result takes examples of the arguments, and gives an address for `call_address`.
+    """
+    function = _named_by_sources(function)
+
+    @cache
+    def compiled(*arguments: types.Type) -> Any:
+        return _c_function(function, arguments)
+
+    return lambda *examples: int(compiled(*map(numba.typeof, examples)).address)
 
 
 @intrinsic
@@ -101,6 +162,21 @@ def pointer(_: Any, address: Any, like: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(result))
 
     return result(types.int64, like), build
+
+
+@intrinsic
+def add_lanes(_: Any, address: Any, numbers: Any) -> Any:
+    """Add a tuple of numbers to those at an address, in one instruction."""
+
+    def build(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        values = cgutils.unpack_tuple(builder, arguments[1])
+        vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+        for lane, value in enumerate(values):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        place = builder.inttoptr(arguments[0], vector.type.as_pointer())
+        builder.store(builder.fadd(builder.load(place, align=4), vector), place, align=4)
+
+    return types.void(types.int64, numbers), build
 
 
 @intrinsic

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import overload
 
-from dcsr.kernels.compiling import inlined, reinterpret
+from dcsr.kernels.compiling import inlined, reinterpret, typed_as
 
 F = np.float32
 # Leading parts with few bits, so that their whole multiples are exact.
@@ -31,7 +30,7 @@ def _in_float32(exact: Any) -> Callable[[Any], Any]:
 
         compiled = inlined(fast)
 
-        @overload(function, jit_options={"forceinline": True}, strict=False)
+        @typed_as(function)
         def implementation(x: Any) -> Any:
             return (lambda x: compiled(x)) if x == types.float32 else (lambda x: exact(x))
 

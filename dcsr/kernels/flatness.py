@@ -49,9 +49,7 @@ def penalty(basis: Any, start: int, ends: Any, work: Any, with_slopes: bool) -> 
     weight = basis[0, start : start + events]
     scratch = np.empty((4, events), work.dtype)
     place, stretch, pull, lever = scratch[0], scratch[1], scratch[2], scratch[3]
-    # numba compiles a second copy for this literal. Sharing the first would save little time, and
-    # would round otherwise, which changes what a seed finds.
-    if not spread_over_cells(work[PREDICTION], _CELLS, place, stretch):
+    if not spread_over_cells(work[PREDICTION], np.int64(_CELLS), place, stretch):
         return np.inf
     knots = _quantiles(place, weight, ends)
     first_mode = len(work) - mode_count(basis)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsr.kernels.compiling import allocating, helper, summing
+from dcsr.kernels.compiling import add_lanes, allocating, helper, summing
 from dcsr.kernels.layout import CURVATURE, MODES, PREDICTION, SLOPE, SPARE
 
 PROFILE_MODES = 2
@@ -38,34 +38,40 @@ def profile(
     for j in range(events):
         cell_of[j] = np.int32(group[j] * cells) + np.int32(place[j])
     sums = np.zeros((groups * cells, 4), work.dtype)
+    origin, stride = np.int64(sums.ctypes.data), 4 * sums.itemsize
     for j in range(events):
-        cell, pull = cell_of[j], weight[j] * target[j]
-        sums[cell, _COUNT] += np.float32(1)
-        sums[cell, _WEIGHT] += weight[j]
-        sums[cell, _PULL] += pull
-        sums[cell, _NOISE] += pull * pull
+        pull = weight[j] * target[j]
+        add_lanes(origin + cell_of[j] * stride, (work.dtype.type(1), weight[j], pull, pull * pull))
     # The sum of w² over the events of negative weight in each cell, if there are any.
     negative = np.zeros(groups * cells * _has_negative(weight, events), work.dtype)
     if len(negative):
         for j in range(events):
             negative[cell_of[j]] += weight[j] * min(weight[j], np.float32(0))
 
-    level, rise = np.zeros(len(sums), work.dtype), np.zeros(len(sums), work.dtype)
+    level, rise = np.empty(len(sums), work.dtype), np.zeros(len(sums), work.dtype)
     binned = np.empty((bins, 5))
-    gains, slopes = np.empty(groups), np.ones(groups, work.dtype)
+    gains, slopes = np.empty(groups), np.empty(groups, work.dtype)
     gain = 0.0
     for index in range(groups):
         own = slice(index * cells, (index + 1) * cells)
-        gains[index] = _rebin(sums[own], negative[own], binned, level[own], rise[own])
+        gains[index] = _rebin(sums[own], negative[own], binned, level[own])
+        if with_slopes:
+            _interpolate(binned, level[own], rise[own])
         gain += gains[index]
     if per_factor:
         gain = _geometric_mean(gains, sums, per_factor, slopes)
     if with_slopes:
+        # Looking up is kept apart from the arithmetic, which can then vectorise.
+        steepness = work[MODES]
         for j in range(events):
-            change = rise[cell_of[j]] * curvature[j]
-            doubled = np.float32(2) * weight[j] * slopes[np.uint32(group[j])]
-            slope[j] = doubled * change * (level[cell_of[j]] - target[j])
+            slope[j], steepness[j] = level[cell_of[j]], rise[cell_of[j]]
+        for j in range(events):
+            change, doubled = steepness[j] * curvature[j], weight[j] + weight[j]
+            slope[j] = doubled * change * (slope[j] - target[j])
             curvature[j] = abs(doubled) * change * change
+        for j in range(events if per_factor else 0):
+            slope[j] *= slopes[np.uint32(group[j])]
+            curvature[j] *= slopes[np.uint32(group[j])]
         affine_modes(work)
     return -gain
 
@@ -101,30 +107,46 @@ def _geometric_mean(gains: Any, sums: Any, per_factor: int, slopes: Any) -> floa
     return factors * np.exp(logarithm)
 
 
-@helper
-def _rebin(sums: Any, negative: Any, binned: Any, level: Any, rise: Any) -> float:
-    """One histogram's gain, with the mean of z at each cell and its rise from cell to cell."""
+@summing
+def _rebin(sums: Any, negative: Any, binned: Any, level: Any) -> float:
+    """One histogram's gain. Each bin gets its mean of z, and each cell its `level` among them."""
     count = total = 0.0
     for cell in range(len(sums)):
         count += sums[cell, _COUNT]
         total += abs(sums[cell, _WEIGHT])
-    if total == 0:
-        return 0.0
     for index in range(len(binned)):
         binned[index, _WEIGHT] = binned[index, _PULL] = binned[index, _NOISE] = 0
         binned[index, _NEGATIVE] = 0
-    passed, per_event = 0.0, 0.9999 * (len(binned) - 1) / count
+    passed, per_event = 0.0, 0.9999 * (len(binned) - 1) / max(count, 1.0)
     for cell in range(len(sums)):
         level[cell] = (passed + 0.5 * sums[cell, _COUNT]) * per_event
         passed += sums[cell, _COUNT]
-        below = int(level[cell])
-        upper = level[cell] - below
-        for index, share in ((below, 1 - upper), (below + 1, upper)):
-            binned[index, _WEIGHT] += share * sums[cell, _WEIGHT]
-            binned[index, _PULL] += share * sums[cell, _PULL]
-            binned[index, _NOISE] += share * share * sums[cell, _NOISE]
-            if len(negative):
-                binned[index, _NEGATIVE] += share * share * negative[cell]
+    if total == 0:
+        return 0.0
+    cell, one = 0, sums.dtype.type(1)
+    for below in range(len(binned) - 1):
+        # The cells between two bins are added up in registers, where no sum waits for memory.
+        floor, first = sums.dtype.type(below), cell
+        weight = pull = noise = upper_weight = upper_pull = upper_noise = sums.dtype.type(0)
+        while cell < len(sums) and level[cell] < floor + one:
+            upper = level[cell] - floor
+            lower = one - upper
+            weight += lower * sums[cell, _WEIGHT]
+            pull += lower * sums[cell, _PULL]
+            noise += lower * lower * sums[cell, _NOISE]
+            upper_weight += upper * sums[cell, _WEIGHT]
+            upper_pull += upper * sums[cell, _PULL]
+            upper_noise += upper * upper * sums[cell, _NOISE]
+            cell += 1
+        binned[below, _WEIGHT] += weight
+        binned[below, _PULL] += pull
+        binned[below, _NOISE] += noise
+        binned[below + 1, _WEIGHT], binned[below + 1, _PULL] = upper_weight, upper_pull
+        binned[below + 1, _NOISE] = upper_noise
+        for each in range(first, cell if len(negative) else first):
+            upper = level[each] - floor
+            binned[below, _NEGATIVE] += (one - upper) * (one - upper) * negative[each]
+            binned[below + 1, _NEGATIVE] += upper * upper * negative[each]
 
     gain = 0.0
     for index in range(len(binned)):
@@ -135,13 +157,18 @@ def _rebin(sums: Any, negative: Any, binned: Any, level: Any, rise: Any) -> floa
         content = content + 2 * total / count if content > 0 else np.inf
         gain += (binned[index, _PULL] ** 2 - binned[index, _NOISE]) / content
         binned[index, _PULL] /= content
-    for cell in range(len(sums)):
+    return gain
+
+
+@helper
+def _interpolate(binned: Any, level: Any, rise: Any) -> None:
+    """After `_rebin`, turn each cell's `level` into the mean of z there, and find its `rise`."""
+    for cell in range(len(level)):
         below = int(level[cell])
         upper = level[cell] - below
         level[cell] = (1 - upper) * binned[below, _PULL] + upper * binned[below + 1, _PULL]
-    for cell in range(2, len(sums) - 2):
+    for cell in range(2, len(level) - 2):
         rise[cell] = 0.25 * (level[cell + 2] - level[cell - 2])
-    return gain
 
 
 @summing

@@ -57,6 +57,7 @@ class Goal(NamedTuple):
     `is_signed` says that some weights are negative; see `signed.py`.
     VARIED is a histogram loss with systematic variations, which is called like a CALLBACK. It has
     the modes of PROFILE, and one more for each of its `sources`.
+    `losses.with_parts` fills in the `parts`.
     """
 
     kind: int
@@ -70,3 +71,4 @@ class Goal(NamedTuple):
     context: int
     is_signed: bool
     sources: int
+    parts: tuple[int, ...] = (0, 0, 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dcsr.kernels import elementary, flatness
-from dcsr.kernels.compiling import allocating, call_address, helper, inlined, pointer, summing
+from dcsr.kernels.compiling import call_address, helper, inlined, loss_part, pointer, summing
 from dcsr.kernels.histograms import PROFILE_MODES, profile
 from dcsr.kernels.layout import (
     ABSOLUTE,
@@ -23,11 +23,14 @@ from dcsr.kernels.layout import (
     SPARE,
     SQUARED,
     VARIED,
+    Goal,
 )
 from dcsr.kernels.signed import bounded_mean
 
 # The absolute loss is fitted as a Huber loss that is rounded within this share of the mean error.
 _ROUNDED_SHARE = 0.3
+# The places in `Goal.parts`.
+_PROFILE, _BOUNDED_MEAN, _PENALTY = range(3)
 
 
 @helper
@@ -40,32 +43,55 @@ def mode_sign(goal: Any, mode: int) -> float:
     return -1.0 if _is_histogram(goal) and mode < PROFILE_MODES else 1.0
 
 
-@allocating
+@helper
 def assess(goal: Any, start: int, work: Any, with_slopes: bool) -> float:
     """The loss of `work[PREDICTION]` as predictions for the events from `start` on."""
-    target, weight = _from(goal.target, start), _from(goal.weight, start)
+    arguments = (goal, np.int64(start), work, np.int64(with_slopes))
     if is_distance(goal):
         loss = distance(goal, start, work, with_slopes)
-        if goal.is_signed:
-            _event_distances(goal.kind, target, work)
-            loss = bounded_mean(weight, work, with_slopes)
     elif goal.kind == LOGISTIC:
-        loss = _logistic(target, weight, work)
-        if goal.is_signed:
-            loss = bounded_mean(weight, work, with_slopes)
-    elif goal.kind in (CALLBACK, VARIED):
+        loss = _logistic(_from(goal.target, start), _from(goal.weight, start), work)
+    elif goal.kind == PROFILE:
+        loss = call_address(goal.parts[_PROFILE], arguments)
+    else:
         place = (np.int64(work.ctypes.data), np.int64(start), np.int64(work.shape[1]))
         loss = call_address(goal.callback, (goal.context, *place, np.int64(with_slopes)))
-        if goal.is_signed and goal.kind == CALLBACK:
-            loss += bounded_mean(weight, work, with_slopes)
-    else:
-        loss = profile(
-            target, weight, goal.group[start:], goal.groups, goal.per_factor, work, with_slopes
-        )
+    if goal.is_signed and not _is_histogram(goal):
+        bounded = call_address(goal.parts[_BOUNDED_MEAN], arguments)
+        loss = loss + bounded if goal.kind == CALLBACK else bounded
     if len(goal.basis) and np.isfinite(loss):
-        ends = flatness.BOTH_TAILS if _is_histogram(goal) else flatness.UPPER_TAIL
-        loss += flatness.penalty(goal.basis, start, ends, work, with_slopes)
+        loss += call_address(goal.parts[_PENALTY], arguments)
     return loss if np.isfinite(loss) else np.inf
+
+
+def with_parts(goal: Goal) -> Goal:
+    """The goal with the addresses of the parts that `assess` calls for it, compiled if need be."""
+    examples = goal, 0, goal.weight[None], 0
+    needs = (
+        (_profile, goal.kind == PROFILE),
+        (_bounded_mean, goal.is_signed),
+        (_penalty, len(goal.basis) > 0),
+    )
+    return goal._replace(parts=tuple(part(*examples) if is_used else 0 for part, is_used in needs))
+
+
+@loss_part
+def _profile(goal: Any, start: int, work: Any, with_slopes: int) -> float:
+    target, weight, group = _from(goal.target, start), _from(goal.weight, start), goal.group[start:]
+    return profile(target, weight, group, goal.groups, goal.per_factor, work, with_slopes != 0)
+
+
+@loss_part
+def _bounded_mean(goal: Any, start: int, work: Any, with_slopes: int) -> float:
+    if is_distance(goal):
+        _event_distances(goal.kind, _from(goal.target, start), work)
+    return bounded_mean(_from(goal.weight, start), work, with_slopes != 0)
+
+
+@loss_part
+def _penalty(goal: Any, start: int, work: Any, with_slopes: int) -> float:
+    ends = flatness.BOTH_TAILS if _is_histogram(goal) else flatness.UPPER_TAIL
+    return flatness.penalty(goal.basis, start, ends, work, with_slopes != 0)
 
 
 @inlined

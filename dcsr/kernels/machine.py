@@ -13,7 +13,9 @@ from dcsr.kernels.layout import BLOCK, CUSTOM, DIV, FITTED, HOLE, LEAF, POW, TIE
 # RELEASED is a stack of the places that are free again.
 CODE, ADDRESS, STRIDE, RIGHT, END, ADJOINT, SIGNS, RELEASED = range(8)
 # The rest of its first rows lists the operators in the order they run, with all that a step needs.
-STEP, STEP_CODE, OUT, A, A_STRIDE, B, B_STRIDE, PLAN_WIDTH = range(8, 16)
+STEP, STEP_CODE, OUT, A, A_STRIDE, B, B_STRIDE = range(8, 15)
+# The last column lists the nodes whose constants are fitted.
+FREE, PLAN_WIDTH = 15, 16
 _ALIGNMENT = 64
 
 
@@ -32,6 +34,12 @@ def workspace(starts: Any, like: Any) -> Any:
     for index in range(len(starts) - 1):
         longest = max(longest, starts[index + 1] - starts[index])
     return np.empty((longest, PLAN_WIDTH), np.int64), aligned((2 * longest + 1) * BLOCK, like)
+
+
+@inlined
+def row_of(rows: Any, row: int, start: int) -> Any:
+    """`rows[row, start:]` as a pointer, which costs less to make and to compile than a slice."""
+    return pointer(np.int64(rows.ctypes.data) + (row * rows.shape[1] + start) * rows.itemsize, rows)
 
 
 @inlined

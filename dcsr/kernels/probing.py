@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from dcsr.kernels import losses, machine
-from dcsr.kernels.compiling import NO, YES, kernel
-from dcsr.kernels.fitting import free_constants, linearise, new_rows, new_work, score
+from dcsr.kernels.compiling import NO, YES, kernel, summing
+from dcsr.kernels.fitting import fixed_row, linearise, list_free, new_rows, new_space, score
 from dcsr.kernels.layout import BLOCK, CURVATURE, HOLE
-from dcsr.kernels.linear import add_products, cholesky, solve_lower
+from dcsr.kernels.linear import add_products, factorise, solve_lower
+from dcsr.kernels.machine import FREE, row_of
 
 # In float32, a term with less than this share that is new cannot be told from the present ones.
 _LEAST_NOVELTY = 1e-4
@@ -22,64 +23,101 @@ _LEAST_NOVELTY = 1e-4
 def best_terms(
     hosts: Any, terms: Any, offers: Any, inputs: Any, goal: Any, first: int, blocks: int
 ) -> Any:
-    """For each host, the best of the terms `offers[host, 0]:offers[host, 1]`, or −1."""
-    space = machine.workspace(hosts.starts, goal.weight)
-    term_plan, term_registers = machine.workspace(terms.starts, goal.weight)
-    work = new_work(goal, blocks)
-    fixed_rows = 1 + losses.mode_count(goal)
-    rows = new_rows(len(space[0]) + fixed_rows + 1, blocks, goal.weight)
-    scratch = new_rows(np.int64(2), blocks, goal.weight)
-    change, weighted, curvature = scratch[0], scratch[1], work[CURVATURE]
-    events = blocks * BLOCK
-    chosen = np.empty(len(offers), np.int64)
+    """For each host, the best of the terms `offers[host, 0]:offers[host, 1]`, or −1.
+
+    Hosts that follow each other with the same offer share the values of its terms.
+    """
+    space, fixed = new_space(hosts, goal, blocks, blocks), 1 + losses.mode_count(goal)
+    plan, registers = machine.workspace(terms.starts, goal.weight)
+    width, widest = len(space.rows) + fixed, 1
     for host in range(len(offers)):
+        widest = max(widest, offers[host, 1] - offers[host, 0])
+    offered, factors = new_rows(widest, blocks, goal.weight), new_rows(width, blocks, goal.weight)
+    sums, lower, products = (
+        np.empty((width, width)),
+        np.empty((width, width)),
+        np.empty((widest, width)),
+    )
+    chosen = np.empty(len(offers), np.int64)
+    low = high = 0
+    for host in range(len(offers)):
+        if offers[host, 0] != low or offers[host, 1] != high:
+            low, high = offers[host, 0], offers[host, 1]
+            for term in range(low, high):
+                start, end = terms.starts[term], terms.starts[term + 1]
+                values = terms.values[start:end]
+                steps = machine.link(terms.codes[start:end], values, inputs, plan, registers, NO)
+                for block in range(blocks):
+                    place = ((term - low) * blocks + block) * BLOCK * offered.itemsize
+                    destination = np.int64(offered.ctypes.data) + place
+                    machine.forward(plan, steps, values, inputs, first + block, destination)
+
         chosen[host] = -1
-        codes = hosts.codes[hosts.starts[host] : hosts.starts[host + 1]]
-        values = hosts.values[hosts.starts[host] : hosts.starts[host + 1]]
-        if score(codes, values, inputs, goal, first, space, work, YES) == np.inf:
+        start, end = hosts.starts[host], hosts.starts[host + 1]
+        codes, values = hosts.codes[start:end], hosts.values[start:end]
+        loss, steps = score(codes, values, inputs, goal, first, space, YES, YES)
+        if loss == np.inf:
             continue
-        hessian, overlaps = linearise(codes, values, inputs, goal, first, space, work, rows)
-        free = free_constants(codes)
-        hole = 0
-        while codes[free[hole]] != HOLE:
+        linearise(codes, values, inputs, goal, first, space, steps, sums)
+        free, hole = list_free(codes, space.plan), 0
+        while codes[space.plan[hole, FREE]] != HOLE:
             hole += 1
-        carrier = rows[fixed_rows + hole]
+        _products(offered, high - low, space, fixed, free, hole, factors, products)
         # The hole is no constant of the host, so a term need not be new with respect to it.
-        hessian[hole, hole] = 0
-        lower = cholesky(hessian, 1e-5)
-        gradient = overlaps[:, 0].copy()
-        solve_lower(lower, gradient)
+        sums[fixed + hole, hole] = 0
+        factorise(sums[fixed:], free, 1e-5, lower)
+        solve_lower(lower, sums[0][:free])
 
         best = 0.0
-        for term in range(offers[host, 0], offers[host, 1]):
-            start, end = terms.starts[term], terms.starts[term + 1]
-            constants = terms.values[start:end]
-            steps = machine.link(
-                terms.codes[start:end], constants, inputs, term_plan, term_registers, NO
-            )
-            for block in range(blocks):
-                destination = np.int64(change.ctypes.data) + block * BLOCK * change.itemsize
-                machine.forward(term_plan, steps, constants, inputs, first + block, destination)
-            for j in range(events):
-                change[j] *= carrier[j]
-                weighted[j] = change[j] * curvature[j]
-            sums = np.zeros(1 + fixed_rows + len(free))
-            own, shared = sums[1 : 1 + fixed_rows], sums[1 + fixed_rows :]
-            add_products(weighted, scratch, np.int64(1), events, sums)
-            add_products(change, rows, fixed_rows, events, own)
-            add_products(weighted, rows[fixed_rows:], len(free), events, shared)
-            slope, novelty = own[0], sums[0]
-            for mode in range(1, fixed_rows):
+        for term in range(low, high):
+            own = products[term - low]
+            shared, size = own[fixed : fixed + free], own[fixed + free]
+            slope, novelty = own[0], size
+            for mode in range(1, fixed):
                 signed = losses.mode_sign(goal, mode - 1) * own[mode]
                 novelty += signed * own[mode]
-                for index in range(len(free)):
-                    shared[index] += signed * overlaps[index, mode]
+                for index in range(free):
+                    shared[index] += signed * sums[mode, index]
             solve_lower(lower, shared)
-            for index in range(len(free)):
-                slope -= shared[index] * gradient[index]
-                novelty -= shared[index] ** 2
+            for index in range(free):
+                slope -= shared[index] * sums[0, index]
+                novelty -= shared[index] * shared[index]
             # A longer term has to gain more.
-            gain = slope**2 / novelty / np.sqrt(end - start + 3)
-            if novelty > _LEAST_NOVELTY * sums[0] and gain > best:
+            length = terms.starts[term + 1] - terms.starts[term]
+            gain = slope * slope / novelty / np.sqrt(length + 3)
+            if novelty > _LEAST_NOVELTY * size and gain > best:
                 best, chosen[host] = gain, term
     return chosen
+
+
+@summing
+def _products(
+    terms: Any, count: int, space: Any, fixed: int, free: int, hole: int, factors: Any, totals: Any
+) -> None:
+    """For the change that each term makes in the hole, a row of `totals`.
+
+    It has the change's overlaps with the slopes, the modes and the host's constants, and its size.
+    """
+    events, width = terms.shape[1], fixed + free
+    carrier, curvature = row_of(space.rows, hole, 0), row_of(space.work, CURVATURE, 0)
+    for row in range(width):
+        factor = row_of(factors, row, 0)
+        source = (
+            fixed_row(space.work, row, 0) if row < fixed else row_of(space.rows, row - fixed, 0)
+        )
+        for j in range(events):
+            factor[j] = source[j] * carrier[j]
+        for j in range(0 if row < fixed else events):
+            factor[j] *= curvature[j]
+    for term in range(count):
+        for column in range(width + 1):
+            totals[term, column] = 0
+    # One block of the factors stays in the first cache while all the terms pass.
+    for start in range(0, events, BLOCK):
+        weight = row_of(factors, fixed + hole, start)
+        for term in range(count):
+            values, size = row_of(terms, term, start), terms.dtype.type(0)
+            for j in range(BLOCK):
+                size += values[j] * values[j] * weight[j]
+            totals[term, width] += size
+            add_products(values, factors, width, start, np.int64(BLOCK), row_of(totals, term, 0))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 
 from dcsr.formulas.trees import Nodes, Tree
 from dcsr.kernels.layout import FITTED, Goal, Programs
@@ -31,6 +30,7 @@ class DirectSearchScorer(Scorer):
         window: range | None = None,
         tolerance: float = 1e-4,
         climbs: int = 0,
+        bars: Floats | None = None,
     ) -> Floats:
         """Each tree keeps its own constants or takes the proposed ones, whichever are better."""
         if not (iterations and self.fits_constants):
@@ -55,6 +55,9 @@ class DirectSearchScorer(Scorer):
         return [self._improved(tree, iterations) for tree in trees]
 
     def _improved(self, tree: Tree, iterations: int) -> Tree:
+        # Imported here, so that a search's workers start sooner.
+        from scipy.optimize import minimize
+
         programs = self.encode([tree])
         free = np.flatnonzero(programs.codes == FITTED)
         if not len(free) or tree.loss == np.inf:

@@ -13,6 +13,7 @@ from dcsr.formulas.reductions import Reduction
 from dcsr.formulas.trees import Constant, Leaf, Nodes, Shorthand, Tree, unrolled
 from dcsr.kernels import fitting, layout, probing
 from dcsr.kernels.layout import BLOCK, BlockedInputs, Goal, Programs
+from dcsr.kernels.losses import with_parts
 from dcsr.objectives import powers
 from dcsr.objectives.sum_columns import Slope
 from dcsr.objectives.sum_inputs import SumInputs, SumPrograms
@@ -72,7 +73,7 @@ class LossEvaluator:
         # The first row of a basis holds weights too.
         for row in basis[:1]:
             row[self.events :] = 0
-        self.goal = self.built_in_goal = Goal(
+        goal = Goal(
             data.kind,
             self.padded(data.target),
             weight,
@@ -85,6 +86,7 @@ class LossEvaluator:
             is_signed=bool((weight < 0).any()),
             sources=data.sources,
         )
+        self.goal = self.built_in_goal = with_parts(goal)
         self._callback = data.callback(data, self.goal) if data.callback else None
         if self._callback:
             address, context, *_ = self._callback
@@ -190,10 +192,14 @@ class Scorer(LossEvaluator):
         window: range | None = None,
         tolerance: float = 1e-4,
         climbs: int = 0,
+        bars: Floats | None = None,
     ) -> Floats:
-        """The losses on a window of blocks, after fitting `programs.values` in place."""
+        """The losses on a window of blocks, after fitting `programs.values` in place.
+
+        A tree's fit is given up as soon as it shows that its loss will stay above its bar.
+        """
         iterations *= self.fits_constants
-        return self._run(self.goal, programs, iterations, window, tolerance, climbs)
+        return self._run(self.goal, programs, iterations, window, tolerance, climbs, bars)
 
     def _run(
         self,
@@ -203,23 +209,25 @@ class Scorer(LossEvaluator):
         window: range | None = None,
         tolerance: float = 1e-4,
         climbs: int = 0,
+        bars: Floats | None = None,
     ) -> Floats:
         window = window or range(self.blocks)
         inputs, programs = self._with_inputs(window, programs)
 
-        def run_part(starts: Any) -> Floats:
-            part = programs._replace(starts=starts)
-            settings = (*self._stretch(window), iterations, tolerance, climbs)
-            return fitting.fit_programs(part, inputs, goal, *settings)
-
         count = len(programs.starts) - 1
+        settings = (*self._stretch(window), iterations, tolerance, climbs)
+        limits = np.full(count, np.inf) if bars is None else bars
+
+        def run_part(first: int) -> Floats:
+            part = programs._replace(starts=programs.starts[first : first + size + 1])
+            return fitting.fit_programs(part, inputs, goal, *settings, limits[first:])
+
         # A share of the work has to outweigh handing it to a thread.
         cost = len(programs.codes) * len(window) * self.layers * (1 + 4 * iterations)
-        size = max(1, count * 25_000 // max(cost, 1))
+        size = max(1, count * 25_000 // max(cost, 1)) if self.pool else count
         if self.pool is None or size >= count:
-            return self._checked(run_part(programs.starts))
-        parts = [programs.starts[first : first + size + 1] for first in range(0, count, size)]
-        return self._checked(np.concatenate(list(self.pool.map(run_part, parts))))
+            return self._checked(run_part(0))
+        return self._checked(np.concatenate(list(self.pool.map(run_part, range(0, count, size)))))
 
     def _stretch(self, window: range) -> tuple[int, int]:
         """A window's first block and its number of blocks, with those of the varied rows."""
@@ -252,10 +260,14 @@ class Scorer(LossEvaluator):
         window: range,
     ) -> list[int]:
         """For each tree with a hole, which term of its span would gain most there, or −1."""
-        spans = np.array(offers, dtype=np.int64).reshape(-1, 2)
-        inputs, *programs = self._with_inputs(window, self.encode(hosts), terms)
+        # The kernel computes the terms once for all the neighbours with one span.
+        order = sorted(range(len(hosts)), key=offers.__getitem__)
+        spans = np.array([offers[index] for index in order], dtype=np.int64).reshape(-1, 2)
+        inputs, *programs = self._with_inputs(window, self.encode([hosts[i] for i in order]), terms)
         place = (inputs, self.fitting_goal, *self._stretch(window))
-        return self._checked(probing.best_terms(*programs, spans, *place)).tolist()
+        chosen = np.empty(len(hosts), np.int64)
+        chosen[order] = self._checked(probing.best_terms(*programs, spans, *place))
+        return chosen.tolist()
 
 
 def decoded(population: Sequence[Nodes], programs: Programs, index: int, loss: float) -> Tree:

@@ -88,10 +88,11 @@ class _VariedScorer(Scorer):
         window: range | None = None,
         tolerance: float = 1e-4,
         climbs: int = 0,
+        bars: Floats | None = None,
     ) -> Floats:
         rows = BLOCK * (len(window) if window else self.blocks)
         noise = min(_NOISE_ROWS / rows, _MOST_TOLERANCE)
-        return super().run(programs, iterations, window, max(tolerance, noise), climbs)
+        return super().run(programs, iterations, window, max(tolerance, noise), climbs, bars)
 
 
 @dataclass

@@ -1,10 +1,8 @@
 """Worker processes on this machine. Threads cannot breed at once, since breeding is Python."""
 
 import multiprocessing
-import os
 import pickle
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +11,8 @@ from typing import Any
 
 from joblib.parallel import get_active_backend
 
+from dcsr import own_process
+from dcsr.parallel.worker import serve
 from dcsr.search.host import Layout
 from dcsr.search.island_model import Link, LostWorker
 from dcsr.search.problem import Problem
@@ -23,14 +23,6 @@ LEAST_SECONDS_LEFT = 4.0
 LEAST_SECONDS_SPENT = 0.25
 # Each process has its own copy. On larger tables, threads spend their time in the kernels anyway.
 _MOST_TABLE_BYTES = 64_000_000
-_PROGRAM = """
-import sys
-sys.path[:] = sys.argv[1:]
-from dcsr.own_process import prepare
-prepare()
-from dcsr.parallel.worker import serve
-serve()
-"""
 
 
 def suits_processes(problem: Problem) -> bool:
@@ -39,9 +31,8 @@ def suits_processes(problem: Problem) -> bool:
         get_active_backend()[0], "uses_threads", False
     )
     size = sum(column.nbytes for column in problem.vocabulary.columns.values())
-    is_python = bool(sys.executable) and not hasattr(sys, "frozen")
     is_portable = size <= _MOST_TABLE_BYTES and problem.objective.is_portable()
-    return is_python and is_portable and not is_nested
+    return own_process.can_start() and is_portable and not is_nested
 
 
 class Processes:
@@ -76,7 +67,7 @@ class Processes:
 
 
 class _Process:
-    """A fresh interpreter: unlike a fork it inherits no locks, and it never runs `__main__`.
+    """A worker in a fresh interpreter.
 
     A plain pipe serves better than loky here. loky passes each request through two threads, which
     wait for the interpreter's lock while this process breeds, and so delays every generation.
@@ -84,15 +75,7 @@ class _Process:
 
     def __init__(self, task: bytes, threads: int) -> None:
         self.threads, self._numbers = threads, count()
-        # BLAS sums in an order that depends on its number of threads.
-        limits = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | dict.fromkeys(limits, "1"),
-        )
+        self._process: Any = own_process.start(serve, subprocess.PIPE)
         self._starter = ThreadPoolExecutor(1)
         self.greeting = self._starter.submit(self._greet, task)
 

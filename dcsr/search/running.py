@@ -1,6 +1,5 @@
 """A whole search: its budget, its checkpoints and its result."""
 
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -10,20 +9,17 @@ from dataclasses import dataclass, field
 from functools import cache
 from math import inf
 from random import Random
-from typing import Any
 
-import numpy as np
-from numba.core import event
+from joblib import cpu_count
 
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.printing import to_text
 from dcsr.formulas.trees import Constant
-from dcsr.kernels.layout import SQUARED
-from dcsr.objectives.scoring import LossData, Scorer
+from dcsr.garbage import rare_collections
+from dcsr.objectives.loading import load_both_precisions
 from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.evolution import Evolution
 from dcsr.search.finishing import Finalist, ModelSelection
-from dcsr.search.garbage import rare_collections
 from dcsr.search.history import History, Row
 from dcsr.search.host import Host, Layout
 from dcsr.search.island_model import IslandModel, WorkerPool
@@ -223,26 +219,7 @@ class _Search:
         self._next_saving = now + max(_SAVING_SECONDS, (now - before) / _SAVING_SHARE)
 
 
-class _CompileNotice(event.Listener):
-    is_given = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.is_given:
-            self.is_given = True
-            message = "dcsr: compiling the scorer for this processor. It takes about 40 s, once."
-            print(message, file=sys.stderr, flush=True)
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
 @cache
-def load_kernels() -> None:
+def load_kernels(jobs: int | None = -1) -> None:
     """Compile the kernels or load them from numba's cache, before any search's clock starts."""
-    data = LossData(SQUARED, np.ones(1), np.ones(1))
-    with event.install_listener("numba:compile", _CompileNotice()):
-        single, double = (Scorer([], [], data, precision=each) for each in (np.float32, np.float64))
-        single.losses([])
-        single.best_terms([], single.encode([]), [], range(1))
-        double.losses([])
-        double.loss_of(data.target)
+    load_both_precisions(has_second_core=jobs not in (1, None) and cpu_count() > 1)

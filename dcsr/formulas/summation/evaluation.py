@@ -7,12 +7,14 @@ from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
+from numba import typeof
 from numpy.typing import ArrayLike
 
 from dcsr.formulas.reductions import Field, ListColumn, Reduction
 from dcsr.formulas.summation.graph import MUL, Graph, Value
 from dcsr.formulas.summation.translation import Translator, parameters_of, to_axis
 from dcsr.formulas.trees import Leaf
+from dcsr.kernels.first_use import announced
 from dcsr.kernels.lists import machine
 from dcsr.kernels.lists.instructions import EVENT, LOAD, MAX_PAIRED_OBJECTS, OBJECT, STORE
 from dcsr.tables.arrays import Floats
@@ -22,6 +24,8 @@ Parameters = Sequence[Sequence[float]] | None
 
 # Each output over pairs holds a few registers throughout the loop. This many fit the second cache.
 _OUTPUTS_PER_PROGRAM = 96
+# The precisions in which this process has the kernel.
+_loaded: set[np.dtype[Any]] = set()
 
 
 class Summation:
@@ -176,4 +180,9 @@ def _run(graph: Graph, lists: Lists, events: Rows, longest: int, output: Floats)
     addresses = np.array(graph.addresses, np.int64)
     # numba would compile the kernel again for an array that is read-only, as Arrow's are.
     offsets = np.require(lists.offsets, np.int64, ["C", "W"])
-    machine.run(instructions, addresses, offsets, events, longest, output)
+    arguments = instructions, addresses, offsets, events, longest, output
+    if output.dtype not in _loaded:
+        with announced("the sums over lists"):
+            machine.run.compile(tuple(map(typeof, arguments)))
+        _loaded.add(output.dtype)
+    machine.run(*arguments)

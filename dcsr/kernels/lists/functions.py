@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 from dcsr.kernels import elementary
-from dcsr.kernels.compiling import inlined, reinterpret
+from dcsr.kernels.compiling import inlined, reinterpret, typed_as
 
 F = np.float32
 # Beyond this, `sin` and `cos` lose digits in float64, and the C library's must take their place.
@@ -57,7 +56,7 @@ def _in_float64(single: Any) -> Callable[[Any], Any]:
 
         compiled = inlined(double)
 
-        @overload(function, jit_options={"forceinline": True}, strict=False)
+        @typed_as(function)
         def implementation(*arguments: Any) -> Any:
             chosen = single if arguments[0] == types.float32 else compiled
             return lambda *arguments: chosen(*arguments)

@@ -1,4 +1,4 @@
-"""Fewer garbage collections while a search runs."""
+"""Fewer garbage collections while a search runs or numba compiles."""
 
 import gc
 import threading
