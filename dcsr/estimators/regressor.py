@@ -1,5 +1,6 @@
 """`SymbolicRegressor`."""
 
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -17,6 +18,7 @@ from sklearn.utils.validation import column_or_1d
 
 from dcsr.estimators import tables
 from dcsr.estimators.guided import GuidedSearch
+from dcsr.estimators.outliers import gross_outliers
 from dcsr.estimators.scales import comes_near, hints_at_scales, need_scales
 from dcsr.estimators.tables import FitData
 from dcsr.estimators.variations import (
@@ -33,17 +35,22 @@ from dcsr.objectives.objective import Objective
 from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
 from dcsr.search.constraints.shape import Ends, ShapeOptions
 from dcsr.search.grammar import ScaleNeededError
+from dcsr.search.long_sums import with_any_long_sum
 from dcsr.search.problem import Problem
-from dcsr.search.running import Outcome
+from dcsr.search.running import Outcome, load_kernels
 from dcsr.search.toolbox import make_toolbox
 from dcsr.tables.arrays import Floats, Table, bare, stated_units, unit_of
 from dcsr.tables.columns import finite
 from dcsr.tables.dimensions import UnitSystem
+from dcsr.tables.identity import row_hashes, signature
+from dcsr.tables.lists import totals
 from dcsr.tables.operators import MUL, operator_set
 from dcsr.tables.placeholders import refuse_placeholders
 from dcsr.tables.roles import with_role
 from dcsr.tables.units import conversion
 from dcsr.tables.wording import Argument, ParameterError
+
+_LONGEST_SUM = 200
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -62,6 +69,12 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
     scales : "auto" or bool
         Whether constants with a unit may be fitted, such as the lifetime in exp(−t/τ). By default
         they are taken only if no formula without them comes near, so never for a mass variable.
+    max_size : int
+        The most nodes in a formula. By default 40, but 200 for a plain sum of terms that predicts
+        clearly better than any shorter formula.
+    keep_outliers : bool
+        Under "squared": fit the gross outliers of the target too. By default they are left out,
+        with a warning.
     positive : bool
         Allow only formulas that are proved to be above 0 throughout the `ranges`.
     bounds : pair
@@ -83,6 +96,8 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         `expected_events`, `error_statistical` and `error_NAME` break the validation error down.
     history_ : DataFrame
         The best training loss after each generation; past 10,000, after every few.
+    outliers_ : array of int
+        The positions of the rows that were left out as gross outliers.
     scales_ : bool
         Whether the search that gave `formula_` could fit scales.
     seed_, generations_ : int
@@ -92,6 +107,8 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
     target_unit: str | None = None
     loss: str | Objective | Callable[[Floats, Floats], Floats] = "squared"
     scales: bool | Literal["auto"] = "auto"
+    max_size: int | None = None  # type: ignore[assignment]
+    keep_outliers: bool = False
     positive: bool = False
     bounds: Ends | None = None
     hypothesis: float | None = None
@@ -129,9 +146,15 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         weights = np.split(sample.weight, [len(table)])
         parts = [(each, weight) for (each, _), weight in zip(parts, weights, strict=False)]
         loss = sample.described(self._objective())
-        checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss)
-        sample = sample.shuffled(self.seed_)
+        size = self._limited.max_size
+        checkpoint = self._checkpoint(sample, target_unit=unit, loss=loss, max_size=size)
+        # Compiling does not count towards `max_time`, though the search for outliers does.
+        start -= time.perf_counter()
+        load_kernels()
+        start += time.perf_counter()
+        sample = self._without_outliers(sample)
         problem, outcome = self._search_with_any_scales(sample, unit, start, checkpoint)
+        outcome = with_any_long_sum(problem, outcome, self.max_size or _LONGEST_SUM)
         self.scales_ = problem.has_scales
         more = {}
         if self.expected_events and not sample.varied:
@@ -158,7 +181,7 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         return make_toolbox(problem, self.name, unit, Random(self.seed_))
 
     def _check_parameters(self) -> None:
-        super()._check_parameters()
+        GuidedSearch._check_parameters(self._limited)
         if not isinstance(self.scales, bool | np.bool_) and self.scales != "auto":
             raise ValueError(f"scales must be 'auto', True or False, not {self.scales!r}")
         if self._forces_scales and not self._can_fit_scales:
@@ -172,6 +195,44 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
     def _shape(self) -> ShapeOptions:
         limits = self.monotonic or {}, self.ranges or {}, bool(self.positive), self.bounds
         return ShapeOptions(*limits)
+
+    @property
+    def _limited(self) -> Self:
+        """The estimator with the limit on size that its trees have."""
+        usual = GuidedSearch.max_size
+        return copy(self).set_params(max_size=usual) if self.max_size is None else self
+
+    def _without_outliers(self, given: FitData) -> FitData:
+        """The shuffled events to search on. Sets `outliers_`."""
+        sample, self.outliers_ = given.shuffled(self.seed_), np.array([], np.intp)
+        if self.keep_outliers or not (isinstance(self.loss, str) and self.loss == "squared"):
+            return sample
+        columns = [totals(each) for each in sample.columns.values()]
+        flags = gross_outliers(columns, sample.target, sample.weight, self._rough_fit)
+        if not flags.any():
+            return sample
+        # The shuffled events are known by their values, since copies among them are merged.
+        wanted, known = (
+            row_hashes([it.target, *map(signature, it.columns.values())])
+            for it in (sample.take(np.flatnonzero(flags)), given)
+        )
+        self.outliers_ = rows = np.flatnonzero(np.isin(known, wanted) & (given.weight != 0))
+        worst = rows[np.argmax(abs(given.target[rows] - np.median(sample.target)))]
+        warnings.warn(
+            f"{len(rows):,} of {np.count_nonzero(given.weight):,} rows are left out of the fit as "
+            "gross outliers, which neither the inputs nor a tail of the target explain; the worst "
+            f"is {given.target[worst]:.4g} in row {worst}, counting from 0; "
+            f"{Argument('keep_outliers', True)} fits them too",
+            stacklevel=4,
+        )
+        return sample.take(np.flatnonzero(~flags))
+
+    def _rough_fit(self, inputs: Floats, target: Floats) -> Callable[[Floats], Floats]:
+        """A formula from a search of a second or so, without units."""
+        model = SymbolicRegressor(
+            keep_outliers=True, max_size=30, generations=3, population_size=64, n_jobs=1
+        ).set_params(random_state=self.seed_, genuine=self.genuine)
+        return model.fit(inputs, target).predict
 
     @property
     def _forces_scales(self) -> bool:
@@ -350,4 +411,4 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         varied = variations_of(sample) if sample.varied else None
         events = LossEvents(sample.target * factor, sample.weight, side, factor, constant, varied)
         objective = self._objective()._for_regression(events)
-        return self._problem(vocabulary, objective, vocabulary.target, scales)
+        return self._limited._problem(vocabulary, objective, vocabulary.target, scales)

@@ -87,6 +87,7 @@ class Candidates:
             target, weight = self._least_squares(is_log)
             model = SymbolicRegressor(
                 validation_fraction=0,
+                keep_outliers=True,
                 random_state=seed,
                 repetition=number + 1,
                 max_time=max_time and max_time / _SEARCHES,

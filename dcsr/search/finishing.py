@@ -11,6 +11,7 @@ from dcsr.formulas.reductions import size_of
 from dcsr.formulas.rewriting import neatest, with_fixed_powers, with_powers
 from dcsr.formulas.trees import FIXED, Constant, Nodes, Tree, apply
 from dcsr.search.exactness import complexity, evenly_heard
+from dcsr.search.few_events import description_length
 from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
 from dcsr.search.selection import pareto_order
 from dcsr.search.subsampling import Subsample
@@ -217,6 +218,10 @@ class ModelSelection:
         """The simplest that is as good as the best, within the tolerance or by chance."""
         if not self.problem.tuning.prefers_simple:
             return min(finalists, key=lambda each: each.scores[0])
+        if len(self.problem.objective.target) < LEAST_EVENTS_TO_SPLIT and (
+            cost := description_length(self.problem, self._complexity)
+        ):
+            return min(finalists, key=lambda each: cost(each.shown, max(each.loss, self._exact)))
         objective, share = self.problem.objective, self.problem.objective.training_weight
         exact = self._exact
         effective_events = len(self._events) * tidier.effective_events / len(tidier.events)

@@ -35,6 +35,7 @@ from dcsr.search.exactness import complexity, evenly_heard
 from dcsr.search.grammar import Grammar
 from dcsr.search.lists.probe import Probe
 from dcsr.search.lists.sums import Sums
+from dcsr.search.oscillations import oscillating_guesses
 from dcsr.search.parity import MIXED, ODD
 from dcsr.search.seeding import first_guesses
 from dcsr.search.selection import pareto_front
@@ -400,6 +401,8 @@ class Problem:
                 leaves = [leaf for leaf in leaves if leaf not in self.vocabulary.constants]
             for own in filter(None, (leaves, signed)):
                 trees += first_guesses(self.grammar, own, columns, target, weight, rng, residuals)
+            if isinstance(objective, Regression):
+                trees += oscillating_guesses(self.grammar, leaves, columns, target, weight)
         symmetry = self.vocabulary.symmetry
         return [symmetry.averaged(tree) if symmetry else tree for tree in trees if tree]
 

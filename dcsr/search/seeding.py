@@ -4,7 +4,7 @@ Terms that nearly cancel, as E₁E₂ and p_z1·p_z2 do, are useless one at a ti
 search finds them. Starting from all terms and dropping the least useful one does.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import combinations_with_replacement, islice
 from random import Random
@@ -60,9 +60,13 @@ def first_guesses(
                 apply(ops.MUL, [Constant(float(factor), dimension / terms[i][0].ret)], terms[i])
                 for factor, i in zip(scaled, usable[members], strict=True)
             ]
-            nodes = reduce(lambda total, summand: apply(ops.ADD, total, summand), summands)
+            nodes = summed(summands)
             nodes = apply(ops.SQRT, nodes) if abs(power) == 2 else nodes
             yield apply(ops.DIV, [Constant(1.0)], nodes) if power < 0 else nodes
+
+
+def summed(terms: Iterable[Nodes]) -> Nodes:
+    return reduce(lambda total, term: apply(ops.ADD, total, term), terms)
 
 
 def _products(

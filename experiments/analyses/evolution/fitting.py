@@ -43,6 +43,8 @@ class Fitted:
 
 def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInputs) -> Any:
     parameters = settings.parameters(inputs.seed, inputs.jobs)
+    if settings.max_size is None:
+        del parameters["max_size"]
     if "generations" in grid_of(settings):
         # The grid then sets the budget, so the default time does not apply.
         parameters["max_time"] = settings.time
@@ -70,6 +72,7 @@ def estimator(settings: EvolveSettings, events: SearchEvents, inputs: StageInput
     return dcsr.SymbolicRegressor(
         loss=settings.loss,
         scales="auto" if settings.scales is None else settings.scales,
+        keep_outliers=settings.keep_outliers,
         hypothesis=settings.hypothesis,
         window=settings.window,
         given=settings.given and str(settings.given),

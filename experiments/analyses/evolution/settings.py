@@ -38,6 +38,12 @@ class LossSettings(Settings):
     scales: Annotated[bool | None, Field(exclude_if=lambda it: it is None)] = None
     """Whether constants with a unit may be fitted, such as a lifetime. By default they are taken
     only if no formula without them comes near the target."""
+    keep_outliers: Annotated[bool, Field(exclude_if=lambda it: not it)] = False
+    """Under the squared loss, fit the target's gross outliers too. By default they are left out,
+    with a note."""
+    max_size: int | None = Field(default=None, ge=1, le=200)  # type: ignore[assignment]
+    """The most nodes in a formula. By default 40, but 200 for a regression's plain sum of terms
+    that predicts clearly better."""
     hypothesis: float | None = None
     """With the resolution loss: the one target value to be best around. With --reweighted: that
     value of the coupling."""
@@ -164,7 +170,7 @@ class EvolveSettings(
             (
                 is_regression,
                 f"{target}",
-                ["known", "scales", *["loss"] * (self.loss != "significance")],
+                ["known", "scales", "keep_outliers", *["loss"] * (self.loss != "significance")],
             ),
             (
                 is_regression,

@@ -1,0 +1,250 @@
+"""Sums of many terms, which linear algebra finds at once and a search among trees does not.
+
+They are the rivals of the chosen formula under a squared loss: ridge regression on the inputs, for
+noisy tables in which every input matters a little, and a stepwise sum of simple functions.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations, islice, product
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from dcsr.formulas.trees import Constant, Nodes, apply, on_leaves
+from dcsr.kernels.layout import SQUARED
+from dcsr.objectives.regression import Regression
+from dcsr.search.finishing import Finalist
+from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
+from dcsr.search.running import Outcome
+from dcsr.search.seeding import summed
+from dcsr.tables import operators as ops
+from dcsr.tables.arrays import Floats, Indices
+
+_MOST_TERMS, _MOST_VALUES, _MOST_EVENTS = 1200, 1_000_000, 8192
+_FUNCTIONS = ops.SQRT, ops.ABS, ops.LOG, ops.EXP, ops.SIN, ops.COS
+_PENALTIES = np.logspace(-9, 1, 41)
+# A term that is this nearly a combination of the others adds only rounding errors.
+_DEPENDENT = 1e-10
+# A sum must raise R² by this, or else be exact.
+_LEAST_GAIN = 0.005
+# A stepwise sum beyond the search's limit on size must also leave at most this share of the loss.
+_LOSS_OF_A_LONG_SUM = 0.6
+# In units of χ², what each node of the chosen formula has gained by chance in training.
+_OPTIMISM_PER_NODE = 3.0
+
+
+def with_any_long_sum(problem: Problem, outcome: Outcome, most_size: int) -> Outcome:
+    """The outcome with a sum as its choice, if one should do clearly better on new events."""
+    chosen, objective = outcome.chosen, problem.objective
+    if not _allows_sums(problem):
+        return outcome
+    if chosen.loss <= objective.exact_loss(problem.ranking.events, _DEPENDENT**0.5):
+        return outcome
+    sums = LongSums(problem, most_size - (problem.max_size - problem.max_tree_size))
+    events, size = sums.events, problem.cost(chosen.shown)
+    misses = problem.values(chosen.fitted, events) - objective.target[events]
+    fitted = float(sums.shares @ misses**2)
+    loss = fitted * np.exp(_OPTIMISM_PER_NODE * size / len(objective.target))
+    rivals = []
+    for rival, is_stepwise in ((sums.ridge(), False), (sums.stepwise(), True)):
+        if rival is None or not (finalist := _finalist(problem, sums, rival)):
+            continue
+        own, own_size = float(sums.shares @ rival.losses), problem.cost(finalist.shown)
+        is_ahead = own < loss - _LEAST_GAIN * sums.variance or own < _DEPENDENT * fitted
+        # The chosen formula's optimism must not let a sum displace its own like.
+        is_other = own_size > size + 4 or own < 0.9 * fitted
+        is_worth_reading = not is_stepwise or own_size <= problem.max_size
+        is_worth_reading |= own < _LOSS_OF_A_LONG_SUM * loss
+        if is_ahead and is_other and is_worth_reading and own_size <= most_size:
+            rivals.append((own * (1 + own_size / 1000), own_size, finalist))
+    if not rivals:
+        return outcome
+    _, size, best = min(rivals, key=lambda it: it[0])
+    smaller = [it for it in outcome.front if problem.cost(it.shown) < size and it.loss > best.loss]
+    larger = [it for it in outcome.front if problem.cost(it.shown) > size and it.loss < best.loss]
+    return replace(outcome, front=[*smaller, best, *larger], chosen=best)
+
+
+def _allows_sums(problem: Problem) -> bool:
+    """Whether the loss is plain least squares, and any sum of the leaves is a legal formula."""
+    objective, vocabulary = problem.objective, problem.vocabulary
+    if type(problem) is not Problem or type(objective) is not Regression:
+        return False
+    is_restricted = vocabulary.is_constrained or vocabulary.form.costs or vocabulary.forbidden.names
+    return (
+        (objective.kind, objective.is_relative) == (SQUARED, False)
+        and not (is_restricted or problem.sums or vocabulary.symmetry or vocabulary.mirror)
+        and problem.grammar.has(ops.ADD, ops.MUL)
+        and problem.tuning.fits_constants
+        and len(objective.target) >= LEAST_EVENTS_TO_SPLIT
+    )
+
+
+def _finalist(problem: Problem, sums: "LongSums", rival: "LongSum") -> Finalist | None:
+    """None unless the sum is finite on all the events that formulas are compared on."""
+    if not (nodes := problem.simplified(rival.nodes)):
+        return None
+    losses = []
+    for sample in (problem.ranking, problem.validation.at_most(len(problem.ranking))):
+        losses.append(sample.objective.loss_on(sample.events)(problem.values(nodes, sample.events)))
+    # The sum was fitted to validation events too, so it is judged by what leaving them out gives.
+    held_out = slice(len(problem.validation))
+    if (total := sums.shares[held_out].sum()) > 0 and len(problem.validation) <= len(sums.events):
+        losses[1] = float(sums.shares[held_out] @ rival.losses[held_out] / total)
+    shown = problem.written_out(nodes)
+    finalist = Finalist(nodes, shown, shown, losses[0], losses[1], np.array(losses[1:]), 0.0)
+    return finalist if np.isfinite(losses).all() else None
+
+
+@dataclass(frozen=True)
+class LongSum:
+    """A tree in working units, and the loss to expect of it on each event if that were new."""
+
+    nodes: Nodes
+    losses: Floats
+
+
+class LongSums:
+    """Fits sums of at most `most_size` nodes to the `events`, which are the problem's first."""
+
+    def __init__(self, problem: Problem, most_size: int) -> None:
+        self.problem, self.most_size = problem, most_size
+        grammar, objective = problem.grammar, problem.objective
+        self._dimension = problem.vocabulary.target
+        self._has_offset = grammar.allows_constant(self._dimension)
+        terms = (
+            it for it in self._library() if grammar.allows_constant(self._dimension / it[0].ret)
+        )
+        self._terms = list(islice(terms, _MOST_TERMS))
+        count = min(len(objective.target), _MOST_EVENTS, _MOST_VALUES // (len(self._terms) or 1))
+        self.events: Indices = np.arange(count)
+        self.shares = objective.shares(self.events)
+        # Least squares cannot take a negative weight. The comparison of the results has its sign.
+        self._root = np.sqrt(abs(self.shares) / abs(self.shares).sum())
+        columns = {leaf: problem.values([leaf], self.events) for leaf in problem.vocabulary.leaves}
+        values = [on_leaves(it, columns, count) for it in self._terms]
+        table = np.array([*values, objective.target[self.events]])
+        with np.errstate(all="ignore"):
+            self._means = table @ self._root**2 * self._has_offset
+            table = (table - self._means[:, None]) * self._root
+            self._spreads = np.linalg.norm(table, axis=1)
+            self._table = table / self._spreads[:, None]
+            self._is_usable = np.isfinite(self._table).all(axis=1)
+            self._is_usable &= self._spreads > _DEPENDENT * abs(self._means)
+        self._table[~self._is_usable] = 0
+        self._sizes = np.array([problem.vocabulary.size(it) + 3 for it in self._terms])
+
+    @property
+    def variance(self) -> float:
+        """The loss of a sum with no terms."""
+        return float(self._spreads[-1] ** 2)
+
+    def ridge(self) -> LongSum | None:
+        """Ridge regression on the inputs, with the penalty that leave-one-out errors choose.
+
+        The terms that matter least are left out as long as that costs next to nothing.
+        """
+        members = np.flatnonzero([len(it) == 1 for it in self._terms] & self._is_usable[:-1])
+        best, least = None, np.inf
+        while len(members) and self._is_usable[-1]:
+            factors, losses, worth = self._shrunk(members)
+            fits = self._sizes[members].sum() < self.most_size
+            if fits and losses @ self._root**2 > least + 1e-3 * min(self.variance, 10 * least):
+                break
+            if fits:
+                least = min(least, losses @ self._root**2)
+                best = members, factors, losses
+            # Only a few steps are taken, since each looks at the same events again.
+            dropped = max(len(members) // 8, 1) if fits else max(len(members) // 20, 1)
+            members = np.delete(members, np.argsort(worth)[:dropped])
+        if best is None:
+            return None
+        return LongSum(self._tree(*best[:2]), best[2])
+
+    def stepwise(self) -> LongSum | None:
+        """Terms are added while they gain more than the best of so many useless ones would."""
+        rest, count = self._table.copy(), len(self.events)
+        chance = 2 * np.log(len(rest)) + 2
+        members: list[int] = []
+        # Simple terms are preferred, and a wrong early choice needs room to be made good.
+        while len(members) < min(self.most_size // 3, count // 4):
+            norms, loss = np.einsum("ij,ij->i", rest[:-1], rest[:-1]), rest[-1] @ rest[-1]
+            gains = (rest[:-1] @ rest[-1]) ** 2 / np.where(norms > _DEPENDENT, norms, np.inf)
+            term = int(np.argmax(gains / (1 + 0.03 * self._sizes)))
+            if gains[term] * (count - len(members)) <= chance / 2 * loss or loss < _DEPENDENT**2:
+                break
+            members.append(term)
+            direction = rest[term] / np.sqrt(norms[term])
+            rest -= np.outer(rest @ direction, direction)
+        while members:
+            factors, losses, worth = self._plain(np.array(members))
+            loss = max(losses @ self._root**2 / self.variance, _DEPENDENT**2)
+            if worth.min() * count > chance * loss and self._sizes[members].sum() < self.most_size:
+                luck = np.exp(chance * len(members) / count / 2)
+                return LongSum(self._tree(np.array(members), factors), losses * luck)
+            del members[int(worth.argmin())]
+        return None
+
+    def _library(self) -> Iterator[Nodes]:
+        grammar, non_negative = self.problem.grammar, self.problem.vocabulary.non_negative
+        leaves: list[Nodes] = [[leaf] for leaf in self.problem.vocabulary.leaves]
+        yield from leaves
+        yield from (apply(ops.MUL, leaf, leaf) for leaf in leaves)
+        for function in filter(grammar.has, _FUNCTIONS):
+            for leaf in leaves:
+                is_defined = function not in (ops.SQRT, ops.LOG) or leaf[0] in non_negative
+                if is_defined and function.rule.result([leaf[0].ret]) is not None:
+                    yield apply(function, leaf)
+        yield from (apply(ops.MUL, leaf, apply(ops.MUL, leaf, leaf)) for leaf in leaves)
+        yield from (apply(ops.MUL, *pair) for pair in combinations(leaves, 2))
+        if grammar.has(ops.DIV):
+            divisors = [leaf for leaf in leaves if leaf[0] in non_negative]
+            for above, below in product([[Constant(1.0)], *leaves], divisors):
+                yield apply(ops.DIV, above, below)
+
+    def _shrunk(self, members: Indices) -> tuple[Floats, Floats, Floats]:
+        """The best ridge fit's factors, its leave-one-out losses, and what each term gains."""
+        left, singular, right = np.linalg.svd(self._table[members].T, full_matrices=False)
+        inverses = 1 / (singular[:, None] ** 2 + _PENALTIES)
+        along = left.T @ self._table[-1]
+        kept = singular[:, None] ** 2 * inverses
+        losses = self._left_out(
+            self._table[-1][:, None] - left @ (kept * along[:, None]), left**2 @ kept
+        )
+        best = int(np.argmin(self._root**2 @ losses))
+        factors = right.T @ (singular * inverses[:, best] * along)
+        return factors, losses[:, best], factors**2 / (right.T**2 @ inverses[:, best])
+
+    def _plain(self, members: Indices) -> tuple[Floats, Floats, Floats]:
+        """As `_shrunk`, without a penalty."""
+        basis, triangle = np.linalg.qr(self._table[members].T)
+        inverse, along = solve_triangular(triangle, np.eye(len(members))), basis.T @ self._table[-1]
+        misses, leverage = self._table[-1] - basis @ along, (basis**2).sum(axis=1)
+        factors = inverse @ along
+        losses = self._left_out(misses[:, None], leverage[:, None])[:, 0]
+        return factors, losses, factors**2 / (inverse**2).sum(axis=1)
+
+    def _left_out(self, misses: Floats, leverage: Floats) -> Floats:
+        root = self._root[:, None]
+        freedom = np.maximum(1 - leverage - root**2 * self._has_offset, 1e-6)
+        return (misses / root / freedom) ** 2 * self.variance
+
+    def _tree(self, members: Indices, factors: Floats) -> Nodes:
+        """With as few digits as raise the loss by under a thousandth."""
+        design, units = self._table[members], self._spreads[-1] / self._spreads[members]
+        allowed = 1e-3 * np.sum((factors @ design - self._table[-1]) ** 2) + _DEPENDENT**2
+        for digits in range(1, 17):
+            rounded = np.array([float(f"{it:.{digits}g}") for it in factors * units])
+            if np.sum(((rounded / units - factors) @ design) ** 2) <= allowed:
+                break
+        factors, order = rounded, np.argsort(members)
+        terms = [
+            apply(ops.MUL, [Constant(float(factor), self._dimension / it[0].ret)], it)
+            for factor, it in zip(
+                factors[order], (self._terms[i] for i in members[order]), strict=True
+            )
+        ]
+        offset = float(self._means[-1] - factors @ self._means[members])
+        offset = round(offset, -int(np.floor(np.log10(allowed * self.variance) / 2)))
+        return summed([*terms, *[[Constant(offset, self._dimension)]] * self._has_offset])
