@@ -50,14 +50,21 @@ from dcsr.search.vectors import Vectors
 from dcsr.search.vocabulary import MAX_LEAVES, PROBE_EVENTS, Vocabulary, VocabularyOptions
 from dcsr.tables.arrays import Floats, Table, bare, unit_of
 from dcsr.tables.categories import categories_of, codes_of, holds_text
-from dcsr.tables.columns import column_of, finite, measured, measured_lists, values_of
+from dcsr.tables.columns import (
+    column_of,
+    finite,
+    measured,
+    measured_lists,
+    stored_column,
+    values_of,
+)
 from dcsr.tables.dimensions import Dimension
 from dcsr.tables.fields import Over, chosen_lists, fields_of, require_aligned
 from dcsr.tables.frames import frame_of
 from dcsr.tables.jagged import flattened, is_jagged
 from dcsr.tables.lists import Values, totals
 from dcsr.tables.operators import Operator, operator_set
-from dcsr.tables.roles import role_table, with_role
+from dcsr.tables.roles import GROUPING, role_table, with_role
 from dcsr.tables.wording import Argument, ParameterError
 
 _LIMITS: dict[str, tuple[Any, float, float]] = {
@@ -330,9 +337,14 @@ class SymbolicSearch(BaseEstimator):
             sample_weight,
             has_classes,
             is_named,
-            side,
+            [*side, *self._grouping_columns()],
             self.over,
         )
+        for name in self._grouping_columns():
+            if name in answers:
+                raise ValueError(f"{name!r} holds y, so constants cannot differ by it")
+            stored_column(table, name, "the table")
+            roles[name] = GROUPING
         # As plain tuples, which a saved selection can hold.
         self._roles: dict[str, tuple[str, str]] = {
             name: (role.kind, role.reason) for name, role in roles.items()
@@ -349,6 +361,10 @@ class SymbolicSearch(BaseEstimator):
                 "choose some with inputs=[...]"
             )
         return names, weights
+
+    def _grouping_columns(self) -> list[str]:
+        """The columns whose values are categories with constants of their own, even as numbers."""
+        return []
 
     def _columns_of_y(self) -> list[str]:
         return [name for name, (kind, _) in self._roles.items() if kind in ("target", "label")]
@@ -427,7 +443,10 @@ class SymbolicSearch(BaseEstimator):
         self._categories = {
             it: categories_of(table[it], it) for it in names if holds_text(table[it])
         }
-        self.inputs_ = tables.input_units(table, names, self.units) or dict.fromkeys(names)
+        grouping = self._grouping_columns()
+        self._categories |= {it: categories_of(table[it].astype("category"), it) for it in grouping}
+        units = tables.input_units(table, [it for it in names if it not in grouping], self.units)
+        self.inputs_ = {it: units.get(it, "") if units else None for it in names}
         return FitData(self._columns(table), target, weight, event=tables.repeated_events(table))
 
     def _columns(self, table: pd.DataFrame, what: str = "the table") -> dict[str, Any]:

@@ -67,8 +67,11 @@ class Levels(Leaf):
     def __init__(
         self, name: str, levels: Sequence[float], dimension: Dimension, indicators: Sequence[Leaf]
     ) -> None:
-        numbers = [Constant(each, dimension) for each in levels]
-        super().__init__(name, dimension, definition=by_category(numbers, indicators))
+        definition = by_category([Constant(levels[0], dimension)], indicators[:1])
+        for level, flag in zip(levels[1:], indicators[1:], strict=True):
+            term = by_category([Constant(abs(level), dimension)], [flag])
+            definition = apply(ops.SUB if level < 0 else ops.ADD, definition, term)
+        super().__init__(name, dimension, definition=definition)
         self.levels, self.indicators = list(levels), list(indicators)
 
 

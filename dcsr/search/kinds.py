@@ -9,6 +9,8 @@ from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
 from dcsr.search.sketching.sketcher import Sketcher
+from dcsr.search.templates.island import TemplateIsland
+from dcsr.search.templates.problem import TemplateProblem
 
 # Raise it when a state's layout or meaning changes, as with the scales of the columns.
 # A checkpoint of another revision carries on from its trees, on new islands.
@@ -42,6 +44,8 @@ def new_island(
 ) -> AnyIsland:
     """Building one should cost little, as it may be built only to be restored."""
     size = max(population_size // islands, 4)
+    if isinstance(problem, TemplateProblem):
+        return TemplateIsland(problem, size, rng, refines=index == 0)
     if problem.sums:
         # Imported here, so that only searches over lists load their kernels.
         from dcsr.search.lists.island import ListIsland

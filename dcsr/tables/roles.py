@@ -103,6 +103,7 @@ _STATED_ROLES = {
 }
 NOT_A_NUMBER = Role("unused", "holds text or lists")
 CATEGORIES = Role("input", "text, taken as categories")
+GROUPING = Role("input", "its categories have constants of their own")
 NOT_CHOSEN = Role("unused", "not among the chosen inputs")
 
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from dcsr.tables.dimensions import UnitSystem
 from dcsr.tables.fields import FIELD, list_without_over
 from dcsr.tables.patterns import matches
-from dcsr.tables.roles import CATEGORIES, NOT_A_NUMBER, NOT_CHOSEN, Role, Roles, left_out, with_role
+from dcsr.tables.roles import (
+    CATEGORIES,
+    GROUPING,
+    NOT_A_NUMBER,
+    NOT_CHOSEN,
+    Role,
+    Roles,
+    left_out,
+    with_role,
+)
 from dcsr.tables.wording import Argument
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.evolution.vectors import recognised_vectors, with_vectors
@@ -55,6 +64,7 @@ def choose_columns(
             fields=of_fields,
         )
         roles |= dict.fromkeys(_default_texts(settings, samples, roles), CATEGORIES)
+        roles |= dict.fromkeys(settings.grouping_columns, GROUPING)
         roles = left_out(roles, _unsuited(settings, events, _stored(roles, inputs)))
         for name in (it for it in _stored(roles, inputs) if it not in of_fields):
             if events.first.resolve(name).jagged:
@@ -153,6 +163,7 @@ def _check_units(
 ) -> tuple[bool, dict[str, str]]:
     """Whether the search has units, and the inputs that are left out for want of one."""
     names = [name for name in _stored(roles, inputs) if name not in events.schema.texts]
+    names = [name for name in names if roles[name] != GROUPING]
     targets = [settings.target] if settings.target else []
     units = {name: events.first.expression(name).unit for name in (*names, *targets)}
     is_declared = bool(events.options.units) and not settings.units_are_optional
