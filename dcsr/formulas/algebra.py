@@ -167,6 +167,11 @@ def _collected(terms: Sum) -> Sum:
 def _scale_of(terms: Sum) -> tuple[float, Dimension]:
     """The positive factor to take out of a sum so that one of its terms needs no coefficient."""
     lead = max(terms, key=lambda term: (term.is_bare, bool(term.factors), abs(term.coefficient)))
+    if len(terms) > 2 and not lead.is_bare:
+        # In a**2 + b**2 + 2*a*b, two terms can do without one.
+        sizes = [abs(term.coefficient) for term in terms]
+        if len(set(sizes)) < len(sizes):
+            lead = max(terms, key=lambda term: sizes.count(abs(term.coefficient)))
     return abs(lead.coefficient), lead.unit
 
 

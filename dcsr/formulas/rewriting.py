@@ -5,13 +5,17 @@ here may lengthen a formula before they shorten it, so they get a short search o
 """
 
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
+from fractions import Fraction
 from functools import cache, reduce
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
+
+import numpy as np
 
 from dcsr.formulas.algebra import Base, Factors, Sum, Term, simplified, terms_of, tree_of
 from dcsr.formulas.parsing import Scope
+from dcsr.formulas.reductions import within
 from dcsr.formulas.trees import (
     Call,
     Constant,
@@ -28,7 +32,10 @@ from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS
 
 # The search ends when so many forms in a row have led to nothing better.
-_PATIENCE = 5
+_PATIENCE, _MOST_FORMS = 4, 250
+# A form that saves so many nodes is followed up at once.
+_LARGE_GAIN = 3
+_LARGEST_DENOMINATOR = 500
 # Coefficients have been rounded, so they satisfy an identity only this closely.
 _CLOSE = 1e-5
 
@@ -47,6 +54,7 @@ _OF_INVERSES = {
     for name, each in ops.FUNCTIONS.items()
     if each.inverse and not each.exponent
 }
+_BY_HALVES = {"sin": "2*sin(a/2)*cos(a/2)", "cos": "1 - 2*sin(a/2)**2"}
 # Each says that the first function is the product of the other two.
 _PRODUCTS = (("sin", "tan", "cos"), ("sinh", "tanh", "cosh"))
 # Two terms, the sign between them, and their sum.
@@ -63,6 +71,8 @@ _SUMS = {
     ("", "sin(a)**2", -1): "cos(a)**2",
     ("", "cosh(a)**2", -1): "-sinh(a)**2",
     ("", "sinh(a)**2", 1): "cosh(a)**2",
+    ("cosh(a)**1", "sinh(a)**1", 1): "exp(a)",
+    ("cosh(a)**1", "sinh(a)**1", -1): "exp(-a)",
     ("exp(a)**1", "exp(b)**1", 1): "2*exp((a + b)/2)*cosh((a - b)/2)",
     ("exp(a)**1", "exp(b)**1", -1): "2*exp((a + b)/2)*sinh((a - b)/2)",
     ("exp(a)**1", "exp(a)**-1", 1): "2*cosh(a)",
@@ -103,6 +113,11 @@ def with_fixed_powers(nodes: Nodes) -> Nodes:
     return nodes
 
 
+def complexity(nodes: Nodes) -> int:
+    """The size of a formula, in which a function such as the sine counts as several nodes."""
+    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in within(nodes))
+
+
 def neatest(
     nodes: Nodes,
     operators: Container[ops.Operator],
@@ -110,9 +125,13 @@ def neatest(
     non_negative: Container[Leaf],
 ) -> Nodes:
     """The cheapest equal form that is found, which has no new function beyond `operators`."""
+
+    def length(form: Nodes) -> float:
+        return cost(form) + _clutter(form)
+
     allowed = _ALWAYS_WRITTEN | {node.token for node in nodes}
     best, waiting, seen, idle = nodes, [nodes], {tuple(nodes)}, 0
-    while waiting and idle < _PATIENCE:
+    while waiting and idle < _PATIENCE and len(seen) < _MOST_FORMS:
         for form in _other_forms(waiting.pop(0), non_negative):
             tidy = simplified(form, non_negative)
             if not tidy or tuple(tidy) in seen:
@@ -121,13 +140,28 @@ def neatest(
             used = (node.token for node in tidy if isinstance(node, Call))
             if all(it in allowed or it in operators or it.name == "pow" for it in used):
                 waiting.append(tidy)
-        waiting.sort(key=cost)
-        is_better = waiting and cost(waiting[0]) < cost(best)
+                if length(tidy) < length(best) - _LARGE_GAIN:
+                    break
+        waiting.sort(key=length)
+        is_better = waiting and length(waiting[0]) < length(best)
         best, idle = (waiting[0], 0) if is_better else (best, idle + 1)
     return best
 
 
+def _clutter(nodes: Nodes) -> float:
+    """A bracket has to save two nodes, so that a**2 + 2*a*b + c stays as it is.
+
+    So does a root under a logarithm, which is better written as a half before it.
+    """
+    products = (site for site, node in enumerate(nodes) if node.token in (ops.MUL, ops.DIV))
+    heads = [part[0].token for site in products for part in arguments_at(nodes, site)]
+    roots = sum((a.token, b.token) == (ops.LOG, ops.SQRT) for a, b in pairwise(nodes))
+    return 1.5 * (heads.count(ops.ADD) + heads.count(ops.SUB) + roots)
+
+
 def _other_forms(nodes: Nodes, non_negative: Container[Leaf]) -> Iterator[Nodes]:
+    with suppress(ArithmeticError, DimensionError):
+        yield _factored(terms_of(nodes, non_negative))
     for site, node in enumerate(nodes):
         if not isinstance(node, Call):
             continue
@@ -141,9 +175,69 @@ def _other_forms(nodes: Nodes, non_negative: Container[Leaf]) -> Iterator[Nodes]
             yield from (grafted(nodes, site, form) for form in forms)
 
 
+def _factored(terms: Sum) -> Nodes:
+    """With each sum split into its factors, those in brackets and under roots too."""
+
+    def rewritten(base: Base) -> Nodes:
+        if base.inside:
+            return apply(ops.ABS, _factored([Term(1.0, DIMENSIONLESS, base.inside)]))
+        return _factored(base.terms) if base.terms else base.nodes
+
+    def written(term: Term) -> Nodes:
+        return _tree_with(term, rewritten)
+
+    return _product(*(_total(map(written, each)) for each in _polynomial_factors(terms)))
+
+
+def _polynomial_factors(terms: Sum) -> list[Sum]:
+    """Sums whose product this is. They are sought only if the coefficients have simple ratios."""
+    ratios = [term.coefficient / terms[0].coefficient for term in terms]
+    simple = [Fraction(each).limit_denominator(_LARGEST_DENOMINATOR) for each in ratios]
+    is_simple = all(abs(a - b) <= 1e-7 * abs(a) for a, b in zip(ratios, simple, strict=True))
+    if len(terms) < 2 or not is_simple or len({term.unit for term in terms}) > 1:
+        return [terms]
+    bases = {base.key: base for term in terms for base, _ in term.factors}
+    powers = np.array([[_exponents(it.factors).get(key, 0) for key in bases] for it in terms])
+    least = powers.min(axis=0)
+    if ((powers - least) % 1).any():
+        return [terms]
+    # Imported here, since only a law needs it and it takes a second.
+    import sympy
+
+    exponents = map(tuple, (powers - least).astype(int).tolist())
+    polynomial = sympy.Poly.from_dict(
+        dict(zip(exponents, simple, strict=True)), sympy.symbols(f"x:{len(bases)}")
+    )
+
+    def term(coefficient: float, own: Iterable[float]) -> Term:
+        pairs = zip(bases.values(), map(float, own), strict=True)
+        return Term(float(coefficient), DIMENSIONLESS, tuple(it for it in pairs if it[1]))
+
+    number, found = polynomial.factor_list()
+    sums = [[term(c, own) for own, c in each.terms()] for each, n in found for _ in range(n)]
+    return [[term(number, least).times(terms[0].coefficient, terms[0].unit)], *sums]
+
+
+def _tree_with(term: Term, rewritten: Callable[[Base], Nodes]) -> Nodes:
+    """The tree of a term whose bases have other forms."""
+    factors = tuple(
+        (base._replace(nodes=rewritten(base), terms=None), p) for base, p in term.factors
+    )
+    return tree_of([term._replace(factors=factors)])
+
+
 def _of_function(nodes: Nodes) -> Iterator[Nodes]:
     if identity := _OF_INVERSES.get((_name(nodes), _name(nodes[1:]))):
         yield _filled(identity, nodes[2:])
+    if identity := _BY_HALVES.get(_name(nodes)):
+        yield _filled(identity, nodes[1:])
+    if nodes[0].token is ops.LOG and len(terms := terms_of(nodes[1:], ())) == 1:
+        # Every root and square comes out of a logarithm.
+        own_powers = [power for _, power in terms[0].factors]
+        powers = {*own_powers} if len(own_powers) == 1 else {*map(abs, own_powers)}
+        for power in powers - {1} if abs(terms[0].coefficient) == 1 and len(powers) == 1 else ():
+            inside = _tree(tuple((base, own / power) for base, own in terms[0].factors))
+            yield _filled(f"{power}*log(a)", inside)
     if nodes[0].token in (ops.SIN, ops.COS):
         terms = terms_of(nodes[1:], ())
         varying = [term for term in terms if term.factors]
@@ -173,8 +267,7 @@ def _of_term(term: Term) -> Iterator[Nodes]:
     for base, power in term.factors:
         rest = tree_of([_over(term, ((base, power),))])
         if base.terms and power == 1:
-            parts = [_product(rest, tree_of([each])) for each in base.terms]
-            yield reduce(lambda total, part: apply(ops.ADD, total, part), parts)
+            yield _total(_product(rest, tree_of([each])) for each in base.terms)
         if base.nodes[0].token is ops.POWER:
             inside, exponent = arguments_at(base.nodes, 0)
             for shift in (0, 1, -1, 2, -2):
@@ -182,8 +275,7 @@ def _of_term(term: Term) -> Iterator[Nodes]:
                 yield _product(rest, shifted)
     if exponentials := tuple(it for it in term.factors if _name(it[0].nodes) == "exp"):
         parts = [_filled(f"{power}*a", base.nodes[1:]) for base, power in exponentials]
-        total = reduce(lambda total, part: apply(ops.ADD, total, part), parts)
-        yield _product(tree_of([_over(term, exponentials)]), apply(ops.EXP, total))
+        yield _product(tree_of([_over(term, exponentials)]), apply(ops.EXP, _total(parts)))
     for one, other in combinations(term.factors, 2):
         names = {_name(it.nodes) for it, _ in (one, other)}
         for whole, left, right in _PRODUCTS if one[0].nodes[1:] == other[0].nodes[1:] else ():
@@ -253,6 +345,10 @@ def _tree(factors: Factors) -> Nodes:
 
 def _product(*factors: Nodes) -> Nodes:
     return reduce(lambda product, factor: apply(ops.MUL, product, factor), factors)
+
+
+def _total(parts: Iterable[Nodes]) -> Nodes:
+    return reduce(lambda total, part: apply(ops.ADD, total, part), parts)
 
 
 def _plus(nodes: Nodes, terms: Sum) -> Nodes:

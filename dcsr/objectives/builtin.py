@@ -19,7 +19,7 @@ from dcsr.objectives.total_error import TotalError
 from dcsr.tables.arrays import Floats
 
 _MOST_SQUARED = 1e150
-# Beyond this, a square overflows the search's single precision.
+# Beside values that are so much larger, single precision loses the squares of the others.
 _MOST_SPREAD = 1e20
 
 
@@ -48,7 +48,12 @@ class Distance(_BuiltIn):
             raise ValueError(
                 f"{label} is of size {largest:.1g}, which cannot be squared; rescale it"
             )
-        if largest > _MOST_SPREAD * (typical := np.median(sizes)):
+        typical = np.median(sizes)
+        if largest <= _MOST_SPREAD * typical:
+            return
+        # A law may span any number of decades, but then other values lie between.
+        steps = np.diff(np.log(np.sort(np.append(sizes[sizes >= typical], typical))))
+        if steps.max() > 0.8 * steps.sum():
             raise ValueError(
                 f"{label} reaches {largest:.1g}, over {_MOST_SPREAD:g} times its median of "
                 f"{typical:.1g}; remove the outliers, or learn its logarithm"

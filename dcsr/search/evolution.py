@@ -35,10 +35,12 @@ class Evolution:
         if self.best_loss > self.problem.floor:
             return False
         if self.best_loss < self.problem.floor:
-            # Exact in float64 too, so it is no approximation, and can only get shorter.
+            # Exact in float64 too, so it can only get shorter, or gain its last digits.
             # Exchanges give a law many exact forms, so the first is less often the shortest.
             longer = min(3 * len(self.front[-1]), 30) if self.problem.vocabulary.altered else 0
-            return self._unchanged_for >= max(3, longer)
+            is_flawless = self.problem.is_flawless(self.front[-1])
+            wait = min(len(self.front[-1]) // 8, 3) if is_flawless else 6
+            return self._unchanged_for >= max(wait, longer)
         return self._unchanged_for >= 4 + len(self.front[-1]) ** 2 / 3
 
     def begin(self, rng: Random, inherited: Sequence[Nodes] = ()) -> None:

@@ -5,13 +5,18 @@ match those to many digits. A law is the best formula under every loss, so it ma
 then tidied, under a loss that hears all events alike.
 """
 
+from math import log10, sqrt
+
 import numpy as np
 
-from dcsr.formulas.reductions import within
-from dcsr.formulas.trees import Call, Nodes
+from dcsr.formulas.rewriting import complexity
+from dcsr.formulas.trees import Nodes
 from dcsr.objectives.regression import Regression
 from dcsr.search.subsampling import Subsample
 
+# A formula that misses the target by less than this share of it counts as a law.
+LAW_PRECISION = 1e-10
+_ROUNDING, _NODES_PER_DIGIT = 1e-15, 6
 # Beyond this many times the typical target, an event's weight would underflow.
 _WIDEST = 1e100
 
@@ -35,6 +40,12 @@ def evenly_heard(sample: Subsample) -> Subsample:
     return Subsample(Regression(objective.target, weight, objective.unit_factor), sample.events)
 
 
-def complexity(nodes: Nodes) -> int:
-    """The size of a formula, in which a function such as the sine counts as several nodes."""
-    return sum(node.token.complexity if isinstance(node, Call) else 1 for node in within(nodes))
+def rank_of_law(nodes: Nodes, miss: float) -> float:
+    """A number below 1, which is lower for a simpler law and for a more exact one.
+
+    `miss` is the loss as a share of that at `LAW_PRECISION`. A Taylor series may come within that
+    precision, but it loses digits that its function keeps.
+    """
+    error = LAW_PRECISION * sqrt(max(miss, 0))
+    lost_digits = int(log10(max(error / _ROUNDING, 1)))
+    return 1 - 1 / (2 + complexity(nodes) + _NODES_PER_DIGIT * lost_digits)

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from dcsr.formulas.reductions import size_of
-from dcsr.formulas.rewriting import neatest, with_fixed_powers, with_powers
+from dcsr.formulas.rewriting import complexity, neatest, with_fixed_powers, with_powers
 from dcsr.formulas.trees import FIXED, Constant, Nodes, Tree, apply
-from dcsr.search.exactness import complexity, evenly_heard
+from dcsr.search.exactness import evenly_heard
 from dcsr.search.few_events import description_length
 from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
 from dcsr.search.selection import pareto_order
@@ -114,6 +114,7 @@ class ModelSelection:
         if not problem.tuning.prefers_simple or not (nodes := problem.in_working_units(tree)):
             return None
         tidier = Tidier(problem, [nodes], evenly_heard(problem.ranking.at_most(_EVENTS_OF_A_LAW)))
+        tidier.keep_exact(nodes)
         if not (tidy := tidier.tidied(nodes, 4, problem.tuning.uses_fractions)):
             return None
         signs = problem.vocabulary.non_negative

@@ -31,7 +31,7 @@ from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.objectives.sum_columns import sums_in
 from dcsr.objectives.sum_inputs import SumInputs
 from dcsr.search import offsets
-from dcsr.search.exactness import complexity, evenly_heard
+from dcsr.search.exactness import LAW_PRECISION, evenly_heard, rank_of_law
 from dcsr.search.grammar import Grammar
 from dcsr.search.lists.probe import Probe
 from dcsr.search.lists.sums import Sums
@@ -55,7 +55,7 @@ _GUESSING_EVENTS = 4096
 # So many events show whether a column has a large offset.
 _OFFSET_EVENTS = 1024
 # Misses of the target, as shares of it.
-_NOISELESS, _NEARLY_EXACT, _FLOAT32_PRECISION, _FLOAT64_PRECISION = 1e-2, 1e-4, 6e-7, 1e-11
+_NOISELESS, _NEARLY_EXACT, _FLOAT32_PRECISION = 1e-2, 1e-4, 6e-7
 # An input varies widely if its standard deviation exceeds this share of its mean.
 _WIDE = 0.1
 _PROBES, _NUDGE, _LARGEST_MAGNIFICATION = 64, 1e-7, 1000
@@ -230,9 +230,9 @@ class Problem:
         scorer, exact = self._double_scorer
         miss = scorer.fitted([nodes], 8)[0].loss
         if miss <= exact:
-            return self._loss_of_law(nodes)
+            return self.floor * rank_of_law(nodes, miss / (exact or 1))
         # A formula that fits only the largest targets must not end the search.
-        excess = miss / (exact or 1) * (_FLOAT64_PRECISION / _FLOAT32_PRECISION) ** 2
+        excess = miss / (exact or 1) * (LAW_PRECISION / _FLOAT32_PRECISION) ** 2
         return max(loss, self.floor * (1 + log(min(max(excess, 1), 1e300))))
 
     def as_law(self, nodes: Nodes) -> Tree | None:
@@ -245,7 +245,7 @@ class Problem:
         if not working or not self.holds_on(working, self.ranking):
             return None
         law = Tree(tidy)
-        law.loss = self._loss_of_law(tidy)
+        law.loss = self.floor * rank_of_law(tidy, fitted.loss / (exact or 1))
         return law
 
     def holds_on(self, nodes: Nodes, sample: Subsample) -> bool:
@@ -254,9 +254,9 @@ class Problem:
         loss = objective.score_on(events)(self.values(nodes, events))
         return loss <= objective.floor(events, _FLOAT32_PRECISION)
 
-    def _loss_of_law(self, nodes: Nodes) -> float:
-        """Of two ways to write a law, the one with fewer functions ranks as the more accurate."""
-        return self.floor * (1 - 1 / (2 + complexity(nodes)))
+    def is_flawless(self, tree: Tree) -> bool:
+        """Whether it is a law to the last digits, so that it can be no truncated series."""
+        return tree.loss < self.floor and tree.loss <= self.floor * rank_of_law(tree, 0.0)
 
     @cached_property
     def _double_scorer(self) -> tuple[Scorer, float]:
@@ -267,7 +267,7 @@ class Problem:
         columns = (self._scaled_column(leaf, rows) for leaf in leaves)
         scorer = self._scorer(leaves, columns, data, np.float64)
         self._add_sums(scorer, rows, is_exact=True, is_scaled=True)
-        return scorer, objective.floor(events, _FLOAT64_PRECISION, self.scale)
+        return scorer, objective.floor(events, LAW_PRECISION, self.scale)
 
     def is_fragile(self, nodes: Nodes) -> bool:
         """Whether a tree of the search rests on a nearly complete cancellation.

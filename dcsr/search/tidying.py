@@ -15,6 +15,7 @@ from dcsr.formulas.trees import (
     Node,
     Nodes,
     Tree,
+    apply,
     arguments_at,
     branch_at,
     grafted,
@@ -32,7 +33,7 @@ _CHI2_OF_DIGITS = 1
 _BEYOND_TWO_SIGMA = 0.0455
 # A fit ends when a step promises less than this share of the loss.
 _TOLERANCE = 1e-6
-_EXACT_PRECISION = 5e-8
+_EXACT_PRECISION, _LAW_PRECISION = 5e-8, 1e-14
 _EDGE_EVENTS = 20
 _SCREENING_BLOCKS = 16
 
@@ -67,11 +68,21 @@ class Tidier:
         self.problem, self.events = problem, events
         self.scorer = problem.exact_scorer(trees, sample)
         self._floor = max(objective.floor(events, _EXACT_PRECISION), 0)
+        self._allowance = self._floor
         self.effective_events = objective.effective_events(events, trees[-1], problem.values)
         self.noise = objective.noise_on(events, self.effective_events)
         # The slope and offset of a discriminant are not part of it.
         self._first = problem.frame_size
         self._aims_at_zero = objective.aims_at_zero()
+
+    def keep_exact(self, law: Nodes) -> None:
+        """From now on, cut and round only as far as leaves this law as exact as it is.
+
+        A term that is a billionth of the others then stays, with its own digits.
+        """
+        (fitted,) = self.scorer.fitted([law], 20, _TOLERANCE)
+        finest = self._floor * (_LAW_PRECISION / _EXACT_PRECISION) ** 2
+        self._allowance = min(self._floor, max(finest, 16 * fitted.loss))
 
     def tidied(self, nodes: Nodes, iterations: int, fractions: bool) -> Nodes | None:
         """With `iterations`, the other constants are refitted as each is rounded.
@@ -122,7 +133,7 @@ class Tidier:
         return loss + _CHI2_OF_A_CUT * max(_NEGLIGIBLE * abs(loss), self._budget(loss).worth)
 
     def _budget(self, loss: float) -> _Budget:
-        return _Budget(loss, self.noise(loss) + self._floor or 1e-300)
+        return _Budget(loss, self.noise(loss) + self._allowance or 1e-300)
 
     def rounded_at(self, fitted: Tree, sites: list[int], fractions: bool) -> Nodes:
         """With only some constants rounded, and the others refitted."""
@@ -149,7 +160,11 @@ class Tidier:
                 lowest, edge = np.partition(values, [0, _EDGE_EVENTS])[[0, _EDGE_EVENTS]]
                 if lowest > 3 * (edge - lowest) or (is_exact and lowest >= 0):
                     bare = nodes[:site] + nodes[site + 1 :]
-                    nodes = bare if self.problem.may_drop_guard(nodes, bare) else nodes
+                elif is_exact and values.max() <= 0 and inside[0].token is ops.SUB:
+                    bare = grafted(nodes, site, apply(ops.SUB, *[*arguments_at(inside, 0)][::-1]))
+                else:
+                    continue
+                nodes = bare if self.problem.may_drop_guard(nodes, bare) else nodes
         return nodes
 
     def _pruned(self, nodes: Nodes, most: float) -> Nodes:
@@ -193,6 +208,14 @@ class Tidier:
                 cost = sum(_cost(trial[site]) for site in sites)
                 options.append((trial.loss / budget.worth + cost, list(trial)))
         _, nodes = min(options, key=itemgetter(0))
+        # A law fixes its constants to more digits than anyone wants to read.
+        values = {site: nodes[site].value for site in sites if self._allowance < self._floor}
+        long = {i: v for i, v in values.items() if float(f"{v:.10g}") != v and is_decimal(v)}
+        for digits in (8, 10, 12) if long else ():
+            short = _fixed(nodes, {i: float(f"{v:.{digits}g}") for i, v in long.items()})
+            if self.scorer.losses([short])[0] <= self._floor:
+                nodes = short
+                break
         return [Constant(n.value, n.ret) if i in sites else n for i, n in enumerate(nodes)]
 
     def _rounded_in_turn(

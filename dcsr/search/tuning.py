@@ -30,6 +30,8 @@ class Tuning:
     full_iterations: int = 4
 
     uses_sketches: bool = True
+    # Whether an island of sketches also looks for exact relations by linear algebra.
+    seeks_relations: bool = True
     # How many outlines of each complexity the archive of sketches keeps.
     archive_capacity: int = 10
     # How many steps in a row may raise the loss while a sketch is fitted.

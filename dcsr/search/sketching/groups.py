@@ -98,10 +98,9 @@ class SimpleMonomials:
         costs = writing_cost(exponents @ groups.powers).sum(axis=1)
         order = np.argsort(costs, kind="stable")[:_LISTED_MONOMIALS]
         ranks = np.searchsorted(costs[order], costs[order], side="right")
-        values = np.exp((exponents[order] @ groups.powers @ groups.centres).clip(-50, 50))
-        self._choices = list(
-            zip(map(tuple, exponents[order].tolist()), values.tolist(), strict=True)
-        )
+        self.listed: Floats = exponents[order]
+        values = np.exp((self.listed @ groups.powers @ groups.centres).clip(-50, 50))
+        self._choices = list(zip(map(tuple, self.listed.tolist()), values.tolist(), strict=True))
         self._weights = list(accumulate((1 / ranks).tolist()))
         self._groups = groups
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
 from random import Random
 
@@ -14,6 +15,7 @@ from dcsr.objectives.scoring import LossData, Scorer
 from dcsr.search.encoding import Codec, State
 from dcsr.search.island import Island
 from dcsr.search.problem import Problem
+from dcsr.search.relations.laws import Relations
 from dcsr.search.sketching.archive import (
     ALL_FITTED,
     KINDS,
@@ -52,6 +54,10 @@ _ROUNDED_SKETCHES, _ADOPTED_TREES = 10, 12
 _NEARLY_ONE = (1e-3, 0.15)
 # Below this loss in float32, a sketch is tried in float64.
 _EXACT_LOSS = 1e-9
+# Attempts at a relation: in the first generation, in later ones, and in all while fits are poor.
+_FIRST_ATTEMPTS, _ATTEMPTS, _HOPEFUL_ATTEMPTS = 7, 4, 40
+# A longer law may be a series, or have a shorter form that another attempt finds.
+_SHORT_LAW = 14
 
 
 class Sketcher(Island):
@@ -68,15 +74,15 @@ class Sketcher(Island):
         self._operators = ops.for_laws(problem.grammar.operators)
         self._archive = Archive(self.tuning.archive_capacity)
         self._focus: Focus | None = None
-        self._age = self._lifetime = 0
+        self._age = self._lifetime = self._attempts = 0
 
     def state(self, codec: Codec) -> State:
-        own = [self._archive.entries, self._focus, self._age, self._lifetime]
+        own = [self._archive.entries, self._focus, self._age, self._lifetime, self._attempts]
         return super().state(codec) | {"sketches": json.loads(json.dumps(own))}
 
     def restore(self, state: State, codec: Codec) -> None:
         super().restore(state, codec)
-        archive, focus, self._age, self._lifetime = state["sketches"]
+        archive, focus, self._age, self._lifetime, self._attempts = state["sketches"]
         self._archive = Archive(self.tuning.archive_capacity, archive)
         if focus:
             self._look_at(Focus(*focus))
@@ -84,6 +90,8 @@ class Sketcher(Island):
     def step(self, migrants: Sequence[Tree]) -> None:
         if self.part_time and not self.problem.is_noiseless(migrants):
             super().step(migrants)
+            return
+        if self._relate(migrants):
             return
         if self._age == self._lifetime:
             best = migrants[-1] if migrants and self._focus else None
@@ -103,6 +111,29 @@ class Sketcher(Island):
         if notable := self._archive.offer(batch, losses, kind)[:_ROUNDED_SKETCHES]:
             trees = self._rounded(batch, notable, migrants)
             self.adopt(trees, migrants, self._window(migrants), _ADOPTED_TREES)
+
+    def _relate(self, front: Sequence[Tree]) -> bool:
+        """Look for an exact relation, and return whether that gave a short law."""
+        problem, count = self.problem, _ATTEMPTS if self._attempts else _FIRST_ATTEMPTS
+        if self.part_time or not self.tuning.seeks_relations:
+            return False
+        # A poor fit seldom hides a law for long, and under noise every attempt is wasted.
+        if self._attempts >= _HOPEFUL_ATTEMPTS and not problem.is_noiseless(front):
+            count = int(not (self._focus and self._focus.is_noisy))
+        for _ in range(count):
+            self._attempts += 1
+            trees = list(self._relations.trees(self._attempts - 1, self.rng))
+            laws = [law for tree in trees if (law := self._law(tree, front))]
+            self.admit(laws)
+            if any(problem.is_flawless(law) and len(law) < _SHORT_LAW for law in laws):
+                return True
+            if trees and not laws:
+                self.settle(trees)
+        return False
+
+    @cached_property
+    def _relations(self) -> Relations:
+        return Relations(self.problem, self._plain_groups)
 
     def _look_at(self, focus: Focus) -> None:
         problem, leaves = self.problem, self._plain_groups.leaves
@@ -208,7 +239,8 @@ class Sketcher(Island):
 
     def _law(self, tree: Nodes, front: Sequence[Tree]) -> Tree | None:
         laws = [it for it in (*front, *self.members) if it.loss < self.problem.floor]
-        if len(tree) > min(map(len, laws), default=2 * self.variation.max_size) + 2:
+        is_rough = not any(map(self.problem.is_flawless, laws))
+        if len(tree) > min(map(len, laws), default=2 * self.variation.max_size) + 2 + 8 * is_rough:
             return None
         law = self.problem.as_law(tree)
         return law if law and self._may_stay(law) and not self._is_forbidden(law) else None

@@ -1,6 +1,7 @@
 """From a tree to a sketch, and from a sketch with rounded exponents to a short tree."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import reduce
@@ -74,8 +75,10 @@ class _Product:
 
 
 class TreeWriter:
-    def __init__(self, groups: Groups, grammar: Grammar) -> None:
+    def __init__(self, groups: Groups, grammar: Grammar, signed: Container[Leaf] = ()) -> None:
+        """The `signed` leaves stand in the groups for their sizes, but have both signs."""
         self.groups, self.grammar = groups, grammar
+        self._is_signed = np.array([leaf in signed for leaf in groups.positive], dtype=bool)
 
     def tree(self, sketch: Sketch, nearly_one: float) -> Nodes | None:
         """Coefficients within `nearly_one` of ±1 are left out."""
@@ -131,11 +134,13 @@ class TreeWriter:
     def _share_leaves(self, product: _Product, power: float, inside: list[_Product]) -> None:
         """Move each leaf into or out of a bracket, to where it takes the fewest nodes."""
         inner = np.array([each.exponents for each in inside])
-        shifts = np.vstack([-inner, product.exponents / power])
+        shifts = np.vstack([-inner, product.exponents / power, 0 * product.exponents])
         costs = writing_cost(product.exponents - power * shifts)
         costs += writing_cost(inner[:, None] + shifts).sum(axis=0)
         # Of two equal costs, a − b reads better than a·(1 − b/a).
         costs += 0.01 * (inner[:, None] + shifts < 0).sum(axis=0)
+        # Under a root, a leaf would lose its sign.
+        costs[self._is_signed & (power % 1 != 0) & (power * shifts % 2 != 0)] = np.inf
         shift = np.take_along_axis(shifts, costs.argmin(axis=0)[None], axis=0)[0]
         product.exponents = product.exponents - power * shift
         for each in inside:

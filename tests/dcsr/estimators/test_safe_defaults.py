@@ -125,4 +125,4 @@ def test_a_formula_refuses_dates():
 def test_a_target_beyond_single_precision_names_the_cause(uniform):
     table = uniform(a=None)
     with pytest.raises(ValueError, match="times its median"):
-        SymbolicRegressor(**QUICK).fit(table, np.exp(55 * table["a"].to_numpy()))
+        SymbolicRegressor(**QUICK).fit(table, np.where(table.index < 2, 1e30, table["a"]))
