@@ -28,8 +28,8 @@ _PENALTIES = np.logspace(-9, 1, 41)
 _DEPENDENT = 1e-10
 # A sum must raise R² by this, or else be exact.
 _LEAST_GAIN = 0.005
-# A stepwise sum beyond the search's limit on size must also leave at most this share of the loss.
-_LOSS_OF_A_LONG_SUM = 0.6
+# A stepwise sum must also leave at most this share of the loss, within the trees' size and beyond.
+_LOSS_OF_A_SHORT_SUM, _LOSS_OF_A_LONG_SUM = 0.85, 0.6
 # In units of χ², what each node of the chosen formula has gained by chance in training.
 _OPTIMISM_PER_NODE = 3.0
 
@@ -54,8 +54,8 @@ def with_any_long_sum(problem: Problem, outcome: Outcome, most_size: int) -> Out
         is_ahead = own < loss - _LEAST_GAIN * sums.variance or own < _DEPENDENT * fitted
         # The chosen formula's optimism must not let a sum displace its own like.
         is_other = own_size > size + 4 or own < 0.9 * fitted
-        is_worth_reading = not is_stepwise or own_size <= problem.max_size
-        is_worth_reading |= own < _LOSS_OF_A_LONG_SUM * loss
+        share = _LOSS_OF_A_LONG_SUM if own_size > problem.max_size else _LOSS_OF_A_SHORT_SUM
+        is_worth_reading = not is_stepwise or own < share * loss
         if is_ahead and is_other and is_worth_reading and own_size <= most_size:
             rivals.append((own * (1 + own_size / 1000), own_size, finalist))
     if not rivals:
@@ -133,6 +133,9 @@ class LongSums:
             self._is_usable = np.isfinite(self._table).all(axis=1)
             self._is_usable &= self._spreads > _DEPENDENT * abs(self._means)
         self._table[~self._is_usable] = 0
+        # The inputs themselves come first, then functions of one input, and then products.
+        kinds = [(len(it) > 1, len({*it} & columns.keys()) > 1) for it in self._terms]
+        self._tiers = np.array([*map(sum, kinds)], int)
         self._sizes = np.array([problem.vocabulary.size(it) + 3 for it in self._terms])
 
     @property
@@ -143,48 +146,69 @@ class LongSums:
     def ridge(self) -> LongSum | None:
         """Ridge regression on the inputs, with the penalty that leave-one-out errors choose.
 
-        The terms that matter least are left out as long as that costs next to nothing.
+        The terms that matter least are left out, as long as the predictions barely change.
         """
-        members = np.flatnonzero([len(it) == 1 for it in self._terms] & self._is_usable[:-1])
-        best, least = None, np.inf
-        while len(members) and self._is_usable[-1]:
-            factors, losses, worth = self._shrunk(members)
-            fits = self._sizes[members].sum() < self.most_size
-            if fits and losses @ self._root**2 > least + 1e-3 * min(self.variance, 10 * least):
-                break
-            if fits:
-                least = min(least, losses @ self._root**2)
-                best = members, factors, losses
-            # Only a few steps are taken, since each looks at the same events again.
-            dropped = max(len(members) // 8, 1) if fits else max(len(members) // 20, 1)
-            members = np.delete(members, np.argsort(worth)[:dropped])
-        if best is None:
+        members = np.flatnonzero((self._tiers == 0) & self._is_usable[:-1])
+        if not len(members) or not self._is_usable[-1]:
             return None
-        return LongSum(self._tree(*best[:2]), best[2])
+        factors, losses, penalty = self._shrunk(members)
+        design = self._table[members]
+        whole, gram = factors @ design, design @ design.T + penalty * np.eye(len(members))
+        allowed = min(_LEAST_GAIN, 0.01 * losses @ self._root**2 / self.variance) / 2
+        inverse, change = np.linalg.inv(gram), 0.0
+        while len(members) > 1:
+            term = int(np.argmin(factors**2 / inverse.diagonal()))
+            column, others = inverse[term] / inverse[term, term], np.arange(len(members)) != term
+            refitted = (factors - factors[term] * column)[others]
+            apart = float(np.sum((refitted @ self._table[members[others]] - whole) ** 2))
+            if apart > allowed and self._sizes[members].sum() < self.most_size:
+                break
+            inverse = (inverse - np.outer(column, inverse[term]))[others][:, others]
+            members, factors, change = members[others], refitted, apart
+        # Errors from after the choice of terms would look better than they are.
+        return LongSum(self._tree(members, factors), losses + change * self.variance)
 
     def stepwise(self) -> LongSum | None:
-        """Terms are added while they gain more than the best of so many useless ones would."""
-        rest, count = self._table.copy(), len(self.events)
-        chance = 2 * np.log(len(rest)) + 2
-        members: list[int] = []
-        # Simple terms are preferred, and a wrong early choice needs room to be made good.
-        while len(members) < min(self.most_size // 3, count // 4):
-            norms, loss = np.einsum("ij,ij->i", rest[:-1], rest[:-1]), rest[-1] @ rest[-1]
-            gains = (rest[:-1] @ rest[-1]) ** 2 / np.where(norms > _DEPENDENT, norms, np.inf)
-            term = int(np.argmax(gains / (1 + 0.03 * self._sizes)))
-            if gains[term] * (count - len(members)) <= chance / 2 * loss or loss < _DEPENDENT**2:
-                break
-            members.append(term)
-            direction = rest[term] / np.sqrt(norms[term])
-            rest -= np.outer(rest @ direction, direction)
+        """Its terms each gain more than the best of so many useless ones would.
+
+        Simple terms are tried first, or else x/y would pass for x − y and take two more to mend.
+        """
+        count, chance = len(self.events), 2 * np.log(len(self._table)) + 2
+        members = self._grown(chance / 2)
         while members:
             factors, losses, worth = self._plain(np.array(members))
-            loss = max(losses @ self._root**2 / self.variance, _DEPENDENT**2)
-            if worth.min() * count > chance * loss and self._sizes[members].sum() < self.most_size:
-                luck = np.exp(chance * len(members) / count / 2)
+            chi2 = worth * count / max(losses @ self._root**2 / self.variance, _DEPENDENT**2)
+            if chi2.min() > chance and self._sizes[members].sum() < self.most_size:
+                # A term that only just passed may owe all of its gain to the choice.
+                luck = np.exp(np.sum(2 * chance * np.sqrt(chance / chi2)) / count)
                 return LongSum(self._tree(np.array(members), factors), losses * luck)
-            del members[int(worth.argmin())]
+            del members[int(chi2.argmin())]
         return None
+
+    def _grown(self, least_chi2: float) -> list[int]:
+        """Forward selection, from one more tier of terms at a time."""
+        table, count = self._table, len(self.events)
+        most = min(self.most_size // 2, count // 4)
+        basis, rest = np.zeros((0, count)), table[-1].copy()
+        norms, members = np.where(self._is_usable[:-1], 1.0, 0.0), []
+        overlaps = table[:-1] @ rest
+        for tier in np.unique(self._tiers):
+            while len(members) < most and (loss := rest @ rest) > _DEPENDENT**2:
+                is_open = (norms > _DEPENDENT) & (self._tiers <= tier)
+                gains = overlaps**2 / np.where(is_open, norms, np.inf)
+                term = int(np.argmax(gains / (1 + 0.03 * self._sizes)))
+                if gains[term] * (count - len(members)) <= least_chi2 * loss:
+                    break
+                direction = table[term]
+                # The second pass removes the rounding errors of the first.
+                for _ in range(2):
+                    direction = direction - (basis @ direction) @ basis
+                direction /= np.linalg.norm(direction)
+                along, share = table[:-1] @ direction, rest @ direction
+                basis, members = np.vstack([basis, direction]), [*members, term]
+                rest -= share * direction
+                overlaps, norms = overlaps - share * along, norms - along**2
+        return members
 
     def _library(self) -> Iterator[Nodes]:
         grammar, non_negative = self.problem.grammar, self.problem.vocabulary.non_negative
@@ -203,8 +227,8 @@ class LongSums:
             for above, below in product([[Constant(1.0)], *leaves], divisors):
                 yield apply(ops.DIV, above, below)
 
-    def _shrunk(self, members: Indices) -> tuple[Floats, Floats, Floats]:
-        """The best ridge fit's factors, its leave-one-out losses, and what each term gains."""
+    def _shrunk(self, members: Indices) -> tuple[Floats, Floats, float]:
+        """The best ridge fit's factors, its leave-one-out losses, and its penalty."""
         left, singular, right = np.linalg.svd(self._table[members].T, full_matrices=False)
         inverses = 1 / (singular[:, None] ** 2 + _PENALTIES)
         along = left.T @ self._table[-1]
@@ -214,10 +238,10 @@ class LongSums:
         )
         best = int(np.argmin(self._root**2 @ losses))
         factors = right.T @ (singular * inverses[:, best] * along)
-        return factors, losses[:, best], factors**2 / (right.T**2 @ inverses[:, best])
+        return factors, losses[:, best], _PENALTIES[best]
 
     def _plain(self, members: Indices) -> tuple[Floats, Floats, Floats]:
-        """As `_shrunk`, without a penalty."""
+        """The least-squares factors, the leave-one-out losses, and what each term gains."""
         basis, triangle = np.linalg.qr(self._table[members].T)
         inverse, along = solve_triangular(triangle, np.eye(len(members))), basis.T @ self._table[-1]
         misses, leverage = self._table[-1] - basis @ along, (basis**2).sum(axis=1)
