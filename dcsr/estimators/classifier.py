@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
@@ -16,6 +16,7 @@ from dcsr.estimators.base import balanced
 from dcsr.estimators.calibration import line_in
 from dcsr.estimators.guided import GuidedSearch
 from dcsr.estimators.protection import prepare_leaves, warn_of_sculpting
+from dcsr.estimators.several import classes_of, fit_each, probabilities
 from dcsr.estimators.tables import FitData, remember_events
 from dcsr.estimators.variations import (
     VariedTable,
@@ -35,6 +36,7 @@ from dcsr.search.checkpoint import Checkpoint, holding_checkpoint
 from dcsr.search.problem import Problem
 from dcsr.search.subsampling import drawn, importance
 from dcsr.tables.arrays import Floats, Table
+from dcsr.tables.training_events import TrainingEvents
 
 # Of each class. They fix a straight line's two numbers, and more would only overrun `max_time`.
 _CALIBRATION_EVENTS = 100_000
@@ -46,6 +48,8 @@ _FIRST_GENERATIONS, _FIRST_SHARE = 40, 0.4
 @dataclass(kw_only=True, eq=False, repr=False)
 class SymbolicClassifier(ClassifierMixin, GuidedSearch):
     """Evolves a discriminant that is high for signal, the later of the two classes.
+
+    With more classes, each gets a discriminant against all the others, and the whole budget.
 
     It is trained on the log-loss with both classes given equal total weight. It may have any one
     dimension, and fitted scales with units. `SymbolicSearch` and `GuidedSearch` have the shared
@@ -77,6 +81,8 @@ class SymbolicClassifier(ClassifierMixin, GuidedSearch):
         The discriminant.
     calibration_ : Formula
         The log-odds of signal under the event weights: a straight line in the discriminant.
+    probabilities_ : dict
+        With more than two classes, the probability of each as a `Formula`.
     front_, history_, seed_, generations_
         As for `SymbolicRegressor`. Under "significance", the losses are 1/Z, and `front_` has
         `validation_significance`, with `lost_simulation` and `lost_NAME` for each source.
@@ -88,10 +94,16 @@ class SymbolicClassifier(ClassifierMixin, GuidedSearch):
     metric: str = "auc"
     decorrelate: Any = None
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    @property
+    def probabilities_(self) -> dict[Any, Formula]:
+        formulas = probabilities(
+            {key: each.calibration_ for key, each in self.estimators_.items()}, f"{self.name}_p"
+        )
+        records = [it.calibration_.training_events for it in self.estimators_.values()]
+        values = {name: each for it in records if it for name, each in it.values.items()}
+        units = {name: unit for it in formulas.values() for name, unit in it.units.items()}
+        events = records[0] and TrainingEvents(units, values, records[0].identity)
+        return {key: formula.learned_from(events) for key, formula in formulas.items()}
 
     @property
     def _metric(self) -> str:
@@ -118,6 +130,12 @@ class SymbolicClassifier(ClassifierMixin, GuidedSearch):
                 "decorrelate needs the log-loss, since its penalty is set on that scale; with a "
                 "loss of your own, read the variable as a side column"
             )
+        classes, places = ([], []) if y is None else classes_of(y)
+        if len(classes) > 2:
+            targets = {key: places == place for place, key in enumerate(classes.tolist())}
+            fit_each(self, X, targets, [y], {}, sample_weight=sample_weight, variations=variations)
+            self.classes_ = classes
+            return self
         table, start = self._begin(X, y)
         side = self._side_columns(table, loss)
         labels = self._labels(y, len(table))
@@ -158,17 +176,24 @@ class SymbolicClassifier(ClassifierMixin, GuidedSearch):
         return self
 
     def decision_function(self, X: Table) -> Floats:
-        """The log-odds of signal. `formula_(X)` is the discriminant itself."""
+        """The log-odds of signal. `formula_(X)` is the discriminant itself.
+
+        With more than two classes, each has a column with its log-odds against all the others.
+        """
+        if hasattr(self, "estimators_"):
+            return np.column_stack([it.decision_function(X) for it in self.estimators_.values()])
         self._values(X)
         return self.calibration_(self._table(X, reset=False))
 
     def predict_proba(self, X: Table) -> Floats:
         log_odds = self.decision_function(X)
+        if log_odds.ndim > 1:
+            return softmax(log_expit(log_odds), axis=1)
         return np.column_stack([expit(-log_odds), expit(log_odds)])
 
     def predict(self, X: Table) -> Any:
-        is_signal = self.decision_function(X) > 0
-        return self.classes_[is_signal.astype(int)]
+        log_odds = self.decision_function(X)
+        return self.classes_[log_odds.argmax(axis=1) if log_odds.ndim > 1 else 1 * (log_odds > 0)]
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         return float(super().score(X, y, self._scoring_weights(X, sample_weight)))

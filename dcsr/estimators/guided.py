@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from dcsr.estimators.base import SymbolicSearch
+from dcsr.estimators.several import forget_fit
 from dcsr.formulas.categories import Levels
 from dcsr.formulas.formula import Formula
 from dcsr.formulas.trees import Nodes, leaves_of
+from dcsr.notebook import equation_html
 from dcsr.objectives.base import BoundObjective
 from dcsr.search.constraints.shape import Ends, ShapeOptions
 from dcsr.search.problem import Problem
@@ -18,6 +20,7 @@ from dcsr.search.templates.problem import TemplateProblem
 from dcsr.search.templates.reading import TemplateOptions
 from dcsr.search.tuning import Tuning
 from dcsr.search.vocabulary import Vocabulary
+from dcsr.tables.arrays import Table
 from dcsr.tables.dimensions import Dimension
 
 
@@ -46,6 +49,9 @@ class GuidedSearch(SymbolicSearch):
 
     Attributes
     ----------
+    estimators_, formulas_ : dict
+        With several targets or more than two classes, the fitted estimator of each, and its
+        formula. They take the place of `formula_`, `front_` and the other results of one search.
     functions_ : dict
         With a template, each of its functions as a `Formula`.
     parameters_ : DataFrame
@@ -60,6 +66,25 @@ class GuidedSearch(SymbolicSearch):
     free_parameters: Mapping[str, str | float | None] | Sequence[str] | str = ()
     template_units: Mapping[str, str] | None = None
     per: str | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        advice = ""
+        if name in ("formula_", "front_", "calibration_") and "estimators_" in vars(self):
+            advice = (
+                ", since it has a search for each target or class; see formulas_ and estimators_"
+            )
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{advice}")
+
+    def _begin(self, X: Table, y: Any) -> tuple[pd.DataFrame, float]:
+        if hasattr(self, "estimators_"):
+            forget_fit(self)
+        return super()._begin(X, y)
+
+    def _findings_html(self) -> str:
+        return (
+            "".join(map(equation_html, getattr(self, "formulas_", {}).values()))
+            or super()._findings_html()
+        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

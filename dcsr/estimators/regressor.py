@@ -20,6 +20,7 @@ from dcsr.estimators import tables
 from dcsr.estimators.guided import GuidedSearch
 from dcsr.estimators.outliers import gross_outliers
 from dcsr.estimators.scales import comes_near, hints_at_scales, need_scales
+from dcsr.estimators.several import fit_each, targets_of
 from dcsr.estimators.tables import FitData
 from dcsr.estimators.variations import (
     VariedTable,
@@ -62,7 +63,7 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
     Parameters
     ----------
     target_unit : str
-        The unit of `y`, unless its table states it.
+        The unit of `y`, unless its table states it. Several targets may have a mapping or a list.
     loss : str, Objective or callable
         "squared", "absolute", "relative", "relative_rms", "resolution", an `Objective` of your
         own, or a function of the arrays `(target, prediction)` that returns each event's loss.
@@ -104,7 +105,7 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         As `random_state` and `generations`, they repeat this fit.
     """
 
-    target_unit: str | None = None
+    target_unit: Any = None
     loss: str | Objective | Callable[[Floats, Floats], Floats] = "squared"
     scales: bool | Literal["auto"] = "auto"
     max_size: int | None = None  # type: ignore[assignment]
@@ -115,6 +116,11 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
     window: float | None = None
     given: Any = None
     expected_events: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     @holding_checkpoint
     def fit(
@@ -127,7 +133,9 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         variations: Mapping[str, Any] | None = None,
         background_variations: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Without weights, those of a table's `weight` column are used; pass 1 for none.
+        """`y` may have several columns, each of which gets a search with the whole budget.
+
+        Without weights, those of a table's `weight` column are used; pass 1 for none.
 
         `background` events are for the resolution loss. Their weights sum to their expected
         number, as the signal's do at each value of the target.
@@ -137,9 +145,16 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         their varied weights, or a pair (up, down) of either. A table may have the varied weights
         in the column "@weight". `background_variations` are the same for the background, and a
         name that is in both is one source."""
+        varied = {"variations": variations, "background_variations": background_variations}
+        if (targets := targets_of(y)) is not None:
+            others = {"background": background, "background_weight": background_weight, **varied}
+            units = self._target_units(list(targets))
+            fit_each(
+                self, X, targets, [*targets.values()], units, sample_weight=sample_weight, **others
+            )
+            return self
         table, start = self._begin(X, y)
         sample, unit, parts = self._read(table, y, sample_weight, background, background_weight)
-        varied = {"variations": variations, "background_variations": background_variations}
         sample = self._with_variations(
             sample, [each for each, _ in parts], background_weight, varied
         )
@@ -165,9 +180,21 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
         return self
 
     def predict(self, X: Table) -> Floats:
+        """One value per event, or a column for each of several targets."""
+        if hasattr(self, "estimators_"):
+            return np.column_stack([each.predict(X) for each in self.estimators_.values()])
         return self._values(X)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        if hasattr(self, "estimators_"):
+            given, parts = targets_of(y) or {}, self.estimators_
+            if len(given) != len(parts):
+                raise ValueError(f"y must have the {len(parts)} targets of the fit")
+            if given.keys() != parts.keys():
+                given = dict(zip(parts, given.values(), strict=True))
+            return float(
+                np.mean([it.score(X, given[key], sample_weight) for key, it in parts.items()])
+            )
         weights = self._scoring_weights(X, sample_weight)
         if (unit := unit_of(y)) is not None and self.formula_.unit:
             y = bare(y) * conversion("target", unit, self.formula_.unit)
@@ -182,6 +209,10 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
 
     def _check_parameters(self) -> None:
         GuidedSearch._check_parameters(self._limited)
+        if isinstance(self.target_unit, Mapping | list | tuple):
+            raise ValueError(
+                f"target_unit must be one unit for one target, not {self.target_unit!r}"
+            )
         if not isinstance(self.scales, bool | np.bool_) and self.scales != "auto":
             raise ValueError(f"scales must be 'auto', True or False, not {self.scales!r}")
         if self._forces_scales and not self._can_fit_scales:
@@ -191,6 +222,17 @@ class SymbolicRegressor(RegressorMixin, GuidedSearch):
                 "mass variables; declare a scale for those in ",
                 Argument("constants"),
             )
+
+    def _target_units(self, names: list[Any]) -> dict[Any, dict[str, Any]]:
+        """The parameter `target_unit` of the search for each of several targets."""
+        units: Any = self.target_unit
+        if not isinstance(units, Mapping | list | tuple):
+            return {}
+        if not isinstance(units, Mapping) and len(units) == len(names):
+            units = dict(zip(names, units, strict=True))
+        if not isinstance(units, Mapping) or not set(units) <= set(names):
+            raise ValueError(f"target_unit must give the units of the targets {names}")
+        return {name: {"target_unit": units.get(name)} for name in names}
 
     def _shape(self) -> ShapeOptions:
         limits = self.monotonic or {}, self.ranges or {}, bool(self.positive), self.bounds

@@ -20,6 +20,7 @@ from dcsr.estimators.classifier import SymbolicClassifier
 from dcsr.estimators.optimal import OptimalObservable
 from dcsr.estimators.regressor import SymbolicRegressor
 from dcsr.estimators.runs import Runs
+from dcsr.estimators.several import classes_of, targets_of
 from dcsr.parallel.cluster import active_cluster
 from dcsr.parallel.pools import serve_only_this_parent
 from dcsr.search import checkpoint
@@ -86,6 +87,9 @@ def scan(
     The last parameter varies fastest. After Ctrl-C, the result holds the finished runs.
     """
     points = _grid_points(model, grid, runs)
+    is_classifier = isinstance(model, SymbolicClassifier) and y is not None
+    if len(classes_of(y)[0]) > 2 if is_classifier else targets_of(y) is not None:
+        raise ValueError("runs compare single formulas, so y must be one target, or two classes")
     with nullcontext() if folder is None else locked(folder, is_folder=True):
         planned = _planned(model, points, runs, None if folder is None else Path(folder), resume)
         fitted: list[list[Any]] = [[] for _ in points]

@@ -10,13 +10,24 @@ from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.commands.flags import Given, command
 from experiments.commands.options import RunOptions
 from experiments.samples.reading import Reading
-from experiments.settings import Option
-from experiments.store import layouts
+from experiments.settings import Option, Settings, Several
 
 
 class EvolveFlags(DataSettings, EvolveSettings):
     time: PositiveFloat | None = None
     """Seconds to search for. 60, unless --generations is given."""
+    target: Annotated[str | None, Option(type=list[str], read=lambda typed: typed[0])] = None
+    """The column that the formula should reproduce, or be sensitive to. Repeat the option for a
+    formula of each. Without it, the formula is a discriminant of --signal against --background."""
+
+
+class ClassOptions(Settings):
+    help_group = "Samples"
+
+    label: str | None = None
+    """The column that names each event's class. Each class gets a formula and a probability."""
+    classes: Annotated[list[str], Several] = []  # noqa: RUF012
+    """The same for classes in files of their own: top=top.root w=w.root z=z.root."""
 
 
 class EvolveOptions(RunOptions):
@@ -36,6 +47,7 @@ def evolve(
     *,
     options: EvolveOptions,
     samples: ComparedSamples,
+    classes: ClassOptions,
     given: Given[EvolveFlags],
     reading: Reading,
 ) -> None:
@@ -47,21 +59,13 @@ def evolve(
         Event files or globs.
     """
     # Imported here so that `--help` need not wait for numba and scikit-learn.
-    from experiments.analyses.evolution import folder
-    from experiments.analyses.evolution.run import EvolveRun, open_files
-    from experiments.commands.running import command_run
-    from experiments.samples.naming import open_data
+    from experiments.commands.evolving import Evolving
 
-    settings, files = given.settings(), files or []
-    flags = {"files": files, **samples.model_dump(), **given.values, "reading": vars(reading)}
-    flags |= options.model_dump(include={"name", "seed", "jobs"})
-    held = folder.held(options.out, options.overwrite, options.resume, settings.is_experiment)
-    title = f"Evolution of {options.name}"
-    with command_run(layouts.EVOLVE, options, title, flags, held=held, writes_at_once=True) as run:
-        simulated = open_files(files, samples, settings, reading)
-        run.use([*simulated, *open_data(samples.data, reading)])
-        signal, *background = (sample.name for sample in simulated)
-        own = options.model_dump(include={"resume", "overwrite"}) | {"held": run.folder}
-        own |= samples.data_keys(settings)
-        stage = given.build(EvolveRun, signal=signal, background=background, flags=flags, **own)
-        run.stage(options.name, stage)
+    evolving = Evolving(files or [], options, samples, given, reading)
+    targets = given.values["target"] or []
+    if classes.label or classes.classes:
+        evolving.classes(classes.label, classes.classes)
+    elif len(targets) > 1:
+        evolving.targets(targets)
+    else:
+        evolving.one()

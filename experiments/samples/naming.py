@@ -75,6 +75,18 @@ def named_places(
     return places
 
 
+def class_places(entries: Sequence[str]) -> dict[str, list[Place]]:
+    """Each class with its files. An entry without a name is a class of its own."""
+    places: dict[str, list[Place]] = {}
+    named = [_name_and_place(entry) for entry in entries]
+    stems = Counter(place.stem for name, place in named if not name)
+    for name, place in named:
+        own = name or (place.stem if stems[place.stem] == 1 else str(place))
+        places.setdefault(own, []).append(place)
+    _require_each_file_once([place for _, place in named])
+    return places
+
+
 def _name_and_place(entry: str) -> tuple[str, Place]:
     named = None if Path(entry).exists() else re.fullmatch(r"([^=/:]+)=(.+)", str(entry))
     return (named[1], Place.of(named[2])) if named else ("", Place.of(str(entry)))

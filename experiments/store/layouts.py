@@ -47,8 +47,9 @@ EVOLVE = Layout(
     (
         *(*REPORT, *LEARNED, CHECKPOINTS[0]),
         *("settings.json", "front.json", "calibration.json", "short.json", "history.csv"),
+        "parts.json",
     ),
-    (FIGURES, "*.seen.npz", *EXPERIMENT_FILES),
+    (FIGURES, "*.seen.npz", "probability-*.json", *EXPERIMENT_FILES),
 )
 BDT = Layout(
     "bdt",

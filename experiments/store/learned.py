@@ -45,6 +45,11 @@ class Renamed:
 
 def result_files(run: Path) -> list[Path]:
     """A run folder's formula and its selection, as far as it has them; or the file given."""
+    # Imported here so that a run without formulas need not wait for them.
+    from experiments.store.runs import formula_files
+
+    if several := formula_files(run):
+        return several
     files = [run / name for name in RESULT_FILES] if run.is_dir() else [run]
     if found := [file for file in files if file.is_file()]:
         return found
@@ -55,13 +60,14 @@ def result_files(run: Path) -> list[Path]:
 
 def load_learned(run: Path, trusted: Sequence[str] = ()) -> Any:
     """A run's formula or, if it has none, its selection. `trusted` names classes for skops."""
+    from experiments.store.runs import load_formula, require_one_formula
+
+    require_one_formula(run)
     file = result_files(run)[0]
     if file.suffix == ".skops":
         from stats.classifiers.selection import Selection
 
         return Selection.load(file, trusted=trusted)
-    from experiments.store.runs import load_formula
-
     return load_formula(file)
 
 

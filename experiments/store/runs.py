@@ -19,23 +19,44 @@ if TYPE_CHECKING:
 
 SETTINGS_FILE, FRONT_FILE = "settings.json", "front.json"
 FORMULA_FILE, CALIBRATION_FILE = "formula.json", "calibration.json"
-SHORT_FILE = "short.json"
+SHORT_FILE, PARTS_FILE = "short.json", "parts.json"
 
 
 def load_formula(run: str | Path) -> Formula:
     """The formula of a run folder, or of a formula file."""
     path = Path(run) / FORMULA_FILE if Path(run).is_dir() else Path(run)
     if not path.is_file():
+        require_one_formula(Path(run))
         raise FileNotFoundError(
             f"{run} is neither a run folder with a {FORMULA_FILE} nor a formula file"
         )
     return Formula.load(path)
 
 
+def formula_files(run: Path) -> list[Path]:
+    """The formulas of a run with several targets or classes. Any other run has none of these."""
+    if not (path := run / PARTS_FILE).is_file():
+        return []
+    note_input(path)
+    with formats.PARTS.opened(path) as stored:
+        files = [run / name for name in stored["formulas"]]
+        if not all(file.resolve().is_relative_to(run.resolve()) for file in files):
+            raise ValueError("it names a file outside its folder")
+    return files
+
+
+def require_one_formula(run: Path) -> None:
+    if files := formula_files(run):
+        raise ValueError(
+            f"{run} has a formula for each target or class; name one, as in {files[0]}"
+        )
+
+
 def load_front(run: str | Path) -> list[Formula]:
     """A run's best formula of each size, from the smallest up."""
     path = Path(run) / FRONT_FILE
     if not path.is_file():
+        require_one_formula(Path(run))
         raise FileNotFoundError(f"{run} is no run folder with a {FRONT_FILE}")
     note_input(path)
     with formats.FRONT.opened(path) as stored:

@@ -58,7 +58,9 @@ def choose_columns(
             samples,
             flat,
             settings.exclude,
-            uses={target: TARGET} if target else _coupling_roles(settings, events),
+            uses=dict.fromkeys(_targets(settings), TARGET)
+            if target
+            else _coupling_roles(settings, events),
             offered=inputs.expand(samples[0].name, flat) if is_expanded else None,
             has_classes=target is None,
             fields=of_fields,
@@ -116,6 +118,12 @@ def _default_texts(
     ]
 
 
+def _targets(settings: EvolveSettings) -> list[str]:
+    """The target, and those of the run's other searches unless they are named as inputs."""
+    others = (name for name in settings.other_targets if name not in settings.inputs)
+    return [*filter(None, [settings.target]), *others]
+
+
 def _coupling_roles(settings: EvolveSettings, events: Events) -> Roles:
     """The columns that give the score, and those that they are computed from.
 
@@ -141,7 +149,7 @@ def _unsuited(settings: EvolveSettings, events: Events, names: list[str]) -> dic
     reasons = {
         name: "computed from the target"
         for name in names
-        if name not in settings.inputs and settings.target in events.stored_behind(name)
+        if name not in settings.inputs and {*_targets(settings)} & {*events.stored_behind(name)}
     }
     sources = {*_coupling_roles(settings, events)}
     for name in (it for it in names if sources and it not in settings.inputs):

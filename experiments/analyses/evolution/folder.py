@@ -27,6 +27,20 @@ def held(out: Path, overwrite: bool, resume: bool, is_experiment: bool) -> Itera
         yield folder
 
 
+def require_free_for_parts(out: Path, overwrite: bool, resume: bool) -> None:
+    """For a run with several targets or classes, whose searches have their own folders within."""
+    if not out.exists():
+        return
+    with run_folder(out, layouts.EVOLVE, overwrite=True) as folder:
+        if resume and not overwrite and _checkpoints(folder):
+            raise ValueError(f"{out} holds a run of one formula; resume it with its own options")
+        if not resume:
+            folder.require_unused(overwrite)
+        # Leaving the block removes the earlier results, which the new searches would outdate.
+        for path in _checkpoints(folder):
+            path.unlink()
+
+
 def _require_usable(folder: RunFolder, resume: bool, is_experiment: bool) -> None:
     out = folder.path
     single, many = (out / CHECKPOINT_FILE).exists(), bool(_run_checkpoints(out))

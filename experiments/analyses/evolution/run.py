@@ -1,6 +1,7 @@
 """What `dcsr evolve` adds to the analysis: samples from files, settings.json, and resuming."""
 
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from math import prod
 from typing import Any, ClassVar
@@ -17,7 +18,7 @@ from experiments.analyses.evolution.loading import SearchEvents
 from experiments.analyses.evolution.settings import EvolveSettings
 from experiments.analyses.inputs import StageInputs
 from experiments.report.page import versions
-from experiments.samples.naming import SIGNAL, named_places, open_samples
+from experiments.samples.naming import SIGNAL, Place, named_places, open_samples
 from experiments.samples.normalising import normalised
 from experiments.samples.reading import Reading
 from experiments.samples.roles import say_roles
@@ -35,7 +36,7 @@ def open_files(
     if settings.is_discriminant and not (options.signal and options.background):
         raise ValueError(
             "give --target COLUMN, or --signal FILE and --background FILE, or for an optimal "
-            "observable --reweighted or --score"
+            "observable --reweighted or --score, or for several classes --label or --classes"
         )
     if bool(files) == bool(options.signal):
         raise ValueError("give the event files either as arguments or with --signal")
@@ -50,11 +51,21 @@ def open_files(
     # Of a coupling's columns, only the nominal one and the file's `weight` may weigh the events.
     answers = [it for it in settings.answers if settings.reweighted.get(it) != settings.nominal]
     answers = [it for it in answers if it != "weight" or not settings.reweighted]
-    samples = open_samples(places, reading, [*settings.inputs, *answers])
+    samples = open_samples(places, reading, [*settings.inputs, *answers, *settings.other_targets])
     # The log-loss gives both classes one total weight, so only its backgrounds have to match.
     needs_yields = not settings.is_discriminant or settings.wants_significance
     matched = [name for name in places if needs_yields or name != SIGNAL]
     return normalised(samples, options, matched if matched[1:] or options.data else [])
+
+
+def open_classes(
+    places: Mapping[str, Sequence[Place]],
+    options: ComparedSamples,
+    settings: EvolveSettings,
+    reading: Reading,
+) -> list[FileSample]:
+    """A sample for each class. Their weights set the classes' shares, so all have to match."""
+    return normalised(open_samples(places, reading, settings.inputs), options, list(places))
 
 
 class EvolveRun(Evolve):
@@ -67,6 +78,7 @@ class EvolveRun(Evolve):
     resume: bool
     overwrite: bool
     flags: dict[str, Any]
+    on_load: Callable[[SearchEvents], None] | None = None
 
     def load(self, inputs: StageInputs) -> SearchEvents:
         grid, out = grid_of(self), self.held.path
@@ -80,6 +92,8 @@ class EvolveRun(Evolve):
         if "units" in grid and not events.has_units:
             raise ValueError("--grid units needs inputs with units, and no --no-units")
         say_roles(events.roles)
+        if self.on_load:
+            self.on_load(events)
         return events
 
     def fit(self, inputs: StageInputs, events: SearchEvents) -> Fitted:

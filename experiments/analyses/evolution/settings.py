@@ -130,6 +130,7 @@ class EvolveSettings(
     target: str | None = None
     """The column that the formula should reproduce, or be sensitive to. Without it, the formula is
     a discriminant of --signal against --background."""
+    other_targets: Annotated[list[str], KeyOnly, FlagOnly, Field(exclude=True)] = []  # noqa: RUF012
     metric: Literal["auc", "sic"] = "auc"
     """What a discriminant is chosen by."""
     fit_bins: Annotated[PositiveInt | None, Field(exclude_if=lambda it: not it)] = None

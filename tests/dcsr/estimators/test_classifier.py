@@ -86,7 +86,7 @@ def test_bad_input():
     table, is_signal = resonance(0, 100)
     for options, labels, message in (
         ({}, np.ones(100), "only one class"),
-        ({}, np.arange(100) % 3, "Only binary"),
+        ({}, np.arange(100) % 60, "60 targets or classes"),
         ({"metric": "f1"}, is_signal, "unknown metric"),
         ({"decorrelate": "mass"}, is_signal, "no column 'mass'"),
     ):
