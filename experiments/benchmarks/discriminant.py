@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,12 +16,17 @@ from experiments.benchmarks.base.hww_trials import QUICK_BUDGET
 from experiments.benchmarks.base.measurement import Measurement, Setup, timed
 
 
-def measure(setup: Setup) -> Iterator[Measurement]:
+def higgs_events(setup: Setup) -> tuple[pd.DataFrame, np.ndarray, dict[str, str]]:
+    """The columns that every event has, which events are signal, and the columns' units."""
     files = [setup.file(f"public/train_sml_{name}.csv") for name in ("sig", "bg")]
     events = pd.concat([pd.read_csv(file, na_values=[-999]) for file in files], ignore_index=True)
     inputs = list(events.filter(regex="^(DER|PRI)_").dropna(axis="columns"))
     units = {name: "" if re.search("eta|phi|deltar|ratio|num", name) else "GeV" for name in inputs}
-    table, is_signal = events[inputs], events["Label"].to_numpy() == "s"
+    return events[inputs], events["Label"].to_numpy() == "s", units
+
+
+def measure(setup: Setup) -> Iterator[Measurement]:
+    table, is_signal, units = higgs_events(setup)
     budget = QUICK_BUDGET if setup.quick else {"max_time": 60}
     models = {
         "Logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
@@ -36,5 +42,5 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         goal = None
         if isinstance(model, SymbolicClassifier):
             goal, note = 0.85, f"{note}, {model.formula_.size} nodes: {model.formula_}"
-        name = f"{name}, {len(inputs)} columns, held-out AUC"
+        name = f"{name}, {len(units)} columns, held-out AUC"
         yield Measurement(name, area.value, error=area.error, at_least=goal, note=note)

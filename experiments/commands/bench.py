@@ -42,6 +42,7 @@ def bench(
     problem: Annotated[tuple[str, ...], _SEVERAL] = (),
     engine: Annotated[tuple[str, ...], _SEVERAL] = (),
     rows: Annotated[tuple[int, ...], _SEVERAL, Parameter(validator=validators.Number(gte=20))] = (),
+    against: Path | None = None,
 ) -> None:
     """Run a benchmark, or list them all. Use an idle machine.
 
@@ -61,11 +62,12 @@ def bench(
     resume
         Keep the trials recorded beside --out, and run the others.
     time
-        Seconds for each fit: 30 by default, but 3 in ablation and 3600 in memory.
+        Seconds for each fit: 30, but 3 in ablation, 8 in side-by-side and 3600 in memory.
     seed
         Seed of the data and the searches; 0 by default.
     jobs
-        Single-threaded trials at a time; by default one a core.
+        Single-threaded trials at a time; by default one a core. In side-by-side, 1 compares by
+        CPU time.
     noise
         In feynman and laws: noise as a share of the target's RMS; 0 and 0.1 by default.
     problem
@@ -75,6 +77,8 @@ def bench(
         if it is named.
     rows
         In peers: the numbers of training rows; 1000 and 100000 by default.
+    against
+        In side-by-side: the folder of another checkout of dcsr, such as an earlier release.
     """
     modules = {
         module.name.replace("_", "-"): f"{benchmarks.__name__}.{module.name}"
@@ -90,7 +94,7 @@ def bench(
     benchmark = import_module(modules[name])
     taken = getattr(benchmark, "OPTIONS", ())
     options: dict[str, Any] = {"time": time, "seed": seed, "jobs": jobs, "noise": noise}
-    options |= {"problem": problem, "engine": engine, "rows": rows}
+    options |= {"problem": problem, "engine": engine, "rows": rows, "against": against}
     for option, value in (options | {"resume": resume or None}).items():
         if value not in (None, ()) and option not in taken:
             raise ValueError(f"the benchmark {name} takes no --{option}")

@@ -32,6 +32,7 @@ class Setup:
     problem: tuple[str, ...] = ()
     engine: tuple[str, ...] = ()
     rows: tuple[int, ...] = ()
+    against: Path | None = None
     records: Records = field(default_factory=Records)
 
     @property
