@@ -41,8 +41,8 @@ from dcsr.search.checkpoint import Checkpoint
 from dcsr.search.constraints.form import Form
 from dcsr.search.constraints.shape import ShapeOptions
 from dcsr.search.history import Row
-from dcsr.search.host import Layout
 from dcsr.search.island_model import WorkerPool
+from dcsr.search.layout import chosen_layout
 from dcsr.search.problem import Problem
 from dcsr.search.running import Outcome, Progress, Settings, load_kernels, run_search
 from dcsr.search.tuning import Tuning
@@ -129,7 +129,9 @@ class SymbolicSearch(BaseEstimator):
     max_depth : int
         The most nodes on a path from a formula's outermost operator to an input or a constant.
     population_size, islands : int
-        The number of trees kept, and of the populations that they are divided into.
+        The number of trees kept, and of the populations that they are divided into. By default
+        there are four. A search that `max_time` alone ends adds one of the same size for each
+        further core, up to sixteen; `islands_` and `population_size_` then say what it had.
     generations : int
         Stop after this many. 100 if neither this nor `max_time` is given.
     max_time : float
@@ -183,7 +185,7 @@ class SymbolicSearch(BaseEstimator):
     argument_sizes: Mapping[str, int | Sequence[int | None]] | None = None
     max_depth: int | None = None
     population_size: int = 256
-    islands: int = 4
+    islands: int | None = None
     generations: int | None = None
     max_time: float | None = None
     validation_fraction: float = 0.2
@@ -232,7 +234,7 @@ class SymbolicSearch(BaseEstimator):
     def _check_parameters(self) -> None:
         for name, (kind, least, most) in _LIMITS.items():
             value = getattr(self, name)
-            if value is None and name in ("generations", "max_time"):
+            if value is None and name in ("islands", "generations", "max_time"):
                 continue
             if not (isinstance(value, kind) and least <= value <= most):
                 number = "a whole number" if kind is Integral else "a number"
@@ -527,20 +529,10 @@ class SymbolicSearch(BaseEstimator):
         self, build: Callable[[], Problem], start: float, checkpoint: Checkpoint, number: int = 0
     ) -> tuple[Problem, Outcome]:
         before = time.perf_counter()
-        load_kernels()
+        load_kernels(self.n_jobs)
         start += time.perf_counter() - before
         threads = effective_n_jobs(self.n_jobs)
         cluster = active_cluster() if threads > 1 else None
-        layout = Layout(int(self.islands), int(self.population_size))
-        settings = Settings(
-            layout,
-            self.generations,
-            self.max_time,
-            min(threads, cpu_count()) if cluster else threads,
-            self.callback,
-            checkpoint,
-            number,
-        )
         rng = Random(self.seed_ if self.repetition == 1 else f"{self.seed_} {self.repetition}")
         # BLAS sums in an order that depends on its number of threads.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
@@ -550,10 +542,27 @@ class SymbolicSearch(BaseEstimator):
                 problem = build()
             start += sum(compiling)
             self.forbidden_ = problem.vocabulary.barred
+            has_processes = not cluster and threads > 1 and suits_processes(problem)
+            layout = chosen_layout(
+                self.islands,
+                int(self.population_size),
+                cores=threads if has_processes else 1,
+                seconds=0 if self.generations else self.max_time or 0,
+                saved=checkpoint.searches[number : number + 1],
+            )
+            settings = Settings(
+                layout,
+                self.generations,
+                self.max_time,
+                min(threads, cpu_count()) if cluster else threads,
+                self.callback,
+                checkpoint,
+                number,
+            )
             worker_pool: WorkerPool | None = None
             if cluster:
                 worker_pool = ClusterWorkers(problem, layout, cluster)
-            elif threads > 1 and suits_processes(problem):
+            elif has_processes:
                 worker_pool = Processes(problem, layout, threads)
             try:
                 outcome = run_search(problem, settings, rng, start, worker_pool)
@@ -591,6 +600,7 @@ class SymbolicSearch(BaseEstimator):
         self.formula_ = formulas[chosen.index(True)]
         self.history_ = pd.DataFrame(outcome.history, columns=Row._fields)
         self.generations_, self.interrupted_ = outcome.generations, outcome.interrupted
+        self.islands_, self.population_size_ = outcome.layout
 
     def _values(self, X: Table) -> Floats:
         check_is_fitted(self, "formula_")

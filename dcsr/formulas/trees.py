@@ -147,6 +147,8 @@ class Tree(gp.PrimitiveTree):
     """An individual: nodes in prefix order, with the loss that the scorer last gave it."""
 
     loss = inf
+    # DEAP's own only calls this, and a search makes thousands of trees a second.
+    __init__ = list.__init__
 
     @cached_property
     def fitness(self) -> Loss:

@@ -67,6 +67,8 @@ class BoundObjective:
     reserved_size = 0
     # How many events it takes to tell a promising child from a hopeless one.
     screening_events = 2048
+    # On so many, a step that promises less than this share of the loss would only fit noise.
+    screening_tolerance = 3e-4
     # A formula this close to the best on validation events is as good.
     tolerance = 0.003
     # So is one within this many standard errors of it.

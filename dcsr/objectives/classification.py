@@ -24,10 +24,15 @@ class Classification(FittedLine, TwoClasses):
     metric: str = "auc"
 
     tolerance = 0.001
+    screening_tolerance = 7e-4
 
     def loss_data(self, events: Indices, scale: float = 1.0) -> tuple[Indices, LossData]:
         target, basis = self.target[events], self.flatness_basis(events)
         return events, LossData(layout.LOGISTIC, target, self.shares(events), basis=basis)
+
+    def screens_in_stages(self) -> bool:
+        # The penalty on sculpting is no sum over events.
+        return self.protected is None
 
     def floor(self, events: Indices, precision: float, scale: float = 1.0) -> float:
         return 1e-4

@@ -47,7 +47,11 @@ class DirectSearchScorer(Scorer):
         return self.run(self.encode(population))
 
     def fitted(
-        self, population: Sequence[Nodes], iterations: int, tolerance: float = 1e-4
+        self,
+        population: Sequence[Nodes],
+        iterations: int,
+        tolerance: float = 1e-4,
+        bars: Floats | None = None,
     ) -> list[Tree]:
         trees = super().fitted(population, iterations, tolerance)
         if not (iterations and self.fits_constants):

@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import ExitStack, suppress
+from functools import cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dcsr.objectives.scoring import LossData, Scorer
 _DATA = LossData(SQUARED, np.ones(1), np.ones(1))
 
 
+@cache
 def load_both_precisions(has_second_core: bool) -> None:
     """numba compiles on one core, so another process may put float64's kernels in the cache."""
     single = Scorer([], [], _DATA, precision=np.float32)

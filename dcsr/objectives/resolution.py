@@ -41,6 +41,7 @@ class Resolution(HistogramObjective):
 
     reserved_size = 2
     screening_events = 8192
+    screening_tolerance = 2e-3
     tolerance = 0.005
     # Validation alone measures information so roughly that it would give real gains away.
     standard_errors = 0.0

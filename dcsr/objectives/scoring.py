@@ -245,11 +245,15 @@ class Scorer(LossEvaluator):
         return np.sum([self.run(programs, window=part) for part in parts], axis=0)
 
     def fitted(
-        self, population: Sequence[Nodes], iterations: int, tolerance: float = 1e-4
+        self,
+        population: Sequence[Nodes],
+        iterations: int,
+        tolerance: float = 1e-4,
+        bars: Floats | None = None,
     ) -> list[Tree]:
         """New trees with their constants fitted, and their losses."""
         programs = self.encode(population)
-        scores = self.run(programs, iterations, tolerance=tolerance)
+        scores = self.run(programs, iterations, tolerance=tolerance, bars=bars)
         return [decoded(population, programs, index, loss) for index, loss in enumerate(scores)]
 
     def best_terms(

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
+import scipy  # It loads each of its parts on first use, so a worker starts sooner.
 
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply, on_leaves
 from dcsr.objectives.decorrelation import Protected
@@ -64,11 +63,11 @@ def _stand_in(
 ) -> Leaf | None:
     """The protected variable as a leaf: its own column, or an invariant that rebuilds it."""
     wanted = protected.values[events]
-    ranks, likeness = rankdata(wanted), {}
+    ranks, likeness = scipy.stats.rankdata(wanted), {}
     for leaf in leaves:
         values = vocabulary.values([leaf], events)
         if np.isfinite(values).all() and np.ptp(values) > 0 and np.ptp(wanted) > 0:
-            monotone = abs(np.corrcoef(rankdata(values), ranks)[0, 1])
+            monotone = abs(np.corrcoef(scipy.stats.rankdata(values), ranks)[0, 1])
             if monotone >= _LEAST_CORRELATION:
                 # Of m and m², the one that is linear in the variable gives the plainer formula.
                 likeness[leaf] = monotone + 0.01 * abs(np.corrcoef(values, wanted)[0, 1])
@@ -88,7 +87,7 @@ def _signal_side(vocabulary: Vocabulary, leaf: Leaf, protected: Protected) -> in
     """1 if the signal has the higher values at equal mass, and −1 if it has the lower."""
     events = np.arange(min(len(protected.values), 4 * _GLIMPSED_EVENTS))
     weight, is_signal = protected.equalised[events], protected.is_signal[events]
-    ranks = rankdata(vocabulary.values([leaf], events)) - (len(events) + 1) / 2
+    ranks = scipy.stats.rankdata(vocabulary.values([leaf], events)) - (len(events) + 1) / 2
     return 1 if (weight * (2 * is_signal - 1)) @ ranks >= 0 else -1
 
 
@@ -117,7 +116,7 @@ class _Drift:
         knots = _knots(masses, weight) if ops.MIN in allowed else []
         self.segments = list(range(len(self.terms), len(self.terms) + len(knots)))
         self.terms += [apply(ops.MIN, [mass], [Constant(knot, mass.ret)]) for knot in knots]
-        self.ranks = 2 * rankdata(masses) / len(masses) - 1
+        self.ranks = 2 * scipy.stats.rankdata(masses) / len(masses) - 1
         self.design = np.array([vocabulary.values(term, events) for term in self.terms])
 
         # A width has to stay positive somewhat beyond the masses that were seen.
@@ -182,8 +181,8 @@ class _Drift:
 
     def _shape_drifts(self, pulls: Floats) -> bool:
         """Whether the skewness, apart from the mean and the width, depends on the mass."""
-        level = np.clip(rankdata(pulls) / len(pulls), 0.001, 0.999)
-        skew = ndtri(level) ** 3 - 3 * ndtri(level)
+        level = np.clip(scipy.stats.rankdata(pulls) / len(pulls), 0.001, 0.999)
+        skew = scipy.special.ndtri(level) ** 3 - 3 * scipy.special.ndtri(level)
         terms = self.weight * (skew - np.average(skew, weights=self.weight))
         shapes = self.ranks, self.ranks**2 - 1 / 3
         chi2 = sum((terms @ shape) ** 2 / np.sum((terms * shape) ** 2) for shape in shapes)

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # It loads each of its parts on first use, so a worker starts sooner.
 
 from dcsr.formulas.trees import Leaf, Nodes, fold, unrolled
 from dcsr.tables.arrays import Floats
@@ -75,6 +75,6 @@ class Forbidden:
 
 def _standard_ranks(rows: Sequence[Floats]) -> Floats:
     """Ranks with the mean 0 and the length 1, whose products are Spearman's correlations."""
-    ranks = rankdata(np.nan_to_num(rows), axis=1)
+    ranks = scipy.stats.rankdata(np.nan_to_num(rows), axis=1)
     ranks -= ranks.mean(axis=1, keepdims=True)
     return ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-300)

@@ -5,19 +5,20 @@ from functools import cached_property, partial
 from math import inf
 from random import Random
 
-from boltons.iterutils import partition
-
 from dcsr.formulas.trees import FIXED, Leaf, Nodes, Tree
 from dcsr.kernels.layout import BLOCK
+from dcsr.objectives.base import BoundObjective
 from dcsr.objectives.scoring import decoded
 from dcsr.search.encoding import Codec, State, encode_rng, restore_rng, shape_of
 from dcsr.search.growth import Growth
 from dcsr.search.problem import Problem
-from dcsr.search.selection import Size, elite, pareto_order, tournament
+from dcsr.search.selection import elite, least_losses, pareto_order, tournament
 from dcsr.search.variation import Variation
 from dcsr.tables.arrays import Floats
 
-_FITTING_BLOCKS, _GAIN_OF_A_FULL_FIT = 16, 5e-4
+_FITTING_BLOCKS = 16
+# A fit on all events may gain this many screening tolerances over one on those blocks.
+_GAIN_OF_A_FULL_FIT = 2
 _REMEMBERED_SHAPES = 20_000
 # Room for the constants that simplification is likely to merge.
 _SLACK = 4
@@ -68,9 +69,9 @@ class Island:
         self.members = elite([*self.members, *trees], self.size, self._size_of)
 
     def settle(self, trees: Sequence[Nodes]) -> None:
-        """Fit trees on all the ranking events, and keep the best."""
+        """Fit trees, score them on all the ranking events, and keep the best."""
         framed = [self.problem.framed(tree) for tree in trees]
-        self._keep(self.problem.scorer.fitted(framed, 2 * self.tuning.full_iterations))
+        self._keep(self._refitted(framed, self.members, 2 * self.tuning.full_iterations))
 
     def step(self, migrants: Sequence[Tree]) -> None:
         """One generation. `migrants`, the best of all islands, lend branches."""
@@ -93,7 +94,10 @@ class Island:
         self.candidates += len(bred)
         if prescreens:
             passed = self._best_on_window(
-                bred, window[:1], self.tuning.prescreening_iterations, 3 * self.size
+                bred,
+                window[: max(1, len(window) // 4)],
+                self.tuning.prescreening_iterations,
+                2 * self.size,
             )
             bred = [child for child, _ in passed]
         self.adopt(
@@ -113,17 +117,38 @@ class Island:
             promising = self._refitted(promising, front)
         self._keep(promising)
 
-    def _refitted(self, trees: list[Tree], front: Sequence[Tree]) -> list[Tree]:
+    def _refitted(
+        self, trees: Sequence[Nodes], front: Sequence[Tree], iterations: int = 0
+    ) -> list[Tree]:
         """Scored on all events. Of many, only trees near the front are also fitted on all."""
-        scorer = self.problem.scorer
-        if scorer.blocks < 2 * _FITTING_BLOCKS or not self.problem.objective.screens_in_stages():
-            return scorer.fitted(trees, self.tuning.full_iterations)
+        scorer, objective = self.problem.scorer, self.problem.objective
+        iterations = iterations or self.tuning.full_iterations
+        blocks = max(_FITTING_BLOCKS, 2 * objective.screening_events // BLOCK)
+
+        def fitted(trees: Sequence[Nodes], rivals: Sequence[Tree]) -> list[Tree]:
+            limits = self._bars(rivals, [each.loss for each in rivals], trees)
+            return scorer.fitted(trees, iterations, bars=limits)
+
+        if scorer.blocks < 2 * blocks:
+            return fitted(trees, self.members)
+        if front and not objective.screens_in_stages():
+            return fitted(trees, front)
         programs = scorer.encode(trees)
-        scorer.run(programs, self.tuning.full_iterations, range(_FITTING_BLOCKS))
-        trees = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
-        front = self.problem.front([*front, *trees])
-        contenders, others = partition(trees, lambda tree: _is_near(tree, front, self._size_of))
-        return others + scorer.fitted(contenders, self.tuning.full_iterations)
+        scorer.run(programs, iterations, range(blocks), objective.screening_tolerance)
+        scored = [decoded(trees, programs, i, loss) for i, loss in enumerate(scorer.run(programs))]
+        front = self.problem.front([*front, *scored])
+        limits = self._bars(front, [each.loss for each in front], scored)
+        limits += _GAIN_OF_A_FULL_FIT * objective.screening_tolerance * abs(limits)
+        near = [tree for tree, limit in zip(scored, limits, strict=True) if tree.loss < limit]
+        far = [tree for tree, limit in zip(scored, limits, strict=True) if tree.loss >= limit]
+        return far + fitted(near, front)
+
+    def _bars(
+        self, rivals: Sequence[Tree], losses: Sequence[float], trees: Sequence[Nodes]
+    ) -> Floats:
+        """The loss that would take each tree, if simplified a little, to the rivals' front."""
+        sizes = [self._size_of(tree) - _SLACK // 2 for tree in trees]
+        return least_losses([*map(self._size_of, rivals)], losses, sizes)
 
     def _window(self, front: Sequence[Tree]) -> range:
         """A fresh stretch of events, so that no child is favoured by the same luck twice."""
@@ -181,24 +206,25 @@ class Island:
     ) -> list[tuple[Nodes, Callable[[], Tree]]]:
         """The children in the first `places`, when they and the members are fitted on the window.
 
-        Each comes with a function that gives it with its fitted constants.
+        Each comes with a function that gives it with its fitted constants. A child's fit ends
+        early once it shows that the child will not reach the members' front.
         """
         problem, scorer, members = self.problem, self.problem.scorer, self.members
-        trees = [problem.framed(child) for child in children]
+        rivals, tolerance = [member.loss for member in members], BoundObjective.screening_tolerance
         if len(window) < scorer.blocks:
-            trees = [problem.framed(member) for member in members] + trees
-        programs = scorer.encode(trees)
-        losses = scorer.run(programs, iterations, window, 3e-4).clip(problem.floor).tolist()
-        skipped = len(members) + len(children) - len(trees)
-        losses = [member.loss for member in members[:skipped]] + losses
-        order = pareto_order(
-            [self._size_of(tree) for tree in members] + [*map(self._size_of, children)], losses
+            tolerance = problem.objective.screening_tolerance
+            own = scorer.encode([problem.framed(member) for member in members])
+            rivals = scorer.run(own, iterations, window, tolerance).clip(problem.floor).tolist()
+        trees, limits = (
+            [problem.framed(child) for child in children],
+            self._bars(members, rivals, children),
         )
-        return [
-            (children[i - len(members)], partial(decoded, trees, programs, i - skipped, losses[i]))
-            for _, i in order[:places]
-            if i >= len(members)
-        ]
+        programs = scorer.encode(trees)
+        losses = scorer.run(programs, iterations, window, tolerance, bars=limits)
+        losses = losses.clip(problem.floor).tolist()
+        order = pareto_order([*map(self._size_of, (*members, *children))], rivals + losses)
+        best = [i - len(members) for _, i in order[:places] if i >= len(members)]
+        return [(children[i], partial(decoded, trees, programs, i, losses[i])) for i in best]
 
     def _screened(self, children: list[Nodes], window: range, wanted: int) -> list[Tree]:
         if len(self._promoted_shapes) > _REMEMBERED_SHAPES:
@@ -251,9 +277,3 @@ class Island:
             return checked
         handicap = _FRAGILITY_HANDICAP * abs(loss) * problem.is_fragile(nodes)
         return max(loss + handicap, checked)
-
-
-def _is_near(tree: Tree, front: Sequence[Tree], size: Size) -> bool:
-    """Whether a full fit and simplification might take the tree to the front."""
-    rivals = [each.loss for each in front if size(each) <= size(tree) - _SLACK // 2]
-    return tree.loss < (1 + _GAIN_OF_A_FULL_FIT) * min(rivals, default=inf)

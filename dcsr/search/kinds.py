@@ -14,7 +14,7 @@ from dcsr.search.templates.problem import TemplateProblem
 
 # Raise it when a state's layout or meaning changes, as with the scales of the columns.
 # A checkpoint of another revision carries on from its trees, on new islands.
-STATE_REVISION = 2
+STATE_REVISION = 3
 
 
 class AnyIsland(Protocol):
@@ -45,13 +45,13 @@ def new_island(
     """Building one should cost little, as it may be built only to be restored."""
     size = max(population_size // islands, 4)
     if isinstance(problem, TemplateProblem):
-        return TemplateIsland(problem, size, rng, refines=index == 0)
+        return TemplateIsland(problem, size, rng, refines=index % 4 == 0)
     if problem.sums:
         # Imported here, so that only searches over lists load their kernels.
         from dcsr.search.lists.island import ListIsland
 
-        return ListIsland(problem, size, rng, refines=index == 0)
-    # Of every four, one sketches and one may. The first of all refines the others' best trees.
+        return ListIsland(problem, size, rng, refines=index % 4 == 0)
+    # Of every four, one sketches and one may. The first refines the best trees of all.
     if index % 2 and problem.groups:
         return Sketcher(problem, problem.groups, size, rng, part_time=index % 4 == 3)
-    return Island(problem, size, rng, refines=index == 0)
+    return Island(problem, size, rng, refines=index % 4 == 0)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
-from functools import cache
 from math import inf
 from random import Random
 
@@ -95,6 +94,7 @@ class Outcome:
     history: list[Row]
     generations: int
     interrupted: bool
+    layout: Layout
 
 
 @rare_collections()
@@ -122,7 +122,8 @@ def run_search(
             if interrupted:
                 raise
             front, chosen = ModelSelection(problem, pool).select(evolution.front)
-    return Outcome(front, chosen, search.history.rows, evolution.generation, interrupted)
+    history = search.history.rows
+    return Outcome(front, chosen, history, evolution.generation, interrupted, settings.layout)
 
 
 class _Search:
@@ -219,7 +220,6 @@ class _Search:
         self._next_saving = now + max(_SAVING_SECONDS, (now - before) / _SAVING_SHARE)
 
 
-@cache
 def load_kernels(jobs: int | None = -1) -> None:
     """Compile the kernels or load them from numba's cache, before any search's clock starts."""
     load_both_precisions(has_second_core=jobs not in (1, None) and cpu_count() > 1)

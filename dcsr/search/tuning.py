@@ -10,14 +10,14 @@ class Tuning:
     # In each generation, an island breeds so many children for each of its members. It breeds
     # the second number where one block of events can discard most of them cheaply.
     children_per_member: int = 3
-    prescreened_per_member: int = 9
+    prescreened_per_member: int = 4
     # The shares of the children that gain a term by the score test, and that come from crossover.
-    grown_share: float = 0.15
+    grown_share: float = 0.27
     crossover_share: float = 0.25
     # The share of crossovers whose second parent is from the front of all islands.
     migrant_mate_share: float = 0.1
     # The share of the children that go on from screening to all events.
-    promoted_share: float = 0.1
+    promoted_share: float = 0.075
     # An island starts afresh after so many generations without improvement.
     patience: int = 30
 

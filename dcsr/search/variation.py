@@ -4,6 +4,7 @@ They return new trees, as a tuple, and so can be registered in a DEAP toolbox. A
 pass `max_size`, or that cannot be made, is a copy of its parent.
 """
 
+from bisect import bisect
 from random import Random
 
 from dcsr.formulas.trees import (
@@ -21,6 +22,8 @@ from dcsr.tables import operators as ops
 from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _SITE_TRIES = 8
+# Cumulative. Shrinking makes room for growth, whereas a random branch seldom helps a good tree.
+_MUTATION_SHARES = (0.27, 0.39, 0.64, 0.98)
 
 
 class Variation:
@@ -54,7 +57,7 @@ class Variation:
             self.mutate_shrink,
             self.mutate_constant,
         )
-        return self.rng.choices(mutations, cum_weights=(28, 50, 75, 97, 100))[0](tree)
+        return mutations[bisect(_MUTATION_SHARES, self.rng.random())](tree)
 
     def mutate_point(self, tree: Nodes) -> tuple[Tree]:
         """Change one leaf or operator for another that fits there."""

@@ -88,13 +88,12 @@ class SimpleMonomials:
 
     def __init__(self, groups: Groups) -> None:
         count = len(groups.zero)
-        rows = [
-            [dict(zip(places, exponents, strict=True)).get(index, 0.0) for index in range(count)]
-            for used in range(1, min(count, 3) + 1)
-            for places in combinations(range(count), used)
-            for exponents in product((1.0, -1.0, 2.0, -2.0), repeat=used)
-        ]
-        exponents = np.reshape(rows or [list(groups.zero)], (max(len(rows), 1), count))
+        rows = [np.zeros((0 if count else 1, count))]
+        for used in range(1, min(count, 3) + 1):
+            powers = np.array(list(product((1.0, -1.0, 2.0, -2.0), repeat=used)))
+            rows += [powers @ np.eye(count)[list(it)] for it in combinations(range(count), used)]
+        # Adding 0 turns the products' negative zeros into plain ones.
+        exponents = np.concatenate(rows) + 0.0
         costs = writing_cost(exponents @ groups.powers).sum(axis=1)
         order = np.argsort(costs, kind="stable")[:_LISTED_MONOMIALS]
         ranks = np.searchsorted(costs[order], costs[order], side="right")

@@ -58,39 +58,63 @@ _EXACT_LOSS = 1e-9
 _FIRST_ATTEMPTS, _ATTEMPTS, _HOPEFUL_ATTEMPTS = 7, 4, 40
 # A longer law may be a series, or have a shorter form that another attempt finds.
 _SHORT_LAW = 14
+# After so many generations without a tree for the front, sketches of measurements get one in four.
+_PATIENCE, _RESTING_CYCLE = 4, 4
+# A target counts as measured if it has fewer different values than this share of its first events.
+_COARSE_SHARE, _COUNTED_EVENTS = 0.25, 4096
 
 
 class Sketcher(Island):
     """It starts afresh now and then, on other events, and with simple sketches first.
 
     One that is `part_time` breeds trees like any island until the events prove to have no noise.
+    The other refines trees in most generations if the target is measured and sketches fail it.
     """
 
     def __init__(
         self, problem: Problem, groups: Groups, size: int, rng: Random, part_time: bool
     ) -> None:
-        super().__init__(problem, size, rng, refines=False)
+        super().__init__(problem, size, rng, refines=not part_time)
         self._plain_groups, self.part_time = groups, part_time
         self._operators = ops.for_laws(problem.grammar.operators)
         self._archive = Archive(self.tuning.archive_capacity)
         self._focus: Focus | None = None
-        self._age = self._lifetime = self._attempts = 0
+        self._age = self._lifetime = self._attempts = self._idle = 0
 
     def state(self, codec: Codec) -> State:
         own = [self._archive.entries, self._focus, self._age, self._lifetime, self._attempts]
+        own.append(self._idle)
         return super().state(codec) | {"sketches": json.loads(json.dumps(own))}
 
     def restore(self, state: State, codec: Codec) -> None:
         super().restore(state, codec)
-        archive, focus, self._age, self._lifetime, self._attempts = state["sketches"]
+        archive, focus, self._age, self._lifetime, self._attempts, self._idle = state["sketches"]
         self._archive = Archive(self.tuning.archive_capacity, archive)
         if focus:
             self._look_at(Focus(*focus))
 
     def step(self, migrants: Sequence[Tree]) -> None:
-        if self.part_time and not self.problem.is_noiseless(migrants):
+        self._idle += 1
+        if not self.problem.is_noiseless(migrants) and (self.part_time or self._rests()):
             super().step(migrants)
             return
+        self._sketch(migrants)
+        known = set(map(id, migrants))
+        if any(id(tree) not in known for tree in self.problem.front([*migrants, *self.members])):
+            self._idle = 0
+
+    def _rests(self) -> bool:
+        """An exact law may come after any number of failures, so only measurements give a rest."""
+        is_measured = self._is_coarse or bool(self._focus and self._focus.is_noisy)
+        return is_measured and self._idle > _PATIENCE and self._idle % _RESTING_CYCLE > 0
+
+    @cached_property
+    def _is_coarse(self) -> bool:
+        ranking = self.problem.ranking
+        target = ranking.objective.target[ranking.events[:_COUNTED_EVENTS]]
+        return len(np.unique(target)) < _COARSE_SHARE * len(target)
+
+    def _sketch(self, migrants: Sequence[Tree]) -> None:
         if self._relate(migrants):
             return
         if self._age == self._lifetime:

@@ -79,6 +79,8 @@ class Evolved:
     resemblances: dict[str, Resemblance]
     data: DataChecks
     guided: Guided | None = None
+    # The numbers of islands and trees, if the search added some for further cores.
+    layout: tuple[int, int] | None = None
 
 
 class Searching(Stage, EvolveSettings):
@@ -156,6 +158,7 @@ class Evolve(Searching, DataSettings):
         for note in scores.notes:
             print(f"Note: {note}", file=sys.stderr)
         say_forbidden(model.forbidden_)
+        has_grown = model.population_size_ != model.population_size
         return Evolved(
             formula=model.formula_,
             short=model.short_formula(),
@@ -165,6 +168,7 @@ class Evolve(Searching, DataSettings):
             front=model.front_,
             history=history,
             generations=model.generations_,
+            layout=(model.islands_, model.population_size_) if has_grown else None,
             repetition=model.repetition,
             interrupted=model.interrupted_,
             notes=fitted.notes,
@@ -386,6 +390,8 @@ class Evolve(Searching, DataSettings):
             return f"{spent}."
         spent += f" in {last['seconds']:.0f} s{', until it was interrupted' * result.interrupted}"
         flags = f"--generations {result.generations} and no --time"
+        if result.layout:
+            flags = "--islands {} --population-size {} ".format(*result.layout) + flags
         if experiment:
             run = flags_of_run(result.repetition, experiment.groups[experiment.best].options)
             flags = f"{run} {flags}, --runs or --grid"

@@ -105,8 +105,9 @@ class SearchSettings(Settings):
     """The most nodes on a path from a formula's outermost operator to an input or a constant."""
     population_size: int = Field(default=256, ge=4, le=100_000)
     """The number of trees kept."""
-    islands: int = Field(default=4, ge=1, le=1000)
-    """The number of populations that they are divided into."""
+    islands: int | None = Field(default=None, ge=1, le=1000)
+    """The number of populations that they are divided into. By default four, and with a time of
+    10 s or more, one more of that size for each further core, up to sixteen."""
     validation_fraction: float = Field(default=0.2, ge=0, le=0.9)
     """The share of the search's events that is kept from training, to choose the formula on."""
     over: Annotated[

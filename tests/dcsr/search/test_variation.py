@@ -38,7 +38,9 @@ def unit_after(operator, *units):
     """The operator on pint quantities, which raise an error of their own at any wrong dimension."""
     function = np.cbrt if operator is CUBE_ROOT else operator.function
     arguments = [REGISTRY.Quantity(np.array([0.3]), unit) for unit in units]
-    return REGISTRY.Quantity(function(*arguments)).units
+    # Only the unit matters, and 0.3 GeV/MeV is outside the domain of acos.
+    with np.errstate(all="ignore"):
+        return REGISTRY.Quantity(function(*arguments)).units
 
 
 @cache
