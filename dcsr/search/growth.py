@@ -1,6 +1,6 @@
 """Guided growth: open a hole in a parent, and let the scorer pick the term that fills it best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -51,6 +51,25 @@ class Growth:
         self, parents: Sequence[Nodes], donors: Sequence[Nodes], window: range
     ) -> list[Nodes]:
         """Parents with one more term, whose coefficient starts at 0. Donors lend their branches."""
+        return self._grown(parents, window, lambda key, uses: self._library(key, donors, uses))
+
+    def children_with(
+        self, parents: Sequence[Nodes], terms: Sequence[Nodes], window: range
+    ) -> list[Nodes]:
+        """As `children`, with each new term taken from those given."""
+
+        def library(key: Dimension | None, _: int) -> Library:
+            own = [term for term in terms if key in (None, term[0].ret)]
+            return Library(own, self.scorer.encode(own))
+
+        return self._grown(parents, window, library)
+
+    def _grown(
+        self,
+        parents: Sequence[Nodes],
+        window: range,
+        library_for: Callable[[Dimension | None, int], Library],
+    ) -> list[Nodes]:
         if not self.grammar.has(ops.ADD, ops.MUL):
             return []
         by_dimension: dict[Dimension | None, list[tuple[Nodes, int]]] = {}
@@ -63,7 +82,7 @@ class Growth:
 
         children = []
         for key, hosts in by_dimension.items():
-            library = self._library(key, donors, len(hosts))
+            library = library_for(key, len(hosts))
             offers = [self._offer(library) for _ in hosts]
             chosen = self.scorer.best_terms(
                 [host for host, _ in hosts], library.programs, offers, window

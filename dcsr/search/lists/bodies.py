@@ -222,7 +222,9 @@ class Bodies:
             body = _replaced(body, site, self._any_factor(over, indices))
         elif choice < 0.7:
             body = _replaced(body, site, rng.choice([*arguments_at(body, site)] or [branch]))
-        elif choice < 0.74:
+        elif choice < 0.72:
+            body = self._with_other_momenta(body, over)
+        elif choice < 0.75:
             return self._reduction(over, indices, body)
         elif choice < 0.82:
             other = self._any_factor(over, indices) if rng.random() < 0.6 else None
@@ -252,6 +254,18 @@ class Bodies:
             return self._factor(over, indices)
         is_whole = self.rng.random() < 0.3
         return branch_at(donor.body, 0 if is_whole else self.rng.randrange(len(donor.body)))
+
+    def _with_other_momenta(self, body: Nodes, over: str) -> Nodes:
+        """With momenta for momentum fractions, and the reverse."""
+        other, objects = {"z": "pt", "pt": "z"}, self.lists.lists[over]
+        return _retyped(
+            [
+                objects.field(other[it.quantity], *it.indices)
+                if isinstance(it, Field) and it.quantity in other and "pt" in objects.units
+                else it
+                for it in body
+            ]
+        )
 
     def _with_other_number(self, body: Nodes) -> Nodes:
         """With one exponent or constant changed."""
@@ -286,8 +300,12 @@ def _product(factors: list[Nodes]) -> Nodes:
 
 def _replaced(nodes: Nodes, site: int, branch: Nodes) -> Nodes:
     """As `grafted`, for a branch that may have another dimension, which the nodes above follow."""
+    return _retyped(grafted(nodes, site, branch))
+
+
+def _retyped(nodes: Nodes) -> Nodes:
     stack: list[Nodes] = []
-    for node in reversed(grafted(nodes, site, branch)):
+    for node in reversed(nodes):
         arguments = [stack.pop() for _ in range(node.arity)]
         if is_free_power(node) and arguments[0][0].ret.powers:
             raise DimensionError("a fitted exponent needs a pure number")

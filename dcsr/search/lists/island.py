@@ -6,7 +6,7 @@ which the ordinary breeding draws its leaves. The work is rationed by a count of
 a clock or the state of a cache would make the result depend on the machine.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf
 from random import Random
@@ -35,18 +35,21 @@ from dcsr.tables.dimensions import DIMENSIONLESS, Dimension
 
 _POOL_SIZE = 40
 # The operations that a generation may spend for each member, on new sums and on fitting old ones.
-_EXPLORING_WORK, _FITTING_WORK = 2e7, 2e7
+_EXPLORING_WORK, _FITTING_WORK = 4e7, 4e7
 # Making a sum and placing it in trees takes as long as this many operations.
 _WORK_OF_A_SUM = 1.5e7
-_PLACEMENTS, _ADOPTED = 4, 4
+# One in so many members may be replaced by a tree with a new sum, which needs about this room.
+_MEMBERS_PER_ADOPTION, _ROOM = 8, 7
 _MUTANT_SHARE = 0.6
 # The share of the bred children that get a sum of the pool or one more exponent.
 _PLACED_SHARE = 0.3
 _FITTING_BLOCKS = 32
 _REMEMBERED_FITS = 2000
 # The steps to which exponents are rounded, from the coarsest, with the digits of constants.
-_GRIDS = ((1, 1), (1 / 2, 1), (1 / 4, 2), (1 / 10, 2), (1 / 20, 2), (1 / 100, 3), (1 / 1000, 4))
-_EXACT_GRIDS = ((1 / 300, 3), (1e-6, 7))
+_GRIDS = ((1 / 4, 1), (1 / 20, 2), (1 / 100, 3))
+_EXACT_GRIDS = ((1, 1), (1 / 2, 1), *_GRIDS, (1 / 300, 3), (1 / 1000, 4), (1e-6, 7))
+# Rounder numbers are worth this share of what a fit has gained.
+_GAIN_FOR_ROUNDING = 0.05
 
 
 class ListIsland(Island):
@@ -80,9 +83,11 @@ class ListIsland(Island):
         self._credit[1] = min(self._credit[1], 0) + _FITTING_WORK * self.size
         if self.members and self._credit[0] > 0:
             self._explore(migrants)
+        blocks = 1 if self.problem.is_noiseless(migrants) else _FITTING_BLOCKS
+        window = range(min(blocks, self.problem.scorer.blocks))
         for _ in range(self.size // 8 if self.members and self.tuning.fits_constants else 0):
             if self._credit[1] > 0:
-                self._fit_sums(self._good_member(), migrants)
+                self._fit_sums(self._good_member(), migrants, window)
 
     def _offer(self, sums: Sequence[Reduction]) -> None:
         """Put sums into the pool, in the place of those that were offered longest ago."""
@@ -96,46 +101,51 @@ class ListIsland(Island):
         return min(self.rng.choices(self.members, k=count), key=lambda tree: tree.loss)
 
     def _explore(self, front: Sequence[Tree]) -> None:
+        """Try new sums in the place of old ones, and as further terms and factors."""
         window, rng = self._window(front), self.rng
-        events = len(window) * BLOCK * self.problem.scorer.layers
-        trials: list[tuple[Tree, int | None, Reduction]] = []
+        trials = self._new_sums(len(window) * BLOCK * self.problem.scorer.layers)
+        new = sums_in(each for *_, each in trials)
+        children = [
+            self._placed(parent, each) if site is None else self._in_place_of(parent, site, each)
+            for parent, site, each in trials
+        ]
+        terms = [self._transformed(each) for each in 2 * new]
+        hosts = [self._with_room(self._good_member(), _ROOM) for _ in range(self.size // 2)]
+        children += self.growth.children_with(hosts, terms, window)
+        children += map(self._alone, rng.sample(new, len(new) // 8))
+        sound = self._conformed([child for child in children if child])
+        self.candidates += len(sound)
+        known = set(sums_in(node for member in self.members for node in member))
+        promising = self._screened(sound, window, max(self.size // _MEMBERS_PER_ADOPTION, 1))
+        self._keep(self._refitted(promising, front))
+        added = [it for tree in promising for it in sums_in(tree) if it not in known]
+        self._offer(sums_in([*sums_in(self._good_member()), *added]))
+        if self.problem.objective.screens_in_stages() and self.tuning.fits_constants:
+            self._fit_alone(new, front)
+
+    def _new_sums(self, events: int) -> list[tuple[Tree, int | None, Reduction]]:
+        """Each with a tree to try it in, and with its parent's place there if it is a mutant."""
+        rng, trials = self.rng, []
         while self._credit[0] > 0:
             parent, site = self._good_member(), None
             sites = [place for place, node in enumerate(parent) if isinstance(node, Reduction)]
             if sites and rng.random() < _MUTANT_SHARE:
                 site = rng.choice(sites)
-                mate = rng.choice(sums_in([*parent, *self._pool]))
-                new = self.bodies.mutant(parent[site], mate)
+                new = self.bodies.mutant(parent[site], rng.choice(sums_in([*parent, *self._pool])))
             else:
                 new = self.bodies.new()
             self._credit[0] -= _WORK_OF_A_SUM + (events * self.sums.cost(new) if new else 0)
             trials += [(parent, site, new)] if new else []
         useful = set(self.probe.useful(sums_in(new for *_, new in trials)))
-        children = [
-            child
-            for parent, site, new in trials
-            if new in useful
-            for child in self._placements(parent, site, new)
-            if child
-        ]
-        children = [child for child in self._conformed(children) if not self._is_overgrown(child)]
-        self.candidates += len(children)
-        known = set(sums_in(node for member in self.members for node in member))
-        promising = self._screened(children, window, _ADOPTED)
-        self._keep(self._refitted(promising, front))
-        added = [it for tree in promising for it in sums_in(tree) if it not in known]
-        self._offer(sums_in([*sums_in(self._good_member()), *added]))
+        return [trial for trial in trials if trial[-1] in useful]
 
-    def _placements(
-        self, parent: Nodes, site: int | None, new: Reduction
-    ) -> Iterator[Nodes | None]:
-        """Trees with a new sum, which is a mutant of the one at `site` if that is given."""
-        if site is not None:
-            yield self._in_place_of(parent, site, [new])
-        if self.rng.random() < 0.5:
-            yield self._alone(new)
-        for _ in range(_PLACEMENTS - 2 * (site is not None)):
-            yield self._placed(parent, new)
+    def _fit_alone(self, sums: list[Reduction], front: Sequence[Tree]) -> None:
+        """The target may be one sum, whose form shows only once its own numbers are fitted."""
+        trees = [self.problem.framed(nodes) for each in sums if (nodes := self._alone(each))]
+        starts = self._on_window(trees, range(1), 2)
+        fitted = self._on_window([linearised(it, self.lists, sums) for it in starts], range(1), 4)
+        for index in sorted(range(len(fitted)), key=lambda index: fitted[index].loss)[:2]:
+            self._fit_sums(starts[index], front, range(1))
 
     def _alone(self, new: Reduction) -> Nodes | None:
         target = self.problem.grammar.target
@@ -145,12 +155,11 @@ class ListIsland(Island):
 
     def _placed(self, parent: Nodes, new: Reduction) -> Nodes | None:
         """With a sum in the place of another, or as one more term or factor."""
-        rng, most = self.rng, self.problem.max_tree_size
+        rng = self.rng
         sites = [site for site, node in enumerate(parent) if isinstance(node, Reduction)]
         if sites and rng.random() < 0.25:
-            return self._in_place_of(parent, rng.choice(sites), [new])
-        if self._size_of(parent) + new.size > most:
-            parent = self._pruned(parent)
+            return self._in_place_of(parent, rng.choice(sites), new)
+        parent = self._with_room(parent, new.size)
         first = self.problem.objective.frame_size
         site = min(first, len(parent) - 1) if rng.random() < 0.3 else rng.randrange(len(parent))
         branch, choice = branch_at(parent, site), rng.random()
@@ -182,19 +191,25 @@ class ListIsland(Island):
         centre = self.probe.typical([new]) * self.rng.lognormvariate(0, 0.4)
         return apply(ops.ABS, apply(ops.SUB, [new], [Constant(centre)]))
 
-    def _pruned(self, parent: Nodes) -> Nodes:
-        """Without one of its sums, to make room."""
+    def _with_room(self, parent: Nodes, room: int) -> Nodes:
+        """Without one of its sums, if that is needed to make room for so many nodes."""
+        if self._size_of(parent) + room <= self.problem.max_tree_size:
+            return parent
         sites = [site for site, node in enumerate(parent) if isinstance(node, Reduction)]
-        if len(sites) < 2 or not self.problem.grammar.allows_constant(
-            (old := parent[site := self.rng.choice(sites)]).ret
-        ):
+        if len(sites) < 2:
+            return parent
+        old = parent[site := self.rng.choice(sites)]
+        if not self.problem.grammar.allows_constant(old.ret):
             return parent
         constant: Nodes = [Constant(self.probe.typical([old]), old.ret)]
         return self.problem.simplified(grafted(parent, site, constant)) or parent
 
-    def _in_place_of(self, parent: Nodes, site: int, term: Nodes) -> Nodes | None:
-        old = branch_at(parent, site)
-        branch = self._like(term, old[0].ret, self.probe.typical(old))
+    def _in_place_of(self, parent: Nodes, site: int, new: Reduction) -> Nodes | None:
+        old = parent[site]
+        size = self.probe.typical([old])
+        if new.ret is old.ret and 2 / 3 < self.probe.typical([new]) / size < 3 / 2:
+            return grafted(parent, site, [new])
+        branch = self._like([new], old.ret, size)
         return branch and self.problem.simplified(grafted(parent, site, branch))
 
     def _like(self, term: Nodes, dimension: Dimension, size: float | None) -> Nodes | None:
@@ -256,13 +271,11 @@ class ListIsland(Island):
     def _shape_of(self, nodes: Nodes) -> int:
         return shape_of(opened(nodes))
 
-    def _fit_sums(self, tree: Tree, front: Sequence[Tree]) -> None:
+    def _fit_sums(self, tree: Tree, front: Sequence[Tree], window: range) -> None:
         """Fit the numbers within a tree's sums, in as many steps as gain much."""
-        scorer, is_noiseless = self.problem.scorer, self.problem.is_noiseless(front)
-        window = range(1 if is_noiseless else min(scorer.blocks, _FITTING_BLOCKS))
-        events = len(window) * BLOCK * scorer.layers
+        events = len(window) * BLOCK * self.problem.scorer.layers
         free = [it for it in sums_in(tree) if any(free_numbers(it, self.lists))]
-        shape = shape_of([*sums_in(tree)])
+        shape = self._shape_of(tree)
         if not free or shape in self._fitted_shapes:
             return
         self._fitted_shapes = [*self._fitted_shapes[-_REMEMBERED_FITS:], shape]
@@ -270,7 +283,7 @@ class ListIsland(Island):
         for _ in range(6):
             self._credit[1] -= sum(3 * events * self.sums.cost(it) + _WORK_OF_A_SUM for it in free)
             (start,) = self._on_window([self.problem.framed(nodes)], window, 0)
-            stepped = self._stepped(start, free, window, is_noiseless)
+            stepped = self._stepped(start, free, window)
             if not stepped or stepped.loss >= start.loss + self._noise(start.loss, window):
                 break
             nodes = stepped
@@ -282,27 +295,19 @@ class ListIsland(Island):
             self._keep(self._refitted([Tree(nodes)], front))
             self._offer([it for it in sums_in(nodes) if it not in tree])
 
-    def _stepped(
-        self, tree: Tree, free: list[Reduction], window: range, is_noiseless: bool
-    ) -> Tree | None:
+    def _stepped(self, tree: Tree, free: list[Reduction], window: range) -> Tree | None:
         """After one step of a fit, with the numbers within sums as round as the events allow."""
         (fitted,) = self._on_window([linearised(tree, self.lists, free)], window, 8)
         if fitted.loss == inf:
             return None
-        share = 1 / max(overreach(fitted), 1)
-        grids = (
-            _GRIDS[:-1] + _EXACT_GRIDS[:1] + _GRIDS[-1:] + _EXACT_GRIDS[1:]
-            if is_noiseless
-            else _GRIDS
-        )
+        share, is_noiseless = 1 / max(overreach(fitted), 1), self.problem.is_noiseless([fitted])
+        grids = _EXACT_GRIDS if is_noiseless else _GRIDS
         options = [with_inner_numbers(fitted, partial(_rounded, share, *grid)) for grid in grids]
-        trees = self._on_window(options, window, 4)
+        trees = self._on_window(options, window, 3)
         least = min(each.loss for each in trees)
-        margin = max(self._noise(least, window), 0.05 * (tree.loss - least)) + max(
-            self.problem.floor, 0
-        )
+        margin = max(self._noise(least, window), _GAIN_FOR_ROUNDING * (tree.loss - least))
         if is_noiseless:
-            margin = max(abs(least), self.problem.floor)
+            margin = max(least, self.problem.floor)
         best = next(each for each in trees if each.loss <= least + margin)
         nodes = delinearised(best, self.lists)
         if not nodes or sums_in(nodes) == sums_in(tree):

@@ -4,6 +4,7 @@ They show a sum's typical size, and whether a tree is defined for an empty list 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dcsr.formulas.trees import (
     Call,
     Constant,
     Leaf,
+    Node,
     Nodes,
     Shorthand,
     apply,
@@ -29,6 +31,7 @@ from dcsr.tables.dimensions import Dimension
 # The number that is added to what may vanish starts at this share of its typical size.
 _GUARD_SHARE = 0.1
 _MOST_GUARDS = 3
+_REMEMBERED = 4096
 
 
 class Probe:
@@ -43,6 +46,7 @@ class Probe:
     ) -> None:
         self._sums, self.scale, self._events = sums.with_short_lists(events), scale, len(events)
         self._length = len(self._sums.rows)
+        self._scaled = lru_cache(_REMEMBERED)(lambda it: self._sums.get([it])[0] / scale(it.ret))
         places = np.arange(self._length) * (np.arange(self._length) < len(events))
         self._columns = {leaf: values[places] for leaf, values in columns.items()}
 
@@ -95,6 +99,8 @@ class Probe:
 
     def _failure(self, nodes: Nodes) -> int | None:
         """The place of the first node, in the order of computation, that a short list spoils."""
+        if not any(map(_can_fail, nodes)):
+            return None
         leaves, stack = self._leaves(nodes), []
         with np.errstate(all="ignore"):
             for site in reversed(range(len(nodes))):
@@ -107,8 +113,7 @@ class Probe:
                 stack.append(
                     node.token.function(*(map(abs, arguments) if has_guard else arguments))
                 )
-                can_fail = node.token in (ops.LOG, ops.DIV) or node.value < 0
-                if can_fail and not np.isfinite(stack[-1]).all():
+                if _can_fail(node) and not np.isfinite(stack[-1]).all():
                     return site
         return None if np.isfinite(stack[0]).all() else 0
 
@@ -118,8 +123,14 @@ class Probe:
         return own | self._with_cuts(sums_in(nodes))
 
     def _with_cuts(self, sums: Sequence[Reduction]) -> dict[Leaf, Floats]:
-        found = zip(sums, self._sums.get(sums), strict=True)
-        return {leaf: values / self.scale(leaf.ret) for leaf, values in found}
+        return {leaf: self._scaled(leaf) for leaf in sums}
+
+
+def _can_fail(node: Node) -> bool:
+    """Whether an operator has a pole. Nothing is known of a user's."""
+    if not isinstance(node, Call):
+        return False
+    return node.token in (ops.LOG, ops.DIV) or node.value < 0 or node.token.definition is not None
 
 
 def typical_size(values: Floats) -> float:

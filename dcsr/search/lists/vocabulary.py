@@ -6,9 +6,19 @@ from functools import lru_cache
 import numpy as np
 
 from dcsr.formulas.algebra import is_non_negative, simplified
-from dcsr.formulas.reductions import KINDS, OBJECTS, Field, ObjectList, Reduction, within
+from dcsr.formulas.reductions import KINDS, OBJECTS, PAIRS, Field, ObjectList, Reduction, within
 from dcsr.formulas.safety import is_irc_safe
-from dcsr.formulas.trees import Call, Constant, Leaf, Node, Nodes, columns_of, evaluate
+from dcsr.formulas.trees import (
+    Call,
+    Constant,
+    Leaf,
+    Node,
+    Nodes,
+    arguments_at,
+    columns_of,
+    evaluate,
+    substituted,
+)
 from dcsr.objectives.powers import is_free_power, with_guarded_powers
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Columns
@@ -34,6 +44,13 @@ class NonNegative(set[Leaf]):
 @lru_cache(maxsize=8192)
 def _has_non_negative_body(reduction: Reduction, signs: NonNegative) -> bool:
     return is_non_negative(reduction.body, signs)
+
+
+def _factors(nodes: Nodes) -> Nodes:
+    """The first node of each factor of a product."""
+    if nodes[0].token is not ops.MUL:
+        return nodes[:1]
+    return [node for part in arguments_at(nodes, 0) for node in _factors(part)]
 
 
 class ListVocabulary:
@@ -105,12 +122,22 @@ class ListVocabulary:
         """With a short body, in which every guard that the kernels assume is written."""
         nodes: Nodes = []
         for node in reduction.body:
-            inner: Node | None = self.simplified(node) if isinstance(node, Reduction) else node
-            if inner is None:
+            tidy: Node | None = self.simplified(node) if isinstance(node, Reduction) else node
+            if tidy is None:
                 return None
-            nodes.append(inner)
-        body = simplified(with_guarded_powers(nodes), self.non_negative)
-        return reduction.with_body(body) if body else None
+            nodes.append(tidy)
+        if not (body := simplified(with_guarded_powers(nodes), self.non_negative)):
+            return None
+        inner = [it for it in body if isinstance(it, Reduction)]
+        if (
+            len(inner) == 1
+            and reduction.kind == inner[0].kind == "sum"
+            and inner[0] in _factors(body)
+        ):
+            # With the inner sum a plain factor, it is a sum over pairs, which is a node shorter.
+            pairs = substituted(body, {inner[0]: inner[0].body})
+            return self.simplified(self.lists[reduction.over].reduction("sum", PAIRS, pairs))
+        return reduction.with_body(body)
 
     def allows(self, reduction: Reduction) -> bool:
         """Whether the search may make this sum."""
