@@ -159,6 +159,10 @@ class BoundObjective:
         """The fits that give first guesses."""
         return iter(())
 
+    def guide_for_steps(self, events: Indices) -> Guide | None:
+        """A fit whose best function of any shape is also the best formula, if there is one."""
+        return None
+
     def sculpting(self, nodes: Nodes, evaluate: Evaluate) -> float:
         """What the choice adds to a formula's score for depending on a protected variable."""
         return 0.0

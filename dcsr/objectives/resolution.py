@@ -269,6 +269,13 @@ class Resolution(HistogramObjective):
         if len(signal):
             yield Guide(signal, self.shares(signal))
 
+    def guide_for_steps(self, events: Indices) -> Guide | None:
+        """In a single window, the mean target at given inputs holds all the information."""
+        windows = list(self._weighted_windows(events))
+        if len(windows) != 1 or not self._is_plain(events):
+            return None
+        return Guide(events[windows[0][0]], windows[0][1])
+
     def _signal_in_windows(self, events: Indices) -> tuple[Indices, Floats]:
         """With its weights. It is kept, since every finalist is calibrated on the same events."""
         known = self._last_signal

@@ -149,6 +149,9 @@ class TotalError(VariedObjective, Resolution):
     def noise_on(self, events: Indices, effective_events: float) -> Callable[[float], float]:
         return lambda loss: abs(loss) / effective_events
 
+    def guide_for_steps(self, events: Indices) -> None:
+        """The mean target at given inputs takes no account of the variations."""
+
     def guides(self, events: Indices) -> Iterator[Guide]:
         """Also the sums whose shifts cancel, which no search finds one term at a time.
 
