@@ -68,6 +68,8 @@ def test_the_readmes_examples_on_ones_own_events(cli):
     for name, part in {"events": learning, "sig": rest[is_heavy], "bg": rest[~is_heavy]}.items():
         with uproot.recreate(f"{name}.root") as file:
             file["events"] = {column: values.to_numpy() for column, values in part.items()}
+    with uproot.recreate("spectra.root") as file:
+        file["mjj"] = np.histogram(np.random.default_rng(0).exponential(300, 5000), 12, (0, 1200))
     # The blocks before these install dcsr, and run the demo, which has a test of its own.
     text = (DOCS.parent / "README.md").read_text("utf-8").partition("On your own events")[2]
     ending = run_blocks(with_short_searches(text), cli, X=learning[rest.columns], y=learning["m_h"])

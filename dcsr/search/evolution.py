@@ -36,8 +36,10 @@ class Evolution:
             return False
         if self.best_loss < self.problem.floor:
             # Exact in float64 too, so it can only get shorter, or gain its last digits.
-            # Exchanges give a law many exact forms, so the first is less often the shortest.
-            longer = min(3 * len(self.front[-1]), 30) if self.problem.vocabulary.altered else 0
+            # Exchanges and a user's operators may give it a short form that only trees can find.
+            has_own = any(it.definition is not None for it in self.problem.grammar.operators)
+            has_forms = has_own or self.problem.vocabulary.altered
+            longer = min(3 * len(self.front[-1]), 30) if has_forms else 0
             is_flawless = self.problem.is_flawless(self.front[-1])
             wait = min(len(self.front[-1]) // 8, 3) if is_flawless else 6
             return self._unchanged_for >= max(wait, longer)

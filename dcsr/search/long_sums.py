@@ -18,6 +18,7 @@ from dcsr.search.finishing import Finalist
 from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
 from dcsr.search.running import Outcome
 from dcsr.search.seeding import summed
+from dcsr.search.subsampling import Subsample
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats, Indices
 
@@ -49,6 +50,9 @@ def with_any_long_sum(problem: Problem, outcome: Outcome, most_size: int) -> Out
     rivals = []
     for rival, is_stepwise in ((sums.ridge(), False), (sums.stepwise(), True)):
         if rival is None or not (finalist := _finalist(problem, sums, rival)):
+            continue
+        # Where the sum was fitted to a part of the events, the others must bear its lead out.
+        if len(events) < len(problem.ranking) and finalist.loss >= chosen.loss:
             continue
         own, own_size = float(sums.shares @ rival.losses), problem.cost(finalist.shown)
         is_ahead = own < loss - _LEAST_GAIN * sums.variance or own < _DEPENDENT * fitted
@@ -89,8 +93,8 @@ def _finalist(problem: Problem, sums: "LongSums", rival: "LongSum") -> Finalist 
     for sample in (problem.ranking, problem.validation.at_most(len(problem.ranking))):
         losses.append(sample.objective.loss_on(sample.events)(problem.values(nodes, sample.events)))
     # The sum was fitted to validation events too, so it is judged by what leaving them out gives.
-    held_out = slice(len(problem.validation))
-    if (total := sums.shares[held_out].sum()) > 0 and len(problem.validation) <= len(sums.events):
+    held_out = sums.events < len(problem.validation)
+    if (total := sums.shares[held_out].sum()) > 0 and held_out.sum() == len(problem.validation):
         losses[1] = float(sums.shares[held_out] @ rival.losses[held_out] / total)
     shown = problem.written_out(nodes)
     finalist = Finalist(nodes, shown, shown, losses[0], losses[1], np.array(losses[1:]), 0.0)
@@ -106,7 +110,7 @@ class LongSum:
 
 
 class LongSums:
-    """Fits sums of at most `most_size` nodes to the `events`, which are the problem's first."""
+    """Fits sums of at most `most_size` nodes to `events` that stand for all the problem's."""
 
     def __init__(self, problem: Problem, most_size: int) -> None:
         self.problem, self.most_size = problem, most_size
@@ -117,9 +121,10 @@ class LongSums:
             it for it in self._library() if grammar.allows_constant(self._dimension / it[0].ret)
         )
         self._terms = list(islice(terms, _MOST_TERMS))
-        count = min(len(objective.target), _MOST_EVENTS, _MOST_VALUES // (len(self._terms) or 1))
-        self.events: Indices = np.arange(count)
-        self.shares = objective.shares(self.events)
+        sample = Subsample(objective, np.arange(len(objective.target)))
+        sample = sample.at_most(min(_MOST_EVENTS, _MOST_VALUES // (len(self._terms) or 1)))
+        self.events, count = sample.events, len(sample)
+        self.shares = sample.objective.shares(self.events)
         # Least squares cannot take a negative weight. The comparison of the results has its sign.
         self._root = np.sqrt(abs(self.shares) / abs(self.shares).sum())
         columns = {leaf: problem.values([leaf], self.events) for leaf in problem.vocabulary.leaves}

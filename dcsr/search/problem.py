@@ -41,6 +41,7 @@ from dcsr.search.seeding import first_guesses
 from dcsr.search.selection import pareto_front
 from dcsr.search.signed import likely_products
 from dcsr.search.sketching.groups import Groups
+from dcsr.search.steps import sums_of_steps
 from dcsr.search.subsampling import Subsample
 from dcsr.search.tuning import Tuning
 from dcsr.search.vocabulary import Vocabulary, is_constant
@@ -403,8 +404,26 @@ class Problem:
                 trees += first_guesses(self.grammar, own, columns, target, weight, rng, residuals)
             if isinstance(objective, Regression):
                 trees += oscillating_guesses(self.grammar, leaves, columns, target, weight)
+        trees += self._sums_of_steps()
         symmetry = self.vocabulary.symmetry
         return [symmetry.averaged(tree) if symmetry else tree for tree in trees if tree]
+
+    def _sums_of_steps(self) -> list[Nodes]:
+        objective = self.scored.objective
+        guide = objective.guide_for_steps(self.scored.events)
+        if not guide or not self.tuning.fits_constants:
+            return []
+        rows, weight, _ = guide
+
+        def values(nodes: Nodes) -> Floats:
+            leaves = (it for it in unrolled(nodes) if isinstance(it, Leaf))
+            return on_leaves(nodes, {it: self._scaled_column(it, rows) for it in leaves}, len(rows))
+
+        leaves = self._plain_leaves, list(self.vocabulary.constants)
+        target = objective.target[rows] / self.scale
+        return list(
+            sums_of_steps(self.grammar, *leaves, values, target, weight, self.max_tree_size)
+        )
 
     def _signed_products(self, events: Indices) -> list[Nodes]:
         mirror, signed = self.vocabulary.mirror, self.grammar.rare

@@ -176,7 +176,9 @@ class _Search:
         return pace + min(_FINISHING_GENERATIONS * pace, most)
 
     def _is_complete(self) -> bool:
-        return self.evolution.generation >= self._generations or self.evolution.is_solved
+        """A first guess may be exact, but a history and a checkpoint need one generation."""
+        generation = self.evolution.generation
+        return generation >= self._generations or (generation > 0 and self.evolution.is_solved)
 
     def _is_called_off(self) -> bool:
         callback = self.settings.callback

@@ -210,7 +210,8 @@ class Tidier:
         _, nodes = min(options, key=itemgetter(0))
         # A law fixes its constants to more digits than anyone wants to read.
         values = {site: nodes[site].value for site in sites if self._allowance < self._floor}
-        long = {i: v for i, v in values.items() if float(f"{v:.10g}") != v and is_decimal(v)}
+        long = {i: v for i, v in values.items() if float(f"{v:.10g}") != v}
+        long = {i: v for i, v in long.items() if is_decimal(v) or not fractions}
         for digits in (8, 10, 12) if long else ():
             short = _fixed(nodes, {i: float(f"{v:.{digits}g}") for i, v in long.items()})
             if self.scorer.losses([short])[0] <= self._floor:

@@ -31,7 +31,7 @@ def demo(*, options: DemoOptions) -> None:
     seconds = SECONDS if options.time is None and options.generations is None else options.time
     evolve(
         [str(HWW)],
-        target="m_h",
+        target=["m_h"],
         constant=["m_W=80.4 GeV"] if options.loss == "resolution" else [],
         compare=["s_mass", "mt_true", "mt_approx"],
         test_fraction=0.3,

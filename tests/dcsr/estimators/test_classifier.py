@@ -83,10 +83,10 @@ def test_figures_of_merit_agree_with_scikit_learn():
 
 
 def test_bad_input():
-    table, is_signal = resonance(0, 100)
+    table, is_signal = resonance(0, 200)
     for options, labels, message in (
-        ({}, np.ones(100), "only one class"),
-        ({}, np.arange(100) % 60, "60 targets or classes"),
+        ({}, np.ones(200), "only one class"),
+        ({}, np.arange(200) % 60, "60 targets or classes"),
         ({"metric": "f1"}, is_signal, "unknown metric"),
         ({"decorrelate": "mass"}, is_signal, "no column 'mass'"),
     ):

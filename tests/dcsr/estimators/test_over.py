@@ -125,5 +125,5 @@ def test_mistakes_are_named(options, columns, message):
 
 
 def test_a_list_without_a_name_is_refused():
-    with pytest.raises(ValueError, match="named columns, as in {'Jet_pt': values}"):
+    with pytest.raises(ValueError, match=r"named columns, as in \{'Jet_pt': values\}"):
         SymbolicRegressor(over="Jet").fit(ak.Array([[1.0], []]), [1, 2])

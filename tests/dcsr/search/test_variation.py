@@ -36,7 +36,8 @@ CASES = [
 @cache
 def unit_after(operator, *units):
     """The operator on pint quantities, which raise an error of their own at any wrong dimension."""
-    function = np.cbrt if operator is CUBE_ROOT else operator.function
+    # pint does not know erf, whose rule is that of tanh.
+    function = {"erf": np.tanh, CUBE_ROOT.name: np.cbrt}.get(operator.name, operator.function)
     arguments = [REGISTRY.Quantity(np.array([0.3]), unit) for unit in units]
     # Only the unit matters, and 0.3 GeV/MeV is outside the domain of acos.
     with np.errstate(all="ignore"):

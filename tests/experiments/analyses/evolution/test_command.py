@@ -39,9 +39,10 @@ def test_from_a_csv_file_to_every_export_and_a_new_column(cli, events, tmp_path)
     assert "Left out (not covered by --unit): other" in outcome.err
     assert "Weight (by its name): weight\n  Event number (by its name): Event" in outcome.err
     settings = json.loads((tmp_path / "run/settings.json").read_text())
-    assert (settings["seed"], settings["generations"]) == (0, 3)
+    # The first guess is exact, so the search ends early.
+    assert (settings["seed"], settings["generations"]) == (0, 1)
     assert settings["inputs"] == {"E": "GeV", "p T": "MeV"} and "deap" in settings["versions"]
-    assert len(pd.read_csv("run/history.csv")) == 3
+    assert len(pd.read_csv("run/history.csv")) == 1
     assert {"front", "history", "response"} <= {
         path.stem for path in tmp_path.glob("run/figures/*.pdf")
     }
@@ -204,7 +205,7 @@ def test_ctrl_c_keeps_the_best_so_far(tmp_path):
         (("--start", "E*E"), {}, "starting formula is in GeV**2"),
         (("--vector", "v=E,other", "--unit", "other=s"), {}, "need one dimension"),
         (("--hypothesis", 3), {}, "--hypothesis is for --loss resolution"),
-        (("--operators", "+ sinh"), {}, "unknown operator 'sinh'"),
+        (("--operators", "+ sech"), {}, "unknown operator 'sech'"),
         (("--time", 0), {}, "--time: it should be greater than 0"),
     ],
 )
