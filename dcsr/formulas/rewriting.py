@@ -123,8 +123,12 @@ def neatest(
     operators: Container[ops.Operator],
     cost: Callable[[Nodes], float],
     non_negative: Container[Leaf],
+    is_exact: bool = True,
 ) -> Nodes:
-    """The cheapest equal form that is found, which has no new function beyond `operators`."""
+    """The cheapest equal form that is found, which has no new function beyond `operators`.
+
+    Only a formula that `is_exact` has coefficients whose polynomials are worth factorising.
+    """
 
     def length(form: Nodes) -> float:
         return cost(form) + _clutter(form)
@@ -132,7 +136,7 @@ def neatest(
     allowed = _ALWAYS_WRITTEN | {node.token for node in nodes}
     best, waiting, seen, idle = nodes, [nodes], {tuple(nodes)}, 0
     while waiting and idle < _PATIENCE and len(seen) < _MOST_FORMS:
-        for form in _other_forms(waiting.pop(0), non_negative):
+        for form in _other_forms(waiting.pop(0), non_negative, is_exact):
             tidy = simplified(form, non_negative)
             if not tidy or tuple(tidy) in seen:
                 continue
@@ -159,9 +163,10 @@ def _clutter(nodes: Nodes) -> float:
     return 1.5 * (heads.count(ops.ADD) + heads.count(ops.SUB) + roots)
 
 
-def _other_forms(nodes: Nodes, non_negative: Container[Leaf]) -> Iterator[Nodes]:
+def _other_forms(nodes: Nodes, non_negative: Container[Leaf], is_exact: bool) -> Iterator[Nodes]:
     with suppress(ArithmeticError, DimensionError):
-        yield _factored(terms_of(nodes, non_negative))
+        if is_exact:
+            yield _factored(terms_of(nodes, non_negative))
     for site, node in enumerate(nodes):
         if not isinstance(node, Call):
             continue

@@ -10,6 +10,7 @@ import numpy as np
 from dcsr.formulas.reductions import size_of
 from dcsr.formulas.rewriting import complexity, neatest, with_fixed_powers, with_powers
 from dcsr.formulas.trees import FIXED, Constant, Nodes, Tree, apply
+from dcsr.objectives.regression import Regression
 from dcsr.search.exactness import evenly_heard
 from dcsr.search.few_events import description_length
 from dcsr.search.problem import LEAST_EVENTS_TO_SPLIT, Problem
@@ -31,6 +32,8 @@ _POLISHING_EVENTS = 262_144
 _FEW_EVENTS = 8192
 # Without noise, more events would tell nothing further about the constants.
 _EVENTS_OF_A_LAW = 512
+# A formula of at most so many nodes may be a law under noise, and is worth rewriting.
+_SHORT = 20
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,11 @@ class ModelSelection:
         uses_all = problem.objective.polishes_on_all_events()
         sample = Subsample(problem.objective, np.arange(events)) if uses_all else problem.training
         nodes, sample = chosen.fitted, sample.at_most(problem.affordable(_POLISHING_EVENTS))
+        is_plain = not (problem.keeps_form or problem.sums or problem.vocabulary.symmetry)
+        if is_plain and isinstance(problem.objective, Regression) and len(nodes) <= _SHORT:
+            signs = problem.vocabulary.non_negative
+            neat = neatest(nodes, self._operators, self._complexity, signs, is_exact=False)
+            nodes = neat if len(neat) < len(nodes) else nodes
         tidier = Tidier(problem, [nodes], sample)
         if problem.sums and problem.tuning.fits_constants:
             from dcsr.search.lists.rounding import with_round_exponents

@@ -7,12 +7,12 @@ of each leaf, and the steps are chosen one at a time by least squares.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 
 import numpy as np
 
 from dcsr.formulas.trees import Constant, Leaf, Nodes, apply
 from dcsr.search.grammar import Grammar
+from dcsr.search.seeding import summed
 from dcsr.tables import operators as ops
 from dcsr.tables.arrays import Floats
 from dcsr.tables.dimensions import DIMENSIONLESS
@@ -97,7 +97,7 @@ def sums_of_steps(
         design = np.transpose(columns) * np.sqrt(weight)[:, None]
         factors = np.linalg.lstsq(design, target * np.sqrt(weight))[0][1:].tolist()
         summands = [apply(ops.MUL, [Constant(c)], it) for c, it in zip(factors, terms, strict=True)]
-        nodes = reduce(lambda total, summand: apply(ops.ADD, total, summand), summands)
+        nodes = summed(summands)
         if len(nodes := apply(ops.MUL, unit, nodes) if unit else nodes) > most_nodes:
             return
         yield nodes

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from experiments.benchmarks.base.measurement import (
     command_time,
     command_usage,
     dcsr_command,
-    timed,
 )
 from experiments.samples import HWW
 
@@ -31,7 +29,9 @@ def measure(setup: Setup) -> Iterator[Measurement]:
         )
         if setup.quick:
             return
-        yield Measurement("The first compile", _first_compile(f"{folder}/cache"), "s", at_most=45)
+        command = dcsr_command(*evolve, HWW, "--generations", 1)
+        seconds = _time_to_first_generation(command, NUMBA_CACHE_DIR=f"{folder}/cache")
+        yield Measurement("The same with nothing compiled yet", seconds, "s", at_most=15)
         resampled_events(1_000_000).to_parquet(path := Path(folder, "million.parquet"))
         for inputs, options in (("13 raw columns", ["--raw"]), ("their invariants", [])):
             used = command_usage(*evolve, path, "--time", 10, *options)
@@ -40,17 +40,11 @@ def measure(setup: Setup) -> Iterator[Measurement]:
             yield Measurement(name, used.megabytes, "MB", at_most=1000, note=note)
 
 
-def _time_to_first_generation(command: list[str]) -> float:
-    start = time.perf_counter()
+def _time_to_first_generation(command: list[str], **variables: str) -> float:
+    start, environment = time.perf_counter(), os.environ | variables
     with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=environment
     ) as process:
         assert process.stderr is not None
         times = [time.perf_counter() for line in process.stderr if line.startswith("Generation 1,")]
     return times[0] - start
-
-
-def _first_compile(cache: str) -> float:
-    command = [sys.executable, "-c", "from dcsr.search.running import load_kernels; load_kernels()"]
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    return timed(subprocess.run, command, env=environment, capture_output=True, check=True)[1]

@@ -94,6 +94,7 @@ generations = 2
     for _ in ("computed", "from the cache"):
         done = run_study(path, tmp_path / _, jobs=1, cache=folder / "cache")
         gain = done.numbers["trees.learned.auc_gain"]
-        assert abs(gain.value) < 3 * gain.error
+        # Trees that never use the learned variable gain exactly nothing, and that has no error.
+        assert gain.value == 0 or abs(gain.value) < 3 * gain.error
         for name in ("trees.sculpting", "trees.learned.sculpting", "formula.sculpting"):
             assert abs(done.numbers[name].value - 1) < 4 * done.numbers[name].error

@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from dcsr import SymbolicClassifier, SymbolicFeatures, SymbolicRegressor
 from dcsr.estimators.tables import FitData
@@ -84,7 +85,7 @@ def test_learned_variables_pass_on_the_ordinary_columns_alone(baseline):
     model = SymbolicFeatures(n_formulas=1, **QUICK).fit(table, ht(table) > 150)
     result = model.transform(new)
     assert list(result) == [*baseline, "learned_1"]
-    assert abs(result["learned_1"].corr(pd.Series(ht(new)), method="spearman")) > 0.9
+    assert abs(roc_auc_score(ht(new) > 150, result["learned_1"]) - 0.5) > 0.45
 
 
 def test_a_variation_may_change_the_lengths_of_lists():

@@ -43,8 +43,8 @@ def worst_change(score, m):
     edges = np.quantile(m, np.linspace(0, 1, 6))
     ranges = [*pairwise(edges), (117, 133)]
     return max(
-        abs(np.mean(score[(m >= low) & (m <= high)] > np.quantile(score, 1 - kept)) / kept - 1)
-        for kept in (0.5, 0.1, 0.01)
+        abs(passed[(m >= low) & (m <= high)].mean() / passed.mean() - 1)
+        for passed in (score >= np.quantile(score, 1 - kept) for kept in (0.5, 0.1, 0.01))
         for low, high in ranges
     )
 

@@ -157,6 +157,9 @@ def test_every_child_has_the_symmetry_and_the_parity(parity):
         if not child or not (nodes := problem.in_working_units(child)):
             continue
         formula = Formula.from_tree(problem.written_out(nodes))
+        if problem.is_fragile(child) or np.isinf(formula(table)).any():
+            # A signed sum over all orders may be 0 or rounding error. A search drops those trees.
+            continue
         values = pytest.approx(formula(table), rel=1e-6, abs=1e-6, nan_ok=True)
         assert all(formula(image) == values for image in images), formula
         if parity:
