@@ -130,7 +130,7 @@ class SymbolicClassifier(ClassifierMixin, GuidedSearch):
                 "decorrelate needs the log-loss, since its penalty is set on that scale; with a "
                 "loss of your own, read the variable as a side column"
             )
-        classes, places = ([], []) if y is None else classes_of(y)
+        classes, places = (np.empty(0), np.empty(0)) if y is None else classes_of(y)
         if len(classes) > 2:
             targets = {key: places == place for place, key in enumerate(classes.tolist())}
             fit_each(self, X, targets, [y], {}, sample_weight=sample_weight, variations=variations)

@@ -292,7 +292,7 @@ class SymbolicFeatures(TransformerMixin, SymbolicSearch):
             complete &= np.isfinite(sample.extra["nuisance"])
         sample = sample.take(np.flatnonzero(complete))
         units = tables.input_units(table, names, self.units)
-        self.inputs_ = units or dict.fromkeys(names)
+        self.inputs_ = {**(units or dict.fromkeys(names))}
         columns = self._columns(frame_of({name: sample.columns[name] for name in names}))
         extra = {name: sample.columns[name] for name in self.baseline_}
         # An input that only a variation leaves missing keeps its nominal value.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import pandas as pd
@@ -117,7 +118,7 @@ class GuidedSearch(SymbolicSearch):
     def _keep(self, problem: Problem, outcome: Outcome, unit: str | None, **more: Any) -> None:
         super()._keep(problem, outcome, unit, **more)
         for name in ("ranges_", "functions_", "parameters_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if isinstance(problem, TemplateProblem):
             bodies = problem.bodies(outcome.chosen.fitted)
             self.functions_ = {name: Formula.from_tree(it, name) for name, it in bodies.items()}
@@ -134,6 +135,6 @@ def _parameter_table(nodes: Nodes) -> pd.DataFrame:
         (leaf.name, flag and flag.category, value, str(leaf.ret) if leaf.ret.powers else "")
         for leaf in leaves_of(nodes)
         if isinstance(leaf, Levels)
-        for flag, value in zip(leaf.indicators or [None], leaf.levels, strict=True)
+        for flag, value in zip_longest(leaf.indicators, leaf.levels)
     ]
     return pd.DataFrame(rows, columns=["parameter", "category", "value", "unit"])

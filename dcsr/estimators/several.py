@@ -114,7 +114,7 @@ def probabilities(log_odds: Mapping[Any, Formula], name: str) -> dict[Any, Formu
         # One name has several meanings, as the parameter of a template has.
         formulas = [each.expand() for each in formulas]
     stored = [each.to_dict() for each in formulas]
-    merged = stored[0] | {"unit": ""}
+    merged: dict[str, Any] = stored[0] | {"unit": ""}
     for field in ("units", "definitions", "vectors", "categories"):
         merged[field] = {key: it for each in stored for key, it in each.get(field, {}).items()}
     merged["operators"] = list(

@@ -247,8 +247,9 @@ def _of_function(nodes: Nodes) -> Iterator[Nodes]:
         terms = terms_of(nodes[1:], ())
         varying = [term for term in terms if term.factors]
         quarters = sum(term.coefficient for term in terms if not term.factors) / (math.pi / 2)
-        if varying and round(quarters) and abs(quarters - round(quarters)) < _CLOSE:
-            turn = (round(quarters) + (nodes[0].token is ops.COS)) % 4
+        whole = round(quarters)
+        if varying and whole and abs(quarters - whole) < _CLOSE:
+            turn = (whole + (nodes[0].token is ops.COS)) % 4
             yield _filled(("sin(a)", "cos(a)", "-sin(a)", "-cos(a)")[turn], tree_of(varying))
 
 

@@ -222,9 +222,9 @@ def substituted(nodes: Nodes, replacements: dict[Leaf, Nodes]) -> Nodes:
 
 def unrolled(nodes: Nodes) -> Nodes:
     """The same tree with each `Shorthand` replaced by what it stands for."""
-    sites = [site for site, node in enumerate(nodes) if isinstance(node.token, Shorthand)]
-    for site in reversed(sites):
-        nodes = grafted(nodes, site, nodes[site].token.unrolled(branch_at(nodes, site + 1)))
+    found = [(site, it.token) for site, it in enumerate(nodes) if isinstance(it.token, Shorthand)]
+    for site, shorthand in reversed(found):
+        nodes = grafted(nodes, site, shorthand.unrolled(branch_at(nodes, site + 1)))
     return nodes
 
 

@@ -100,7 +100,7 @@ summing: Decorator = njit(fastmath=_ANY_ORDER, _nrt=False, **_CALLED)
 
 def typed_as(function: Callable[..., Any]) -> Decorator:
     """Decorates what chooses, by the arguments' types, the code that stands for `function`."""
-    options = {"forceinline": True, "pipeline_class": _HelperCompiler}
+    options: Any = {"forceinline": True, "pipeline_class": _HelperCompiler}
     return numba.extending.overload(function, jit_options=options, strict=False)
 
 

@@ -24,17 +24,17 @@ def load_both_precisions(has_second_core: bool) -> None:
         if has_second_core and own_process.can_start():
             with suppress(OSError):
                 others.append(own_process.start(load_double, subprocess.DEVNULL))
+                stack.callback(others[0].wait)
+                stack.callback(others[0].kill)
 
-    with ExitStack() as stack:
-        stack.callback(lambda: [(each.kill(), each.wait()) for each in others])
-        with announced("the scorer", share_the_work):
-            single.best_terms([], single.encode([]), [], range(1))
-            # Two processes that cached one function at once could mix up its versions.
-            for each in others:
-                each.wait()
-            has_second_core = False
-            single.losses([])
-            load_double()
+    with ExitStack() as stack, announced("the scorer", share_the_work):
+        single.best_terms([], single.encode([]), [], range(1))
+        # Two processes that cached one function at once could mix up its versions.
+        for each in others:
+            each.wait()
+        has_second_core = False
+        single.losses([])
+        load_double()
 
 
 def load_double() -> None:

@@ -277,8 +277,8 @@ class Scorer(LossEvaluator):
 def decoded(population: Sequence[Nodes], programs: Programs, index: int, loss: float) -> Tree:
     """One tree of an encoded population, with the constants that it has there now."""
     if isinstance(programs, SumPrograms) and programs.is_opened:
-        own = Programs(*programs[:2], programs.starts[index : index + 2])
-        tree = Tree(powers.closed(decoded([powers.opened(population[index])], own, 0, loss)))
+        one = Programs(*programs[:2], programs.starts[index : index + 2])
+        tree = Tree(powers.closed(decoded([powers.opened(population[index])], one, 0, loss)))
         tree.loss = float(loss)
         return tree
     own = slice(programs.starts[index], programs.starts[index + 1])

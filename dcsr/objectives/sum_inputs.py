@@ -18,7 +18,7 @@ class SumPrograms(Programs):
     # Whether the powers have been opened, so that their exponents are fitted.
     is_opened: bool
 
-    def _replace(self, **fields: Any) -> "SumPrograms":  # type: ignore[misc]
+    def _replace(self, **fields: Any) -> "SumPrograms":
         replaced = super()._replace(**fields)
         vars(replaced).update(vars(self))
         return replaced

@@ -222,7 +222,8 @@ class Island:
         programs = scorer.encode(trees)
         losses = scorer.run(programs, iterations, window, tolerance, bars=limits)
         losses = losses.clip(problem.floor).tolist()
-        order = pareto_order([*map(self._size_of, (*members, *children))], rivals + losses)
+        sizes = [*map(self._size_of, members), *map(self._size_of, children)]
+        order = pareto_order(sizes, rivals + losses)
         best = [i - len(members) for _, i in order[:places] if i >= len(members)]
         return [(children[i], partial(decoded, trees, programs, i, losses[i])) for i in best]
 

@@ -195,7 +195,8 @@ class LongSums:
         table, count = self._table, len(self.events)
         most = min(self.most_size // 2, count // 4)
         basis, rest = np.zeros((0, count)), table[-1].copy()
-        norms, members = np.where(self._is_usable[:-1], 1.0, 0.0), []
+        norms = np.where(self._is_usable[:-1], 1.0, 0.0)
+        members: list[int] = []
         overlaps = table[:-1] @ rest
         for tier in np.unique(self._tiers):
             while len(members) < most and (loss := rest @ rest) > _DEPENDENT**2:

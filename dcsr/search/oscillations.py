@@ -49,6 +49,7 @@ def oscillating_guesses(
         return on_leaves(nodes, columns, len(target))
 
     def term(factor: float, nodes: Nodes) -> Nodes:
+        assert grammar.target is not None
         return apply(ops.MUL, [Constant(float(factor), grammar.target / nodes[0].ret)], nodes)
 
     simple: list[Nodes] = [[Constant(1.0)], *([leaf] for leaf in leaves)]
@@ -113,7 +114,7 @@ def _peak(phase: Floats, signal: Floats) -> tuple[float, float]:
         return 0.0, 0.0
     bins = np.rint((phase - phase.min()) / span * (_BINS - 1)).astype(np.intp)
     # On a regular grid, faster waves are only aliases of slower ones.
-    most = min(np.count_nonzero(np.bincount(bins)) // 2, _MOST_CYCLES)
+    most = min(int(np.count_nonzero(np.bincount(bins))) // 2, _MOST_CYCLES)
     sums = np.bincount(bins, signal).astype(np.float32)
     power = abs(rfft(sums, _PADDING * _BINS)[: _PADDING * most + 1]) ** 2
     place = int(power.argmax())

@@ -82,7 +82,7 @@ class Problem:
         scales: bool = False,
     ) -> None:
         settings = max_size, validation_fraction, tuning, scales
-        self._arguments = vocabulary, objective, target, *settings
+        self._arguments: tuple[object, ...] = vocabulary, objective, target, *settings
         self.has_scales = scales or target is None
         self.vocabulary, self.objective = vocabulary, objective
         self.max_size, self.tuning = max_size, tuning

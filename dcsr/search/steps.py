@@ -80,7 +80,8 @@ def sums_of_steps(
     pure = _pure_numbers(grammar, leaves, constants)
     library = [_Candidates(nodes, values(nodes), weight) for nodes in pure]
     terms: list[Nodes] = []
-    columns, basis, residual = [np.ones(len(target))], np.empty((0, len(target))), target
+    columns: list[Floats] = [np.ones(len(target))]
+    basis, residual = np.empty((0, len(target))), target
     while library:
         new = columns[-1] - (basis @ (weight * columns[-1])) @ basis
         new /= np.sqrt(weight @ new**2)

@@ -140,7 +140,8 @@ class Symmetry:
         """The mean of a tree's images."""
         if (total := self.enclosed(nodes, "sum")) is nodes:
             return nodes
-        return apply(ops.MUL, [Constant(1 / total[0].token.orders)], total)
+        orders = self._exchanges["sum", self.altered(nodes)].orders
+        return apply(ops.MUL, [Constant(1 / orders)], total)
 
     def closed(self, nodes: Nodes, rng: Random, is_odd: Callable[[Nodes], bool]) -> Nodes | None:
         """A child with an exchange somewhere above each leaf that needs one, and no idle ones."""
@@ -221,7 +222,7 @@ class Symmetry:
         """With `a + b` for `sum(a for a <-> b)`, which reads better for one leaf and its image."""
         for site in reversed(range(len(nodes) - 1)):
             exchange, body = nodes[site].token, nodes[site + 1]
-            if exchange in self.masks and exchange.orders == 2 and isinstance(body, Leaf):
+            if isinstance(exchange, Exchange) and exchange.orders == 2 and isinstance(body, Leaf):
                 both = exchange.unrolled([body])
                 if len(both) == 3 and not isinstance(both[-1], Image):
                     nodes = grafted(nodes, site, both)

@@ -58,7 +58,7 @@ class Chunk:
     @cached_property
     def file_name(self) -> str:
         # A piece of an LHE file is named after its content, in a folder that changes.
-        settings = asdict(self) | {"lhe": self.lhe and self.lhe.name}
+        settings: dict[str, Any] = asdict(self) | {"lhe": self.lhe and self.lhe.name}
         settings["detector"] = settings_in_use(self.detector, bool(self.content.taus))
         # A feature that a chunk does not use has no part in its name, so caches outlive new ones.
         for table, key in (

@@ -105,7 +105,7 @@ class Form:
                 )
             if name in found:
                 raise ParameterError(Argument(parameter), f" names the operator {key!r} twice")
-            found[name] = value
+            found[str(name)] = value
         return found
 
     def _sizes(self, name: str, given: Any) -> list[int | None]:

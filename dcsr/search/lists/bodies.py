@@ -12,6 +12,7 @@ from dcsr.formulas.algebra import is_non_negative
 from dcsr.formulas.reductions import OBJECTS, OTHERS, PAIRS, Field, Indices, Reduction, within
 from dcsr.formulas.summation.translation import is_parameter
 from dcsr.formulas.trees import (
+    Call,
     Constant,
     DimensionError,
     Leaf,
@@ -135,7 +136,7 @@ class Bodies:
         """Distances are the likeliest, and an azimuth by itself means least."""
         fields = self.lists.fields(over, *indices)
         odds = {"dr": 6, "phi": 0.2, "deta": 0.7, "dphi": 0.7}
-        return self.rng.choices(fields, [odds.get(each.quantity, 1) for each in fields])  # type: ignore[return-value]
+        return [*self.rng.choices(fields, [odds.get(each.quantity, 1) for each in fields])]
 
     def _factor(self, over: str, indices: Indices) -> Nodes:
         rng = self.rng
@@ -309,7 +310,7 @@ def _retyped(nodes: Nodes) -> Nodes:
         arguments = [stack.pop() for _ in range(node.arity)]
         if is_free_power(node) and arguments[0][0].ret.powers:
             raise DimensionError("a fitted exponent needs a pure number")
-        stack.append(apply(node.token, *arguments) if arguments else [node])
+        stack.append(apply(node.token, *arguments) if isinstance(node, Call) else [node])
     return stack[0]
 
 

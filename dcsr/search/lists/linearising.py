@@ -35,7 +35,7 @@ def linearised(nodes: Nodes, lists: ListVocabulary, free: Container[Reduction]) 
     """A tree in which the numbers within the `free` sums are constants to fit."""
     result: Nodes = []
     for node in nodes:
-        numbers = list(free_numbers(node, lists)) if node in free else []  # type: ignore[arg-type]
+        numbers = list(free_numbers(node, lists)) if node in free else []
         if not numbers:
             result.append(node)
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from boltons.cacheutils import LRU
@@ -39,13 +39,16 @@ class Sums:
         self._row_sets: dict[tuple[bytes, bool], SumColumns] = LRU(_MOST_ROW_SETS)
         self._lock = Lock()
 
-        lengths = {it.over: vocabulary.columns[it.name].counts for it in self.lists.columns}
+        lengths = {it.over: self._lists_of(it).counts for it in self.lists.columns}
         self._terms = {
             over: (1 + float(np.mean(counts)), 1 + float(np.mean(np.square(counts, dtype=float))))
             for over, counts in lengths.items()
         }
         pairs = max(pairs for _, pairs in self._terms.values())
         self.most_events = max(int(_RANKING_PAIRS / pairs), _FEWEST_RANKING_EVENTS)
+
+    def _lists_of(self, column: Leaf) -> Lists:
+        return cast(Lists, self.vocabulary.columns[column.name])
 
     def on(self, rows: Indices, exact: bool) -> SumColumns:
         """All who ask for the same rows share what has been computed on them."""
@@ -86,7 +89,7 @@ class Sums:
         rows = np.append(events, [events[0]] * len(cuts))
         columns = _WithDefinitions(self.vocabulary, rows)
         for column in self.lists.columns:
-            lists = self.vocabulary.columns[column.name]
+            lists = self._lists_of(column)
             longest = np.argmax(lists.counts[events])
             lists = lists[np.append(events, [events[longest]] * len(cuts))]
             kept = lists.counts.copy()
@@ -115,4 +118,4 @@ class _WithDefinitions(dict[str, Any]):
 
     def __missing__(self, name: str) -> Floats:
         self[name] = self._vocabulary.values([self._vocabulary.leaf(name)], self._rows)
-        return self[name]  # type: ignore[no-any-return]
+        return self[name]

@@ -72,6 +72,7 @@ class Factors:
         values = np.reshape([each.values for each in self.functions], (-1, leaves.shape[1]))
         self.logs = np.vstack([groups.powers @ self._logs, np.log(abs(values))])
         self._signs = np.vstack([self._is_negative, values < 0]).astype(float)
+        assert groups.scale is not None
         self.scale = self._of_leaves(groups.scale)
         # Only these groups have a root.
         self.is_positive = ~(abs(groups.powers) @ self._is_negative).any(axis=1)
@@ -109,6 +110,7 @@ class Factors:
     def _functions(self) -> Iterator[Function]:
         one, powers = Term(1.0, self.groups.zero), self.groups.powers
         arguments = list(self._arguments())
+        terms: Sketch
         for (term,), cost, values in arguments:
             # A monomial and its inverse give the same bracket and logarithm, so one is enough.
             own = term.exponents @ powers
@@ -169,7 +171,7 @@ class Factors:
             yield (term,), costs[index], centre * self._of_leaves(of_leaves[index])
 
 
-def _signs(exponents: Floats, is_negative: Floats) -> Floats:
+def _signs(exponents: Floats, is_negative: np.ndarray) -> Floats:
     is_odd = np.rint(12 * exponents).astype(int) % 24 == 12
     return 1.0 - 2.0 * ((is_odd.astype(float) @ is_negative).astype(int) & 1)
 

@@ -57,7 +57,9 @@ def new_focus(
     is_noisy = False
     if best is not None and problem.tuning.smooths_target and len(events) > BLOCK:
         coordinates: Floats = np.array(
-            inputs if needs_mirror else groups.columns(columns)[1:] or [np.arange(len(events))],
+            inputs
+            if needs_mirror
+            else groups.columns(columns)[1:] or [np.arange(len(events), dtype=float)],
             dtype=float,
         )
         coordinates /= np.maximum(coordinates.std(axis=1, keepdims=True), 1e-30)

@@ -154,8 +154,8 @@ class TemplateProblem(Problem):
 
     def may_drop_guard(self, nodes: Nodes, bare: Nodes) -> bool:
         """A body's guard serves every call of its function, and only the whole can show them."""
-        values = (self.values(each, self.ranking.events) for each in (nodes, bare))
-        return np.array_equal(*values) and super().may_drop_guard(nodes, bare)
+        before, after = (self.values(each, self.ranking.events) for each in (nodes, bare))
+        return np.array_equal(before, after) and super().may_drop_guard(nodes, bare)
 
     def hidden_constants(self, nodes: Nodes) -> int:
         return sum(len(it.levels) - 1 for it in {*nodes} if isinstance(it, Levels))
@@ -301,7 +301,8 @@ class TemplateProblem(Problem):
 
     def _limit_size(self) -> None:
         """A tree of the search is longer than its formula by what strings the parts together."""
-        bodies: list[Nodes] = [[Constant(1.0, it.rule.result(()))] for it in self.working.arguments]
+        dimensions = (it.rule.result(()) or DIMENSIONLESS for it in self.working.arguments)
+        bodies: list[Nodes] = [[Constant(1.0, each)] for each in dimensions]
         size = self.vocabulary.size
         least = size(self.working.filled(bodies, lambda parameter: [parameter]))
         if least > self.max_size:

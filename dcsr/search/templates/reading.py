@@ -42,9 +42,9 @@ class TemplateOptions:
             )
         if not isinstance(self.units, Mapping):
             raise ParameterError(Argument("template_units"), " must map names to units")
-        for name, value in (("free_parameters", self.parameters), ("template_units", self.units)):
-            if value and not self:
-                raise ParameterError(Argument(name), " needs ", template, " or ", per)
+        for key, given in (("free_parameters", self.parameters), ("template_units", self.units)):
+            if given and not self:
+                raise ParameterError(Argument(key), " needs ", template, " or ", per)
 
     def __bool__(self) -> bool:
         return self.text is not None or self.per is not None

@@ -87,8 +87,9 @@ class SearchSettings(Settings):
     operators: Annotated[str | None, AfterValidator(_known_operators), Signed] = None
     """The operator set, such as '+ - * / sqrt'. By default all of
     + - * / sqrt square abs min max sin cos exp log cosh tanh asin acos atan."""
-    max_size: int = Field(default=40, ge=1, le=200)
-    """The most nodes in a formula, each counted by its cost."""
+    max_size: int | None = Field(default=None, ge=1, le=200)
+    """The most nodes in a formula. By default 40, but 200 for a regression's plain sum of terms
+    that predicts clearly better."""
     costs: Annotated[dict[str, int], IfUsed, Option("--cost", example="sin=3", signed=True)] = {}  # noqa: RUF012
     """What an operator, a constant or an input counts as, in place of 1: sin=3 or constant=2."""
     nesting: Annotated[

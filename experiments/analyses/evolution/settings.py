@@ -1,5 +1,6 @@
 """The settings of the evolve analysis: the flags of `dcsr evolve` and the keys of its stages."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -41,9 +42,6 @@ class LossSettings(Settings):
     keep_outliers: Annotated[bool, Field(exclude_if=lambda it: not it)] = False
     """Under the squared loss, fit the target's gross outliers too. By default they are left out,
     with a note."""
-    max_size: int | None = Field(default=None, ge=1, le=200)  # type: ignore[assignment]
-    """The most nodes in a formula. By default 40, but 200 for a regression's plain sum of terms
-    that predicts clearly better."""
     hypothesis: float | None = None
     """With the resolution loss: the one target value to be best around. With --reweighted: that
     value of the coupling."""
@@ -167,7 +165,7 @@ class EvolveSettings(
         coupling = Argument("reweighted")
         if not self.is_discriminant and self.loss == "significance":
             raise ValueError(f"{significance} is for a discriminant, without {target}")
-        purposes = [
+        purposes: list[tuple[object, str, Sequence[str]]] = [
             (
                 is_regression,
                 f"{target}",
