@@ -24,13 +24,11 @@ def measure(setup: Setup) -> Iterator[Measurement]:
     records = trials.run_parts(setup, parts)
     yield from (trials.rate(f"The {half} half", own, None) for half, own in records.items() if own)
     every = [record for own in records.values() for record in own]
-    is_whole = trials.is_standard(setup) and all(halves.values())
-    yield trials.rate("All formulas", every, 90 if is_whole else None)
+    yield trials.rate("All formulas", every, 90 if trials.is_standard(setup) else None)
     yield trials.median_time("without noise", every)
 
 
 def equations(half: str) -> list[Equation]:
     """Their names begin with that of the half, since both may hold a formula of one name."""
-    file = files("experiments") / "data" / FILES[half]
-    found = laws.read(file) if file.is_file() else []
+    found = laws.read(files("experiments") / "data" / FILES[half])
     return [replace(each, name=f"{half}-{each.name}") for each in found]

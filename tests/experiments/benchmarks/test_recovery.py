@@ -14,10 +14,10 @@ from experiments.benchmarks.base.recovery.equations import Equation, Variable
 from experiments.benchmarks.base.recovery.judge import Judge
 
 
-@pytest.fixture(params=["feynman", "laws", "collider"])
+@pytest.fixture(params=["feynman", "laws", "open", "blind"])
 def equations(request):
-    if request.param == "collider":
-        return collider_laws.equations("open")
+    if request.param in collider_laws.FILES:
+        return collider_laws.equations(request.param)
     if request.param == "laws":
         return laws.equations()
     return feynman.equations(Setup(request.getfixturevalue("data")))

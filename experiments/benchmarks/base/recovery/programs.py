@@ -125,6 +125,9 @@ def _apply(kind: str, arguments: Sequence[Values], is_precise: bool) -> Values:
         return np.where(
             arguments[0] == 0, arguments[1], (1 + _apply("sign", arguments[:1], is_precise)) / 2
         )
+    if kind == "cot" and not is_precise:
+        # SymPy writes tan(π/2 − x) so.
+        return 1 / np.tan(arguments[0])
     name = "power" if kind == "Pow" else kind
     if not is_precise:
         return getattr(np if hasattr(np, name) else special, name)(*arguments)

@@ -241,6 +241,8 @@ def test_an_empty_file_and_a_missing_run(cli, tmp_path):
         "resources",
         "discriminant",
         "scorer",
+        "cores",
+        "jets",
         "detector-resolution",
         "total-error",
         "profiled-significance",
@@ -251,7 +253,7 @@ def test_the_benchmarks_run(cli, request, monkeypatch, tmp_path, name):
     needs = {"scorer": "pyoperon"} | dict.fromkeys(simulated, "pythia8mc")
     pytest.importorskip(needs.get(name, "dcsr"))
     monkeypatch.setenv("DCSR_CACHE", str(tmp_path))
-    data = ("--data", request.getfixturevalue("data")) if name == "discriminant" else ()
+    data = ("--data", request.getfixturevalue("data")) if name in ("discriminant", "jets") else ()
     assert cli("bench", name, "--quick", *data, "--out", "figures.json").status == 0
     figures = json.loads((tmp_path / "figures.json").read_text())["figures"]
     assert len(figures) > 1 and all(it["value"] >= 0 or "lead" in it["name"] for it in figures)
