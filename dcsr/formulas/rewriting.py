@@ -110,6 +110,12 @@ def with_fixed_powers(nodes: Nodes) -> Nodes:
             base, (exponent, *_) = arguments_at(nodes, site)
             if isinstance(exponent, Constant):
                 nodes = grafted(nodes, site, apply(ops.power(exponent.value), base))
+        # A fractional power is defined where the root below it is, so the two are one power.
+        node = nodes[site]
+        is_power = isinstance(node, Call) and node.name == "pow"
+        if is_power and node.value % 2 and nodes[site + 1].token is ops.SQRT:
+            merged = apply(ops.power(node.value / 2), branch_at(nodes, site + 2))
+            nodes = grafted(nodes, site, merged)
     return nodes
 
 

@@ -337,7 +337,7 @@ MOD = _operator(
 
 def is_decimal(exponent: Fraction) -> bool:
     """Whether an exponent reads better in digits, as 1.3 does and 3/2 does not."""
-    return exponent.denominator not in (1, 2, 4, 5, 8, 16) and 10**4 % exponent.denominator == 0
+    return exponent.denominator not in (1, 2, 4, 8, 16) and 10**4 % exponent.denominator == 0
 
 
 @cache
